@@ -1,0 +1,1 @@
+"""The HTTP surface: alert senders, incident routes and the console."""

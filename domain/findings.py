@@ -1,0 +1,41 @@
+"""Evidence: small, cited facts, and what could not be checked."""
+
+from typing import Any, Literal, NotRequired
+
+from typing_extensions import TypedDict
+
+FindingKind = Literal[
+    "fault",  # something measured is wrong
+    "clean",  # something was checked and is in order
+    "guidance",  # a runbook, or an earlier incident's confirmed cause
+    "context",  # a fact that is neither: a deploy, a tool's result
+]
+
+
+class Finding(TypedDict):
+    # Short, and the same each time the same fact is found: models cite it and lists merge by it.
+    id: str
+    source: str
+    kind: FindingKind
+    # True only for a measurement that proves the cause; never for a runbook or a correlation.
+    conclusive: bool
+    # One to three plain sentences. With `steps`, this is all that a prompt gets of the finding.
+    summary: str
+    # JSON for the console and for programs. Bounded in size, whatever the size of the source.
+    data: dict[str, Any]
+    steps: NotRequired[list[str]]
+
+
+class Unchecked(TypedDict):
+    """Something that should have been looked at and was not."""
+
+    id: str
+    source: str
+    reason: str
+
+
+class Evidence(TypedDict):
+    """What a gatherer returns. The most telling finding comes first."""
+
+    findings: list[Finding]
+    unchecked: list[Unchecked]

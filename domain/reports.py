@@ -1,0 +1,55 @@
+"""What an investigation concludes, by which route, and at what cost."""
+
+from typing import Any, Literal, NotRequired, get_args
+
+from typing_extensions import TypedDict
+
+Route = Literal["none", "cheap", "strong"]
+ROUTES: tuple[Route, ...] = get_args(Route)
+
+
+class RouteDecision(TypedDict):
+    """A choice of the router, or an escalation."""
+
+    id: str
+    route: Route | Literal["human"]
+    # Differs from `route` when that model was not configured, reachable or affordable.
+    wanted: Route | Literal["human"]
+    tools: bool
+    escalation: bool
+    reason: str
+
+
+class Report(TypedDict):
+    summary: str
+    cause: str | None
+    # proved: a conclusive finding. likely: cited, not proved. unknown: no cause found.
+    basis: Literal["proved", "likely", "unknown"]
+    citations: list[str]
+    steps: list[str]
+    unchecked: list[str]
+    # "code", or the name of the model that wrote the summary and the cause.
+    written_by: str
+    # Set when the question was too vague to act on.
+    question_back: NotRequired[str]
+    # True until any review and action are over.
+    draft: NotRequired[bool]
+    edited_by: NotRequired[str]
+
+
+class Suggestion(TypedDict):
+    """An action that something would like to see run. Not yet checked against the settings."""
+
+    name: str
+    arguments: dict[str, Any]
+
+
+class Usage(TypedDict):
+    model_calls: int
+    input_tokens: int
+    output_tokens: int
+    # The priced calls; None when there were calls and none had a price.
+    cost_usd: float | None
+    unpriced_calls: int
+    # Calls cut off by a worker's death. They are among the model calls and the unpriced ones.
+    lost_calls: int

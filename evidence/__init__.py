@@ -1,0 +1,1 @@
+"""Plain code that reduces runbooks, tables, series and logs to findings."""

@@ -1,0 +1,28 @@
+"""The clients that nodes get through LangGraph's runtime context."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from evidence.sources import Sources
+from infra.settings import Settings
+
+if TYPE_CHECKING:
+    from infra.models import Models
+    from infra.store.run import Run
+
+
+@dataclass(frozen=True)
+class GatherContext:
+    """All that a gatherer needs, so that one also runs with no Redis and no model."""
+
+    settings: Settings
+    sources: Sources
+    # Adds an event, by type and fields, to the incident's timeline.
+    record: Callable[[str, dict[str, Any]], None]
+
+
+@dataclass(frozen=True)
+class RunContext(GatherContext):
+    run: "Run"
+    models: "Models"

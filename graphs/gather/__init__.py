@@ -1,0 +1,1 @@
+"""Subgraphs that gather evidence, one per kind."""

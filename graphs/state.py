@@ -1,0 +1,50 @@
+"""What the graph keeps between steps. Field names are part of the stored format."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, TypeVar
+
+from typing_extensions import TypedDict
+
+from domain.findings import Finding, Unchecked
+from domain.incidents import Message, Risk, Subject, Turn
+from domain.reports import Report, Route, RouteDecision, Suggestion
+
+Item = TypeVar("Item", bound=Mapping[str, Any])
+
+
+def merge_by_id(kept: list[Item], new: list[Item]) -> list[Item]:
+    """Append, or replace in place, so that a replayed or parallel write adds nothing twice."""
+    return list({item["id"]: item for item in (*kept, *new)}.values())
+
+
+class GatherInput(TypedDict):
+    subject: Subject
+
+
+class GatherOutput(TypedDict, total=False):
+    findings: Annotated[list[Finding], merge_by_id]
+    unchecked: Annotated[list[Unchecked], merge_by_id]
+
+
+class ReasoningState(GatherOutput, total=False):
+    """What lies between the evidence and a verified answer."""
+
+    subject: Subject
+    turn: Turn
+    risk: Risk
+    # What a person asks now: a free-text incident, a follow-up, or a reviewer's request.
+    question: str | None
+    messages: Annotated[list[Message], merge_by_id]
+    # Set by a fork or a replay, in place of the router's policy.
+    forced_route: Route | None
+    # The experiment group whose settings apply.
+    variant: str | None
+
+    decisions: Annotated[list[RouteDecision], merge_by_id]
+    route: Route
+    final_route: Route
+    answer: Report | None
+    suggestion: Suggestion | None
+    # Why a person must look: nothing supported was found, and the matter cannot rest there.
+    needs_human: str | None
+    report: Report

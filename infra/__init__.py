@@ -1,0 +1,1 @@
+"""Settings, Redis, checkpoints, outside clients and local servers."""

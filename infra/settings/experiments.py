@@ -1,0 +1,7 @@
+"""Variants to compare on the same incidents."""
+
+from infra.settings.section import Section
+
+
+class ExperimentSettings(Section):
+    pass

@@ -1,0 +1,31 @@
+"""How alerts become incidents."""
+
+from pydantic import Field, NonNegativeInt
+
+from domain.alerts import Severity
+from domain.incidents import RiskLevel
+from infra.settings.section import LabelMatch, Seconds, Section
+
+
+class IncidentSettings(Section):
+    group_by: tuple[str, ...] = (
+        *("alertname", "env", "environment", "cluster", "namespace", "service", "job"),
+        *("warehouse", "table", "field", "date"),
+    )
+    reopen_window: Seconds = 15 * 60
+    stale_after: Seconds = 12 * 3600
+    # The quiet time after late alerts before the evidence is gathered again.
+    second_look_after: Seconds = 60
+    max_second_looks: NonNegativeInt = 3
+    max_messages: NonNegativeInt = 50
+
+
+class Rule(Section):
+    """Applies to alerts whose labels pass `match`. Every rule that fits applies, in order."""
+
+    match: LabelMatch
+    ignore: bool = False
+    labels: dict[str, str] = Field(default_factory=dict)
+    severity: Severity | None = None
+    risk: RiskLevel | None = None
+    reason: str | None = None

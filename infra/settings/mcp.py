@@ -1,0 +1,7 @@
+"""MCP servers."""
+
+from infra.settings.section import Section
+
+
+class McpServerSettings(Section):
+    pass

@@ -1,0 +1,78 @@
+"""Every setting, by section."""
+
+from functools import cached_property
+from typing import Annotated, Literal
+
+from pydantic import Field, SecretStr
+
+from domain.masking import Masker
+from infra.settings.actions import ActionSettings, ReviewSettings
+from infra.settings.experiments import ExperimentSettings
+from infra.settings.incidents import IncidentSettings, Rule
+from infra.settings.intake import IntakeSettings, SenderSettings, TokenSettings
+from infra.settings.mcp import McpServerSettings
+from infra.settings.models import (
+    BudgetSettings,
+    InvestigatorSettings,
+    ModelsSettings,
+    RouterSettings,
+)
+from infra.settings.notifications import NotificationSettings
+from infra.settings.runbooks import RunbookSettings
+from infra.settings.runtime import (
+    CheckpointSettings,
+    MaskingSettings,
+    RetentionSettings,
+    StoreSettings,
+    WorkerSettings,
+)
+from infra.settings.section import Section, WebUrl
+from infra.settings.services import LogSettings, LokiSettings, PrometheusSettings, ServiceSettings
+from infra.settings.warehouses import ScheduleSettings, WarehouseSettings
+
+
+class Settings(Section):
+    redis_url: SecretStr | None = None
+    host: str = "127.0.0.1"
+    port: Annotated[int, Field(ge=0, le=65535)] = 8000
+    # Where people reach the console and Jaeger; used in links.
+    public_url: WebUrl | None = None
+    jaeger_url: WebUrl | None = None
+    # Actions are proposed and reviewed but never run.
+    dry_run: bool = False
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    store: StoreSettings = Field(default_factory=StoreSettings)
+    checkpoints: CheckpointSettings = Field(default_factory=CheckpointSettings)
+    workers: WorkerSettings = Field(default_factory=WorkerSettings)
+    retention: RetentionSettings = Field(default_factory=RetentionSettings)
+    masking: MaskingSettings = Field(default_factory=MaskingSettings)
+
+    intake: IntakeSettings = Field(default_factory=IntakeSettings)
+    senders: dict[str, SenderSettings] = Field(default_factory=dict)
+    tokens: list[TokenSettings] = Field(default_factory=list)
+    incidents: IncidentSettings = Field(default_factory=IncidentSettings)
+    rules: list[Rule] = Field(default_factory=list)
+
+    runbooks: RunbookSettings = Field(default_factory=RunbookSettings)
+    warehouses: dict[str, WarehouseSettings] = Field(default_factory=dict)
+    schedules: dict[str, ScheduleSettings] = Field(default_factory=dict)
+    prometheus: PrometheusSettings | None = None
+    loki: LokiSettings | None = None
+    logs: LogSettings = Field(default_factory=LogSettings)
+    services: ServiceSettings = Field(default_factory=ServiceSettings)
+    mcp: dict[str, McpServerSettings] = Field(default_factory=dict)
+
+    models: ModelsSettings = Field(default_factory=ModelsSettings)
+    router: RouterSettings = Field(default_factory=RouterSettings)
+    budget: BudgetSettings = Field(default_factory=BudgetSettings)
+    investigator: InvestigatorSettings = Field(default_factory=InvestigatorSettings)
+    experiments: ExperimentSettings = Field(default_factory=ExperimentSettings)
+
+    review: ReviewSettings = Field(default_factory=ReviewSettings)
+    actions: dict[str, ActionSettings] = Field(default_factory=dict)
+    notifications: NotificationSettings = Field(default_factory=NotificationSettings)
+
+    @cached_property
+    def mask(self) -> Masker:
+        return Masker(self.masking.patterns)

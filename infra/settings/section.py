@@ -1,0 +1,72 @@
+"""The base and the value types of every section of the settings."""
+
+import re
+from collections.abc import Mapping
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+# The folder of the settings file, while it is being read.
+settings_folder: ContextVar[Path] = ContextVar("settings_folder", default=Path())  # noqa: B039
+
+_UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
+
+
+def _seconds(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    match = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*(ms|s|m|h|d)?\s*", value)
+    if not match:
+        raise ValueError('give seconds, or a number and a unit such as "90s", "15m", "4h" or "7d"')
+    return float(match[1]) * _UNIT_SECONDS[match[2] or "s"]
+
+
+def _beside_settings(path: Path) -> Path:
+    return (settings_folder.get() / path.expanduser()).absolute()
+
+
+def _web_url(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise ValueError("give a URL that starts with http:// or https://")
+    return url
+
+
+def _pattern(text: str) -> str:
+    try:
+        re.compile(text)
+    except re.error as error:
+        raise ValueError(f"not a regular expression: {error}") from error
+    return text
+
+
+def _label_test(text: str) -> str:
+    if text.startswith("~"):
+        _pattern(text[1:])
+    return text
+
+
+Seconds = Annotated[float, BeforeValidator(_seconds), Field(ge=0, allow_inf_nan=False)]
+# A relative path counts from the settings file.
+LocalPath = Annotated[Path, AfterValidator(_beside_settings)]
+WebUrl = Annotated[str, AfterValidator(_web_url)]
+Pattern = Annotated[str, AfterValidator(_pattern)]
+# Label name to value. A value that starts with "~" is a regular expression for the whole value.
+LabelMatch = dict[str, Annotated[str, AfterValidator(_label_test)]]
+
+
+def matches(wanted: Mapping[str, str], labels: Mapping[str, str]) -> bool:
+    """Whether the labels pass every test of a `LabelMatch`. A missing label counts as empty."""
+    return all(
+        re.fullmatch(test[1:], labels.get(name, ""))
+        if test.startswith("~")
+        else labels.get(name, "") == test
+        for name, test in wanted.items()
+    )

@@ -1,0 +1,1 @@
+"""Processes that claim incidents and run their graphs."""
