@@ -7,9 +7,11 @@ from typing import Any, get_type_hints
 from langgraph.errors import GraphBubbleUp
 from langgraph.graph import StateGraph
 from langgraph.runtime import Runtime
-from opentelemetry import trace
+from langgraph.types import interrupt
 
-from graphs.context import GatherContext
+from domain.reviews import Question
+from graphs.context import GatherContext, RunContext
+from observability.tracing import mark_failed, span
 
 Step = Callable[[Any, Any], Awaitable[Mapping[str, Any]]]
 
@@ -22,6 +24,33 @@ def add_step(builder: StateGraph[Any, Any, Any, Any], name: str, step: Step) -> 
     """
 
     async def node(state: Any, runtime: Runtime[GatherContext]) -> Any:
-        return await step(state, runtime.context)
+        context = runtime.context
+        attributes = {"tocsin.node": name}
+        if isinstance(context, RunContext):
+            attributes["tocsin.incident.id"] = context.run.incident_id
+            attributes["tocsin.worker"] = context.run.worker
+            if name in context.settings.review.pause_before:
+                interrupt(Question(kind="breakpoint", question=f"Go on to {name}?", action=None))
+
+        context.record("node_started", {"node": name})
+        began = time.perf_counter()
+
+        def end(event: str, **fields: str) -> None:
+            millis = round((time.perf_counter() - began) * 1000, 1)
+            context.record(event, {"node": name, "ms": millis, **fields})
+
+        with span(name, attributes) as current:
+            try:
+                update = await step(state, context)
+            except GraphBubbleUp:  # a pause or a drain, which is no failure
+                end("node_paused")
+                raise
+            except Exception as error:
+                text = context.settings.mask(f"{type(error).__name__}: {error}")[:500]
+                mark_failed(current, error, text)
+                end("node_failed", error=text)
+                raise
+        end("node_finished")
+        return update
 
     builder.add_node(name, node, input_schema=get_type_hints(step)["state"])

@@ -1,0 +1,66 @@
+"""Questions put to a person, their answers, and the actions that they are about."""
+
+from typing import Any, Literal, NotRequired
+
+from typing_extensions import TypedDict
+
+Verdict = Literal["approve", "reject", "edit", "request_info"]
+# Ways in which a review ends with nobody deciding. None of them is an approval.
+Lapse = Literal["expired", "withdrawn", "superseded"]
+
+
+class Proposal(TypedDict):
+    """A declared action with arguments that fit its schema."""
+
+    name: str
+    description: str
+    arguments: dict[str, Any]
+    # What will be called, exactly, with secrets hidden.
+    target: str
+    idempotent: bool
+    proposed_by: Literal["rule", "runbook", "model"]
+
+
+class Question(TypedDict):
+    """What the graph asks when it pauses."""
+
+    kind: Literal["action", "unknown_outcome", "unsupported", "report", "breakpoint"]
+    question: str
+    action: Proposal | None
+
+
+class ReportEdit(TypedDict, total=False):
+    summary: str
+    cause: str | None
+    steps: list[str]
+
+
+class Decision(TypedDict):
+    decision: Verdict | Lapse
+    by: str
+    at: str
+    comment: NotRequired[str]
+    # With `edit`: the changes under which the rest is approved.
+    arguments: NotRequired[dict[str, Any]]
+    report: NotRequired[ReportEdit]
+
+
+class Review(Question):
+    id: str
+    asked_at: str
+    expires_at: str
+    decision: NotRequired[Decision]
+
+
+class ActionRecord(TypedDict):
+    """What became of a proposal. Its id is the idempotency key."""
+
+    id: str
+    name: str
+    arguments: dict[str, Any]
+    status: Literal["succeeded", "failed", "unknown", "dry_run", "not_approved"]
+    detail: str
+    at: str
+    approved_by: NotRequired[str]
+    # Whether the alerts resolved after the action; absent until that is known.
+    alert_cleared: NotRequired[bool]

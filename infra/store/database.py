@@ -1,0 +1,101 @@
+"""The connection to Redis: commands and Lua scripts, with faults translated at the boundary."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from hashlib import sha1
+from importlib.resources import files
+from typing import Any
+
+import orjson
+from redis import exceptions
+
+from domain.errors import BadSettings, LeaseLost, StoreUnavailable
+from infra.settings import Settings
+from infra.store.address import Address
+from infra.store.keys import Keys
+
+Argument = str | bytes | int | float
+Command = Sequence[Argument]
+
+_PASSING_REFUSALS = ("MISCONF", "BUSY", "NOREPLICAS", "MASTERDOWN", "READONLY", "UNBLOCKED")
+
+
+class Database:
+    """Replies are bytes. Everything here raises `StoreUnavailable` when Redis cannot serve."""
+
+    def __init__(self, settings: Settings) -> None:
+        if settings.redis_url is None:
+            raise BadSettings(
+                "no Redis is configured: set redis_url in tocsin.toml or TOCSIN_REDIS_URL, "
+                "or run `tocsin up`, which starts one"
+            )
+        self.address = Address(settings.redis_url.get_secret_value())
+        self.keys = Keys(settings.store.prefix)
+        self.redis = self.address.connect(settings.store.timeout)
+
+    async def execute(self, *command: Argument) -> Any:
+        """One command. redis-py shapes the reply as it does for the method of that name."""
+        with self.translating():
+            return await self.redis.execute_command(*command)  # type: ignore[no-untyped-call]
+
+    async def pipeline(self, commands: Sequence[Command], *, atomic: bool = False) -> list[Any]:
+        """Several commands in one round trip."""
+        with self.translating():
+            async with self.redis.pipeline(transaction=atomic) as pipe:
+                for command in commands:
+                    pipe.execute_command(*command)
+                return await pipe.execute()
+
+    async def call(self, script: str, /, *raw: Argument, **named: Any) -> Any:
+        """Run `lua/<script>.lua`, which finds `named` in `args` and `raw` from ARGV[3] on.
+
+        A lost reply is retried, so every script must be safe to run twice.
+        """
+        source, digest = _load(script)
+        # cjson would turn None into a value that Lua counts as true.
+        given = {name: value for name, value in named.items() if value is not None}
+        arguments = (0, self.keys.prefix, orjson.dumps(given), *raw)
+        try:
+            return await self.execute("EVALSHA", digest, *arguments)
+        except exceptions.NoScriptError:
+            return await self.execute("EVAL", source, *arguments)
+
+    async def take_turn(self, job: str, seconds: float) -> bool:
+        """True for one caller in each period, however many workers ask."""
+        return bool(await self.call("take_turn", job=job, millis=round(seconds * 1000)))
+
+    async def aclose(self) -> None:
+        await self.redis.aclose()
+
+    @contextmanager
+    def translating(self) -> Iterator[None]:
+        try:
+            yield
+        except exceptions.AuthenticationError as error:
+            raise StoreUnavailable(f"Redis at {self.address} refused the login: {error}") from error
+        except (exceptions.ConnectionError, exceptions.TimeoutError, OSError) as error:
+            raise StoreUnavailable(f"cannot reach Redis at {self.address}: {error}") from error
+        except exceptions.OutOfMemoryError as error:
+            raise StoreUnavailable(f"Redis at {self.address} is full") from error
+        except exceptions.ResponseError as error:
+            if str(error).startswith("LEASELOST"):
+                raise LeaseLost("another worker owns the incident now") from None
+            passing = exceptions.ReadOnlyError | exceptions.MasterDownError
+            if isinstance(error, passing) or str(error).startswith(_PASSING_REFUSALS):
+                raise StoreUnavailable(f"Redis at {self.address} refuses: {error}") from error
+            raise
+
+
+@cache
+def _load(script: str) -> tuple[str, str]:
+    """A script's text and digest. The prelude follows the first line, which holds the flags."""
+
+    def read(name: str) -> str:
+        text = (files("infra.store") / "lua" / f"{name}.lua").read_text(encoding="utf-8")
+        return re.sub(r"^--include (\w+)$", lambda line: read(f"_{line[1]}"), text, flags=re.M)
+
+    flags, _, body = read(script).partition("\n")
+    source = f"{flags}\n{read('_prelude')}\n{body}"
+    return source, sha1(source.encode(), usedforsecurity=False).hexdigest()

@@ -1,0 +1,16 @@
+-- Put before every script. Keys are named in keys.py. A claim learns its incident's keys only as
+-- it runs, so scripts build keys from the prefix, which rules out Redis Cluster.
+local prefix, args = ARGV[1], cjson.decode(ARGV[2])
+local clock = redis.call('TIME')
+local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
+
+local function incident_key(id, part)
+  return prefix .. 'incident:' .. id .. (part and ':' .. part or '')
+end
+
+-- The first line of every script that a run calls.
+local function check_fence()
+  if redis.call('HGET', incident_key(args.id), 'fence') ~= tostring(args.fence) then
+    error({err = 'LEASELOST the fence has moved'})
+  end
+end

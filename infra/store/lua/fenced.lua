@@ -1,0 +1,17 @@
+#!lua flags=allow-oom
+-- MULTI under a fence: applies a run's commands together, once, and only while it holds the lease.
+-- From ARGV[3] on, each command is its length and then its words.
+check_fence()
+local incident = incident_key(args.id)
+if tonumber(redis.call('HGET', incident, 'write')) >= args.write then
+  return 0
+end
+redis.call('HSET', incident, 'write', args.write, 'updated_at', now)
+
+local at = 3
+while at <= #ARGV do
+  local length = tonumber(ARGV[at])
+  redis.call(unpack(ARGV, at + 1, at + length))
+  at = at + length + 1
+end
+return 1

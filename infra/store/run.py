@@ -1,0 +1,83 @@
+"""The lease holder's only way to write: everything passes the fence (G2)."""
+
+import asyncio
+import time
+from typing import Any
+
+import orjson
+
+from domain.errors import LeaseLost, StoreUnavailable
+from infra.store.database import Argument, Command, Database
+
+# A run outwaits a Redis restart, since giving up would repeat the paid step that it holds.
+_OUTAGE_PATIENCE = 300.0
+_EVENT_DELAY = 0.05
+
+
+class Run:
+    """One claim of one incident. Writes land in order, and those made together share a trip."""
+
+    def __init__(self, database: Database, incident_id: str, fence: int, worker: str) -> None:
+        self.database = database
+        self.incident_id = incident_id
+        self.fence = fence
+        self.worker = worker
+        self._staged: list[Command] = []
+        self._writes = 0
+        self._gathering: asyncio.Task[None] | None = None
+        self._latest: asyncio.Task[None] | None = None
+        self._event_timer: asyncio.TimerHandle | None = None
+
+    def key(self, part: str | None = None) -> str:
+        return self.database.keys.incident(self.incident_id, part)
+
+    def stage(self, *commands: Command) -> None:
+        """Send these with the next write, atomically with it."""
+        self._staged.extend(commands)
+
+    async def write(self, *commands: Command) -> None:
+        """Store these and all that is staged, exactly once, or raise `LeaseLost`."""
+        self.stage(*commands)
+        if pending := self._send() if self._staged else self._latest:
+            await asyncio.shield(pending)
+
+    async def call(self, script: str, /, *raw: Argument, **named: Any) -> Any:
+        """Run a script that opens with `check_fence()`; `args.id` and `args.fence` are given."""
+        deadline = time.monotonic() + _OUTAGE_PATIENCE
+        while True:
+            try:
+                return await self.database.call(
+                    script, *raw, id=self.incident_id, fence=self.fence, **named
+                )
+            except StoreUnavailable as error:
+                if time.monotonic() > deadline:
+                    raise LeaseLost(f"gave up the incident: {error}") from error
+                await asyncio.sleep(0.2)
+
+    def record(self, kind: str, fields: dict[str, Any]) -> None:
+        """Add an event to the timeline: with the next write, or alone if none comes soon."""
+        event = {"type": kind, "at": round(time.time() * 1000), "worker": self.worker, **fields}
+        self.stage(("RPUSH", self.key("events"), orjson.dumps(event)))
+        if self._event_timer is None:
+            self._event_timer = asyncio.get_running_loop().call_later(_EVENT_DELAY, self._send)
+
+    def _send(self) -> asyncio.Task[None]:
+        if self._gathering is None:
+            self._gathering = self._latest = asyncio.create_task(self._flush(self._latest))
+            # Nobody awaits a flush of events alone; the next write raises its failure.
+            self._latest.add_done_callback(lambda task: task.cancelled() or task.exception())
+        return self._gathering
+
+    async def _flush(self, previous: asyncio.Task[None] | None) -> None:
+        # After one failed write all later ones fail, so that the journal never has a gap.
+        if previous:
+            await previous
+        # LangGraph stores a node's result and the next checkpoint a moment apart.
+        await asyncio.sleep(0)
+        if self._event_timer:
+            self._event_timer.cancel()
+        commands, self._staged = self._staged, []
+        self._gathering = self._event_timer = None
+        self._writes += 1
+        words = [word for command in commands for word in (len(command), *command)]
+        await self.call("fenced", *words, write=self._writes)
