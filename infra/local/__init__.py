@@ -1,0 +1,1 @@
+"""Real servers run on this machine, for `tocsin up`, the demo and the tests."""
