@@ -43,6 +43,16 @@ class ReasoningState(GatherOutput, total=False):
     decisions: Annotated[list[RouteDecision], merge_by_id]
     route: Route
     final_route: Route
+    # The fields below, down to `draft`, belong to one pass and are reset by `route_model`.
+    # Whether the cheap model's answer goes to the strong one if it is refused.
+    may_escalate: bool
+    # The tiers that gave no answer, and what the report must say of faults and caps.
+    failed_tiers: list[Route]
+    setbacks: list[str]
+    # The runbook findings that answer `question`.
+    answering: list[str]
+    # What a route wrote and `verify` has yet to judge; None when its model gave nothing.
+    draft: dict[str, Any] | None
     answer: Report | None
     suggestion: Suggestion | None
     # Why a person must look: nothing supported was found, and the matter cannot rest there.

@@ -1,0 +1,5 @@
+"""Clients of OpenAI-compatible models."""
+
+from infra.models.pool import Models
+
+__all__ = ["Models"]

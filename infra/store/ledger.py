@@ -1,0 +1,144 @@
+"""One entry for each request to a model, and the caps that entries are reserved against.
+
+spend:<day>  hash  `held_nano` and `held_tokens` of one UTC day, counted from 1970; expires
+
+The incident's hash has the same two fields, and the totals `model_calls`, `input_tokens`,
+`output_tokens`, `cost_nano`, `unpriced_calls` and `lost_calls`. Money is in billionths of a
+dollar, so that sums are exact.
+"""
+
+from dataclasses import dataclass
+from typing import Literal, NotRequired, cast
+from uuid import uuid4
+
+import orjson
+from typing_extensions import TypedDict
+
+from domain.errors import TocsinError
+from domain.incidents import RiskLevel
+from domain.reports import Route
+from infra.settings.models import BudgetSettings, Tier
+from infra.store.database import Database
+from infra.store.run import Run
+
+NANO = 1_000_000_000
+
+CallState = Literal[
+    "pending",
+    "answered",
+    "rejected",  # turned away or never delivered: it is free, and in no total
+    "unanswered",  # timed out or garbled: its usage is unknown
+    "lost",  # its worker died or was stopped: its usage is unknown
+]
+
+
+class OverBudget(TocsinError):
+    """A call's worst case does not fit under a cap."""
+
+
+class Purpose(TypedDict):
+    """Whom a call is charged to."""
+
+    node: str
+    tier: Tier
+    model: str
+    variant: str | None
+    # The incident's first route, which pays for its own escalations.
+    route: Route
+    risk: RiskLevel
+    service: str | None
+
+
+class Outcome(TypedDict):
+    """A figure that is absent is unknown, which is not 0."""
+
+    state: CallState
+    ms: NotRequired[int]
+    input_tokens: NotRequired[int]
+    cached_tokens: NotRequired[int]
+    output_tokens: NotRequired[int]
+    cost_nano: NotRequired[int]
+    error: NotRequired[str]
+
+
+class Entry(Purpose, Outcome):
+    id: str
+    number: int
+    at: int
+    day: int
+    worker: str
+    fence: int
+    reserved_nano: int
+    reserved_tokens: int
+
+
+@dataclass(frozen=True)
+class Claim:
+    """The most that a call can use. `nano` is None when the price is unknown."""
+
+    tokens: int
+    nano: int | None
+
+
+async def check(run: Run, budget: BudgetSettings, risk: RiskLevel, claim: Claim) -> None:
+    """Raise `OverBudget` if the claim would be refused now. Reserves nothing."""
+    await _admit(run, budget, risk, claim, 1, None)
+
+
+async def reserve(
+    run: Run, budget: BudgetSettings, purpose: Purpose, claim: Claim, *, room_for: int = 1
+) -> str:
+    """Open an entry and return its id, provided that `room_for` such claims would fit."""
+    call_id = uuid4().hex[:12]
+    entry = {
+        **purpose,
+        "id": call_id,
+        "worker": run.worker,
+        "fence": run.fence,
+        "reserved_nano": claim.nano or 0,
+        "reserved_tokens": claim.tokens,
+    }
+    await _admit(run, budget, purpose["risk"], claim, room_for, entry)
+    return call_id
+
+
+async def settle(run: Run, call_id: str, outcome: Outcome) -> None:
+    await run.call("ledger_settle", call=call_id, outcome=outcome)
+
+
+async def write_off(run: Run) -> None:
+    """Mark every pending call as lost. Only for moments when this run has no call in flight."""
+    await run.call("ledger_write_off")
+
+
+async def read_ledger(database: Database, incident_id: str) -> list[Entry]:
+    """The incident's calls, oldest first."""
+    stored = await database.execute("HVALS", database.keys.incident(incident_id, "ledger"))
+    entries = cast("list[Entry]", [orjson.loads(entry) for entry in stored])
+    return sorted(entries, key=lambda entry: entry["number"])
+
+
+async def _admit(
+    run: Run,
+    budget: BudgetSettings,
+    risk: RiskLevel,
+    claim: Claim,
+    times: int,
+    entry: dict[str, object] | None,
+) -> None:
+    share = 1 if risk == "high" else 1 - budget.high_risk_share
+    caps = {
+        "incident_nano": round(budget.per_incident_usd * NANO),
+        "incident_tokens": budget.per_incident_tokens,
+        "day_nano": round(budget.per_day_usd * share * NANO),
+        "day_tokens": round(budget.per_day_tokens * share),
+    }
+    need = {"tokens": claim.tokens * times}
+    # A free model passes a spent cap. One of unknown price does not, nor a cap of 0.
+    if claim.nano != 0:
+        need["nano"] = (claim.nano or 1) * times
+    if cap := await run.call("ledger_reserve", caps=caps, need=need, entry=entry):
+        scope, unit = cap.decode().split("_")
+        name = f"per_{scope}_{'usd' if unit == 'nano' else unit}"
+        kept = ", less the share kept for high risk" if scope == "day" and share < 1 else ""
+        raise OverBudget(f"would pass the cap budget.{name} = {getattr(budget, name):,}{kept}")

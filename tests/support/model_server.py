@@ -1,0 +1,237 @@
+"""A scripted OpenAI-compatible server, so that tests run the real client code.
+
+with ModelServer() as server:                       # answers validly, citing a finding
+    server.queue(calls("search_runbooks", query="disk"), error(500), answer(cause=None))
+    held = server.hold()                            # the fourth reply waits for held.release()
+    server.script = lambda request: error(503) if request.model == "cheap" else None
+    settings = {"models": server.models()}
+"""
+
+import itertools
+import json
+import re
+import threading
+from collections import deque
+from contextlib import suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+_call_numbers = itertools.count(1)
+
+
+def count_tokens(value):
+    """The server's own count: a token for every four characters."""
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return -(-len(text) // 4)
+
+
+@dataclass
+class Request:
+    body: dict
+    headers: dict
+    # What the reply reported; None until it is sent, and for an error.
+    usage: dict | None = None
+
+    @property
+    def model(self):
+        return self.body["model"]
+
+    @property
+    def messages(self):
+        return self.body["messages"]
+
+    @property
+    def text(self):
+        return "\n".join(message.get("content") or "" for message in self.messages)
+
+    @property
+    def tools(self):
+        return [tool["function"]["name"] for tool in self.body.get("tools", [])]
+
+    @property
+    def tool_results(self):
+        return [message for message in self.messages if message["role"] == "tool"]
+
+    @property
+    def finding_ids(self):
+        return re.findall(r"^\[([^\]\n]+)\] ", self.text, flags=re.M)
+
+    @property
+    def input_tokens(self):
+        sent = ("messages", "tools", "response_format")
+        return sum(count_tokens(self.body[part]) for part in sent if part in self.body)
+
+
+@dataclass
+class Reply:
+    content: str | None = None
+    tool_calls: list = field(default_factory=list)
+    refusal: str | None = None
+    finish_reason: str | None = None
+    # True for the server's own count, None for no figures, or the figures themselves.
+    usage: dict | bool | None = True
+    status: int = 200
+    headers: dict = field(default_factory=dict)
+    # Sent in place of a completion.
+    raw: bytes | None = None
+
+
+def answer(**fields):
+    """A well-formed answer that cites the prompt's first finding, unless `fields` differ."""
+
+    def reply(request):
+        cited = request.finding_ids[:1]
+        usual = {
+            "summary": "A scripted summary.",
+            "cause": "A scripted cause." if cited else None,
+            "citations": cited,
+            "steps": [],
+            "confidence": "high",
+        }
+        return Reply(json.dumps(usual | fields))
+
+    return reply
+
+
+def tool_call(name, arguments):
+    """One entry of `Reply.tool_calls`. Arguments given as text are sent as they are."""
+    text = arguments if isinstance(arguments, str) else json.dumps(arguments)
+    function = {"name": name, "arguments": text}
+    return {"id": f"call_{next(_call_numbers)}", "type": "function", "function": function}
+
+
+def calls(tool, /, **arguments):
+    return Reply(tool_calls=[tool_call(tool, arguments)])
+
+
+def error(status, message="scripted failure", code=None, headers=None):
+    body = json.dumps({"error": {"message": message, "type": "error", "code": code}})
+    return Reply(status=status, raw=body.encode(), headers=headers or {})
+
+
+class Held:
+    """A reply that is kept back until `release()`, or until the server closes."""
+
+    def __init__(self, reply):
+        self._reply = reply
+        self._released = threading.Event()
+        self.arrived = threading.Event()
+
+    def release(self):
+        self._released.set()
+
+    def __call__(self, request):
+        self.arrived.set()
+        self._released.wait()
+        return self._reply
+
+
+class ModelServer:
+    """Replies from the queue, else by `script(request)`, else with `answer()`.
+
+    A reply is a `Reply`, plain text, or a function from the request to a reply.
+    """
+
+    def __init__(self, script=None):
+        self.script = script
+        self.requests = []
+        self._queue = deque()
+        self._held = []
+        self._lock = threading.Lock()
+        self._http = _Server(("127.0.0.1", 0), _Handler)
+        self._http.owner = self
+        self.url = f"http://127.0.0.1:{self._http.server_port}/v1"
+
+    def __enter__(self):
+        threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        for held in self._held:
+            held.release()
+        self._http.shutdown()
+        self._http.server_close()
+
+    def models(self, **both):
+        """The `models` section of the settings: models named cheap and strong, with prices."""
+        prices = {"cheap": (0.1, 0.5), "strong": (2.0, 10.0)}
+        return {
+            name: {"model": name, "base_url": self.url, "input_price": a, "output_price": b} | both
+            for name, (a, b) in prices.items()
+        }
+
+    def queue(self, *replies):
+        self._queue.extend(replies)
+
+    def held(self, reply=None):
+        """A held reply for a script to return, to any number of requests."""
+        self._held.append(held := Held(reply or answer()))
+        return held
+
+    def hold(self, reply=None):
+        """Queue a held reply."""
+        self.queue(held := self.held(reply))
+        return held
+
+    @property
+    def input_tokens(self):
+        return sum(request.usage["prompt_tokens"] for request in self.requests if request.usage)
+
+    @property
+    def output_tokens(self):
+        return sum(request.usage["completion_tokens"] for request in self.requests if request.usage)
+
+    def _reply_to(self, request):
+        with self._lock:
+            self.requests.append(request)
+            reply = self._queue.popleft() if self._queue else self.script
+        while not isinstance(reply, Reply):
+            reply = Reply(reply) if isinstance(reply, str) else (reply or answer())(request)
+        return reply
+
+
+def _completion(request, reply):
+    message = {"role": "assistant", "content": reply.content, "refusal": reply.refusal}
+    if reply.tool_calls:
+        message["tool_calls"] = reply.tool_calls
+    request.usage = reply.usage
+    if reply.usage is True:
+        sent, written = request.input_tokens, count_tokens(reply.tool_calls or reply.content or "")
+        request.usage = {
+            "prompt_tokens": sent,
+            "completion_tokens": written,
+            "total_tokens": sent + written,
+        }
+    finish = reply.finish_reason or ("tool_calls" if reply.tool_calls else "stop")
+    completion = {
+        "id": "chatcmpl-scripted",
+        "object": "chat.completion",
+        "created": 0,
+        "model": request.model,
+        "choices": [{"index": 0, "message": message, "finish_reason": finish}],
+        "usage": request.usage,
+    }
+    return json.dumps(completion).encode()
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 512
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        sent = self.rfile.read(int(self.headers["Content-Length"]))
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        request = Request(json.loads(sent), headers)
+        reply = self.server.owner._reply_to(request)
+        body = _completion(request, reply) if reply.raw is None else reply.raw
+        with suppress(ConnectionError):  # the client timed out, or was killed
+            self.send_response(reply.status)
+            for name, value in ({"Content-Type": "application/json"} | reply.headers).items():
+                self.send_header(name, value)
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
