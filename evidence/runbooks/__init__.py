@@ -1,0 +1,5 @@
+"""A folder of Markdown runbooks."""
+
+from evidence.runbooks.library import Runbooks
+
+__all__ = ["Runbooks"]

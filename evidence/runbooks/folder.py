@@ -1,0 +1,115 @@
+"""The runbooks in a folder, read again as they change."""
+
+import codecs
+import os
+import time
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from domain.errors import SourceUnavailable
+from evidence.runbooks.runbook import Runbook, read_runbooks
+
+_SUFFIXES = (".md", ".markdown", ".mdx")
+_LARGEST = 2_000_000
+# Some file systems keep times this coarse, so a second edit within it could look like none.
+_CLOCK_TICK = 2
+
+
+@dataclass(frozen=True)
+class _File:
+    # None while the file is too fresh for its times to be trusted.
+    stamp: tuple[int, ...] | None
+    checksum: int
+    runbooks: list[Runbook]
+    problem: str | None = None
+
+
+@dataclass(frozen=True)
+class Contents:
+    runbooks: list[Runbook]
+    # One line for each file or folder that could not be read.
+    problems: list[str]
+
+
+class Folder:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._files: dict[str, _File] = {}
+
+    def scan(self) -> Contents:
+        """Costs one `stat` for a file that has not changed. Not for two threads at once."""
+        problems: list[str] = []
+        try:
+            found = sorted(_walk(str(self._root), "", frozenset(), problems))
+        except OSError as error:
+            raise SourceUnavailable(
+                f"the runbook folder {self._root} cannot be read: {error.strerror}"
+            ) from None
+        self._files = {path: self._current(path, place) for path, place in found}
+        problems += [f"{path}: {f.problem}" for path, f in self._files.items() if f.problem]
+        return Contents([book for f in self._files.values() for book in f.runbooks], problems)
+
+    def _current(self, path: str, place: str) -> _File:
+        known = self._files.get(path)
+        try:
+            status = os.stat(place)  # noqa: PTH116 - a Path for each file doubles a scan's cost
+            stamp = (status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino)
+            if known and known.stamp == stamp:
+                return known
+            if status.st_size > _LARGEST:
+                return _File(stamp, -1, [], f"larger than {_LARGEST // 1_000_000} MB")
+            raw = Path(place).read_bytes()
+        except OSError as error:
+            return _File(None, -1, [], error.strerror)
+        trusted = stamp if abs(time.time() - status.st_mtime) > _CLOCK_TICK else None
+        checksum = zlib.crc32(raw)
+        if known and known.checksum == checksum:
+            return _File(trusted, checksum, known.runbooks, known.problem)
+        if "\0" in (text := _decoded(raw)):
+            return _File(trusted, checksum, [], "not text")
+        try:
+            return _File(trusted, checksum, read_runbooks(path, text))
+        except RecursionError:
+            return _File(trusted, checksum, [], "nested too deeply")
+
+
+def _walk(
+    folder: str, prefix: str, above: frozenset[str], problems: list[str]
+) -> Iterator[tuple[str, str]]:
+    """Follows links, which is how a mounted ConfigMap is laid out, but not in circles."""
+    if (real := os.path.realpath(folder)) in above:
+        return
+    with os.scandir(folder) as listing:
+        entries = [entry for entry in listing if not entry.name.startswith(".")]
+    for entry in entries:
+        path = prefix + os.fsencode(entry.name).decode(errors="replace")
+        try:
+            if entry.is_dir():
+                yield from _walk(entry.path, f"{path}/", above | {real}, problems)
+            elif entry.name.lower().endswith(_SUFFIXES):
+                if entry.is_file():
+                    yield path, entry.path
+                else:
+                    problems.append(f"{path}: a broken link, or not a regular file")
+        except OSError as error:
+            problems.append(f"{path}: {error.strerror}")
+
+
+def _decoded(raw: bytes) -> str:
+    if raw.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return raw.decode("utf-32", errors="replace")
+    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return raw.decode("utf-16", errors="replace")
+    # With no mark, UTF-16 shows as a zero in every other byte.
+    for zeros, others, encoding in ((raw[1::2], raw[::2], "le"), (raw[::2], raw[1::2], "be")):
+        if zeros.count(0) > len(zeros) / 2 > others.count(0) * 10:
+            return raw.decode(f"utf-16-{encoding}", errors="replace")
+    try:
+        return raw.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        # One stray byte does not make the rest Windows-1252.
+        text = raw.decode("utf-8-sig", errors="replace")
+        has_utf8 = any(letter > "\x7f" and letter != "\ufffd" for letter in text)
+        return text if has_utf8 else raw.decode("cp1252", errors="replace")

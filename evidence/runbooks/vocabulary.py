@@ -1,0 +1,111 @@
+"""What search knows of the language of operations, whatever the runbooks are about."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from evidence.runbooks.words import terms
+
+# Words in any alert about anything. A few runbooks are too few to learn this from.
+COMMONPLACE = frozenset(
+    terms(
+        """alert alarm warning critical firing triggered detected reported reporting experiencing
+        encountered observed occurring happening issue problem incident status state condition
+        high low elevated increased many much large number rate level value percent percentage
+        threshold second minute hour day week time long longer less almost nearly soon running
+        service instance cluster system production prod staging environment use used usage
+        utilization fix resolve handle troubleshoot debug investigate check step procedure runbook
+        guide cause caused due possible expected current new out up not"""
+    )
+)
+
+# Words that say that something is wrong, without saying what.
+TROUBLE = frozenset(terms("error fail failure down slow"))
+
+_SYNONYMS = """
+fail, failure, error, err, errs, unsuccessful, broken, exception
+error, 5xx, 500, 502, 503, 504
+down, unreachable, unavailable, offline, outage, dead, unresponsive, disappeared, gone
+down, unreachable, unavailable, not responding, not reachable, not available, not reach
+missing, absent, disappeared, lost, gone, skipped
+slow, latency, sluggish, duration, response time, too long, p99, p95
+lag, behind, delay, backlog, late, backing up, piling up
+stale, outdated, freshness, late, not updated
+full, exhausted, out of space, fill, capacity, saturated, no space, run out, depleted
+limit, max, maximum, maxed, cap, ceiling, capacity
+high, elevated, excessive, spike, many, increased
+exceed, hit, reached, breach
+almost, nearly, close, approaching
+disk, filesystem, file system, drive, partition, fs
+disk, volume, storage
+persistent volume, pv, pvc
+memory, ram, mem, heap
+oom, out of memory, oomkilled
+cpu, processor
+node, host, machine, server, vm
+member, peer
+database, db
+postgres, postgresql, pg
+kubernetes, kube, k8s
+api server, apiserver, api
+certificate, cert, tls, ssl, x509
+expire, expiry, expiration
+renew, rotate, rotation
+config, configuration, settings
+crash, crashloop, crashlooping, restart
+stuck, hung, hang, stalled, frozen, not progressing, blocked
+mismatch, not match, inconsistent, differ, different, disagree
+skew, drift, offset
+sync, synchronize, synchronization
+clock, ntp
+flapping, unstable, bouncing, intermittent
+ready, readiness
+unready, not ready
+unhealthy, not healthy, degraded
+insufficient, not enough, too few
+deploy, deployment, release, rollout
+rollback, roll back, revert, undo
+failover, fail over, promote, switchover
+replica, replication, standby
+job, cronjob, cron, batch
+complete, completion, finish
+send, sent, deliver, delivery
+receive, rx, inbound, incoming
+transmit, tx, outbound, outgoing
+reject, refuse, denied, decline
+drop, discard
+connection, conn, connectivity
+auth, authentication, login, log in, sign in, signin
+password, credential, secret
+throttle, rate limit, 429
+timeout, timed out, deadline
+hpa, autoscaler
+dlq, dead letter
+gc, garbage collection
+dns, name resolution
+lb, load balancer
+network interface, nic
+file descriptor, fd, open files
+bad, invalid, incorrect, wrong, malformed, misconfigured
+duplicate, repeated, twice
+notification, alert
+email, mail, smtp
+"""
+
+Phrase = tuple[str, ...]
+
+
+def is_specific(term: str) -> bool:
+    return term not in COMMONPLACE and term not in TROUBLE
+
+
+class Synonyms:
+    def __init__(self, own: Iterable[Sequence[str]] = ()) -> None:
+        self._alike: dict[Phrase, set[str]] = defaultdict(set)
+        for group in (*(line.split(", ") for line in _SYNONYMS.strip().split("\n")), *own):
+            phrases = [phrase for text in group if (phrase := tuple(terms(text)))]
+            for phrase in phrases:
+                self._alike[phrase].update(" ".join(other) for other in phrases if other != phrase)
+
+    def of(self, phrase: Phrase) -> set[str]:
+        """Other ways to say it; those of several terms are joined by spaces."""
+        return self._alike.get(phrase, set())
