@@ -1,0 +1,103 @@
+"""Accuracy and speed of the ranking: `python -m benchmarks.suspects [FOLDER]`.
+
+FOLDER holds one folder for each data set, with cases.json, topology.json and
+<case>/metrics.csv.gz. Without it, only speed is measured.
+"""
+
+import json
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+
+from domain.errors import BadInput
+from evidence.services.callgraph import CallGraph
+from evidence.services.exports import read_call_graph, read_table
+from evidence.services.ranking import Suspect, rank
+from evidence.services.series import Metric, Table
+
+# A window counts as fault-free if no labelled fault began in it or this many seconds before it.
+SETTLING = 300
+WINDOW = 3
+LEAST_HISTORY = 15
+
+
+def accused(table: Table, at: float, graph: CallGraph, alerted: str | None) -> list[Suspect]:
+    try:
+        return rank(table, at, graph, alerted).suspects
+    except BadInput:
+        return []
+
+
+def fault_free_windows(table: Table, case: dict[str, Any], faults: list[int]) -> Iterator[Table]:
+    """The table, cut off at each point of its past where no labelled fault was at work."""
+    past = int(np.searchsorted(table.times, case.get("splice_time", case["alert_time"])))
+    for end in range(LEAST_HISTORY + WINDOW, past + 1):
+        since, until = table.times[end - WINDOW] - SETTLING, table.times[end - 1]
+        if "splice_time" in case or not any(since <= fault <= until for fault in faults):
+            yield Table(table.metrics, table.times[:end], table.values[:, :end])
+
+
+def accuracy(folder: Path) -> None:
+    cases = json.loads((folder / "cases.json").read_text())
+    graph = read_call_graph(folder / "topology.json")
+    faults = [case["alert_time"] for case in cases]
+    places: defaultdict[str, list[float]] = defaultdict(list)
+    silent, false_alarms = 0, {}
+    for case in cases:
+        table = read_table(folder / case["case"] / "metrics.csv.gz")
+        suspects = accused(table, case["alert_time"], graph, case["alerted_service"])
+        names = [suspect.service for suspect in suspects]
+        cause = case["root_cause_service"]
+        silent += not names
+        for group in ("all", case["fault_type"]):
+            places[group].append(names.index(cause) + 1 if cause in names else np.inf)
+        for window in fault_free_windows(table, case, faults):
+            # Cases share their past, so a window is known by its samples, and is counted once.
+            key = np.nansum(window.values[:, -WINDOW:]).round(3)
+            if key not in false_alarms:
+                at = window.times[-WINDOW]
+                found = accused(window, at, graph, case["alerted_service"])
+                false_alarms[key] = bool(found), bool(found and not found[0].is_weak)
+    print(f"{folder.name}: names nobody in {silent} of {len(cases)} incidents")
+    for group, ranks in places.items():
+        top1, top3 = (np.mean(np.array(ranks) <= most) for most in (1, 3))
+        print(f"  {group:<16} {len(ranks):>3} cases  top-1 {top1:.2f}  top-3 {top3:.2f}")
+    at_all, clearly = np.mean(list(false_alarms.values()), axis=0)
+    print(
+        f"  of {len(false_alarms)} fault-free windows, names a service in {at_all:.2f}, "
+        f"and as more than a weak lead in {clearly:.2f}"
+    )
+
+
+def speed(services: int = 1000, each: int = 10, samples: int = 140) -> None:
+    metrics = [
+        Metric(f"s{service}", f"latency_{number}", "latency")
+        for service in range(services)
+        for number in range(each)
+    ]
+    graph = CallGraph((f"s{(callee - 1) // 3}", f"s{callee}") for callee in range(1, services))
+    times = np.arange(samples) * 30.0
+    for name, slowed in (("one service slow", each), ("every service slow", len(metrics))):
+        values = np.random.default_rng(0).lognormal(0, 0.1, (len(metrics), samples))
+        values[-slowed:, -20:] += 5
+        began = time.perf_counter()
+        assert rank(Table(metrics, times, values), times[-20], graph).suspects
+        took = time.perf_counter() - began
+        print(f"{len(metrics):,} series of {samples} samples, {name}: {took:.2f} s")
+
+
+@click.command()
+@click.argument("folder", required=False, type=click.Path(exists=True, path_type=Path))
+def main(folder: Path | None) -> None:
+    for cases in sorted(folder.glob("*/cases.json")) if folder else []:
+        accuracy(cases.parent)
+    speed()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,62 @@
+"""`tocsin suspects`: the ranking of a live incident, run on an exported file."""
+
+import json
+from difflib import get_close_matches
+from pathlib import Path
+
+import click
+
+from domain.clock import stamp_of_millis
+from domain.errors import BadInput
+from evidence.services.callgraph import CallGraph
+from evidence.services.exports import read_call_graph, read_table, read_time
+from evidence.services.ranking import rank
+
+
+@click.command("suspects")
+@click.argument("metrics", type=click.Path(path_type=Path))
+@click.option("--at", required=True, metavar="TIME", help="The alert's time: Unix or RFC 3339.")
+@click.option("--topology", type=click.Path(path_type=Path), help="JSON: [{caller, callee}].")
+@click.option("--service", help="The service that the alert named.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def command(
+    metrics: Path, at: str, topology: Path | None, service: str | None, as_json: bool
+) -> None:
+    """Rank services in exported metrics, likeliest cause first.
+
+    METRICS is a CSV file, gzipped or not, with `time` and then one column for each
+    `service::metric`.
+    """
+    moment = read_time(at)
+    graph = read_call_graph(topology) if topology else CallGraph()
+    table = read_table(metrics)
+    services = {metric.service for metric in table.metrics}
+    if service and service not in services and service not in graph:
+        nearest = get_close_matches(service, services, n=1)
+        hint = f"; did you mean {nearest[0]}?" if nearest else ""
+        raise BadInput(f"--service {service} is in neither the metrics nor the topology{hint}")
+    if topology and not any(name in graph for name in services):
+        click.echo(f"tocsin: {topology} names none of the services in {metrics}", err=True)
+    try:
+        ranking = rank(table, moment, graph, service)
+    except BadInput as error:
+        first, last, asked = (_stamp(time) for time in (table.times[0], table.times[-1], moment))
+        raise BadInput(f"{error}: --at is {asked}; {metrics} covers {first} to {last}") from None
+
+    if as_json:
+        suspects = [
+            {"service": suspect.service, "score": suspect.score, "reason": suspect.reason}
+            for suspect in ranking.suspects
+        ]
+        click.echo(json.dumps({"suspects": suspects}, indent=2))
+        return
+    for place, suspect in enumerate(ranking.suspects, 1):
+        note = ", a victim" if suspect.is_victim else ", weak" if suspect.is_weak else ""
+        click.echo(f"{place:>2}. {suspect.service} (score {suspect.score:.1f}{note})")
+        click.echo(f"    {suspect.reason}")
+    verdict = "Compared" if ranking.suspects else "Nothing stands out in"
+    click.echo(f"{verdict} {ranking.series:,} series of {ranking.services:,} services.")
+
+
+def _stamp(seconds: float) -> str:
+    return stamp_of_millis(int(seconds) * 1000).replace(".000", "")

@@ -1,0 +1,1 @@
+"""Evidence about running services: metrics, Kubernetes, logs, changes and linked incidents."""

@@ -1,0 +1,104 @@
+"""Moves blame along the call graph, from the services that suffer to those they wait for."""
+
+from collections import defaultdict
+from collections.abc import Set
+from dataclasses import dataclass, field
+
+from evidence.services.callgraph import CallGraph
+from evidence.services.shifts import Shift
+from evidence.services.signals import is_outbound
+
+# A callee explains its caller in full if it moved by this share as much: a request may call it
+# several times.
+_ENOUGH = 0.3
+_KEPT_BY_VICTIM = 0.15
+_PASSED_ON = 0.7
+_DEEPEST_CHAIN = 8
+
+
+@dataclass
+class Trouble:
+    """One kind of trouble in one service, such as its latency, with the strongest shift first."""
+
+    shifts: list[Shift]
+    strength: float
+    # What is left of the strength, or added to it, once the call graph has had its say.
+    blame: float
+    # The callees that account for it, each with the share from 0 to 1 that it explains.
+    explained_by: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def follows(self) -> list[str]:
+        return sorted(callee for callee, share in self.explained_by.items() if share >= 0.5)
+
+
+@dataclass(frozen=True)
+class Lead:
+    """A service that shows no symptom itself, though its callers do."""
+
+    blame: float
+    callers: list[str]
+
+
+def pass_blame(ill: dict[str, Trouble], graph: CallGraph, measured: Set[str]) -> None:
+    """Settle `blame` for one symptom. Services that are not `measured` for it are seen through."""
+    for service, trouble in ill.items():
+        for callee in graph.dependencies(service, stop_at=measured) & ill.keys():
+            trouble.explained_by[callee] = _share_explained(trouble, ill[callee])
+    _untie_cycles(ill)
+    for _ in range(_DEEPEST_CHAIN):
+        inherited: defaultdict[str, float] = defaultdict(float)
+        for trouble in ill.values():
+            whole = max(1, sum(trouble.explained_by.values()))
+            for callee, share in trouble.explained_by.items():
+                inherited[callee] = max(inherited[callee], trouble.blame * share / whole)
+        for service, trouble in ill.items():
+            trouble.blame = trouble.strength + _PASSED_ON * inherited[service]
+    for trouble in ill.values():
+        trouble.blame *= 1 - (1 - _KEPT_BY_VICTIM) * max(trouble.explained_by.values(), default=0)
+
+
+def _share_explained(caller: Trouble, callee: Trouble) -> float:
+    if any(shift.is_silence for shift in caller.shifts):
+        return 0  # What stops answering also stops calling.
+    moves = [shift for shift in callee.shifts if not shift.is_silence]
+    sizes = {shift.metric.name: shift.size for shift in moves}
+    ratios = [sizes[s.metric.name] / s.size for s in caller.shifts if s.metric.name in sizes]
+    if not ratios:
+        clearest = caller.shifts[0]
+        alike = (clearest.metric.signal, clearest.metric.unit)
+        ratios = [
+            s.size / clearest.size for s in moves if (s.metric.signal, s.metric.unit) == alike
+        ]
+    by_size = min(1, max(ratios, default=1) / _ENOUGH)
+    return by_size * min(1, callee.strength / caller.strength / _ENOUGH)
+
+
+def _untie_cycles(ill: dict[str, Trouble]) -> None:
+    """Two services that call each other cannot both be victims: the worse hit is not excused."""
+    for service, trouble in sorted(ill.items(), key=lambda item: -item[1].strength):
+        for callee in list(trouble.explained_by):
+            if service in ill[callee].explained_by:
+                del trouble.explained_by[callee]
+
+
+def quiet_dependencies(
+    ill: dict[str, Trouble], graph: CallGraph, measured: Set[str]
+) -> dict[str, Lead]:
+    """A network fault, or one in a service with no metrics, shows only in the callers."""
+    unexplained = {service: trouble for service, trouble in ill.items() if not trouble.follows}
+    leads = {}
+    for callee in {callee for service in unexplained for callee in graph.callees(service)}:
+        callers = graph.callers(callee) & measured
+        suffering = sorted(callers & ill.keys())
+        waiting = [unexplained[name] for name in suffering if name in unexplained]
+        outbound = [
+            trouble
+            for trouble in waiting
+            if any(is_outbound(shift.metric.name) for shift in trouble.shifts)
+        ]
+        if outbound or len(waiting) > 1:
+            worst = max(trouble.blame for trouble in outbound or waiting)
+            agreement = (len(suffering) / len(callers)) ** 2 * min(len(suffering), 4) ** 0.5
+            leads[callee] = Lead(worst * agreement * (0.8 if outbound else 0.5), suffering)
+    return leads

@@ -1,0 +1,33 @@
+"""Who calls whom."""
+
+from collections import defaultdict
+from collections.abc import Container, Iterable
+
+
+class CallGraph:
+    def __init__(self, calls: Iterable[tuple[str, str]] = ()) -> None:
+        self._callees: defaultdict[str, set[str]] = defaultdict(set)
+        self._callers: defaultdict[str, set[str]] = defaultdict(set)
+        for caller, callee in calls:
+            if caller != callee:
+                self._callees[caller].add(callee)
+                self._callers[callee].add(caller)
+
+    def __contains__(self, service: str) -> bool:
+        return service in self._callees or service in self._callers
+
+    def callers(self, service: str) -> set[str]:
+        return self._callers.get(service, set())
+
+    def callees(self, service: str) -> set[str]:
+        return self._callees.get(service, set())
+
+    def dependencies(self, service: str, stop_at: Container[str] = ()) -> set[str]:
+        """All that the service depends on, looking no further than any service in `stop_at`."""
+        found, waiting = {service}, [service]
+        while waiting:
+            for callee in self.callees(waiting.pop()) - found:
+                found.add(callee)
+                if callee not in stop_at:
+                    waiting.append(callee)
+        return found - {service}

@@ -1,0 +1,35 @@
+"""Numbers, times and lists as they read in a finding."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+
+def amount(value: float, unit: str = "") -> str:
+    if unit == "ratio":
+        return amount(value * 100, "%")
+    if unit == "B":
+        for power, name in ((3, "Gi"), (2, "Mi"), (1, "Ki")):
+            if abs(value) >= 1024**power:
+                return amount(value / 1024**power, name)
+    number = f"{value:,.0f}" if 100 <= abs(value) < 1e15 else f"{value:.3g}"
+    return f"{number}{unit}" if unit in ("", "%") or unit[0] == "/" else f"{number} {unit}"
+
+
+def clock(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(seconds, UTC):%H:%M} UTC"
+
+
+def span(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def some(names: Sequence[str], most: int = 3) -> str:
+    shown = [*names[:most], f"{len(names) - most} more"] if len(names) > most else list(names)
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def clipped(text: str, most: int) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= most else f"{line[: most - 1]}…"

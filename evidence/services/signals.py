@@ -1,0 +1,56 @@
+"""What a metric measures, which decides the direction that hurts and who is to blame for it."""
+
+import re
+from functools import lru_cache
+
+from infra.settings.services import Signal
+
+# The first match wins, so that `request_errors` is about errors and `cpu_time` about saturation.
+_WORDS: tuple[tuple[Signal, str], ...] = (
+    ("other", r"idle|free|available|avail bytes|limits?|uptime|timestamp|(start|boot) time|info"),
+    ("errors", r"err(ors?)?|fail\w*|(?<!page )faults?|5xx|5\d\d|exceptions?|timeouts?|dropped"),
+    ("availability", r"availability|success\w*|up|health\w*|ready|apdex"),
+    ("saturation", r"cpu|mem|memory|rss|heap|throttl\w*|restarts?|oom\w*|gc|iowait|saturation"),
+    ("traffic", r"(seconds|duration|latency) (count|bucket)"),
+    ("latency", r"latenc\w*|lat|duration|delay|rt|rtt|(response|resp|request) time|p\d\d+"),
+    ("saturation", r"queue\w*|backlog|lag|disk\w*|threads|goroutines|sockets?|fds|util\w*"),
+    ("traffic", r"req\w*|[rqt]ps|ops|throughput|traffic|\w*load|calls|count|bytes|packets"),
+    ("traffic", r"reads?|writes?|net|network"),
+)
+_PATTERNS = [(signal, re.compile(rf"\b(?:{words})\b")) for signal, words in _WORDS]
+
+
+def _words(metric: str) -> str:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", metric)
+    return re.sub(r"[\W_]+", " ", spaced).lower()
+
+
+@lru_cache(maxsize=4096)
+def signal_of(metric: str) -> Signal:
+    """Read the signal from the common words of a metric's name."""
+    words = _words(metric)
+    return next((signal for signal, pattern in _PATTERNS if pattern.search(words)), "other")
+
+
+@lru_cache(maxsize=4096)
+def is_about_host(metric: str) -> bool:
+    """Whether the metric describes the machine, which the service shares with others."""
+    return _words(metric).startswith(("node ", "host "))
+
+
+@lru_cache(maxsize=4096)
+def is_named_as_counter(metric: str) -> bool:
+    return _words(metric.partition("{")[0]).endswith((" total", " count", " sum"))
+
+
+def unit_of(metric: str) -> str:
+    last = _words(metric).rpartition(" ")[2]
+    return {"s": "s", "seconds": "s", "ms": "ms", "bytes": "B", "percent": "%"}.get(last, "")
+
+
+@lru_cache(maxsize=4096)
+def is_outbound(metric: str) -> bool:
+    """Whether the metric describes the calls that a service makes, not those it answers."""
+    return bool(
+        {"client", "outbound", "outgoing", "egress", "upstream"} & {*_words(metric).split()}
+    )
