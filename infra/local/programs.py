@@ -41,7 +41,8 @@ def fetch(program: Program, timeout: float = 300) -> Path:
             raise CannotStart(f"the package has no bin/{name}")
 
     try:
-        return cached(re.sub(r"[^\w.]+", "-", program.conda_spec), install, timeout) / "bin" / name
+        folder = "-".join(re.findall(r"[\w.]+", program.conda_spec))
+        return cached(folder, install, timeout) / "bin" / name
     except CannotStart as error:
         raise CannotStart(
             f"no suitable {name} is on PATH, and it could not be fetched from conda-forge: "
