@@ -159,7 +159,7 @@ def _in_order(times: Floats, values: Floats) -> tuple[Floats, Floats]:
 
 
 def _are_counters(metrics: list[Metric], values: Floats) -> NDArray[np.bool_]:
-    """A counter never falls, but for a few resets. Unless named as one, it must also keep rising."""
+    """A counter falls only at a few resets. Unless it is named `_total`, it also keeps rising."""
     last_known = np.maximum.accumulate(np.where(np.isnan(values), 0, range(values.shape[1])), 1)
     earlier, later = np.take_along_axis(values, last_known, 1)[:, :-1], values[:, 1:]
     rises, falls = (later > earlier).sum(axis=1), (later < earlier).sum(axis=1)

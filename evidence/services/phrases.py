@@ -33,3 +33,7 @@ def some(names: Sequence[str], most: int = 3) -> str:
 def clipped(text: str, most: int) -> str:
     line = " ".join(text.split())
     return line if len(line) <= most else f"{line[: most - 1]}…"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -7,10 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from domain.errors import BadInput
+from evidence.services.scene import HORIZON
 from evidence.services.series import Floats, Metric, Table
 
-# How long after the alert the series are judged, in seconds.
-HORIZON = 600
 _FEWEST_JUDGED = 3
 _FEWEST_BEFORE = 2
 _MOST_BEFORE = 720
@@ -122,7 +121,7 @@ def _silences(table: Table, start: int) -> list[Shift]:
     for row, metric in enumerate(table.metrics):
         rows.setdefault(metric.service, []).append(row)
     known = ~np.isnan(table.values)
-    anyone = known.any(axis=0)
+    anyone = known.sum(axis=0) > 0
     found = []
     for service, own in rows.items():
         heard = np.flatnonzero(known[own].any(axis=0))
@@ -163,7 +162,8 @@ def _held_level(harm: Floats) -> Floats:
     """The level reached by a quarter of the samples, and by two at least: a spike is not one."""
     worst_first, count = -np.sort(-harm, axis=1), _count(harm)
     place = np.minimum(np.maximum(2, np.ceil(count / 4).astype(int)), np.maximum(count, 1)) - 1
-    return worst_first[np.arange(len(harm)), place]
+    result: Floats = worst_first[np.arange(len(harm)), place]
+    return result
 
 
 def _onsets(harm: Floats, halfway: Floats, after: Floats, start: int) -> NDArray[np.intp]:
@@ -206,4 +206,4 @@ def _largest_among_peers(metrics: list[Metric], move: Floats, noise: Floats) -> 
     group = np.array([names.setdefault(metric.name, len(names)) for metric in metrics], dtype=int)
     largest = np.zeros(len(names))
     np.maximum.at(largest, group, np.where(move >= _UNUSUAL * noise, move, 0))
-    return largest[group]
+    return largest.take(group)

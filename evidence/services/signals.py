@@ -12,7 +12,7 @@ _WORDS: tuple[tuple[Signal, str], ...] = (
     ("availability", r"availability|success\w*|up|health\w*|ready|apdex"),
     ("saturation", r"cpu|mem|memory|rss|heap|throttl\w*|restarts?|oom\w*|gc|iowait|saturation"),
     ("traffic", r"(seconds|duration|latency) (count|bucket)"),
-    ("latency", r"latenc\w*|lat|duration|delay|rt|rtt|(response|resp|request) time|p\d\d+"),
+    ("latency", r"latenc\w*|lat|slow\w*|duration|delay|rt|rtt|(response|resp|request) time|p\d\d+"),
     ("saturation", r"queue\w*|backlog|lag|disk\w*|threads|goroutines|sockets?|fds|util\w*"),
     ("traffic", r"req\w*|[rqt]ps|ops|throughput|traffic|\w*load|calls|count|bytes|packets"),
     ("traffic", r"reads?|writes?|net|network"),

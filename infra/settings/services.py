@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, SecretStr
 
+from infra.monitoring.templates import check
 from infra.settings.section import LocalPath, Seconds, Section, WebUrl
 
 Signal = Literal["latency", "errors", "availability", "saturation", "traffic", "other"]
@@ -16,8 +17,18 @@ def _label_name(name: str) -> str:
     return name
 
 
+def _promql(template: str) -> str:
+    return check(template, fragments=("scope", "by", "window"))
+
+
+def _logql(template: str) -> str:
+    return check(template)
+
+
 LabelName = Annotated[str, AfterValidator(_label_name)]
+LogSelector = Annotated[str, AfterValidator(_logql)]
 Period = Annotated[Seconds, Field(gt=0)]
+WholePeriod = Annotated[Seconds, Field(ge=1)]
 Count = Annotated[int, Field(ge=1)]
 
 
@@ -26,7 +37,7 @@ class ServerSettings(Section):
 
     url: WebUrl
     headers: dict[str, SecretStr] = Field(default_factory=dict)
-    # For all of one incident's queries together, waiting in line included.
+    # For all the queries of one step together, waiting in line included.
     timeout: Period = 10
     # Per process, over all incidents.
     max_parallel: Count = 4
@@ -34,18 +45,20 @@ class ServerSettings(Section):
 
 
 class QuerySettings(Section):
-    """A PromQL template whose result has one series for each service."""
+    """A PromQL template whose result has a series for each service."""
 
-    query: str
+    query: Annotated[str, AfterValidator(_promql)]
     # Default: read from the query's name.
     signal: Signal | None = None
     unit: str = ""
+    # The result's label that names the service. Default: the first of `services.labels`.
+    service_label: LabelName | None = None
 
 
 class PrometheusSettings(ServerSettings):
-    step: Annotated[Seconds, Field(ge=1)] = 30
-    # What `$window` stands for. It must span at least two scrapes.
-    rate_window: Annotated[Seconds, Field(ge=1)] = 120
+    # Both by default follow from the server's scrape interval.
+    step: WholePeriod | None = None
+    rate_window: WholePeriod | None = None
     max_series: Count = 1000
     # An alert that has one of these labels is compared only with series that share its value.
     scope_labels: list[LabelName] = Field(default_factory=lambda: ["cluster", "namespace"])
@@ -55,9 +68,9 @@ class PrometheusSettings(ServerSettings):
 
 
 class LokiSettings(ServerSettings):
-    # Default: the service, under each label that commonly names one.
-    selector: str | None = None
-    pod_selector: str = '{namespace="$namespace", pod="$pod"}'
+    # Default: the first of the labels that commonly name a service to have any lines.
+    selector: LogSelector | None = None
+    pod_selector: LogSelector = '{namespace="$namespace", pod="$pod", container="$container"}'
     max_lines: Count = 5000
 
 
@@ -66,28 +79,20 @@ class LogSettings(Section):
     files: dict[str, LocalPath] = Field(default_factory=dict)
     timeout: Period = 10
     max_parallel: Count = 2
-    # Of each file, counted from its end.
+    # Of one service's files together, counted from their ends.
     max_bytes: Count = 64_000_000
 
 
 class ServiceSettings(Section):
     # The labels that name a service, in an alert or a series. The first one present wins.
-    labels: Annotated[list[LabelName], Field(min_length=1)] = Field(
-        default_factory=lambda: [
-            "service",
-            "service_name",
-            "app",
-            "deployment",
-            "statefulset",
-            "daemonset",
-            "container",
-            "job",
-        ]
+    labels: Annotated[tuple[LabelName, ...], Field(min_length=1)] = (
+        *("service", "service_name", "app"),
+        *("deployment", "statefulset", "daemonset", "pod", "job"),
     )
     # Caller to callees.
     calls: dict[str, list[str]] = Field(default_factory=dict)
     # A Jaeger that traces these services, for its call graph.
     jaeger: ServerSettings | None = None
-    baseline: Period = 3600
-    change_window: Period = 1800
-    keep_changes: Period = 7 * 86400
+    baseline: WholePeriod = 3600
+    change_window: WholePeriod = 1800
+    keep_changes: WholePeriod = 7 * 86400

@@ -1,0 +1,224 @@
+"""Reads the services' metrics from Prometheus, and reduces them to suspects."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from domain.errors import BadInput, SourceUnavailable
+from domain.findings import Evidence, Finding
+from evidence.services.callgraph import CallGraph
+from evidence.services.phrases import clipped, some
+from evidence.services.queries import DEFAULT_QUERIES
+from evidence.services.ranking import Ranking, Suspect, rank
+from evidence.services.results import finding, not_checked, unchecked
+from evidence.services.rule import Rule, own_series, rule_finding, turned_at
+from evidence.services.scene import Scene, service_named
+from evidence.services.series import Floats, Metric, Table, drawable
+from evidence.services.signals import signal_of
+from infra.monitoring.jaeger import Jaeger
+from infra.monitoring.prometheus import Answers, Grid, Prometheus
+from infra.monitoring.templates import fill
+from infra.settings import Settings
+from infra.settings.services import PrometheusSettings, QuerySettings
+
+_MOST_REPORTED = 3
+_FIRING, _MEASURED = "the alert's expression", "alerted value"
+
+
+@dataclass
+class Reading:
+    evidence: Evidence
+    # Services that stand out clearly and are no victims, likeliest first, with their onsets.
+    suspects: dict[str, float] = field(default_factory=dict)
+
+
+class Metrics:
+    def __init__(
+        self, settings: Settings, own: PrometheusSettings, server: Prometheus, jaeger: Jaeger | None
+    ) -> None:
+        self._services = settings.services
+        self._own = own
+        self._server = server
+        self._jaeger = jaeger
+
+    async def read(self, scene: Scene, rule: Rule | None) -> Reading:
+        evidence = Evidence(findings=[], unchecked=[])
+        templates = {
+            **(DEFAULT_QUERIES if self._own.default_queries else {}),
+            **(rule.queries() if rule and self._own.default_queries else {}),
+            **self._own.queries,
+        }
+
+        async def ask(grid: Grid, deadline: float) -> Answers:
+            return await self._run(
+                self._queries(scene, rule, templates, grid), grid, deadline, evidence
+            )
+
+        calling = asyncio.create_task(self._call_graph(evidence))
+        try:
+            grid, found = await self._server.survey(scene.start, scene.end, ask)
+            graph = await calling
+        except SourceUnavailable as error:
+            return Reading(not_checked("metrics", "prometheus", error))
+        finally:
+            calling.cancel()
+
+        at, about_rule = scene.at, []
+        if rule and _FIRING in found:
+            firing = own_series(found[_FIRING], scene.labels)
+            turned = turned_at(firing, grid, scene.at) if firing else None
+            if shown := own_series(found.get(_MEASURED, []), scene.labels) or firing:
+                about_rule = [rule_finding(rule, shown, grid, turned)]
+            if turned and grid.start + (at - grid.start) / 4 < turned < at:
+                at = turned
+        rows = self._rows(scene, templates, found)
+        if rule and not any(metric.signal == rule.signal for metric, _ in rows):
+            own = {_MEASURED: QuerySettings(query="", signal=rule.signal)}
+            peers = self._rows(scene, own, found)
+            rows += peers if len({metric.service for metric, _ in peers}) > 1 else []
+        suspects = await self._rank(rows, grid, at, graph, scene, evidence)
+        evidence["findings"] += about_rule
+        return Reading(evidence, suspects)
+
+    def _queries(
+        self, scene: Scene, rule: Rule | None, templates: Mapping[str, QuerySettings], grid: Grid
+    ) -> dict[str, str]:
+        labels = {**scene.labels, **({"service": scene.service} if scene.service else {})}
+        fragments = {
+            "scope": scene.scope(self._own.scope_labels),
+            # A series for each pod would end at every deploy.
+            "by": ", ".join(name for name in self._services.labels if name != "pod"),
+            "window": f"{grid.window}s",
+        }
+        queries = {_FIRING: rule.expression, _MEASURED: rule.measured} if rule else {}
+        queries |= {name: fill(t.query, labels, **fragments) for name, t in templates.items()}
+        return {name: query for name, query in queries.items() if query}
+
+    async def _run(
+        self, queries: dict[str, str], grid: Grid, deadline: float, evidence: Evidence
+    ) -> Answers:
+        """The results of the queries that were answered. Raises if none was."""
+        found: Answers = {}
+        failed: defaultdict[str, list[str]] = defaultdict(list)
+
+        async def run(name: str) -> None:
+            try:
+                found[name] = await self._server.range(queries[name], grid, deadline)
+            except SourceUnavailable as error:
+                failed[str(error)].append(name)
+
+        await asyncio.gather(*map(run, queries))
+        if failed and not found:
+            raise SourceUnavailable(next(iter(failed)))
+        for reason, names in list(failed.items())[:3]:
+            missed = unchecked("metrics", min(names), f"{some(sorted(names))}: {reason}")
+            evidence["unchecked"].append(missed)
+        for name, series in found.items():
+            if name in (_FIRING, _MEASURED) or len(series) <= self._own.max_series:
+                continue
+            del series[self._own.max_series :]
+            reason = f"{name}: only {len(series):,} series were compared (prometheus.max_series)"
+            evidence["unchecked"].append(unchecked("metrics", name, reason))
+        return found
+
+    async def _call_graph(self, evidence: Evidence) -> CallGraph:
+        calls = [(one, other) for one, others in self._services.calls.items() for other in others]
+        try:
+            calls += await self._jaeger.calls() if self._jaeger else []
+        except SourceUnavailable as error:
+            evidence["unchecked"].append(unchecked("metrics", "calls", f"the call graph: {error}"))
+        return CallGraph(calls)
+
+    def _rows(
+        self, scene: Scene, templates: Mapping[str, QuerySettings], found: Answers
+    ) -> list[tuple[Metric, Floats]]:
+        rows = []
+        for name, template in templates.items():
+            labels = [template.service_label] if template.service_label else self._services.labels
+            # A query about "$service" alone has no need to say whose series it returns.
+            fallback = scene.service if '"$service' in template.query else None
+            for series in found.get(name, ()):
+                if service := service_named(series.labels, labels) or fallback:
+                    signal = template.signal or signal_of(name)
+                    metric = Metric(clipped(service, 120), name, signal, template.unit)
+                    rows.append((metric, series.values))
+        return rows
+
+    async def _rank(
+        self,
+        rows: list[tuple[Metric, Floats]],
+        grid: Grid,
+        at: float,
+        graph: CallGraph,
+        scene: Scene,
+        evidence: Evidence,
+    ) -> dict[str, float]:
+        try:
+            if not rows:
+                raise BadInput("no query found series around the alert; see prometheus.queries")
+            table = Table([row[0] for row in rows], grid.times, np.array([row[1] for row in rows]))
+            ranking = await asyncio.to_thread(rank, table, at, graph, scene.service)
+        except BadInput as error:
+            reason = f"services were not compared: {error}"
+            evidence["unchecked"].append(unchecked("metrics", "ranking", reason))
+            return {}
+        symptoms = ("latency", "errors")
+        if not any(metric.signal in symptoms for metric in table.metrics) and not scene.workload:
+            reason = "no query found latency or errors of any service; see prometheus.queries"
+            evidence["unchecked"].append(unchecked("metrics", "symptoms", reason))
+        reported = _worth_reporting(ranking.suspects, scene.service, graph)
+        evidence["findings"] += _findings(reported, ranking, table)
+        return {s.service: s.shift.onset for s in reported if not s.is_weak}
+
+
+def _worth_reporting(
+    suspects: list[Suspect], alerted: str | None, graph: CallGraph
+) -> list[Suspect]:
+    """The first, and its close rivals. With no call graph, the alerted service is no rival."""
+    rivals = [
+        suspect
+        for suspect in suspects[1:]
+        if suspect.score >= suspects[0].score / 2
+        and not suspect.is_victim
+        and (suspect.service != alerted or alerted in graph)
+    ]
+    return [*suspects[:1], *rivals][:_MOST_REPORTED]
+
+
+def _findings(reported: list[Suspect], ranking: Ranking, table: Table) -> list[Finding]:
+    compared = {"compared_series": ranking.series, "compared_services": ranking.services}
+    if not reported:
+        summary = (
+            f"Nothing stands out in {ranking.series:,} series of {ranking.services:,} services."
+        )
+        return [finding("metrics", "ranking", "clean", summary, compared)]
+    findings = []
+    for place, suspect in enumerate(reported, 1):
+        shift, service = suspect.shift, suspect.service
+        data = {
+            "service": service,
+            "rank": place,
+            "score": suspect.score,
+            "metric": f"{shift.metric.service} {shift.metric.name}".strip(),
+            "series": drawable(table.times, table.values[shift.row]),
+            "onset": shift.onset,
+            "unit": shift.metric.unit,
+            **compared,
+        }
+        lead = "Weak lead" if suspect.is_weak else "Likeliest suspect" if place == 1 else "Also"
+        is_main = place == 1 and not suspect.is_weak
+        steps = [f"Look at {service} first: what changed, its logs and its resources."]
+        findings.append(
+            finding(
+                "metrics",
+                service,
+                "context" if suspect.is_weak else "fault",
+                f"{lead}: {suspect.reason}.",
+                data,
+                steps if is_main else None,
+            )
+        )
+    return findings

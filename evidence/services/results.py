@@ -1,0 +1,52 @@
+"""Builds findings and unchecked entries."""
+
+import re
+from hashlib import blake2s
+from typing import Any
+
+from domain.findings import Evidence, Finding, FindingKind, Unchecked
+
+
+def finding(
+    source: str,
+    name: str,
+    kind: FindingKind,
+    summary: str,
+    data: dict[str, Any],
+    steps: list[str] | None = None,
+    *,
+    conclusive: bool = False,
+) -> Finding:
+    made = Finding(
+        id=_id(source, name),
+        source=source,
+        kind=kind,
+        conclusive=conclusive,
+        summary=summary,
+        data=data,
+    )
+    if steps:
+        made["steps"] = steps
+    return made
+
+
+def unchecked(source: str, name: str, reason: object) -> Unchecked:
+    return Unchecked(id=_id(source, name), source=source, reason=str(reason))
+
+
+def not_checked(source: str, name: str, reason: object) -> Evidence:
+    return Evidence(findings=[], unchecked=[unchecked(source, name, reason)])
+
+
+def together(*parts: Evidence) -> Evidence:
+    return Evidence(
+        findings=[found for part in parts for found in part["findings"]],
+        unchecked=[missed for part in parts for missed in part["unchecked"]],
+    )
+
+
+def _id(source: str, name: str) -> str:
+    """Short and plain enough for a model to copy, whatever a service is called."""
+    plain = re.sub(r"[^A-Za-z0-9_.-]+", "-", name)[:32]
+    mark = "" if plain == name else f"-{blake2s(name.encode(), digest_size=2).hexdigest()}"
+    return f"{source}:{plain}{mark}"

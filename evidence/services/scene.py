@@ -1,0 +1,74 @@
+"""Where and when to look, as read from an incident's labels and start."""
+
+import re
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from domain.clock import millis_of_stamp
+from domain.incidents import Subject
+from infra.monitoring.templates import literal, quoted
+from infra.settings import Settings
+
+# How long after the alert things are judged, in seconds.
+HORIZON = 600
+
+# Kubernetes draws the random parts of a pod's name from letters that spell no words.
+_RANDOM = "[bcdfghjklmnpqrstvwxz2456789]"
+POD_SUFFIX = rf"-(?:(?:{_RANDOM}{{6,10}}-|[0-9]{{8,}}-)?{_RANDOM}{{5}}|[0-9]+)"
+# These report on others, so their name on a series says only who did the measuring.
+_EXPORTERS = re.compile(r"kube-state-metrics|kubelet|cadvisor|node.exporter|^kubernetes-")
+
+
+def workload_of(pod: str) -> str:
+    match = re.fullmatch(rf"(.+?){POD_SUFFIX}", pod)
+    return match[1] if match else pod
+
+
+def service_named(labels: Mapping[str, str], names: Sequence[str]) -> str | None:
+    for name in names:
+        if (value := labels.get(name)) and not _EXPORTERS.search(value):
+            return workload_of(value) if name == "pod" else value
+    return None
+
+
+@dataclass(frozen=True)
+class Scene:
+    service: str | None
+    labels: Mapping[str, str]
+    # Unix times: the start of the baseline, of the trouble, and the end of what is looked at.
+    start: float
+    at: float
+    end: float
+
+    @classmethod
+    def of(cls, subject: Subject, settings: Settings, at: float | None = None) -> "Scene":
+        now = time.time()
+        at = min(now, at or millis_of_stamp(subject["started_at"]) / 1000)
+        service = service_named(subject["labels"], settings.services.labels)
+        start = max(0, at - settings.services.baseline)
+        return cls(service, subject["labels"], start, at, min(now, at + HORIZON))
+
+    def scope(self, names: Sequence[str]) -> str:
+        """Matchers for the alert's place. An external label is on alerts but not on series."""
+        matchers = [
+            f"{name}=~{quoted(literal(self.labels[name]) + '|')}"
+            for name in names
+            if self.labels.get(name)
+        ]
+        # Never empty, so that a comma may follow it.
+        return ",".join(matchers) or 'unscoped=""'
+
+    @property
+    def pod(self) -> str | None:
+        """The pod that the alert is about, if it is about one."""
+        pod = self.labels.get("pod")
+        return pod if pod and self.workload and pod.startswith(self.workload) else None
+
+    @property
+    def workload(self) -> str | None:
+        """The Kubernetes workload. On an alert about one, `pod` may be the exporter's own."""
+        if not self.labels.get("namespace"):
+            return None
+        names = ("deployment", "statefulset", "daemonset", "job_name", "pod")
+        return service_named(self.labels, names) or self.service

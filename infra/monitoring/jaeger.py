@@ -1,0 +1,26 @@
+"""The call graph that Jaeger derives from traces."""
+
+import time
+
+from infra.monitoring.server import Server
+from infra.settings.services import ServerSettings
+
+_DAY_MILLIS = 86_400_000
+_FRESH_SECONDS = 300
+
+
+class Jaeger(Server):
+    def __init__(self, settings: ServerSettings) -> None:
+        super().__init__("Jaeger", "services.jaeger", settings)
+        self._calls: list[tuple[str, str]] = []
+        self._fresh_until = 0.0
+
+    async def calls(self) -> list[tuple[str, str]]:
+        """Caller and callee, over two days: most storage backends derive them once a day."""
+        if time.monotonic() >= self._fresh_until or not self._calls:
+            parameters = {"endTs": (int(time.time()) + 1) * 1000, "lookback": 2 * _DAY_MILLIS}
+            answer = await self.ask("/api/dependencies", parameters, self.deadline())
+            with self.reading():
+                self._calls = [(str(call["parent"]), str(call["child"])) for call in answer or ()]
+            self._fresh_until = time.monotonic() + _FRESH_SECONDS
+        return self._calls

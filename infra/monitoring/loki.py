@@ -1,0 +1,30 @@
+"""Loki's range query, for log lines."""
+
+from infra.monitoring.server import Server
+from infra.settings.services import LokiSettings
+
+
+class Loki(Server):
+    def __init__(self, settings: LokiSettings) -> None:
+        super().__init__("Loki", "loki", settings)
+
+    async def latest(
+        self, query: str, start: float, end: float, limit: int, deadline: float
+    ) -> list[tuple[float, str]]:
+        """The last `limit` lines before `end`, oldest first, each with its Unix time."""
+        parameters = {
+            "query": query,
+            "start": int(start) * 10**9,
+            "end": int(end) * 10**9,
+            "limit": limit,
+            "direction": "backward",
+        }
+        answer = await self.ask("/loki/api/v1/query_range", parameters, deadline)
+        with self.reading():
+            # Each stream is sorted by itself, and an entry may carry metadata as a third item.
+            entries = sorted(
+                (int(entry[0]), str(entry[1]))
+                for stream in answer["result"]
+                for entry in stream["values"]
+            )
+        return [(nanos / 1e9, line) for nanos, line in entries[-limit:]]

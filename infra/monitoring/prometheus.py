@@ -1,0 +1,107 @@
+"""Prometheus' query API, which Thanos, Mimir and VictoriaMetrics also speak."""
+
+import asyncio
+import math
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from infra.monitoring.server import Server
+from infra.settings.services import PrometheusSettings
+
+_USUAL_SCRAPE_INTERVAL = 30
+_MOST_STEPS = 140
+_MOST_STEPS_IF_SET = 2000
+# The oldest that a target's latest sample ever gets is its scrape interval.
+_SCRAPE_INTERVAL = "quantile(0.9, max_over_time((time() - timestamp(up))[2m:1s]))"
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The times of a range query, and the window that rates need at that step."""
+
+    end: int
+    step: int
+    steps: int
+    window: int
+
+    @property
+    def start(self) -> int:
+        return self.end - self.step * self.steps
+
+    @property
+    def times(self) -> NDArray[np.float64]:
+        return np.arange(self.start, self.end + 1, self.step, dtype=np.float64)
+
+
+@dataclass(frozen=True)
+class Series:
+    labels: dict[str, str]
+    # One for each time of the grid. NaN is missing or not finite.
+    values: NDArray[np.float64]
+
+
+Answers = dict[str, list[Series]]
+
+
+class Prometheus(Server):
+    def __init__(self, settings: PrometheusSettings) -> None:
+        super().__init__("Prometheus", "prometheus", settings)
+        self._step = settings.step
+        self._window = settings.rate_window
+
+    async def survey(
+        self, start: float, end: float, ask: Callable[[Grid, float], Awaitable[Answers]]
+    ) -> tuple[Grid, Answers]:
+        """Call `ask(grid, deadline)` on a grid that suits the server's scrape interval.
+
+        If all that it finds is very young, it is called again on a finer one.
+        """
+        deadline = self.deadline()
+        interval = math.ceil(self._step or await self._scrape_interval(end, deadline))
+        # Rounded, so that the incidents of a storm ask the very same questions.
+        grid = self._grid(end, math.ceil((end - start) / 300) * 300, interval)
+        answers = await ask(grid, deadline)
+        firsts = [np.isnan(one.values).argmin() for found in answers.values() for one in found]
+        covered = grid.steps + 2 - int(min(firsts, default=0))
+        if covered < grid.steps / 8 and grid.step > interval:
+            grid = self._grid(end, covered * grid.step, interval)
+            answers = await ask(grid, deadline)
+        return grid, answers
+
+    def _grid(self, end: float, span: int, interval: int) -> Grid:
+        step = max(interval, math.ceil(span / (_MOST_STEPS_IF_SET if self._step else _MOST_STEPS)))
+        window = math.ceil(self._window or max(4 * interval, 3 * step))
+        return Grid(int(end) - int(end) % min(step, 5), step, math.ceil(span / step), window)
+
+    async def _scrape_interval(self, end: float, deadline: float) -> float:
+        parameters = {"query": _SCRAPE_INTERVAL, "time": int(end) // 5 * 5}
+        answer = await self.ask("/api/v1/query", parameters, deadline)
+        with self.reading():
+            found = float(answer["result"][0]["value"][1]) if answer["result"] else math.nan
+        return max(found, 1) if math.isfinite(found) else _USUAL_SCRAPE_INTERVAL
+
+    async def range(self, query: str, grid: Grid, deadline: float) -> list[Series]:
+        parameters = {"query": query, "start": grid.start, "end": grid.end, "step": grid.step}
+        # Without it, Prometheus goes on with a query that nobody waits for.
+        parameters["timeout"] = f"{self._settings.timeout:g}"
+        answer = await self.ask("/api/v1/query_range", parameters, deadline)
+        with self.reading():
+            return await asyncio.to_thread(_on_grid, answer["result"], grid)
+
+
+def _on_grid(result: list[dict[str, Any]], grid: Grid) -> list[Series]:
+    found = []
+    for row in result:
+        # A native histogram has no `values`.
+        samples = np.array(row.get("values", ()), dtype=np.float64).reshape(-1, 2)
+        places = np.rint((samples[:, 0] - grid.start) / grid.step).astype(int)
+        usable = (places >= 0) & (places <= grid.steps) & np.isfinite(samples[:, 1])
+        if usable.any():
+            values = np.full(grid.steps + 1, np.nan)
+            values[places[usable]] = samples[usable, 1]
+            found.append(Series(dict(row["metric"]), values))
+    return found

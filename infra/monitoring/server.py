@@ -1,0 +1,133 @@
+"""Asks an HTTP server for JSON, within limits that hold in an alert storm."""
+
+import asyncio
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import httpx
+import orjson
+from cachetools import TTLCache
+
+from domain.errors import SourceUnavailable
+from infra.settings.services import ServerSettings
+
+_REMEMBERED_SECONDS = 5
+_REMEMBERED_BYTES = 16_000_000
+# Longer queries go in a POST body; some read-only proxies pass only GET.
+_LONGEST_GET = 4000
+
+_Question = tuple[str, tuple[tuple[str, str], ...]]
+
+
+class Server:
+    """Incidents that ask the same thing at the same time share one request."""
+
+    def __init__(self, name: str, section: str, settings: ServerSettings) -> None:
+        self.name = name
+        self._section = section
+        self._settings = settings
+        self._client: httpx.AsyncClient | None = None
+        self._slots = asyncio.Semaphore(settings.max_parallel)
+        self._asking: dict[_Question, asyncio.Task[bytes]] = {}
+        self._answers = TTLCache[_Question, bytes](
+            _REMEMBERED_BYTES, _REMEMBERED_SECONDS, getsizeof=len
+        )
+
+    def deadline(self) -> float:
+        """For all the questions of one piece of work that begins now."""
+        return asyncio.get_running_loop().time() + self._settings.timeout
+
+    async def ask(self, path: str, parameters: Mapping[str, object], deadline: float) -> Any:
+        """The answer's `data`. Raises SourceUnavailable."""
+        question = (path, tuple((name, str(value)) for name, value in parameters.items()))
+        body = self._answers.get(question)
+        if body is None:
+            try:
+                async with asyncio.timeout_at(deadline):
+                    body = await asyncio.shield(self._request(question))
+            except TimeoutError:
+                raise SourceUnavailable(
+                    f"{self.name} did not answer within {self._settings.timeout:g} s "
+                    f"({self._section}.timeout)"
+                ) from None
+        with self.reading():
+            return orjson.loads(body)["data"]
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Around code that takes an answer apart. A login page also comes with status 200."""
+        try:
+            yield
+        except (ValueError, LookupError, TypeError, AttributeError):
+            raise SourceUnavailable(
+                f"the answer is not in {self.name}'s format; check {self._section}.url"
+            ) from None
+
+    async def aclose(self) -> None:
+        for request in (requests := list(self._asking.values())):
+            request.cancel()
+        await asyncio.gather(*requests, return_exceptions=True)
+        if self._client:
+            await self._client.aclose()
+
+    def _request(self, question: _Question) -> asyncio.Task[bytes]:
+        def settle(request: asyncio.Task[bytes]) -> None:
+            del self._asking[question]
+            if request.cancelled() or request.exception():
+                return
+            if len(request.result()) <= _REMEMBERED_BYTES:
+                self._answers[question] = request.result()
+
+        if question not in self._asking:
+            self._asking[question] = asyncio.create_task(self._fetch(question))
+            self._asking[question].add_done_callback(settle)
+        return self._asking[question]
+
+    async def _fetch(self, question: _Question) -> bytes:
+        path, parameters = question[0], dict(question[1])
+        url = self._settings.url.rstrip("/") + path
+        is_long = sum(map(len, parameters.values())) > _LONGEST_GET
+        async with asyncio.timeout(self._settings.timeout), self._slots:
+            try:
+                client = self._connect()
+                async with (
+                    client.stream("POST", url, data=parameters)
+                    if is_long
+                    else client.stream("GET", url, params=parameters)
+                ) as response:
+                    body = await self._read(response)
+            except httpx.LocalProtocolError:  # its message would quote the header
+                raise SourceUnavailable(f"{self._section}.headers cannot be sent") from None
+            except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
+                cause = str(error) or type(error).__name__
+                raise SourceUnavailable(f"cannot reach {self.name}: {cause}") from None
+        if not response.is_success:
+            status = response.status_code
+            raise SourceUnavailable(f"{self.name} answered {status}: {_complaint(body)}")
+        return body
+
+    def _connect(self) -> httpx.AsyncClient:
+        if self._client is None:
+            headers = {k: v.get_secret_value().strip() for k, v in self._settings.headers.items()}
+            self._client = httpx.AsyncClient(headers=headers, timeout=None)
+        return self._client
+
+    async def _read(self, response: httpx.Response) -> bytes:
+        body = bytearray()
+        async for chunk in response.aiter_bytes():
+            body += chunk
+            if len(body) > self._settings.max_response_bytes:
+                raise SourceUnavailable(
+                    f"{self.name}'s answer is over {self._settings.max_response_bytes:,} bytes; "
+                    f"narrow the query or raise {self._section}.max_response_bytes"
+                )
+        return bytes(body)
+
+
+def _complaint(body: bytes) -> str:
+    try:
+        text = str(orjson.loads(body)["error"])
+    except (ValueError, LookupError, TypeError):
+        text = body[:1000].decode(errors="replace")
+    return " ".join(text.split())[:200] or "no reason given"
