@@ -1,21 +1,55 @@
-"""Hides credentials and e-mail addresses in text bound for a prompt, a trace or a log."""
+"""Hides credentials and e-mail addresses in text bound for a prompt, a trace or a log.
+
+Anyone who can cause an alert chooses this text, so every pattern must run in linear time: a
+repeat is either bounded, or possessive and started only at the beginning of a word.
+"""
 
 import re
 from collections.abc import Iterable
 
 MASK = "[masked]"
 
+# The start of a word, also after a line break that is spelt out, as in JSON.
+_START = r"(?:(?<![A-Za-z0-9-])|(?<=\\[nrt]))"
+_NAME = (
+    r"(?=[aclprst])(?:pass(?:word|wd|phrase)|(?<![a-z])(?:pwd(?!=/)|(?<=[_.])pass)|secret|token|credentials?"
+    r"|(?:api|app|access|account|auth|secret|routing|private|signing|license)[_-]?key)"
+)
+_ASSIGNED = r"""\\?["']?[ \t]{0,16}(?::=|=>|[:=])[ \t]{0,16}"""
+# After such a name these are news about the secret, not the secret: "token: expired".
+_NEWS = (
+    r"(?:true|false|null|nil|none|no|not|is|was|has|the|an?|in|to|and|or|empty|missing|expired|invalid"
+    r"|required|unset|incorrect|wrong|denied|revoked|rotated|unknown|failed|error|cannot|unable"
+    r"|permission|connection|context|signature|unexpected|timeout|ok)[.!)]?(?![^\s,;}])"
+)
+_VALUE = r"""[^\s"'\\,;&]++"""
+_NOT_A_DOMAIN = r"(?:service|socket|timer|slice|scope|mount|target|png|jpe?g|svg|webp|gif)\b"
+
 # Where a pattern has a group named `secret`, only that group is hidden.
 _PATTERNS = (
-    r"-----BEGIN [A-Z ]*PRIVATE KEY-----[\s\S]*?(?:-----END [A-Z ]*PRIVATE KEY-----|\Z)",
-    r"://[^/\s:@]{0,128}:(?P<secret>[^/\s]{1,256})@",
-    r"(?i)\b(?:bearer|basic) +(?P<secret>(?=[\w.~+/-]*[\d=_])[\w.~+/=-]{8,})",
-    r"(?i)(?:pass(?:word|wd)|secret|token|(?:api|access|routing|private)[_-]?key)"
-    r"""\\?["']?\s{0,3}[:=]\s{0,3}\\?["']?(?P<secret>[^\s"'\\,;&]+)""",
-    r"\b(?:sk-|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|whsec_)[\w-]{10,}",
-    r"\b(?:AKIA|ASIA)[A-Z0-9]{16}\b",
-    r"\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*",
-    r"(?<![\w.+-])[\w.+-]{1,64}@[A-Za-z0-9-]{1,63}(?:\.[A-Za-z0-9-]{1,63})*\.[A-Za-z]{2,}\b",
+    r"-----BEGIN [A-Z ]{0,40}PRIVATE KEY[A-Z ]{0,10}-----"
+    r"[\s\S]*?(?:-----END [A-Z ]{1,60}-----|\Z)",
+    r"://[^/\s:@\[]{0,128}+:(?!\d{1,5}[?#,\"'])(?P<secret>[^/\s]{1,256})@",
+    r"(?i)authorization" + _ASSIGNED + r"""\\?["']?(?:bearer|basic|token|apikey|splunk) """
+    r"(?P<secret>" + _VALUE + ")",
+    r"(?i)\bbearer {1,4}(?P<secret>(?=[\w.~+/-]{0,64}[\d=_]|[\w.~+/-]{20})[\w.~+/=-]{8,}+)",
+    r"\bBasic (?P<secret>(?=[A-Za-z0-9+/]{1,64}[A-Z=])(?:[A-Za-z0-9+/=]{4}){3,}+)(?![\w-])",
+    r"(?i)\bcookie: {0,4}(?P<secret>[\w.-]{1,64}+=[^\r\n\"']++)",
+    "(?i)" + _NAME + _ASSIGNED + r"""(?P<quote>\\?["'])"""
+    r"(?P<secret>(?:(?!(?P=quote))(?:\\.|[^\r\n])){1,512}+)(?=(?P=quote))",
+    "(?i)" + _NAME + _ASSIGNED + rf"""\\?["']?(?!{_NEWS}|[{{=]\s|{{")(?P<secret>{_VALUE})""",
+    rf"(?i)(?:(?<!\S)--[a-z-]{{0,24}}{_NAME} |password (?:is|was) (?=[a-z]{{0,32}}[\d!@#$%^*_]))"
+    rf"""["']?(?!-|{_NEWS})(?P<secret>{_VALUE})""",
+    r"(?i)[?&](?:sig|signature|x-amz-signature|key)=(?P<secret>[\w%+/=-]{16,}+)",
+    r"""(?<!\S)(?:-u|--user) ["']?[\w.@-]{1,64}+:(?!\d{1,6}\b)(?P<secret>[^\s"']++)""",
+    r"(?:hooks\.slack\.com/[a-z]{1,16}|discord\.com/api/webhooks)/(?P<secret>[\w/-]{16,}+)",
+    _START + r"(?:sk-|[sr]k_(?:live|test)_|gh[pousr]_|github_pat_|glpat-|glsa_|xox[abeprs]-|xapp-"
+    r"|whsec_|AIza|ya29\.|hvs\.)[\w-]{10,}+",
+    _START + r"(?:(?:hf_|npm_|dapi)[A-Za-z0-9]{30,}+|(?:AKIA|ASIA)[A-Z0-9]{16}\b)",
+    r"(?:(?<![\w-])|(?<=\\[nrt]))eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*+",
+    # Not getty@tty1.service, logo@2x.png, react@18.2.0-rc.next or git@github.com:org/repo.
+    r"(?<![\w.+-])(?!git@)[\w.+-]{1,64}+(?:@|%40)(?!v?\d{1,8}\.\d)(?:[\w-]{1,63}+\.){1,8}"
+    rf"(?!{_NOT_A_DOMAIN})[A-Za-z]{{2,24}}+(?![A-Za-z0-9]|\.{_NOT_A_DOMAIN})",
 )
 
 
@@ -32,6 +66,8 @@ class Masker:
 
 
 def _hide(match: re.Match[str]) -> str:
+    if not match[0]:
+        return ""
     if match.groupdict().get("secret") is None:
         return MASK
     start, end = match.span("secret")

@@ -46,6 +46,9 @@ class ReasoningState(GatherOutput, total=False):
     # The fields below, down to `draft`, belong to one pass and are reset by `route_model`.
     # Whether the cheap model's answer goes to the strong one if it is refused.
     may_escalate: bool
+    # Whether any request went to a model, and why the last answer was refused.
+    model_tried: bool
+    unsupported: str | None
     # The tiers that gave no answer, and what the report must say of faults and caps.
     failed_tiers: list[Route]
     setbacks: list[str]

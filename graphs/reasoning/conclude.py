@@ -5,7 +5,13 @@ from collections.abc import Iterable
 from domain.findings import Finding
 from domain.reports import Report
 from graphs.context import RunContext
-from graphs.reasoning.questions import QUESTION_BACK, bearing_on, is_vague, names_nothing
+from graphs.reasoning.questions import (
+    QUESTION_BACK,
+    bearing_on,
+    is_opening,
+    is_vague,
+    names_nothing,
+)
 from graphs.state import ReasoningState
 
 _MOST_QUOTED = 3
@@ -46,7 +52,7 @@ def from_findings(state: ReasoningState) -> Report:
 
     clean = [finding for finding in findings if finding["kind"] == "clean"][:_MOST_QUOTED]
     sentences = ["No cause was found.", *(finding["summary"] for finding in (*guidance, *clean))]
-    if not guidance and not clean and not _runbooks_unchecked(state):
+    if any(gap["id"] == "runbooks-none" for gap in state.get("unchecked", [])):
         sentences.append("No runbook fits.")
     return _report(" ".join(sentences), [*guidance, *clean])
 
@@ -59,8 +65,7 @@ def steps_of(findings: Iterable[Finding], first: Iterable[str] = ()) -> list[str
 def _answer(question: str, state: ReasoningState) -> Report | None:
     findings = state.get("findings", [])
     whole = from_findings(state)
-    # The evidence of a free-text incident was gathered for its opening question.
-    opening = state["subject"]["asked"] and "report" not in state
+    opening = is_opening(state)
     if (opening and whole["cause"]) or (names_nothing(question) and whole["citations"]):
         return whole
     runbooks = [finding for finding in findings if finding["id"] in state.get("answering", [])]
@@ -78,13 +83,9 @@ def _best_guidance(findings: list[Finding]) -> list[Finding]:
     """The first of each source: the steps of two runbooks in one list would mislead."""
     best: dict[str, Finding] = {}
     for finding in findings:
-        if finding["kind"] == "guidance":
+        if finding["kind"] == "guidance" and "question" not in finding["data"]:
             best.setdefault(finding["source"], finding)
     return list(best.values())
-
-
-def _runbooks_unchecked(state: ReasoningState) -> bool:
-    return any(gap["source"] == "runbooks" for gap in state.get("unchecked", []))
 
 
 def _report(summary: str, used: list[Finding]) -> Report:

@@ -5,9 +5,7 @@ import re
 from domain.findings import Finding
 from graphs.state import ReasoningState
 
-QUESTION_BACK = (
-    "Which service, table or alert do you mean, what do you see, and when did it start?"
-)
+QUESTION_BACK = "Which service, table or alert do you mean, what do you see, and when did it start?"
 
 # Words that name nothing to look at: grammar, courtesy, and the bare news that something is wrong.
 _EMPTY_WORDS = frozenset(
@@ -28,6 +26,12 @@ _EMPTY_WORDS = frozenset(
     weird work worked working works wrong
     """.split()  # noqa: SIM905
 )
+
+
+def is_opening(state: ReasoningState) -> bool:
+    """True for the question that opened the incident, which the evidence was gathered for."""
+    subject = state["subject"]
+    return subject["asked"] and ("report" not in state or state.get("question") == subject["title"])
 
 
 def is_vague(state: ReasoningState) -> bool:

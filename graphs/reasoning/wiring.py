@@ -4,32 +4,26 @@ from typing import Any
 
 from langgraph.graph import StateGraph
 
-from graphs.context import RunContext
 from graphs.reasoning.conclude import conclude
+from graphs.reasoning.diagnose import diagnose
+from graphs.reasoning.investigate import build_investigate
+from graphs.reasoning.router import route_model, to_route
+from graphs.reasoning.verify import verify
 from graphs.state import ReasoningState
 from graphs.steps import add_step
 
 
-async def route_model(state: ReasoningState, context: RunContext) -> Any:
-    decision = {
-        "id": f"route-{len(state.get('decisions', [])) + 1}",
-        "route": "none",
-        "wanted": "none",
-        "tools": False,
-        "escalation": False,
-        "reason": "no model is configured",
-    }
-    return {"decisions": [decision], "route": "none", "final_route": "none", "needs_human": None}
-
-
-async def verify(state: ReasoningState, context: RunContext) -> Any:
-    gaps = [f"{gap['source']}: {gap['reason']}" for gap in state.get("unchecked", [])]
-    return {"answer": (state["draft"] or {}) | {"unchecked": gaps}, "suggestion": None}
-
-
 def add_reasoning(builder: StateGraph[Any, Any, Any, Any], then: str) -> None:
-    for step in (route_model, conclude, verify):
-        add_step(builder, step.__name__, step)
-    builder.add_edge("route_model", "conclude")
-    builder.add_edge("conclude", "verify")
-    builder.add_edge("verify", then)
+    """Lead into `route_model`; `verify` leaves for the node `then` once `answer` is set."""
+    routes = {"conclude": conclude, "diagnose": diagnose, "investigate": build_investigate()}
+
+    def after_verify(state: ReasoningState) -> str:
+        return then if state.get("answer") else to_route(state)
+
+    add_step(builder, "route_model", route_model)
+    builder.add_conditional_edges("route_model", to_route)
+    for name, step in routes.items():
+        add_step(builder, name, step)
+        builder.add_edge(name, "verify")
+    add_step(builder, "verify", verify)
+    builder.add_conditional_edges("verify", after_verify, [*routes, then])

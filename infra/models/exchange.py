@@ -14,7 +14,6 @@ FaultKind = Literal[
     "hung",  # sent, and not answered in time
     "broken",  # sent, and answered with something that is no completion
     "too_long",  # the prompt exceeds the model's context
-    "dialect",  # the endpoint lacks a feature that the request can do without
     "rejected",  # any other refusal of this request
 ]
 

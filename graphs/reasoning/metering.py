@@ -1,0 +1,179 @@
+"""One request to a model: reserved against the caps first, then settled, traced and shown."""
+
+import json
+import time
+from urllib.parse import urlsplit
+
+from opentelemetry import trace
+from opentelemetry.trace import Span, SpanKind
+from typing_extensions import TypedDict
+
+from graphs.context import RunContext
+from graphs.reasoning.text import line
+from graphs.state import ReasoningState
+from infra.models.dialect import Dialect
+from infra.models.exchange import Completion, ModelFault, Prompt, Tokens
+from infra.settings.models import OPENAI_URL, ModelSettings, Tier
+from infra.store import ledger
+from infra.store.ledger import NANO, Claim, Outcome, Purpose
+from observability.prices import cost_nano
+from observability.tracing import flush_spans, mark_failed, span
+
+
+class Spent(TypedDict):
+    # With those that were turned away.
+    requests: int
+    calls: int
+    unpriced_calls: int
+    input_tokens: int
+    output_tokens: int
+    cost_nano: int
+    # What counts against token caps: the worst case of a call whose usage is unknown.
+    held_tokens: int
+
+
+def nothing_spent() -> Spent:
+    return Spent(
+        requests=0,
+        calls=0,
+        unpriced_calls=0,
+        input_tokens=0,
+        output_tokens=0,
+        cost_nano=0,
+        held_tokens=0,
+    )
+
+
+def claim_of(model: ModelSettings, prompt: Prompt) -> Claim:
+    worst = Tokens(prompt.most_tokens, model.max_output_tokens)
+    return Claim(worst.input + worst.output, cost_nano(model, worst))
+
+
+def show_on_node(spent: Spent) -> None:
+    """Not under `gen_ai.usage`, or a sum over a trace would count each call twice."""
+    node = trace.get_current_span()
+    node.set_attribute("tocsin.model_calls", spent["calls"])
+    node.set_attribute("tocsin.unpriced_calls", spent["unpriced_calls"])
+    if spent["input_tokens"]:
+        node.set_attribute("tocsin.input_tokens", spent["input_tokens"])
+        node.set_attribute("tocsin.output_tokens", spent["output_tokens"])
+    if spent["calls"] > spent["unpriced_calls"]:
+        node.set_attribute("tocsin.cost_usd", spent["cost_nano"] / NANO)
+
+
+class Meter:
+    """Sends one node's requests to one model, and adds up what they use."""
+
+    def __init__(self, state: ReasoningState, context: RunContext, node: str, tier: Tier) -> None:
+        self.context = context
+        self.model = context.settings.models.configured[tier]
+        self.spent = nothing_spent()
+        service = state["subject"]["labels"].get("service")
+        self._purpose = Purpose(
+            node=node,
+            tier=tier,
+            model=self.model.model,
+            variant=state.get("variant"),
+            route=state.get("route", tier),
+            risk=state["risk"]["level"],
+            service=service[:200] if service else None,
+        )
+
+    async def send(self, prompt: Prompt, dialect: Dialect, room_for: int) -> Completion:
+        """Raises `OverBudget` or `ModelFault`. A call that is cut short is left to `write_off`."""
+        run, settings = self.context.run, self.context.settings
+        client = await self.context.models.client(self.model)
+        claim = claim_of(self.model, prompt)
+        await flush_spans()
+        call_id = await ledger.reserve(
+            run, settings.budget, self._purpose, claim, room_for=room_for
+        )
+        began = time.perf_counter()
+        with span(f"chat {self.model.model}", self._attributes(prompt), SpanKind.CLIENT) as current:
+            result: Completion | ModelFault
+            try:
+                result = await client.send(prompt, dialect)
+            except ModelFault as fault:
+                text = line(str(fault), 300, settings.mask)
+                result = ModelFault(fault.kind, text, fault.retry_after)
+            outcome = self._outcome(result, round((time.perf_counter() - began) * 1000))
+            self._describe(current, result, outcome)
+        await ledger.settle(run, call_id, outcome)
+        self._count(outcome, claim)
+        self._record(outcome)
+        if isinstance(result, ModelFault):
+            raise result
+        return result
+
+    def _outcome(self, result: Completion | ModelFault, millis: int) -> Outcome:
+        if isinstance(result, ModelFault):
+            state: ledger.CallState = "unanswered" if result.may_be_billed else "rejected"
+            return Outcome(state=state, ms=millis, error=str(result))
+        outcome = Outcome(state="answered", ms=millis)
+        if tokens := result.tokens:
+            outcome["input_tokens"], outcome["output_tokens"] = tokens.input, tokens.output
+            outcome["cached_tokens"] = tokens.cached
+            if (cost := cost_nano(self.model, tokens)) is not None:
+                outcome["cost_nano"] = cost
+        return outcome
+
+    def _count(self, outcome: Outcome, claim: Claim) -> None:
+        self.spent["requests"] += 1
+        if outcome["state"] == "rejected":
+            return
+        sent, written = outcome.get("input_tokens", 0), outcome.get("output_tokens", 0)
+        self.spent["calls"] += 1
+        self.spent["unpriced_calls"] += "cost_nano" not in outcome
+        self.spent["input_tokens"] += sent
+        self.spent["output_tokens"] += written
+        self.spent["cost_nano"] += outcome.get("cost_nano", 0)
+        self.spent["held_tokens"] += sent + written or claim.tokens
+        show_on_node(self.spent)
+
+    def _record(self, outcome: Outcome) -> None:
+        cost = outcome.get("cost_nano")
+        event = {
+            "node": self._purpose["node"],
+            "tier": self._purpose["tier"],
+            "model": self.model.model,
+            "cost_usd": None if cost is None else cost / NANO,
+            **{name: value for name, value in outcome.items() if name != "cost_nano"},
+        }
+        self.context.record("model_call", event)
+
+    def _attributes(self, prompt: Prompt) -> dict[str, str | int]:
+        openai = self.model.base_url.rstrip("/") == OPENAI_URL
+        attributes: dict[str, str | int] = {
+            "gen_ai.operation.name": "chat",
+            "gen_ai.provider.name": "openai" if openai else "openai_compatible",
+            "gen_ai.request.model": self.model.model,
+            "gen_ai.request.max_tokens": self.model.max_output_tokens,
+            "server.address": urlsplit(self.model.base_url).hostname or "",
+            "tocsin.tier": self._purpose["tier"],
+            "tocsin.incident.id": self.context.run.incident_id,
+            "tocsin.worker": self.context.run.worker,
+        }
+        if variant := self._purpose["variant"]:
+            attributes["tocsin.variant"] = variant
+        if self.context.settings.models.trace_prompts:
+            attributes["gen_ai.input.messages"] = json.dumps(prompt.messages)
+        return attributes
+
+    def _describe(self, current: Span, result: Completion | ModelFault, outcome: Outcome) -> None:
+        settings = self.context.settings
+        if isinstance(result, ModelFault):
+            mark_failed(current, result, str(result))
+            current.set_attribute("error.type", result.kind)
+            return
+        current.set_attribute("gen_ai.response.model", line(result.model, 200, settings.mask))
+        reason = line(result.finish_reason, 40, settings.mask)
+        current.set_attribute("gen_ai.response.finish_reasons", [reason])
+        if tokens := result.tokens:
+            current.set_attribute("gen_ai.usage.input_tokens", tokens.input)
+            current.set_attribute("gen_ai.usage.output_tokens", tokens.output)
+            current.set_attribute("gen_ai.usage.cache_read.input_tokens", tokens.cached)
+        if "cost_nano" in outcome:
+            current.set_attribute("gen_ai.usage.cost", outcome["cost_nano"] / NANO)
+        if settings.models.trace_prompts:
+            reply = [{"role": "assistant", "content": line(result.text, 8000, settings.mask)}]
+            current.set_attribute("gen_ai.output.messages", json.dumps(reply))

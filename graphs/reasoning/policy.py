@@ -1,0 +1,59 @@
+"""Which route an incident deserves: the user's rules, then the default table."""
+
+import re
+
+from graphs.reasoning.prompts import evidence_tokens
+from graphs.reasoning.questions import is_vague
+from graphs.state import ReasoningState
+from infra.settings.models import RouterSettings, RouteRule
+from infra.settings.section import matches
+
+_PROVED, _UNPROVED = "the evidence proves the cause", "the evidence does not prove the cause"
+_DEFAULT_POLICY = (
+    RouteRule(risk=("low",), proved=True, route="none", reason=f"low risk, and {_PROVED}"),
+    RouteRule(risk=("low",), route="cheap", escalate=False, reason=f"low risk, and {_UNPROVED}"),
+    RouteRule(risk=("medium",), proved=True, route="cheap", reason=f"medium risk, and {_PROVED}"),
+    RouteRule(risk=("medium",), route="cheap", reason=f"medium risk, and {_UNPROVED}"),
+    RouteRule(proved=True, route="strong", reason=f"high risk, and {_PROVED}"),
+    RouteRule(route="strong", reason=f"high risk, and {_UNPROVED}"),
+)
+
+
+def rule_for(state: ReasoningState, router: RouterSettings) -> RouteRule:
+    if forced := state.get("forced_route"):
+        return RouteRule(route=forced, escalate=False, reason=f"the route was set to {forced}")
+    if is_vague(state):
+        return RouteRule(route="none", reason="the question is too vague to act on")
+    for number, rule in enumerate(router.rules, 1):
+        if _applies(rule, state):
+            reason = f"router rule {number}" + (f": {rule.reason}" if rule.reason else " applies")
+            return rule.model_copy(update={"reason": reason})
+    if state.get("question") and not state.get("answering"):
+        return RouteRule(route="strong", tools=True, reason="no runbook answers the question")
+    return next(rule for rule in _DEFAULT_POLICY if _applies(rule, state))
+
+
+def is_proved(state: ReasoningState) -> bool:
+    return any(finding["conclusive"] for finding in state.get("findings", []))
+
+
+def _applies(rule: RouteRule, state: ReasoningState) -> bool:
+    findings = state.get("findings", [])
+    return (
+        (not rule.risk or state["risk"]["level"] in rule.risk)
+        and rule.proved in (None, is_proved(state))
+        and rule.question in (None, bool(state.get("question")))
+        and matches(rule.match, state["subject"]["labels"])
+        and (not rule.keywords or _mentions(rule.keywords, state))
+        and len(findings) >= rule.min_findings
+        and (rule.max_findings is None or len(findings) <= rule.max_findings)
+        and evidence_tokens(findings) >= rule.min_evidence_tokens
+    )
+
+
+def _mentions(keywords: tuple[str, ...], state: ReasoningState) -> bool:
+    subject = state["subject"]
+    text = "\n".join([subject["title"], subject["description"], state.get("question") or ""])
+    # Only ASCII letters make a boundary: other scripts may not put spaces between words.
+    either = "|".join(map(re.escape, keywords))
+    return bool(re.search(rf"(?<![a-z0-9])(?:{either})(?![a-z0-9])", text, re.I))

@@ -1,0 +1,149 @@
+"""Judges a route's draft, and escalates what cannot be believed: cheap, strong, then a person."""
+
+import re
+from typing import cast
+
+from domain.findings import Finding
+from domain.reports import Report, Route
+from graphs.context import RunContext
+from graphs.reasoning.conclude import from_findings, steps_of
+from graphs.reasoning.drafts import Draft
+from graphs.reasoning.policy import is_proved
+from graphs.reasoning.router import choose, decide
+from graphs.state import ReasoningState
+
+
+async def verify(state: ReasoningState, context: RunContext) -> ReasoningState:
+    decision = state["decisions"][-1]
+    if decision["route"] not in ("cheap", "strong"):
+        return _accept_findings(state, context)
+    if (written := state.get("draft")) is None:
+        return await _fall_back(state, context)
+
+    draft = cast("Draft", written)
+    cited, invented = _resolve(draft["citations"], state.get("findings", []))
+    if objection := _objection(draft, cited, invented, state):
+        reason = f"the {decision['route']} model's answer was refused: {objection}"
+        return await _escalate(state, context, reason)
+    suggestion = draft["suggestion"]
+    declared = cited and suggestion and suggestion["name"] in context.settings.actions
+    return {
+        "answer": _finished(_report(draft, cited, state), state),
+        "suggestion": suggestion if declared else None,
+        "draft": None,
+    }
+
+
+def _resolve(citations: list[str], findings: list[Finding]) -> tuple[list[Finding], bool]:
+    """The findings cited, and whether any citation names none. A failed check is no finding."""
+    by_id = {f["id"].casefold(): f for f in findings} | {f["id"]: f for f in findings}
+    cited: dict[str, Finding] = {}
+    invented = False
+    for citation in citations:
+        bracketed = re.findall(r"\[([^\[\]]+)\]", citation)
+        for name in [citation] if citation in by_id else bracketed or citation.split(","):
+            name = name.strip(" `'\"")
+            if finding := by_id.get(name) or by_id.get(name.casefold()):
+                cited[finding["id"]] = finding
+            else:
+                invented = True
+    return list(cited.values()), invented
+
+
+def _objection(
+    draft: Draft, cited: list[Finding], invented: bool, state: ReasoningState
+) -> str | None:
+    if _asks_back(draft, cited, state):
+        return None
+    if draft["cause"] or state.get("question"):
+        if invented:
+            return "it cites something that is not a finding"
+        if not cited:
+            return "it cites no finding"
+    elif is_proved(state):
+        return "it names no cause, though a finding proves one"
+    return "the model was unsure" if draft["unsure"] else None
+
+
+def _asks_back(draft: Draft, cited: list[Finding], state: ReasoningState) -> bool:
+    return bool(state.get("question") and draft["question_back"] and not cited)
+
+
+def _report(draft: Draft, cited: list[Finding], state: ReasoningState) -> Report:
+    report = Report(
+        summary=draft["summary"],
+        cause=draft["cause"],
+        basis="unknown",
+        citations=[],
+        steps=[],
+        unchecked=[],
+        written_by=draft["written_by"],
+    )
+    if _asks_back(draft, cited, state) and (question := draft["question_back"]):
+        # Whatever else it said is uncited.
+        return report | {"summary": question, "cause": None, "question_back": question}
+    proved = any(finding["conclusive"] for finding in cited)
+    if draft["cause"]:
+        report["basis"] = "proved" if proved else "likely"
+    if not state.get("question"):
+        # A model may not talk the proof, or the runbook's steps, out of an alert's report.
+        plain = from_findings(state)
+        if plain["basis"] == "proved" and not proved:
+            report["summary"] += f" Measured: {plain['cause']}"
+        kept = [f for f in state.get("findings", []) if f["id"] in plain["citations"]]
+        sources = {finding["source"] for finding in cited if finding["kind"] == "guidance"}
+        cited = cited + [
+            finding
+            for finding in kept
+            if finding["conclusive"]
+            or (finding["kind"] == "guidance" and finding["source"] not in sources)
+        ]
+    report["citations"] = list(dict.fromkeys(finding["id"] for finding in cited))
+    report["steps"] = steps_of(cited, first=draft["steps"])
+    return report
+
+
+async def _escalate(state: ReasoningState, context: RunContext, reason: str) -> ReasoningState:
+    decision = state["decisions"][-1]
+    update: ReasoningState = {"draft": None, "unsupported": reason}
+    if decision["wanted"] == "cheap" and state.get("may_escalate"):
+        tools = not is_proved(state) or bool(state.get("question"))
+        # A strong model that stood in for the cheap one would only be asked the same again.
+        if tools or decision["route"] == "cheap":
+            return update | await choose(
+                state, context, "strong", reason, tools=tools, escalation=True, stand_in=False
+            )
+    return update | await choose(state, context, "none", reason, tools=False)
+
+
+async def _fall_back(state: ReasoningState, context: RunContext) -> ReasoningState:
+    """The model gave nothing. The other one gets a turn, unless it has had one."""
+    decision = state["decisions"][-1]
+    reason = state["setbacks"][-1].removeprefix("model: ")
+    wanted: Route = "strong" if decision["wanted"] == "strong" else "cheap"
+    untried = not state.get("unsupported")
+    return await choose(state, context, wanted, reason, tools=False, stand_in=untried)
+
+
+def _accept_findings(state: ReasoningState, context: RunContext) -> ReasoningState:
+    report = cast("Report", state["draft"])
+    refused, needs_human = state.get("unsupported"), state.get("needs_human")
+    if (
+        state.get("model_tried")
+        and state["risk"]["level"] == "high"
+        and report["basis"] != "proved"
+    ):
+        needs_human = needs_human or "No supported answer was reached, and the risk is high."
+    update: ReasoningState = {
+        "answer": _finished(report, state, *([f"model: {refused}"] if refused else [])),
+        "needs_human": needs_human,
+        "draft": None,
+    }
+    if needs_human:
+        update["decisions"] = [decide(state, context, "human", "human", needs_human, False, True)]
+    return update
+
+
+def _finished(report: Report, state: ReasoningState, *notes: str) -> Report:
+    gaps = [f"{gap['source']}: {gap['reason']}" for gap in state.get("unchecked", [])]
+    return report | {"unchecked": list(dict.fromkeys([*gaps, *state.get("setbacks", []), *notes]))}

@@ -1,0 +1,42 @@
+"""What a call costs: by the prices in the settings, else by the genai-prices library."""
+
+from contextlib import suppress
+from decimal import Decimal
+
+from infra.models.exchange import Tokens
+from infra.settings.models import ModelSettings
+from infra.store.ledger import NANO
+
+
+def cost_nano(model: ModelSettings, tokens: Tokens) -> int | None:
+    """Billionths of a dollar, or None when a price is unknown."""
+    sent = written = None
+    if model.input_price is None or model.output_price is None:
+        if (listed := _listed(model, tokens)) is None:
+            return None
+        sent, written = listed
+    if model.input_price is not None:
+        cached = model.input_price if model.cached_input_price is None else model.cached_input_price
+        sent = _at(model.input_price, tokens.input - tokens.cached) + _at(cached, tokens.cached)
+    if model.output_price is not None:
+        written = _at(model.output_price, tokens.output)
+    return round(((sent or 0) + (written or 0)) * NANO)
+
+
+def _at(per_million: float, count: int) -> Decimal:
+    return Decimal(str(per_million)) * count / 1_000_000
+
+
+def _listed(model: ModelSettings, tokens: Tokens) -> tuple[Decimal, Decimal] | None:
+    # `Models` has loaded it by now; a process with no model never does.
+    from genai_prices import Usage, calc_price
+
+    usage = Usage(
+        input_tokens=tokens.input, cache_read_tokens=tokens.cached, output_tokens=tokens.output
+    )
+    # Behind a gateway the address names no provider, and the model's name has to.
+    for url in (model.base_url, None):
+        with suppress(LookupError):
+            price = calc_price(usage, model.model, provider_api_url=url)
+            return price.input_price, price.output_price
+    return None
