@@ -36,7 +36,7 @@ class _Shop:
 _SHOPS = (
     _Shop("web", "csv", 120, (10, 60), 0, "One row an order; amounts in USD."),
     _Shop(
-        *("marketplace", "csv", 80, (110, 200), 75 / 80),
+        *("marketplace", "csv", 80, (100, 180), 75 / 80),
         note="amount is already converted to USD; currency is what the buyer paid in.",
         last_load=lambda order: None if order["currency"] == "EUR" else order,
     ),

@@ -1,0 +1,252 @@
+"""Explains how the values of paired rows differ, column by column."""
+
+import math
+from typing import Any
+
+from evidence.warehouse.columns import Shared
+from evidence.warehouse.results import Fault, FaultKind, fault
+from evidence.warehouse.sides import Sides
+from evidence.warehouse.wording import counted, duration, shown
+
+_SAMPLE_ROWS = 2000
+_EXAMPLES = 3
+_MOST_PATTERNS = 4
+
+# A kind, the condition on `f` and `t` that shows it, and what it did to "N values of the column".
+Pattern = tuple[FaultKind, str, str]
+
+
+def differs(column: Shared) -> str:
+    f, t, at = f"f{column.index}", f"t{column.index}", column.index + 1
+    odd = f"f_odd[{at}] IS DISTINCT FROM t_odd[{at}]"
+    if column.kind != "number":
+        return f"({f} IS DISTINCT FROM {t} OR {odd})"
+    # Noise is what arithmetic, or a stay in a 32-bit float, leaves behind: far less than a cent.
+    gap, single = f"abs({f} - {t})", f"try_cast({f} AS FLOAT)"
+    noise = f"greatest(1e-12, 1e-14 * abs({f}), least(1e-5, 2e-9 * abs({f})), least(2e-8, 1e-6 * abs({f})))"
+    narrow = column.declared in ("FLOAT", "REAL", "FLOAT4")
+    as_single = f"try_cast({t} AS FLOAT)" if narrow else t
+    same = f"isfinite({gap}) AND ({gap} <= {noise} OR ({gap} < 0.004 AND {single} = {as_single}))"
+    return f"(({f} IS DISTINCT FROM {t} AND ({same}) IS NOT true) OR {odd})"
+
+
+def explain_changes(sides: Sides, guessed_encoding: bool) -> tuple[list[Fault], list[str]]:
+    """The faults, and why any values could not be compared."""
+    shared = sides.columns.shared
+    tests = ", ".join(f"count(*) FILTER {differs(column)}" for column in shared)
+    counts = sides.bench.row(f"SELECT {tests} FROM pairs WHERE NOT merged")
+    faults, doubts = [], []
+    for column, count in zip(shared, counts, strict=True):
+        if count:
+            changes = _Changes(sides, column, count)
+            doubts += changes.set_aside_unreadable(guessed_encoding)
+            faults += changes.explain()
+    return _with_one_misalignment(sides, faults), doubts
+
+
+class _Changes:
+    """One column's differing values. Each explanation takes its rows out of `_rest`."""
+
+    def __init__(self, sides: Sides, column: Shared, count: int) -> None:
+        self._sides = sides
+        self._bench = sides.bench
+        self._column = column
+        self._left = count
+        self._faults: list[Fault] = []
+        at = column.index
+        self._rest = (
+            f"(SELECT *, f{at} AS f, t{at} AS t, f_odd[{at + 1}] AS f_text, t_odd[{at + 1}] AS t_text"
+            f" FROM pairs WHERE NOT merged AND {differs(column)}) WHERE true"
+        )
+
+    def set_aside_unreadable(self, guessed_encoding: bool) -> list[str]:
+        column = self._column
+        unclear, why = "f_text IS NOT NULL", f"is no {column.kind} that can be read"
+        if column.kind == "text":
+            if not guessed_encoding:
+                return []
+            foreign = "regexp_replace({}, '[^ -~]+', '*', 'g')"
+            broken = "regexp_matches(t, '[ÃÂ\ufffd]')"
+            unclear = f"NOT {broken} AND t <> {foreign.format('t')} AND f <> {foreign.format('f')}"
+            why = "may not be Windows-1252, as was assumed; set encoding"
+        count, example = self._bench.row(
+            f"SELECT count(*), min(coalesce(f_text, f::VARCHAR)) FROM {self._rest} AND {unclear}"
+        )
+        if not count:
+            return []
+        self._drop(unclear, count)
+        return [
+            f"{counted(count, 'value')} of {column.name} could not be compared:"
+            f" {shown(example)!r} in the file {why}"
+        ]
+
+    def explain(self) -> list[Fault]:
+        self._take(("nulled", "t IS NULL AND t_text IS NULL", "became empty"))
+        self._take_permuted(exactly=self._column not in self._sides.columns.key)
+        for _ in range(_MOST_PATTERNS):
+            if not self._left or not (pattern := self._best_pattern()):
+                break
+            self._take(pattern)
+        self._take_permuted(exactly=False)
+        self._take(("changed", "true", "changed, in no way that fits a pattern"))
+        return self._faults
+
+    def _best_pattern(self) -> Pattern | None:
+        self._bench.run(
+            f"CREATE OR REPLACE TABLE probe AS FROM {self._rest} ORDER BY hash(id) LIMIT {_SAMPLE_ROWS}"
+        )
+        size = self._bench.count("probe")
+        by_kind = {"number": self._of_numbers, "time": self._of_times, "text": self._of_text}
+        candidates = by_kind.get(self._column.kind, list)() + [
+            (("misaligned", f"t = f{other.index}", f"were replaced by those of {other.name}"), 0.8)
+            for other in self._sides.columns.shared
+            if other.kind == self._column.kind != "flag" and other is not self._column and size > 2
+        ]
+        if not candidates:
+            return None
+        tests = ", ".join(f"count(*) FILTER ({test})" for (_, test, _), _ in candidates)
+        counts = self._bench.row(f"SELECT {tests} FROM probe")
+        # Among many changes a few fit any pattern by chance.
+        convincing = [
+            (count, -rank, pattern)
+            for rank, (count, (pattern, share)) in enumerate(zip(counts, candidates, strict=True))
+            if count >= max(3, share * size) or (count == size and share < 0.5)
+        ]
+        return max(convincing)[-1] if convincing else None
+
+    def _of_numbers(self) -> list[tuple[Pattern, float]]:
+        """Patterns, each with the share of the changes that it must explain."""
+        found: list[tuple[Pattern, float]] = []
+        for places in (0, 1, 2, 3, 4, 5, 6, -1, -2, -3):
+            unit, share = 10.0**-places, 0.15 if places >= 0 else 0.9
+            on_grid = f"abs(t - round(t, {places})) < {unit * 1e-6}"
+            near = f"{on_grid} AND abs(f - t) < {unit * (1 - 1e-7)}"
+            to = counted(places, "decimal") if places > 0 else f"multiples of {unit:g}"
+            to = "whole numbers" if places == 0 else to
+            half = f"{on_grid} AND abs(f - t) <= {unit * (0.5 + 1e-7)}"
+            found += [
+                (("truncated", f"{near} AND (abs(t) < abs(f))", f"were cut to {to}"), share),
+                (("truncated", f"{near} AND t < f", f"were cut down to {to}"), share),
+                (("rounded", half, f"were rounded to {to}"), share),
+                (("rounded", f"{near} AND t > f", f"were rounded up to {to}"), 0.9),
+            ]
+        ratio, step, kinds = self._bench.row(
+            "SELECT median(t / f) FILTER (f <> 0), mode(round(t - f, 6)), count(DISTINCT f)"
+            " FROM probe WHERE isfinite(f) AND isfinite(t)"
+        )
+        factors = [(10.0**power, 0.15) for power in (2, -2, 3, -3, 1, -1, 4, -4, 6, -6)]
+        factors += [(-1, 0.15), *([(ratio, 0.6)] if ratio and kinds > 1 else [])]
+        for factor, share in factors:
+            # The product may have been rounded to cents, or to whole cents.
+            slack = f"least(0.05 * abs(t), {1 if factor >= 100 else 0.00501} + 1e-4 * abs(t))"
+            how = (
+                f"multiplied by {factor:,.4g}"
+                if abs(factor) >= 0.5
+                else f"divided by {1 / factor:,.4g}"
+            )
+            test = f"t <> 0 AND abs(f * {factor!r} - t) <= {slack}"
+            found.append((("scaled", test, f"were {how}"), share))
+        found.append((("changed", "t = 0", "became 0"), 0.4))
+        if step and not self._column.identifies:
+            found.append(
+                (("changed", f"abs(t - f - {step!r}) < 1e-6", f"are off by {step:+g}"), 0.9)
+            )
+        return found
+
+    def _of_times(self) -> list[tuple[Pattern, float]]:
+        found: list[tuple[Pattern, float]] = [
+            (("truncated", f"t = date_trunc('{unit}', f)", f"were cut to the {unit}"), 0.15)
+            for unit in ("millisecond", "second", "minute", "hour", "day")
+        ]
+        nearest = "t = date_trunc('second', f + INTERVAL 500 MILLISECOND)"
+        found.append((("rounded", nearest, "were rounded to the second"), 0.15))
+        (gap,) = self._bench.row("SELECT mode(epoch_us(t) - epoch_us(f)) FROM probe")
+        if gap:
+            how = f"are {duration(gap / 1e6)} {'late' if gap > 0 else 'early'}"
+            # Zones differ by quarters of an hour, so one such gap is telling by itself.
+            share = 0.15 if gap % 900_000_000 == 0 else 0.5
+            found.insert(0, (("time_shift", f"epoch_us(t) - epoch_us(f) = {gap}", how), share))
+        return found
+
+    def _of_text(self) -> list[tuple[Pattern, float]]:
+        return [
+            (("truncated", "starts_with(f, t)", "were cut short"), 0.15),
+            (("changed", "lower(f) = lower(t)", "changed their letter case"), 0.15),
+            (("changed", "ltrim(f, '0') = t", "lost their leading zeros"), 0.15),
+            (("changed", "regexp_matches(t, '[ÃÂ\ufffd?]') AND strlen(f) > length(f)",
+              "were read in the wrong encoding"), 0.15),
+        ]  # fmt: skip
+
+    def _take_permuted(self, *, exactly: bool) -> None:
+        """The values are the file's own, on other rows."""
+        if self._left < 2:
+            return
+        same, kinds = self._bench.row(
+            f"SELECT sum(hash(f)) = sum(hash(t)), approx_count_distinct(t) FROM {self._rest}"
+        )
+        if not same and not exactly and self._left > 2:
+            if kinds > self._left / 2 and (self._column.identifies or self._column.unique):
+                moved = self._bench.count(
+                    f"{self._rest} AND t IN (SELECT {self._column.v} FROM file_rows)"
+                )
+                same = moved >= 0.65 * self._left
+            else:
+                # A shift by one row loses the value at one end.
+                unmatched = f"(SELECT t FROM {self._rest} EXCEPT ALL SELECT f FROM {self._rest})"
+                same = self._left > 7 and self._bench.count(unmatched) <= max(1, self._left / 50)
+        if same:
+            self._take(("misaligned", "true", "are attached to the wrong rows"))
+
+    def _take(self, pattern: Pattern) -> None:
+        kind, test, what = pattern
+        if not self._left:
+            return
+        column, rows = self._column, f"{self._rest} AND ({test})"
+        measured = column in self._sides.measures
+        change = "sum(coalesce(t, 0) - coalesce(f, 0)) FILTER (isfinite(coalesce(t, 0) - coalesce(f, 0)))"
+        count, total = self._bench.row(f"SELECT count(*), {change if measured else 0} FROM {rows}")
+        if not count:
+            return
+        examples = [
+            {"row": row + 1, "file": shown(f), "table": shown(t if text is None else text)}
+            for row, f, t, text in self._bench.rows(
+                f"SELECT id, f, t, t_text FROM {rows} ORDER BY id LIMIT {_EXAMPLES}"
+            )
+        ]
+        effect = {column.name: total or 0} if measured else {}
+        explanation = (
+            f"{counted(count, 'value')} of {column.name} {_agreeing(what, count)}"
+            f" ({examples[0]['file']} in the file, {examples[0]['table']} in the table)"
+        )
+        if column is self._sides.date_shared:
+            effect, explanation = self._with_departures(rows, explanation)
+        self._faults.append(fault(kind, column.name, count, explanation, effect, examples))
+        self._drop(test, count)
+
+    def _with_departures(self, rows: str, explanation: str) -> tuple[dict[str, Any], str]:
+        effect = self._sides.totals(f"{rows} AND outside", sign=-1, prefix="t")
+        if not (gone := -effect["*"]):
+            return {}, explanation
+        return effect, f"{explanation}, which takes {counted(gone)} out of the day"
+
+    def _drop(self, test: str, count: int) -> None:
+        self._rest += f" AND ({test}) IS NOT true"
+        self._left -= count
+
+
+def _agreeing(what: str, count: int) -> str:
+    verb, _, rest = what.partition(" ")
+    return f"{ {'were': 'was', 'are': 'is'}.get(verb, verb) } {rest}" if count == 1 else what
+
+
+def _with_one_misalignment(sides: Sides, faults: list[Fault]) -> list[Fault]:
+    """If most columns have moved against the key, it is the key that moved."""
+    key, moved = sides.columns.key, [found for found in faults if found["kind"] == "misaligned"]
+    others = len(sides.columns.shared) - len(key)
+    swapped = any("replaced by" in found["explanation"] for found in moved)
+    if not key or swapped or len(moved) < max(2, math.ceil(others * 0.6)):
+        return faults
+    rows = max(found["rows"] for found in moved)
+    explanation = f"{counted(rows, 'value')} of {key[0].name} are attached to the wrong rows"
+    kept = [found for found in faults if found["kind"] != "misaligned"]
+    return [fault("misaligned", key[0].name, rows, explanation), *kept]

@@ -1,0 +1,149 @@
+"""Which column puts a table's rows in a day, and what each day adds up to."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta
+
+from domain.errors import BadInput
+from evidence.warehouse.bench import Bench, Raw, Sample
+from evidence.warehouse.calendar import DAY, Calendar
+from evidence.warehouse.values import Spelling, filled, kind_of, mostly, time_style
+from infra.warehouse import Column, Table, literal, quoted
+
+HISTORY_DAYS = 30
+_SAMPLE_ROWS = 500
+_LOADING = re.compile(
+    r"(?i)load|ingest|insert|import|sync|etl|extract|process|receiv|comput|refresh"
+)
+_SIDELINE = re.compile(r"(?i)updat|modif|ship|deliver|birth|dob|sign_?up|expir|due|end|until|last")
+
+Span = tuple[datetime, datetime]
+
+
+@dataclass(frozen=True)
+class DateColumn:
+    column: Column
+    style: str
+    whole_days: bool
+    # One of its values, which tells the unit of a time written as a number.
+    example: str
+
+    @property
+    def name(self) -> str:
+        return self.column.name
+
+    @property
+    def stamps_loading(self) -> bool:
+        """Whether it seems to say when a row was loaded, which may be the day after."""
+        return bool(_LOADING.search(self.name))
+
+    def read(self, raw: Raw, at: int) -> str:
+        return Spelling("time", self.style, raw.types[at]).sql(f"r{at}")
+
+    def span(self, calendar: Calendar, first: date, days: int = 1) -> Span:
+        if self.whole_days:
+            return datetime.combine(first, time()), datetime.combine(first + days * DAY, time())
+        return calendar.start(first), calendar.start(first + days * DAY)
+
+    def near(self, span: Span) -> str:
+        """A condition for the warehouse that an index can serve. It may let more rows through."""
+        margin = timedelta() if self.style == "iso" else DAY
+        first = (span[0] - margin).date()
+        after = (span[1] + margin - timedelta.resolution).date() + DAY
+        name = quoted(self.name)
+        if self.style in ("iso", "zoned"):
+            return f"{name} >= {literal(first)} AND {name} < {literal(after)}"
+        if self.style == "counted" and re.search("INT|REAL|DOUB|NUM|DEC", self.column.type):
+            return f"{name} >= {self._counted(first)} AND {name} < {self._counted(after)}"
+        return "1 = 1"
+
+    def minute(self, dialect: str) -> str:
+        """An expression for the warehouse to group by: coarse, but exact about the day."""
+        name = quoted(self.name)
+        if dialect != "sqlite" and self.column.type.startswith("TIMESTAMP"):
+            return f"date_trunc('minute', {name})"
+        return f"substr({name}, 1, 16)" if dialect == "sqlite" and self.style == "iso" else name
+
+    def _counted(self, day: date) -> int:
+        digits = len(self.example.partition(".")[0])
+        if digits == 8:
+            return int(f"{day:%Y%m%d}")
+        return int((day - date(1970, 1, 1)).days * 86400 * 10 ** max(0, digits - 10))
+
+
+@dataclass(frozen=True)
+class Glimpse:
+    """A table, some of its rows, and its columns of times, the likeliest date column first."""
+
+    table: Table
+    rows: Sample
+    times: list[DateColumn]
+
+    def values(self, at: int) -> list[str]:
+        return filled(row[at] for row in self.rows)
+
+
+def glimpse(bench: Bench, name: str, day: date) -> Glimpse:
+    table = bench.client.table(name)
+    rows = bench.sample(bench.fetch_all(table, f"LIMIT {_SAMPLE_ROWS}"))
+    overrides = bench.overrides(table.name)
+    wanted = overrides.get("date_column")
+    if wanted and not table.column(wanted):
+        raise BadInput(f"{name} has no column {wanted}, which the settings give as its date_column")
+    times = []
+    for at, column in enumerate(table.columns):
+        values = filled(row[at] for row in rows)
+        declared = column.type.startswith(("DATE", "TIMESTAMP"))
+        if wanted is None:
+            if not declared and kind_of(column.name, values) != "time":
+                continue
+        elif column != table.column(wanted):
+            continue
+        style = time_style(values, day) if values else "other"
+        if style in ("dmy", "mdy", "ambiguous"):
+            style = overrides.get("date_order", style)
+        whole_days = mostly(r"[^:]{6,9}|\D*\d+\D+\d+\D+\d+|\w+\W+\w+\W+\w+", values, 1)
+        times.append(DateColumn(column, style, whole_days, next(iter(values), "")))
+    times.sort(key=lambda found: (found.stamps_loading, bool(_SIDELINE.search(found.name))))
+    if times and len(rows) == _SAMPLE_ROWS:
+        near = times[0].near(times[0].span(bench.calendar(table.name), day))
+        rows = bench.sample(bench.fetch_all(table, f"WHERE {near} LIMIT {_SAMPLE_ROWS}")) + rows
+    return Glimpse(table, rows, times)
+
+
+def within(moment: str, span: Span) -> str:
+    return f"({moment} >= TIMESTAMP '{span[0]}' AND {moment} < TIMESTAMP '{span[1]}')"
+
+
+def summed(bench: Bench, column: Column) -> str:
+    """The warehouse's own SQL for a column's sum."""
+    number = "REAL" if bench.client.dialect == "sqlite" else "DOUBLE PRECISION"
+    name = quoted(column.name)
+    if re.search("CHAR|TEXT", column.type):
+        name = f"NULLIF({name}, '')"
+    return f"sum(CAST({name} AS {number}))"
+
+
+def daily(
+    bench: Bench,
+    table: Table,
+    dated: DateColumn,
+    totals: Sequence[str],
+    day: date,
+    history: int = HISTORY_DAYS,
+) -> dict[date, list[float | None]]:
+    """Sums and counts for the day and those before it. The warehouse does the adding up."""
+    calendar = bench.calendar(table.name)
+    span = dated.span(calendar, day - history * DAY, history + 1)
+    minute = dated.minute(bench.client.dialect)
+    raw = bench.fetch(table, [minute, *totals], f"WHERE {dated.near(span)} GROUP BY 1")
+    local = "moment"
+    if not dated.whole_days:
+        local = f"timezone({literal(calendar.zone.key)}, moment::TIMESTAMPTZ)"
+    sums = ", ".join(f"sum(r{at + 1}::DOUBLE)" for at in range(len(totals)))
+    found = bench.rows(
+        f"SELECT {local}::DATE, {sums} FROM (SELECT {dated.read(raw, 0)} AS moment, * FROM {raw.sql})"
+        f" WHERE {within('moment', span)} GROUP BY 1 ORDER BY 1"
+    )
+    return {row[0]: list(row[1:]) for row in found}

@@ -1,0 +1,237 @@
+"""Opens a day's files, whatever their format and encoding, as one run of rows."""
+
+import codecs
+import gzip
+import json
+import shutil
+import zlib
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from domain.errors import BadInput
+from evidence.warehouse import delimited
+from evidence.warehouse.bench import Bench, Raw, read_csv
+from evidence.warehouse.folders import Folder
+from evidence.warehouse.values import folded
+from infra.warehouse import literal
+
+# Up to this size, tidying a file in Python costs less than finding out whether it needs it.
+_SMALL_BYTES = 1_000_000
+_CHUNK_BYTES = 1 << 22
+_LARGEST_JSON_DOCUMENT = 200_000_000
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+Part = tuple[Folder, str]
+
+
+@dataclass(frozen=True)
+class File:
+    raw: Raw
+    format: str
+    # False when the names in `raw` are ours: a file with no header.
+    named: bool = True
+    encoding: str | None = None
+    delimiter: str | None = None
+
+
+class Reader:
+    """`known` holds the folded names of the columns to expect, which give the header away."""
+
+    def __init__(self, bench: Bench, known: Collection[str], overrides: dict[str, Any]) -> None:
+        self._bench = bench
+        self._known = known
+        self._overrides = overrides
+        # Set once DuckDB has refused a large file: it is then tidied like a small one.
+        self.careful = False
+
+    def read(self, parts: Sequence[Part]) -> File | None:
+        """None when the files hold nothing at all, not even a header."""
+        files = []
+        for folder, name in parts:
+            try:
+                files.append(self._read(folder.local(name), name.lower()))
+            except (OSError, EOFError, zlib.error, ValueError, duckdb.Error, BadInput) as error:
+                reason = getattr(error, "strerror", None) or str(error).splitlines()[0]
+                raise BadInput(f"cannot read {name}: {reason}") from None
+        found = [file for file in files if file]
+        if len(found) < 2:
+            return next(iter(found), None)
+        return replace(found[0], raw=_stacked(found))
+
+    def _read(self, path: Path, name: str) -> File | None:
+        if _head(path).startswith(b"\x1f\x8b"):
+            path, packed = self._bench.scratch_file(), path
+            with gzip.open(packed) as source, path.open("wb") as target:
+                shutil.copyfileobj(source, target, _CHUNK_BYTES)
+        wanted = self._overrides.get("format")
+        if wanted == "parquet" or _head(path).startswith(b"PAR1") or ".parquet" in name:
+            return self._parquet(path)
+        path, encoding = self._in_utf8(path)
+        start = _head(path).lstrip()
+        if not start:
+            return None
+        looks_json = start[:1] == b"{" or start[1:].lstrip()[:1] in (b"{", b"]")
+        if wanted == "json" or (not wanted and (looks_json or "json" in name.partition(".")[2])):
+            file = self._json(path)
+        else:
+            file = self._lines(path) if wanted == "lines" else self._delimited(path, name)
+        return file and replace(file, encoding=encoding)
+
+    def _in_utf8(self, path: Path) -> tuple[Path, str]:
+        encoding = self._overrides.get("encoding") or _encoding_of(path)
+        if encoding == "utf-8" and not _head(path).startswith(codecs.BOM_UTF8):
+            return path, encoding
+        target = self._bench.scratch_file()
+        with (
+            path.open(encoding=encoding, newline="") as source,
+            target.open("w", encoding="utf-8", newline="") as out,
+        ):
+            out.write(source.read(1).lstrip("\ufeff"))
+            shutil.copyfileobj(source, out, _CHUNK_BYTES)
+        return target, encoding
+
+    def _parquet(self, path: Path) -> File:
+        rows = f"read_parquet({literal(path)}, hive_partitioning = false)"
+        columns = self._bench.rows(f"DESCRIBE FROM {rows}")
+        selected, types = [], []
+        for at, (_, declared, *_) in enumerate(columns):
+            nested = declared.startswith(("STRUCT", "MAP")) or declared.endswith("]")
+            selected.append(f"to_json(#{at + 1})::VARCHAR" if nested else f"#{at + 1}")
+            types.append("VARCHAR" if nested else declared)
+        return File(_raw(selected, rows, [column[0] for column in columns], types), "parquet")
+
+    def _json(self, path: Path) -> File | None:
+        path = self._unwrapped(path)
+        shape = "array" if _head(path).lstrip().startswith(b"[") else "unstructured"
+        rows = f"read_json_objects({literal(path)}, format = '{shape}', hive_partitioning = false)"
+        layouts = self._bench.rows(
+            f"SELECT json_keys(json) FROM {rows} GROUP BY 1 ORDER BY count(*) DESC, 1 LIMIT 1000"
+        )
+        names = list(dict.fromkeys(name for (keys,) in layouts for name in keys))
+        if not names:
+            if layouts:
+                raise BadInput("its JSON values are not objects")
+            return None
+        pointers = (literal("/" + name.replace("~", "~0").replace("/", "~1")) for name in names)
+        cells = f"(SELECT json_extract_string(json, [{', '.join(pointers)}]) AS cells FROM {rows})"
+        return File(_raw([f"cells[{at + 1}]" for at in range(len(names))], cells, names), "json")
+
+    def _unwrapped(self, path: Path) -> Path:
+        """Take the rows out of a document such as {"exported": "...", "orders": [...]}."""
+        with path.open("rb") as file:
+            several = file.readline(_CHUNK_BYTES).rstrip().endswith(b"}") and file.read(99).strip()
+        if several or _head(path).lstrip()[:1] != b"{":
+            return path
+        if path.stat().st_size > _LARGEST_JSON_DOCUMENT:
+            raise BadInput("one JSON object this large cannot be read; write an array or NDJSON")
+        try:
+            document = json.loads(path.read_bytes())
+        except ValueError:
+            return path
+        lists = [
+            value
+            for value in document.values()
+            if isinstance(value, list) and all(isinstance(item, dict) for item in value)
+        ]
+        if not lists or sum(folded(name) in self._known for name in document) > 1:
+            return path
+        target = self._bench.scratch_file()
+        target.write_text(json.dumps(max(lists, key=len)), encoding="utf-8")
+        return target
+
+    def _delimited(self, path: Path, name: str) -> File:
+        layout = delimited.sniff(path, self._known, self._overrides.get("delimiter"))
+        if layout is None or (layout.header is None and ".log" in name and layout.width < 3):
+            return self._lines(path)
+        if layout.regular and not self.careful and path.stat().st_size > _SMALL_BYTES:
+            crlf = _head(path).partition(b"\n")[0].endswith(b"\r")
+            rows = read_csv(path, layout.width, crlf=crlf, delimiter=layout.delimiter, skip=1)
+        else:
+            target = self._bench.scratch_file()
+            try:
+                delimited.tidy(path, target, layout)
+            except BadInput:
+                if layout.header is None:
+                    return self._lines(path)
+                raise
+            rows = read_csv(target, layout.width, crlf=True)
+        cells = [f"r{at}" for at in range(layout.width)]
+        names = [
+            name or f"column {at + 1}"
+            for at, name in enumerate(layout.header or [""] * layout.width)
+        ]
+        rows += f" WHERE coalesce({', '.join(cells)}) IS NOT NULL"
+        named = layout.header is not None
+        return File(_raw(cells, rows, names), "csv", named, delimiter=layout.delimiter)
+
+    def _lines(self, path: Path) -> File:
+        target = self._bench.scratch_file()
+        with (
+            path.open(encoding="utf-8") as source,
+            target.open("w", encoding="utf-8", newline="") as out,
+        ):
+            lines = (line.strip().replace('"', '""') for line in source)
+            out.writelines(f'"{line}"\n' for line in lines if line)
+        return File(_raw(["r0"], read_csv(target, 1, crlf=False), ["line"]), "lines", named=False)
+
+
+def _raw(selected: list[str], rows: str, names: list[str], types: list[str] | None = None) -> Raw:
+    columns = ", ".join(f"{expression} AS r{at}" for at, expression in enumerate(selected))
+    return Raw(f"(SELECT {columns} FROM {rows})", names, types or ["VARCHAR"] * len(names))
+
+
+def _stacked(files: list[File]) -> Raw:
+    """Parts one after another, their columns matched by name."""
+    first = files[0].raw
+    if all(file.raw.types == first.types and file.raw.names == first.names for file in files):
+        return replace(first, sql=f"({' UNION ALL '.join(file.raw.sql for file in files)})")
+    names: dict[str, str] = {}
+    selects = []
+    # A split file has its header in the first part alone.
+    headers = [
+        first.names
+        if not file.named and len(file.raw.names) == len(first.names)
+        else file.raw.names
+        for file in files
+    ]
+    for name in (name for header in headers for name in header):
+        names.setdefault(folded(name), name)
+    for file, header in zip(files, headers, strict=True):
+        cells = {folded(name): f"r{at}::VARCHAR" for at, name in enumerate(header)}
+        selected = [cells.get(name, "NULL::VARCHAR") for name in names]
+        selects.append(_raw(selected, file.raw.sql, []).sql)
+    return Raw(f"({' UNION ALL '.join(selects)})", [*names.values()], ["VARCHAR"] * len(names))
+
+
+def _head(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(65536)
+
+
+def _encoding_of(path: Path) -> str:
+    head = _head(path)
+    for mark, encoding in _MARKS:
+        if head.startswith(mark):
+            return encoding
+    for zeros, others, encoding in ((1, 0, "utf-16-le"), (0, 1, "utf-16-be")):
+        if head[zeros::2].count(0) > len(head) / 4 > 10 * head[others::2].count(0):
+            return encoding
+    if head.startswith(b"PK\x03\x04") or head.count(0) > len(head) / 50 + 8:
+        raise BadInput("it is not text; CSV, TSV, JSON, NDJSON and Parquet can be read")
+    decoder = codecs.getincrementaldecoder("utf-8")()
+    with path.open("rb") as file:
+        try:
+            while chunk := file.read(_CHUNK_BYTES):
+                decoder.decode(chunk)
+        except UnicodeDecodeError:
+            return "cp1252"
+    return "utf-8"

@@ -1,0 +1,139 @@
+"""Finds a day's files, on disk or behind an fsspec URL."""
+
+import glob
+import re
+from datetime import date, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+from domain.errors import BadInput, SourceUnavailable
+from evidence.warehouse.bench import Bench
+from evidence.warehouse.results import Source
+
+_DATA = re.compile(r"(?i)(\.(csv|tsv|psv|tab|txt|dat|log|jsonl?|ndjson|parquet|pq))(\.gz)?$|\.gz$")
+_PART = re.compile(r"(?i)([._ -]*(part|chunk|batch|p)?[._ -]*\d+(-?of-?\d+)?|[._-][a-z])*|/.*")
+_DATE = re.compile(r"\{date(?::([^}]*))?\}")
+_USUAL_PATTERNS = ("*{date}*", "*{date}/*")
+
+
+class Folder:
+    """One `file_dir`. Files are named relative to it."""
+
+    def __init__(self, bench: Bench, file_dir: str, pattern: str | None) -> None:
+        self._bench = bench
+        self._pattern = pattern
+        file_dir = unquote(file_dir[7:]) if file_dir.startswith("file://") else file_dir
+        self._remote = "://" in file_dir
+        self.location = (
+            file_dir if self._remote else str(bench.client.folder / Path(file_dir).expanduser())
+        )
+
+    @cached_property
+    def days(self) -> dict[date, list[str]]:
+        found: dict[date, list[str]] = {}
+        for pattern in [self._pattern] if self._pattern else _USUAL_PATTERNS:
+            for name in sorted(self._glob(_DATE.sub("*", pattern)), key=_naturally):
+                if (day := _day_in(name, pattern)) and (self._pattern or _is_data(name, day)):
+                    found.setdefault(day, []).append(name)
+        return found if self._pattern else {day: _parts(found[day], day) for day in found}
+
+    def local(self, name: str) -> Path:
+        """The file on this machine. It has a plain name, since DuckDB expands [ and * in one."""
+        path = self._bench.scratch_file()
+        if not self._remote:
+            path.symlink_to(Path(self.location, name).absolute())
+            return path
+        files, root = self._filesystem
+        try:
+            files.get_file(f"{root}/{name}", str(path))
+        except Exception as error:  # noqa: BLE001 - each of fsspec's back ends has its own
+            raise SourceUnavailable(f"cannot fetch {name}: {error}") from None
+        return path
+
+    def require_inside(self, name: str) -> None:
+        """Refuse a file that lies, or links, outside the folder."""
+        root = Path(self.location).resolve()
+        if not self._remote and not (root / name).resolve().is_relative_to(root):
+            raise BadInput(f"{name} lies outside the registered folder")
+
+    def _glob(self, pattern: str) -> list[str]:
+        pattern = re.sub(r"\*+", "*", pattern)
+        if self._remote:
+            files, root = self._filesystem
+            try:
+                found = files.glob(f"{root}/{pattern}", detail=True)
+            except Exception as error:  # noqa: BLE001 - each of fsspec's back ends has its own
+                raise SourceUnavailable(f"cannot list the source's folder: {error}") from None
+            names = (name for name, entry in found.items() if entry["type"] == "file")
+            return [name.removeprefix(root).lstrip("/") for name in names]
+        folder = Path(self.location)
+        try:
+            # glob takes a folder that is unreadable, or not mounted, for an empty one.
+            next((folder if folder.exists() else folder.parent).iterdir(), None)
+        except OSError as error:
+            raise SourceUnavailable(f"cannot read the folder {folder}: {error.strerror}") from None
+        local = glob.glob(pattern, root_dir=folder)  # noqa: PTH207 - it leaves hidden files out
+        return [name for name in local if not (folder / name).is_dir()]
+
+    @cached_property
+    def _filesystem(self) -> tuple[Any, str]:
+        try:
+            from fsspec.core import url_to_fs
+
+            files, root = url_to_fs(self.location)
+        except ModuleNotFoundError:
+            raise SourceUnavailable("a file_dir that is a URL needs tocsin[remote-files]") from None
+        except (ImportError, ValueError, OSError) as error:
+            raise SourceUnavailable(f"cannot open the source's folder: {error}") from None
+        files.invalidate_cache()
+        return files, root.rstrip("/")
+
+
+def folders_of(bench: Bench, source: Source) -> list[Folder]:
+    pattern = bench.overrides(source["table"]).get("file_pattern", bench.options["file_pattern"])
+    return [Folder(bench, file_dir, pattern) for file_dir in source["file_dirs"]]
+
+
+def _day_in(name: str, pattern: str) -> date | None:
+    layouts = [layout or "%Y-%m-%d" for layout in _DATE.findall(pattern)]
+    digits = [re.sub(r"%\w", _digits, re.escape(layout)) for layout in layouts]
+    between = [
+        re.escape(text).replace(r"\*", ".*?").replace(r"\?", ".")
+        for text in _DATE.split(pattern)[::2]
+    ]
+    groups = [f"({group})" for group in digits]
+    match = re.fullmatch("".join(map(str.__add__, between, [*groups, ""])), name)
+    if not match:
+        return None
+    # A pattern may spell the date twice, and strptime refuses a repeated directive.
+    spelled = dict(zip(layouts, match.groups(), strict=True))
+    whole = [layout for layout in spelled if all(part in layout for part in ("%Y", "%m", "%d"))]
+    used = whole[:1] or list(spelled)
+    try:
+        return datetime.strptime(" ".join(map(spelled.__getitem__, used)), " ".join(used)).date()  # noqa: DTZ007
+    except (ValueError, re.error):
+        return None
+
+
+def _digits(directive: re.Match[str]) -> str:
+    return {"%Y": r"\d{4}", "%b": "[A-Za-z]{3}", "%j": r"\d{3}"}.get(directive[0], r"\d\d")
+
+
+def _is_data(name: str, day: date) -> bool:
+    hidden = name.rpartition("/")[2].startswith(("_", "~"))
+    return not hidden and (bool(_DATA.search(name)) or name == str(day))
+
+
+def _parts(names: list[str], day: date) -> list[str]:
+    """Leave out copies: day.csv.gz beside day.csv, and day_backup.csv beside either."""
+    stems = {_DATA.sub("", name): name for name in reversed(names)}
+    if str(day) in stems:
+        parts = (stem for stem in stems if _PART.fullmatch(stem.removeprefix(str(day))))
+        stems = {stem: stems[stem] for stem in parts}
+    return [name for name in names if name in stems.values()]
+
+
+def _naturally(name: str) -> list[str]:
+    return [piece.zfill(20) if piece.isdigit() else piece for piece in re.split(r"(\d+)", name)]

@@ -1,0 +1,105 @@
+"""Short answers to the investigator's questions about tables and source files."""
+
+from collections.abc import Iterable, Sequence
+
+from domain.errors import BadInput
+from evidence.warehouse.bench import Bench
+from evidence.warehouse.catalog import plan, read_catalog
+from evidence.warehouse.files import Reader
+from evidence.warehouse.folders import folders_of
+from evidence.warehouse.lineage import upstream
+from evidence.warehouse.values import folded
+from evidence.warehouse.wording import clipped, counted, listed
+
+_MOST_CHARACTERS = 4000
+_SLICE_ROWS = 20
+_MOST_COLUMNS = 40
+
+
+def query(bench: Bench, sql: str) -> str:
+    limit = bench.options["query_rows"]
+    names, rows = bench.client.guarded(sql, limit + 1)
+    more = [f"(only the first {limit} rows; aggregate or filter)"] if len(rows) > limit else []
+    return _bounded([_line(names), *(map(_line, rows[:limit]) if rows else ["(no rows)"]), *more])
+
+
+def describe(bench: Bench, table: str | None) -> str:
+    if not table:
+        return _bounded([f"{bench.client.dialect} tables:", *bench.client.table_names()])
+    found = bench.client.table(table)
+    lines = [f"{column.name} {column.type}".strip() for column in found.columns]
+    if found.primary_key:
+        lines.append(f"primary key: {', '.join(found.primary_key)}")
+    if source := read_catalog(bench).sources.get(found.name):
+        lines.append(f"loader: {source['loader']}; note: {clipped(source['schema_note'], 400)}")
+    return _bounded([f"{found.name} ({bench.client.dialect})", *lines])
+
+
+def lineage(bench: Bench, table: str) -> str:
+    catalog, name = read_catalog(bench), bench.client.table(table).name
+    edges = upstream(catalog.edges, name)
+    edges += [edge for edge in catalog.edges if edge["source_table"] == name and edge not in edges]
+    lines = [
+        "{target_table}.{target_field} <- {source_table}.{source_field} {transform} {etl_job}".format_map(
+            edge
+        )
+        for edge in edges
+    ]
+    tables = dict.fromkeys([name, *(edge["source_table"] for edge in edges)])
+    lines += [
+        f"{known} <- files, by {catalog.sources[known]['loader']}"
+        for known in tables
+        if known in catalog.sources
+    ]
+    return _bounded(lines or [f"no lineage is recorded for {name}"])
+
+
+def source_file(bench: Bench, table: str, day: str | None, row: int | None) -> str:
+    """A profile of the day's file, or its rows from `row` on. No caller ever gives a path."""
+    found, sources = bench.client.table(table), read_catalog(bench).sources
+    if found.name not in sources:
+        raise BadInput(f"{table} has no source files; these do: {listed(sources, 20)}")
+    day = plan(bench, found.name, None, day, None)["date"]
+    parts = [
+        (folder, name)
+        for folder in folders_of(bench, sources[found.name])
+        for when, names in folder.days.items()
+        for name in names
+        if str(when) == day
+    ]
+    for folder, name in parts:
+        folder.require_inside(name)
+    reader = Reader(bench, {folded(c.name) for c in found.columns}, bench.overrides(found.name))
+    file = reader.read(parts)
+    if file is None:
+        return f"{table} has {'an empty' if parts else 'no'} file for {day}"
+    raw = file.raw
+    if row is not None:
+        rows = bench.rows(
+            f"SELECT COLUMNS(*)::VARCHAR FROM {raw.sql} LIMIT {_SLICE_ROWS} OFFSET {max(0, row - 1)}"
+        )
+        return _bounded([_line(raw.names), *map(_line, rows)])
+    facts = ", ".join(
+        f"[count(*) - count(r{at}), approx_count_distinct(r{at})], approx_top_k(r{at}::VARCHAR, 3),"
+        f" [{_end('min', at)}, {_end('max', at)}]"
+        for at in range(len(raw.names[:_MOST_COLUMNS]))
+    )
+    count, *cells = bench.row(f"SELECT count(*), {facts} FROM {raw.sql}")
+    lines = [f"{listed(name for _, name in parts)}: {file.format}, {counted(count)}"]
+    for name, (empty, kinds), common, ends in zip(raw.names, *[iter(cells)] * 3, strict=False):
+        values = f"mostly {_line(common or [])}" if kinds < count / 2 else f"from..to {_line(ends)}"
+        lines.append(f"{clipped(name)}: {empty} empty, about {kinds} distinct, {values}")
+    return _bounded(lines)
+
+
+def _end(end: str, at: int) -> str:
+    return f"coalesce({end}(try_cast(r{at}::VARCHAR AS DOUBLE))::VARCHAR, {end}(r{at}::VARCHAR))"
+
+
+def _line(cells: Iterable[object]) -> str:
+    return " | ".join("NULL" if cell is None else clipped(cell, 80) for cell in cells)
+
+
+def _bounded(lines: Sequence[str]) -> str:
+    text = "\n".join(lines)
+    return text if len(text) <= _MOST_CHARACTERS else f"{text[:_MOST_CHARACTERS]}\n(cut short)"

@@ -1,0 +1,185 @@
+"""Rows that cross midnight: late rows, which are no fault, and shifted ones, which are."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+
+from evidence.warehouse.bench import Raw
+from evidence.warehouse.days import within
+from evidence.warehouse.pairing import Pairing, signature
+from evidence.warehouse.results import Fault, fault
+from evidence.warehouse.sides import SMALL_ROWS
+from evidence.warehouse.wording import counted, duration
+
+_SAMPLE_ROWS = 200
+_DAY = 86_400_000_000
+# Keeps the ids of other days' rows apart from the day's own.
+_OUTSIDE_IDS = 1 << 50
+
+
+class Neighbours:
+    def __init__(self, pairing: Pairing, other_files: Callable[[], Iterator[Raw]]) -> None:
+        self._pairing = pairing
+        self._sides = pairing.sides
+        self._bench = pairing.bench
+        self._other_files = other_files
+        self._timeless = [column.v for column in pairing.shared if column.kind != "time"]
+        self._key = [column.v for column in pairing.key]
+        self._dated = self._sides.date_shared is not None
+        # Microseconds by which the day's own rows moved.
+        self._shift: int | None = None
+        # Rows of the day that other days' files account for.
+        self.foreign = 0
+
+    def settle(self) -> None:
+        """Leave in `stray` only rows that this day's file may have to answer for."""
+        searched = self._sides.span is not None and self._unanswered("lost", "stray")
+        if searched:
+            self._search_other_days()
+        # Where a row's hash leaves its date out, an equal row of another day is a different row.
+        if (self._dated or not self._sides.span) and self._unanswered("stray", "lost"):
+            self._cancel_other_files()
+        if self._dated:
+            self._pair_shifted()
+        if searched:
+            self._drop_unrelated()
+
+    def arrivals(self) -> Fault | None:
+        """Take from `stray` the rows that a shift brought in from another day."""
+        span = self._sides.span
+        if not self._dated or not span or not self._bench.count("stray"):
+            return None
+        shift = self._shift or (self._common_shift("other_files") if self._files_loaded else None)
+        if not shift:
+            return None
+        came = f"NOT outside AND NOT {within(f'moment - to_microseconds({shift})', span)}"
+        effect = self._sides.totals(f"stray WHERE {came}")
+        self._pairing.keep("stray", f"WHERE ({came}) IS NOT true")
+        rows = int(effect["*"])
+        if not rows:
+            return None
+        assert self._sides.dated is not None
+        explanation = (
+            f"{counted(rows)} of the day {'before' if shift > 0 else 'after'} landed in this one,"
+            f" {duration(shift / 1e6)} {'late' if shift > 0 else 'early'}"
+        )
+        return fault("time_shift", self._sides.dated.name, rows, explanation, effect)
+
+    def _unanswered(self, rows: str, others: str) -> bool:
+        """Whether looking at other days could change the verdict enough to be worth the reading."""
+        count = self._bench.count(rows)
+        if not count or self._sides.file_count < SMALL_ROWS:
+            return bool(count)
+        if self._key:
+            rows += f" ANTI JOIN {others} USING ({', '.join(self._key)})"
+            rows += " ANTI JOIN (FROM balance WHERE abs(surplus) < copies) USING (h)"
+            return bool(self._bench.count(rows))
+        return count != self._bench.count(others)
+
+    def _search_other_days(self) -> None:
+        self._bench.progress("looking in the days around")
+        self._sides.load_other_days()
+        related = "true"
+        if self._key:
+            key = signature(self._key)
+            related = f"moment IS NULL OR {key} IN (SELECT {key} FROM lost)"
+        self._bench.run(
+            f"INSERT INTO stray SELECT id + {_OUTSIDE_IDS}, h, {self._pairing.values}, odd, moment,"
+            f" true FROM other_rows WHERE {related}"
+        )
+        if self._dated and self._bench.count("stray WHERE outside"):
+            self._pairing.pair(["h"], among="outside")
+
+    def _cancel_other_files(self) -> None:
+        if not self._files_loaded:
+            return
+        before = self._bench.count("stray WHERE NOT outside")
+        self._bench.run(
+            "DELETE FROM stray WHERE id IN (SELECT id FROM stray JOIN"
+            " (SELECT h, count(*) AS copies FROM other_files SEMI JOIN stray USING (h) GROUP BY h)"
+            " USING (h) QUALIFY row_number() OVER (PARTITION BY h ORDER BY id) <= copies)"
+        )
+        if not self._sides.span and self._key:
+            # Another day's row is that day's business even if it was damaged.
+            key = signature(self._key)
+            self._bench.run(
+                f"DELETE FROM stray WHERE {key} IN (SELECT {key} FROM other_files)"
+                f" AND {key} NOT IN (SELECT {key} FROM file_rows)"
+            )
+        self.foreign = before - self._bench.count("stray WHERE NOT outside")
+
+    @cached_property
+    def _files_loaded(self) -> bool:
+        shapes = list(filter(None, map(self._sides.shaped_like_file, self._other_files())))
+        moment = self._sides.date_shared.v if self._sides.date_shared else "NULL::TIMESTAMP"
+        if shapes:
+            self._bench.run(
+                f"CREATE TABLE other_files AS SELECT *, {moment} AS moment"
+                f" FROM ({' UNION ALL '.join(shapes)})"
+            )
+        return bool(shapes)
+
+    def _pair_shifted(self) -> None:
+        if not self._pairing.open:
+            return
+        self._shift = self._common_shift("lost")
+        if not self._shift:
+            return
+        moved = f"moment + to_microseconds({self._shift})"
+        self._pairing.pair([*self._timeless, moved], [*self._timeless, "moment"])
+        column = self._sides.date_shared
+        if self._key or (column and column.unique):
+            self._pairing.pair([*self._key, moved], [*self._key, "moment"])
+
+    def _common_shift(self, rows: str) -> int | None:
+        """The gap in time between rows and their stray look-alikes, if one gap stands out."""
+        firm = [c.v for c in self._pairing.shared if c.kind == "text" or c.identifies]
+        for columns in dict.fromkeys(map(tuple, (self._timeless, self._key or firm))):
+            sign = signature(columns)
+            probe = f"FROM {rows} WHERE {sign} IN (SELECT {sign} FROM stray) ORDER BY h"
+            gaps = self._bench.rows(
+                f"WITH probe AS (SELECT h, moment, {sign} AS sign FROM ({probe} LIMIT {_SAMPLE_ROWS}))"
+                " SELECT epoch_us(s.moment) - epoch_us(l.moment) AS gap, count(DISTINCT l.h) AS n,"
+                f" (SELECT count(DISTINCT h) FROM probe) FROM probe l JOIN (SELECT moment, {sign} AS sign"
+                " FROM stray LIMIT 2000000) s USING (sign) WHERE gap IS NOT NULL"
+                " GROUP BY gap ORDER BY n DESC, abs(gap) LIMIT 50"
+            )
+            if not gaps or not columns:
+                continue
+            # Data that repeats daily has look-alikes at every whole day, shifted or not.
+            gap, count, probed = next((found for found in gaps if found[0] % _DAY), gaps[0])
+            rivals = max(
+                (n for other, n, _ in gaps if other % _DAY and (other - gap) % _DAY), default=0
+            )
+            if gap % _DAY == 0:
+                plausible = gap and list(columns) == self._timeless and not self._recurring
+            else:
+                plausible = count > 1.5 * rivals
+            if plausible and count >= max(3, 0.3 * probed):
+                return int(gap)
+        return None
+
+    @cached_property
+    def _recurring(self) -> bool:
+        """Whether the same keys, or with no key the same rows, are found day after day."""
+        if not self._bench.count("stray WHERE outside"):
+            return False
+        sign = signature(self._key or self._timeless)
+        (share,) = self._bench.row(
+            f"SELECT avg((days > 1)::INT) FROM (SELECT count(DISTINCT moment::DATE) AS days FROM"
+            f" (SELECT {sign} AS sign, moment FROM day_rows UNION ALL SELECT {sign}, moment FROM other_rows)"
+            f" WHERE sign IN (SELECT {sign} FROM file_rows ORDER BY h LIMIT {_SAMPLE_ROWS}) GROUP BY sign)"
+        )
+        return bool(share and share > 0.2)
+
+    def _drop_unrelated(self) -> None:
+        """Keep another day's row only if it could be one of this file's."""
+        telling = self._key or any(c.unique for c in self._pairing.shared if c.kind != "time")
+        if telling and not self._recurring:
+            self._pairing.pair(self._timeless if self._dated else ["h"], among="outside")
+        span = self._sides.span
+        assert span is not None
+        self._pairing.keep(
+            "stray",
+            "WHERE NOT outside OR moment IS NULL OR h IN (SELECT h FROM pairs)"
+            f" OR moment IN (SELECT moment FROM lost WHERE NOT {within('moment', span)})",
+        )

@@ -1,0 +1,199 @@
+"""Pairs each row of the file with the row of the table that it became.
+
+Rows that hash alike cancel out first. What is left of the file is `lost` and of the table `stray`.
+Each further step moves rows from those two into `pairs`, where a file's values are `f0`, `f1`...
+and the table's `t0`, `t1`... A stray row is `outside` if the table has it on another day.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+from evidence.warehouse.columns import Shared
+from evidence.warehouse.sides import SMALL_ROWS, Sides
+
+_SAMPLE_ROWS = 100
+_CANDIDATE_ROWS = 3000
+_MOST_PASSES = 12
+# What a loader may have done to a number, for rows that nothing else tells apart.
+_DAMAGES = (
+    *("trunc({})", "round({})", "floor({})", "round({}, 1)", "trunc({}, 1)", "round({}, 2)"),
+    *("{} * 100", "{} / 100", "{} * 1000", "{} / 1000", "NULL::DOUBLE"),
+)
+
+
+def signature(expressions: Sequence[str]) -> str:
+    return f"hash({', '.join(expressions) or '0'})"
+
+
+class Pairing:
+    def __init__(self, sides: Sides) -> None:
+        self.sides = sides
+        self.bench = sides.bench
+        self.shared = sides.columns.shared
+        self.key = sides.columns.key
+        self.values = ", ".join(column.v for column in self.shared)
+
+    def cancel_equal_rows(self) -> None:
+        self.bench.run(
+            "CREATE TABLE balance AS SELECT h, sum(side)::BIGINT AS surplus, count(*) AS copies FROM"
+            " (SELECT h, 1 AS side FROM file_rows UNION ALL SELECT h, -1 FROM day_rows)"
+            " GROUP BY h HAVING surplus <> 0"
+        )
+        row = f"id, h, {self.values}, odd, moment"
+        for name, rows, sign in (("lost", "file_rows", ""), ("stray", "day_rows", "-")):
+            # Of several equal rows, the last ones are taken to be the odd ones out.
+            self.bench.run(
+                f"CREATE TABLE {name} AS SELECT {row}, false AS outside FROM {rows}"
+                f" SEMI JOIN (FROM balance WHERE {sign}surplus = copies) USING (h)"
+            )
+            partly = f"(FROM balance WHERE {sign}surplus > 0 AND {sign}surplus < copies)"
+            if self.bench.count(partly):
+                self.bench.run(
+                    f"INSERT INTO {name} SELECT {row}, false FROM {rows} JOIN {partly} USING (h)"
+                    f" QUALIFY row_number() OVER (PARTITION BY h ORDER BY id DESC) <= {sign}surplus"
+                )
+        self.bench.run(
+            f"CREATE TABLE pairs AS SELECT {self._pair_row} FROM lost l, stray s LIMIT 0"
+        )
+
+    @property
+    def open(self) -> bool:
+        return bool(self.bench.count("lost") and self.bench.count("stray"))
+
+    def pair(
+        self,
+        ours: Sequence[str],
+        theirs: Sequence[str] | None = None,
+        among: str = "true",
+        merged: bool = False,
+    ) -> None:
+        """Pair one to one the lost and stray rows whose expressions agree."""
+        if not self.open:
+            return
+        sides = [
+            f"(SELECT *, {signature(ours)} AS sign FROM lost)",
+            f"(SELECT *, {signature(theirs or ours)} AS sign FROM stray WHERE {among})",
+        ]
+        on = "l.sign = s.sign"
+        if self.bench.count("stray") < SMALL_ROWS or any(map(self._repeats, sides)):
+            # In order of value, since most damage keeps that order.
+            turn = f"row_number() OVER (PARTITION BY sign ORDER BY outside, {self.values}, id)"
+            sides = [
+                f"(SELECT *, {turn} AS turn FROM {side} SEMI JOIN {other} USING (sign))"
+                for side, other in (sides, sides[::-1])
+            ]
+            on += " AND l.turn = s.turn"
+        row = self._pair_row.replace("false AS merged", f"{merged} AS merged")
+        self.bench.run(
+            f"INSERT INTO pairs SELECT {row} FROM {sides[0]} l JOIN {sides[1]} s ON {on}"
+        )
+        for name, paired in (("lost", "id"), ("stray", "stray_id")):
+            self.keep(name, f"ANTI JOIN (SELECT {paired} AS id FROM pairs) USING (id)")
+
+    def keep(self, name: str, clauses: str) -> None:
+        self.bench.run(f"CREATE OR REPLACE TABLE {name} AS FROM {name} {clauses}")
+
+    def pair_the_rest(self) -> None:
+        if self.key:
+            # If ids sit on the wrong rows, the other columns know better than the key.
+            self._pair_by_likeness()
+            self.pair([column.v for column in self.key], among=f"{self.key[0].v} IS NOT NULL")
+            self._pair_by_likeness()
+            return
+        self.pair([self._roughly(column, column.v) for column in self.shared])
+        self._pair_by_known_damage()
+        for _ in range(3):
+            self._pair_by_likeness()
+        self._pair_by_all_but_one()
+
+    def _pair_by_likeness(self) -> None:
+        """See in which columns stray rows agree with the lost rows most like them; pair on those."""
+        if not self.open:
+            return
+        rows, lost = self.sides.file_count, self.bench.count("lost")
+        bits = [column.bits(rows) for column in self.shared]
+        agree = [f"l.{column.v} IS NOT DISTINCT FROM s.{column.v}" for column in self.shared]
+        likeness = " + ".join(
+            f"({same})::INT * {n:.3f}" for same, n in zip(agree, bits, strict=True)
+        )
+        # On a tie the key decides.
+        likeness += "".join(f" + ({agree[column.index]})::INT" for column in self.key)
+        self.bench.run(
+            f"CREATE OR REPLACE TABLE probe AS FROM stray WHERE {self._no_copy}"
+            f" ORDER BY h LIMIT {_SAMPLE_ROWS}"
+        )
+        telling = [*self.key[:1], *sorted(self.shared, key=lambda c: -bits[c.index])[:3]]
+        candidates = " UNION ALL ".join(
+            f"(FROM lost SEMI JOIN probe USING ({column.v}) LIMIT {_CANDIDATE_ROWS})"
+            for column in dict.fromkeys(telling)
+        )
+        found = self.bench.rows(
+            f"SELECT arg_max([{', '.join(agree)}], {likeness}) FROM probe s,"
+            f" ({'FROM lost' if lost <= _CANDIDATE_ROWS else candidates}) l GROUP BY s.id"
+        )
+        total = sum(bits) - sum(bits[column.index] for column in self.key)
+        enough = max(math.log2(lost) + 3, total / (2 if self.key else 3))
+        passes = []
+        for mask, _ in Counter(tuple(mask) for (mask,) in found).most_common(_MOST_PASSES):
+            same = [column for column in self.shared if mask[column.index]]
+            weight = sum(bits[column.index] for column in same)
+            if weight >= enough and not (self.key and {*self.key} <= {*same}):
+                passes.append((-weight, [column.v for column in same]))
+        for _, columns in sorted(passes):
+            self.pair(columns, among=self._no_copy)
+
+    def _pair_by_known_damage(self) -> None:
+        if self.bench.count("lost") > SMALL_ROWS:
+            return
+        theirs = [self._roughly(column, column.v) for column in self.shared]
+        for column in self.shared:
+            if column.kind != "number" or not self.open:
+                continue
+            damaged = [
+                [self._roughly(c, damage.format(c.v) if c is column else c.v) for c in self.shared]
+                for damage in _DAMAGES
+            ]
+            shares = self._shares_explained(damaged, theirs)
+            if max(shares) >= 0.5:
+                self.pair(damaged[shares.index(max(shares))], theirs)
+
+    def _pair_by_all_but_one(self) -> None:
+        if not self.open or len(self.shared) < 2:
+            return
+        fewer = [[c.v for c in self.shared if c is not column] for column in self.shared]
+        shares = [self._shares_explained([columns], columns)[0] for columns in fewer]
+        if max(shares) >= 0.8:
+            self.pair(fewer[shares.index(max(shares))], among=self._no_copy)
+
+    def _shares_explained(self, ours: list[list[str]], theirs: list[str]) -> list[float]:
+        tests = ", ".join(
+            f"avg((sign IN (SELECT {signature(expressions)} FROM lost))::INT)"
+            for expressions in ours
+        )
+        strays = f"(SELECT {signature(theirs)} AS sign FROM stray)"
+        return [share or 0 for share in self.bench.row(f"SELECT {tests} FROM {strays}")]
+
+    def _repeats(self, side: str) -> bool:
+        return bool(self.bench.row(f"SELECT count(*) > count(DISTINCT sign) FROM {side}")[0])
+
+    @staticmethod
+    def _roughly(column: Shared, value: str) -> str:
+        return (
+            f"try_cast({value} AS FLOAT)"
+            if column.kind == "number" and not column.identifies
+            else value
+        )
+
+    @property
+    def _no_copy(self) -> str:
+        """A second copy of a good row is a duplicate, not some other row damaged."""
+        return "h NOT IN (SELECT h FROM balance WHERE abs(surplus) < copies)"
+
+    @property
+    def _pair_row(self) -> str:
+        cells = ", ".join(f"l.{c.v} AS f{c.index}, s.{c.v} AS t{c.index}" for c in self.shared)
+        return (
+            f"l.id, s.id AS stray_id, s.h, s.outside, false AS merged, {cells},"
+            " l.odd AS f_odd, s.odd AS t_odd, l.moment AS f_moment, s.moment AS t_moment"
+        )

@@ -1,0 +1,166 @@
+"""Compares the loaded sides row by row, and names each fault."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from evidence.warehouse.bench import Raw
+from evidence.warehouse.changes import explain_changes
+from evidence.warehouse.delimited import DELIMITERS
+from evidence.warehouse.losses import explain_losses
+from evidence.warehouse.neighbours import Neighbours
+from evidence.warehouse.pairing import Pairing, signature
+from evidence.warehouse.results import ROWS, Fault, fault
+from evidence.warehouse.sides import Sides
+from evidence.warehouse.values import Spelling
+from evidence.warehouse.wording import counted, shown
+from infra.warehouse import literal
+
+
+@dataclass
+class Outcome:
+    table_rows: int
+    faults: list[Fault] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
+
+
+def compare_rows(
+    sides: Sides, other_files: Callable[[], Iterator[Raw]], guessed_encoding: bool
+) -> Outcome:
+    bench = sides.bench
+    ours, theirs = (
+        bench.row(f"SELECT count(*), sum(h) FROM {n}") for n in ("file_rows", "day_rows")
+    )
+    outcome = Outcome(theirs[0])
+    if ours == theirs:
+        return outcome
+    bench.progress("pairing the rows that differ")
+    pairing = Pairing(sides)
+    pairing.cancel_equal_rows()
+    neighbours = Neighbours(pairing, other_files)
+    neighbours.settle()
+    outcome.faults += _merged_fields(pairing)
+    arrivals = neighbours.arrivals()
+    pairing.pair_the_rest()
+
+    bench.progress("explaining the differences")
+    changes, outcome.doubts = explain_changes(sides, guessed_encoding)
+    outcome.faults += explain_losses(sides) + _with(arrivals, changes) + _misfiled(sides)
+    outcome.faults += _duplicates(pairing)
+    _extras(sides, outcome)
+    late = bench.count("pairs WHERE outside AND (f_moment = t_moment OR t_moment IS NULL)")
+    outcome.table_rows += late - neighbours.foreign
+    return outcome
+
+
+def _with(arrivals: Fault | None, changes: list[Fault]) -> list[Fault]:
+    """Rows that left the day and rows that came into it are one shift."""
+    for change in changes if arrivals else ():
+        if arrivals and (change["kind"], change["column"]) == ("time_shift", arrivals["column"]):
+            change["explanation"] += f"; {arrivals['explanation']}"
+            for name, total in arrivals["effect"].items():
+                change["effect"][name] = round(change["effect"].get(name, 0) + total, 6)
+            return changes
+    return [*changes, *filter(None, [arrivals])]
+
+
+def _misfiled(sides: Sides) -> list[Fault]:
+    """Rows filed under another day by a column that only the table has."""
+    if not sides.dated or sides.date_shared or sides.dated.stamps_loading:
+        return []
+    faults = []
+    for empty in (False, True):
+        effect = sides.totals(f"pairs WHERE outside AND (t_moment IS NULL) = {empty}", -1, "t")
+        if rows := int(-effect[ROWS]):
+            words = (
+                f"{sides.dated.name} is {'empty' if empty else 'another day'} in {counted(rows)}"
+            )
+            faults.append(
+                fault("nulled" if empty else "time_shift", sides.dated.name, rows, words, effect)
+            )
+    return faults
+
+
+def _merged_fields(pairing: Pairing) -> list[Fault]:
+    """A cell of the table that holds two of the file's fields and the delimiter between them."""
+    bench, columns = pairing.bench, pairing.sides.columns
+    if not pairing.open:
+        return []
+    fields = [(column.v, column.in_file) for column in columns.shared]
+    fields += [(f"x{at}", how) for at, how in columns.file_only.items()]
+    texts = [c.v if c.kind == "text" else f"odd[{c.index + 1}]" for c in columns.shared]
+    suspects = [(c, t, d) for c, t in zip(columns.shared, texts, strict=True) for d in DELIMITERS]
+    tests = ", ".join(f"bool_or(contains({text}, {literal(d)}))" for _, text, d in suspects)
+    seen = bench.row(f"SELECT {tests} FROM stray")
+    for (column, text, delimiter), present in zip(suspects, seen, strict=True):
+        if not present:
+            continue
+        first, second = (
+            f"trim(split_part({text}, {literal(delimiter)}, {n}), '\"')" for n in (1, 2)
+        )
+        novel = f"contains({text}, {literal(delimiter)})"
+        if column.kind == "text":
+            novel += f" AND {text} NOT IN (SELECT {text} FROM lost WHERE {text} IS NOT NULL)"
+        follows = " OR ".join(
+            f"{_as_text(how).sql(second)} IN (SELECT {name} FROM file_rows)"
+            for name, how in fields
+            if name != column.v
+        )
+        for head in dict.fromkeys([column, min(columns.shared, key=lambda c: c.file_at)]):
+            own = _as_text(head.in_file).sql(first)
+            intact = [c.v for c in columns.key if c.file_at < head.file_at]
+            among = f"{novel} AND ({follows or 'false'})"
+            pairing.pair([*intact, head.v], [*intact, own], among, merged=True)
+        if rows := bench.count("pairs WHERE merged"):
+            cell = f"t{column.index}" if column.kind == "text" else f"t_odd[{column.index + 1}]"
+            (example,) = bench.row(f"SELECT arg_min({cell}, id) FROM pairs WHERE merged")
+            now = pairing.sides.totals("pairs WHERE merged AND NOT outside", prefix="t")
+            was = pairing.sides.totals("pairs WHERE merged", prefix="f")
+            explanation = (
+                f"fields separated by {delimiter!r} were merged into {column.name}"
+                f" in {counted(rows)} ({shown(example)})"
+            )
+            effect = {name: now[name] - was[name] for name in now}
+            return [fault("schema_change", column.name, rows, explanation, effect)]
+    return []
+
+
+def _as_text(how: Spelling) -> Spelling:
+    return Spelling(how.kind, how.style)
+
+
+def _duplicates(pairing: Pairing) -> list[Fault]:
+    again = "h IN (SELECT h FROM balance WHERE abs(surplus) < copies UNION SELECT h FROM pairs)"
+    if not pairing.bench.count("stray"):
+        return []
+    if pairing.key and pairing.sides.span:
+        key = signature([column.v for column in pairing.key])
+        again += f" OR (NOT outside AND {key} IN (SELECT {key} FROM file_rows))"
+    effect = pairing.sides.totals(f"stray WHERE {again}")
+    pairing.keep("stray", f"WHERE NOT ({again}) AND NOT outside")
+    rows, whole = int(effect[ROWS]), pairing.sides.file_count
+    if not rows:
+        return []
+    explanation = (
+        f"{counted(rows)} {'repeats another' if rows == 1 else 'repeat others'} in the table"
+    )
+    if rows % whole == 0 and whole > 1:
+        explanation += f", as if the file was loaded {rows // whole + 1} times"
+    return [fault("duplicate_rows", None, rows, explanation, effect)]
+
+
+def _extras(sides: Sides, outcome: Outcome) -> None:
+    effect = sides.totals("stray")
+    if not (rows := int(effect[ROWS])):
+        return
+    if not sides.span and rows >= sides.file_count:
+        outcome.doubts.append(
+            f"the table has no date column, and {counted(rows)} in it belong to no file at hand;"
+            " set date_column"
+        )
+    elif sides.columns.shared and sides.bench.count("lost WHERE odd IS NOT NULL") >= rows:
+        (example,) = sides.bench.row("SELECT min(list_min(odd)) FROM lost")
+        outcome.doubts.append(f"rows could not be matched, since {shown(example)!r} cannot be read")
+        outcome.faults = [found for found in outcome.faults if found["kind"] != "missing_rows"]
+    else:
+        explanation = f"{counted(rows)} in the table {'is' if rows == 1 else 'are'} not in the file"
+        outcome.faults.append(fault("extra_rows", None, rows, explanation, effect))

@@ -1,0 +1,222 @@
+"""Loads a file and a table into DuckDB in one shape, so that equal rows hash alike.
+
+A row is: `id` (in a file, its position); a value `v0`, `v1`... for each shared column; `odd`, the
+text of any cells that could not be read as their kind; `h`, the hash of all those; and `moment`,
+the time that puts it in a day. A file's rows also have `x0`, `x1`... for its other columns.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import date, timedelta
+from functools import cached_property
+
+from evidence.warehouse.bench import Bench, Raw
+from evidence.warehouse.calendar import DAY
+from evidence.warehouse.columns import Columns, Shared
+from evidence.warehouse.days import DateColumn, Glimpse, Span, within
+from evidence.warehouse.results import ROWS
+from evidence.warehouse.values import Spelling, folded
+from infra.warehouse import quoted
+
+# A table this small is read whole, so a row is found whichever day it strayed to.
+SMALL_ROWS = 100_000
+_SEARCHED = 2 * DAY
+_MOST_MEASURES = 8
+
+
+@dataclass
+class Sides:
+    """After `load`, DuckDB has `file_rows`, and `day_rows`: the table's rows for the same day."""
+
+    bench: Bench
+    seen: Glimpse
+    columns: Columns
+    day: date
+    # Columns that lineage reads, in lower case.
+    wanted: frozenset[str]
+    file_names: list[str]
+    dated: DateColumn | None = None
+    span: Span | None = None
+    file_count: int = 0
+
+    @cached_property
+    def measures(self) -> list[Shared]:
+        """The columns whose sums are worth telling."""
+        numbers = [c for c in self.columns.shared if c.kind == "number"]
+        plain = [c for c in numbers if not c.identifies and c not in self.columns.key]
+        return sorted(plain, key=lambda c: c.name.lower() not in self.wanted)[:_MOST_MEASURES]
+
+    @property
+    def date_shared(self) -> Shared | None:
+        column = self.dated and self.columns.named(self.dated.name)
+        return column if column and column.kind == "time" else None
+
+    @cached_property
+    def small(self) -> bool:
+        first = f"(SELECT 1 FROM {self.seen.table.sql} LIMIT {SMALL_ROWS}) AS first_rows"
+        return bool(self.bench.client.rows(f"SELECT count(*) FROM {first}")[0][0] < SMALL_ROWS)
+
+    def load(self, raw: Raw) -> None:
+        others = [f"{how.sql(f'r{at}')} AS x{at}" for at, how in self.columns.file_only.items()]
+        cells = [(column.in_file, column.file_at) for column in self.columns.shared]
+        self.bench.run(f"CREATE OR REPLACE TABLE file_data AS {self._shaped(raw, cells, others)}")
+        self.file_count = self.bench.count("file_data")
+        self.bench.progress("reading the table")
+        self._choose_day()
+        moment = self.date_shared.v if self.date_shared else "NULL::TIMESTAMP"
+        self.bench.run(
+            f"CREATE VIEW file_rows AS SELECT rowid AS id, *, {moment} AS moment FROM file_data"
+        )
+        inside = within("moment", self.span) if self.span else "true"
+        self._define("day_rows", self.span, inside)
+
+    def load_other_days(self) -> None:
+        """Define `other_rows`: the table's rows around the day, and those with no date."""
+        assert self.span is not None
+        first, last = self.bench.row("SELECT min(moment), max(moment) FROM file_rows")
+        around = (
+            min(first or self.span[0], self.span[0]) - _SEARCHED,
+            max(last or self.span[1], self.span[1]) + _SEARCHED,
+        )
+        self._define("other_rows", around, f"{within('moment', self.span)} IS NOT true", True)
+
+    def shaped_like_file(self, raw: Raw) -> str | None:
+        """Another day's file in the same shape; None if it lacks a column."""
+        positions = {folded(name): at for at, name in enumerate(raw.names)}
+        cells = []
+        for column in self.columns.shared:
+            at = positions.get(folded(column.file_name), positions.get(folded(column.name)))
+            if at is None:
+                return None
+            cells.append((replace(column.in_file, type=raw.types[at]), at))
+        return self._shaped(raw, cells, [])
+
+    def totals(self, rows: str, sign: int = 1, prefix: str = "v") -> dict[str, float]:
+        """The count of `rows`, a FROM clause, and the sum of each measure."""
+        sums = "".join(
+            f", sum({prefix}{c.index}) FILTER (isfinite({prefix}{c.index}))" for c in self.measures
+        )
+        found = self.bench.row(f"SELECT count(*){sums} FROM {rows}")
+        names = [ROWS, *(column.name for column in self.measures)]
+        return {
+            name: round(sign * (total or 0), 6) for name, total in zip(names, found, strict=True)
+        }
+
+    def _shaped(self, raw: Raw, cells: Sequence[tuple[Spelling, int]], others: list[str]) -> str:
+        values, odd, unread = [], [], []
+        for column, (how, at) in zip(self.columns.shared, cells, strict=True):
+            value = how.sql(f"r{at}")
+            if column.kind == "time" and column.declared == "DATE" and self._dates_only(column):
+                value = f"date_trunc('day', {value})"
+            values.append(f"{value} AS {column.v}")
+            if how.native or how.kind == "text":
+                odd.append("NULL")
+            else:
+                unread.append(f"({column.v} IS NULL AND NOT is_blank(r{at}::VARCHAR))")
+                odd.append(f"CASE WHEN {unread[-1]} THEN trim(r{at}::VARCHAR) END")
+        names = [column.v for column in self.columns.shared]
+        kept = [*names, *(other.rpartition(" AS ")[2] for other in others)]
+        any_odd = " OR ".join(unread) or "false"
+        return (
+            f"SELECT *, hash({', '.join([*names, 'odd'])}) AS h FROM ("
+            f"SELECT {''.join(f'{name}, ' for name in kept)}"
+            f" CASE WHEN {any_odd} THEN [{', '.join(odd)}]::VARCHAR[] END AS odd"
+            f" FROM (SELECT {', '.join(['*', *values, *others])} FROM {raw.sql}))"
+        )
+
+    def _dates_only(self, column: Shared) -> bool:
+        # SQLite keeps whatever it is given, whatever the column was declared as.
+        return not any(":" in value for value in self.seen.values(column.table_at))
+
+    def _define(self, name: str, span: Span | None, condition: str, undated: bool = False) -> None:
+        if self.small or not (self.dated and span):
+            rows = self._whole_table
+        else:
+            blank = f" OR {quoted(self.dated.name)} IS NULL" if undated else ""
+            rows = self._fetch(f"{name}_data", f"WHERE ({self.dated.near(span)}){blank}")
+        self.bench.run(f"CREATE OR REPLACE VIEW {name} AS FROM {rows} WHERE {condition}")
+
+    @cached_property
+    def _whole_table(self) -> str:
+        return self._fetch("table_data", "")
+
+    def _fetch(self, name: str, clauses: str) -> str:
+        shared, table = self.columns.shared, self.seen.table
+        selected = [quoted(column.name) for column in shared]
+        if self.dated and not self.date_shared:
+            selected.append(quoted(self.dated.name))
+        # A large DuckDB table is read where it lies, as often as needed, and never copied.
+        in_place = not self.small and self.bench.has_row_ids(table)
+        raw = self.bench.fetch(table, [*selected, "rowid" if in_place else "0"], clauses)
+        cells = [(Spelling(c.kind, c.table_style, raw.types[c.index]), c.index) for c in shared]
+        others = [f"r{len(selected)} AS id"] if in_place else []
+        if not self.date_shared:
+            moment = self.dated.read(raw, len(shared)) if self.dated else "NULL::TIMESTAMP"
+            others.append(f"{moment} AS moment")
+        shaped = self._shaped(raw, cells, others)
+        self.bench.run(f"CREATE OR REPLACE {'VIEW' if in_place else 'TABLE'} {name} AS {shaped}")
+        added = "" if in_place else ", rowid AS id"
+        added += f", {self.date_shared.v} AS moment" if self.date_shared else ""
+        return f"(SELECT *{added} FROM {name})"
+
+    def _choose_day(self) -> None:
+        """Prefer a time in the file that falls on its day, then one that only the table has."""
+        calendar = self.bench.calendar(self.seen.table.name)
+        shared, unshared = [], []
+        for rank, found in enumerate(self.seen.times):
+            column = self.columns.named(found.name)
+            if column is None or column.kind != "time" or not self.file_count:
+                unshared.append(found)
+                continue
+            span = found.span(calendar, self.day)
+            on, near, known = self.bench.row(
+                f"SELECT count(*) FILTER {within(column.v, span)}, count(*) FILTER"
+                f" {within(column.v, (span[0] - DAY, span[1] + DAY))}, count({column.v}) FROM file_data"
+            )
+            if near > known / 2 or self.bench.overrides(self.seen.table.name).get("date_column"):
+                shared.append((round(on / self.file_count, 1), not found.whole_days, -rank, found))
+        best = max(shared, key=lambda entry: entry[:3], default=None)
+        partition = next((f for f in unshared if f.whole_days and not f.stamps_loading), None)
+        if best and (best[0] >= 0.9 or not partition):
+            self.dated = best[-1]
+            self.span = self._span_of_file(self.dated.span(calendar, self.day))
+        elif unshared:
+            self.dated = partition or unshared[0]
+            self.span = self.dated.span(calendar, self.day)
+            if self.dated.stamps_loading:
+                self._choose_day_of_loading(self.span)
+
+    def _span_of_file(self, day: Span) -> Span:
+        """A file may cover a day of another zone, or be named for the day after its rows."""
+        assert self.date_shared is not None
+        v = self.date_shared.v
+        first, last, inside, known = self.bench.row(
+            f"SELECT min({v}), max({v}), count(*) FILTER {within(v, day)}, count({v}) FROM file_data"
+        )
+        if inside >= 0.9 * known or last - first >= DAY:
+            return day
+        before = (day[0] - DAY, day[0])
+        return (
+            before
+            if before[0] <= first <= last < before[1]
+            else (first, last + timedelta.resolution)
+        )
+
+    def _choose_day_of_loading(self, day: Span) -> None:
+        after = (day[1], day[1] + DAY)
+        self._define("loaded", (day[0], after[1]), "true")
+        clue = max(self.columns.shared, key=lambda column: column.distinct, default=None)
+        ours = f"{clue.v} IN (SELECT {clue.v} FROM file_data)" if clue else "true"
+        on, later, same_on, same_later = self.bench.row(
+            "SELECT "
+            + ", ".join(
+                f"count(*) FILTER ({test} AND {within('moment', span)})"
+                for test in (ours, "h IN (SELECT h FROM file_data)")
+                for span in (day, after)
+            )
+            + " FROM loaded"
+        )
+        if not on and not later:
+            self.dated = self.span = None
+        elif (same_later, later) > (same_on, on) and (clue or not on):
+            self.span = after

@@ -1,0 +1,40 @@
+"""Numbers, lists and other people's text, as they stand in a sentence."""
+
+from collections.abc import Iterable
+
+
+def counted(count: float, noun: str = "row") -> str:
+    return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
+
+
+def number(value: float) -> str:
+    if value == round(value, 0):
+        return f"{value:,.0f}"
+    return f"{value:,.2f}" if abs(value) >= 1 else f"{value:.4g}"
+
+
+def clipped(value: object, length: int = 40) -> str:
+    """One short line, with no control characters."""
+    text = "".join(c if c.isprintable() else " " for c in str(value)[: length + 1])
+    return text if len(text) <= length else f"{text[: length - 1]}…"
+
+
+def shown(value: object) -> str:
+    """A cell's value."""
+    if value is None:
+        return "empty"
+    return f"{value:.15g}" if isinstance(value, float) else clipped(value)
+
+
+def listed(items: Iterable[str], most: int = 4, last: str = "and") -> str:
+    names = list(items)
+    if len(names) > most:
+        names = [*names[:most], f"{len(names) - most} more"]
+    return f"{', '.join(names[:-1])} {last} {names[-1]}" if len(names) > 1 else "".join(names)
+
+
+def duration(seconds: float) -> str:
+    for size, unit in ((86400, "day"), (3600, "hour"), (60, "minute")):
+        if seconds % size == 0:
+            return counted(abs(seconds) // size, unit)
+    return f"{abs(seconds):,.10g} seconds"

@@ -1,0 +1,137 @@
+"""From an alert about a table to the loader that damaged it.
+
+data_trace ─┬─ data_measure ────────────┐                ┌─ data_blame
+            ├─ data_recompute ──────────┼─ data_collect ─┤
+            └─ data_compare, per source ┘                └─ data_clear
+"""
+
+from typing import Annotated, Any, Literal
+
+from langgraph.graph import END, START, StateGraph
+from langgraph.types import Send
+from typing_extensions import TypedDict
+
+from domain.errors import TocsinError
+from domain.incidents import Subject
+from evidence.warehouse import Warehouse, findings
+from evidence.warehouse.findings import unchecked, volume_note
+from evidence.warehouse.results import ALL, Comparison, Figure, Plan, Recomputed
+from graphs.context import GatherContext
+from graphs.state import GatherInput, GatherOutput
+from graphs.steps import add_step
+
+
+def _by_table(kept: list[Comparison], new: list[Comparison]) -> list[Comparison]:
+    return list({found["table"]: found for found in (*kept, *new)}.values())
+
+
+class DataState(GatherOutput, total=False):
+    subject: Subject
+    plan: Plan
+    figure: Figure
+    recomputed: list[Recomputed]
+    compared: Annotated[list[Comparison], _by_table]
+    differs: bool
+
+
+class _OneSource(TypedDict):
+    warehouse: str | None
+    table: str
+    date: str
+
+
+def applies(subject: Subject, context: GatherContext) -> bool:
+    return bool(subject["labels"].get("table"))
+
+
+def _warehouse(state: DataState, context: GatherContext) -> Warehouse:
+    return context.sources.warehouses.named(state["subject"]["labels"].get("warehouse"))
+
+
+async def trace(state: DataState, context: GatherContext) -> DataState:
+    subject = state["subject"]
+    table, field, day = (subject["labels"].get(name) for name in ("table", "field", "date"))
+    try:
+        warehouse = _warehouse(state, context)
+        return {"plan": await warehouse.plan(table or ALL, field, day, subject["started_at"])}
+    except TocsinError as error:
+        return {"unchecked": [unchecked("warehouse", f"{table} was not checked: {error}")]}
+
+
+def fan_out(state: DataState) -> list[str | Send]:
+    if "plan" not in state:
+        return [END]
+    plan, warehouse = state["plan"], state["subject"]["labels"].get("warehouse")
+    sources = [_OneSource(warehouse=warehouse, table=t, date=plan["date"]) for t in plan["sources"]]
+    return ["data_measure", "data_recompute", *(Send("data_compare", one) for one in sources)]
+
+
+async def measure(state: DataState, context: GatherContext) -> DataState:
+    plan = state["plan"]
+    if plan["table"] == ALL:
+        return {}
+    try:
+        return {"figure": await _warehouse(state, context).measure(plan, state["subject"]["title"])}
+    except TocsinError as error:
+        return {"unchecked": [unchecked("history", f"The history of {plan['table']}: {error}")]}
+
+
+async def recompute(state: DataState, context: GatherContext) -> DataState:
+    try:
+        return {"recomputed": await _warehouse(state, context).recompute(state["plan"])}
+    except TocsinError as error:
+        return {"unchecked": [unchecked("jobs", f"Derived fields were not recomputed: {error}")]}
+
+
+async def compare(state: _OneSource, context: GatherContext) -> DataState:
+    warehouse = context.sources.warehouses.named(state["warehouse"])
+    return {"compared": [await warehouse.compare(state["table"], state["date"])]}
+
+
+async def collect(state: DataState, context: GatherContext) -> DataState:
+    sources = any(found["faults"] or volume_note(found) for found in state["compared"])
+    jobs = any(found["verdict"] == "differs" for found in state.get("recomputed", []))
+    return {"differs": sources or jobs}
+
+
+def what_differs(state: DataState) -> Literal["data_blame", "data_clear"]:
+    return "data_blame" if state["differs"] else "data_clear"
+
+
+async def blame(state: DataState, context: GatherContext) -> DataState:
+    causes = findings.causes(*_results(state))
+    rest = await clear(state, context)
+    return {"findings": causes + rest["findings"], "unchecked": rest["unchecked"]}
+
+
+async def clear(state: DataState, context: GatherContext) -> DataState:
+    return {**findings.coverage(*_results(state))}
+
+
+def _results(state: DataState) -> tuple[Plan, Figure | None, list[Comparison], list[Recomputed]]:
+    return state["plan"], state.get("figure"), state["compared"], state.get("recomputed", [])
+
+
+def _build() -> StateGraph[Any, Any, Any, Any]:
+    builder = StateGraph(
+        DataState, GatherContext, input_schema=GatherInput, output_schema=GatherOutput
+    )
+    add_step(builder, "data_trace", trace)
+    add_step(builder, "data_measure", measure)
+    add_step(builder, "data_recompute", recompute)
+    add_step(builder, "data_compare", compare)
+    add_step(builder, "data_collect", collect)
+    add_step(builder, "data_blame", blame)
+    add_step(builder, "data_clear", clear)
+    parallel = ["data_measure", "data_recompute", "data_compare"]
+    builder.add_edge(START, "data_trace")
+    builder.add_conditional_edges("data_trace", fan_out, [*parallel, END])
+    for name in parallel:
+        builder.add_edge(name, "data_collect")
+    builder.add_conditional_edges("data_collect", what_differs)
+    builder.add_edge("data_blame", END)
+    builder.add_edge("data_clear", END)
+    return builder
+
+
+graph = _build().compile(name="data")
