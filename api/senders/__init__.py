@@ -1,0 +1,1 @@
+"""One reader per alert sender. `Senders` finds the right one, and `drafts` is their interface."""

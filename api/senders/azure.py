@@ -1,0 +1,90 @@
+"""Azure Monitor: the common alert schema, and the bodies that alerts have without it."""
+
+from collections.abc import Iterator
+
+from api.senders.drafts import Draft, Unusable, severity_of
+from api.senders.values import Json, inner, items, labels_of, link, moment, runbook_in, text, word
+from domain.alerts import Severity
+
+# Azure's own scale: elsewhere, sev1 is critical.
+_SEVERITIES: dict[str, Severity] = {
+    "0": "critical",
+    "1": "high",
+    "2": "medium",
+    "3": "low",
+    "4": "info",
+}
+_MOST_CONDITIONS = 10
+
+
+def read(message: Json) -> Iterator[Draft | Unusable]:
+    data = inner(message, "data") or message
+    essentials = inner(data, "essentials") or _essentials_of_older(data)
+    context = inner(data, "alertContext") or inner(data, "context")
+    if not any(essentials.values()):
+        yield Unusable('there is no "data.essentials"; turn on the common alert schema')
+        return
+    rule, note = text(essentials.get("alertRule")), text(essentials.get("description"))
+    resolved = word(essentials.get("monitorCondition")) in ("resolved", "deactivated")
+    level = word(essentials.get("severity"))
+    conditions = [inner(entry) for entry in items(inner(context, "condition").get("allOf"))]
+    labels = labels_of(
+        *(condition.get("dimensions") for condition in conditions),
+        {"resource": _resource(essentials), "signal": essentials.get("signalType")},
+        inner(data, "customProperties"),
+        {"alertname": rule},
+    )
+    yield Draft(
+        identity=text(essentials.get("alertId")),
+        resolved=resolved,
+        severity=_SEVERITIES.get(level.removeprefix("sev").strip()) or severity_of(level),
+        title=text(rule, note, context.get("operationName"), essentials.get("monitoringService")),
+        description="\n".join([note, *map(_reading, conditions[:_MOST_CONDITIONS])]).strip(),
+        labels=labels,
+        starts_at=moment(essentials.get("firedDateTime")),
+        ends_at=moment(essentials.get("resolvedDateTime")),
+        runbook_url=link(labels.get("runbook_url")) or runbook_in(note),
+        url=link(
+            essentials.get("investigationLink"),
+            *(condition.get("linkToSearchResultsUI") for condition in conditions),
+        ),
+    )
+
+
+def _essentials_of_older(data: Json) -> Json:
+    context = inner(data, "context")
+    activity = inner(context, "activityLog")
+    status = word(data.get("status"))
+    at = text(context.get("timestamp"), activity.get("eventTimestamp"))
+    resource = text(context.get("resourceId"), activity.get("resourceId"))
+    rule = text(context.get("id"))
+    return {
+        "alertId": f"{rule} {resource}" if rule else activity.get("eventDataId"),
+        "alertRule": text(
+            context.get("name"),
+            data.get("AlertRuleName"),
+            inner(activity, "properties").get("title"),
+            activity.get("operationName"),
+            data.get("BudgetName"),
+        ),
+        "description": text(
+            context.get("description"), data.get("Description"), activity.get("description")
+        ),
+        "severity": text(context.get("severity"), data.get("Severity"), activity.get("level")),
+        "monitorCondition": status if context else None,
+        "resolvedDateTime" if status in ("resolved", "deactivated") else "firedDateTime": at,
+        "alertTargetIDs": resource,
+        "investigationLink": text(context.get("portalLink"), data.get("LinkToSearchResults")),
+    }
+
+
+def _resource(essentials: Json) -> str:
+    target = text(*items(essentials.get("alertTargetIDs"))).rpartition("/")[2]
+    return text(*items(essentials.get("configurationItems")), target)
+
+
+def _reading(condition: Json) -> str:
+    measure = text(condition.get("metricName"), condition.get("searchQuery"))
+    test = f"{text(condition.get('operator'))} {text(condition.get('threshold'))}".strip()
+    value = text(condition.get("metricValue"))
+    return f"{measure} = {value} ({test})" if measure and value else measure

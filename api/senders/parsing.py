@@ -1,0 +1,52 @@
+"""From a sender's bytes to JSON, taking what templates and old scripts really send."""
+
+import json
+import re
+from typing import Any
+from urllib.parse import parse_qsl
+
+import orjson
+
+from api.bodies import check_nesting, too_deep
+from api.problems import Problem
+from api.senders.values import unwrapped
+
+_FORM = re.compile(r"[\w.%\[\]-]+=[^\s]*")
+_MOST_FORM_FIELDS = 1000
+
+
+def parse(body: bytes, max_nesting: int) -> Any:
+    """The document, or a `Problem` that says why there is none."""
+    try:
+        document = orjson.loads(body)
+    except orjson.JSONDecodeError:
+        try:
+            document = _loosely(decoded(body).strip())
+        except RecursionError:
+            raise too_deep(max_nesting) from None
+    # JSON that was encoded twice.
+    document = unwrapped(document)
+    check_nesting(document, body, max_nesting)
+    return document
+
+
+def decoded(body: bytes) -> str:
+    encoding = json.detect_encoding(body)
+    text = body.decode(encoding, errors="replace")
+    # UTF-8 with a character cut in half still has whole ones. Windows text has none.
+    if encoding == "utf-8" and text.replace("\ufffd", "").isascii():
+        return body.decode("cp1252", errors="replace")
+    return text
+
+
+def _loosely(text: str) -> Any:
+    if not text:
+        raise Problem(400, "the body is empty; send the alert as JSON")
+    try:
+        if _FORM.fullmatch(text):
+            fields = dict(parse_qsl(text, max_num_fields=_MOST_FORM_FIELDS))
+            return fields["payload"] if fields.keys() == {"payload"} else fields
+        # Unlike orjson, this takes NaN, lone surrogates, and line breaks inside strings.
+        return json.loads(text, strict=False)
+    except ValueError as error:
+        raise Problem(400, f"the body is not valid JSON: {error}") from None
