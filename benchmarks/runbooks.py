@@ -4,11 +4,13 @@
 
 FOLDER holds corpus/, with the runbooks, and queries.json: a list of {alertname, summary,
 description, labels, expected_runbook}, where expected_runbook is null for an alert with none.
+reworded_alerts.json, beside this file, is another such list, model-written and model-labelled.
 """
 
 import argparse
 import asyncio
 import json
+import re
 import resource
 import shutil
 import statistics
@@ -83,14 +85,20 @@ async def accuracy(corpus, queries, options):
             print(f"    {query.get('alertname') or query['summary']}: {path}")
 
 
+def multiply(corpus, folder, files):
+    originals = sorted(corpus.rglob("*.md"))
+    for number in range(files):
+        copy, original = divmod(number, len(originals))
+        path = originals[original]
+        team = "Team" + "".join(chr(ord("a") + int(digit)) for digit in str(copy))
+        name = f"{team}{path.stem}" if copy else path.stem
+        text = re.sub(r"(?m)^title:.*", f"title: {name}", path.read_text())
+        Path(folder, f"{name}.md").write_text(text.replace(path.stem, name))
+
+
 async def speed(corpus, queries, files):
     with TemporaryDirectory() as scratch:
-        originals = sorted(corpus.rglob("*.md"))
-        for number in range(files):
-            copy, original = divmod(number, len(originals))
-            path = originals[original]
-            name = f"Team{copy}x{path.stem}" if copy else path.stem
-            Path(scratch, f"{name}.md").write_text(path.read_text().replace(path.stem, name))
+        multiply(corpus, scratch, files)
         await asyncio.sleep(2)  # so that the files' times are trusted
         context = context_for(scratch)
         known = [query for query in queries if query["expected_runbook"]]

@@ -67,7 +67,7 @@ class Folder:
         checksum = zlib.crc32(raw)
         if known and known.checksum == checksum:
             return _File(trusted, checksum, known.runbooks, known.problem)
-        if "\0" in (text := _decoded(raw)):
+        if (text := _decoded(raw)).rstrip("\0").count("\0") > 1:
             return _File(trusted, checksum, [], "not text")
         try:
             return _File(trusted, checksum, read_runbooks(path, text))

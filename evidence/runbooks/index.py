@@ -46,6 +46,8 @@ class Entry:
     runbook: Runbook
     # The words of each of its names.
     names: list[list[str]]
+    # Its names' terms and pairs, each with a strength of 1.
+    in_name: dict[str, float]
     # How strongly, from 0 to 1, it is about each term and each pair of terms.
     strengths: dict[str, float]
 
@@ -63,6 +65,7 @@ class Index:
             for term in entry.strengths:
                 self._holders[term].append(number)
         self.title_words = {word for e in self._entries for name in e.names for word in name}
+        self.title_terms = set(map(stem, self.title_words))
 
     def knows(self, term: str) -> bool:
         return term in self._holders
@@ -75,7 +78,7 @@ class Index:
         rarity = math.log(1 + total / holders) / math.log(1 + total)
         if term in COMMONPLACE:
             return min(rarity, 0.15)
-        return min(rarity, 0.4) if term in TROUBLE else rarity
+        return 0.35 if term in TROUBLE else rarity
 
     def wanted(self, text: str) -> list[Wanted]:
         said = words(text)
@@ -134,11 +137,20 @@ def _analyse(runbook: Runbook) -> Entry:
         counts[term] /= damping
 
     names = [words(name) for name in runbook.names]
-    for term in {term for name in names for term in _terms_of_name(name)}:
+    in_name = {term: 1.0 for name in names for term in _terms_of_name(name)}
+    for term in in_name:
         counts[term] += _NAME_WEIGHT
     for term in set(terms(runbook.setting)):
         counts[term] += 1
-    return Entry(runbook, names, {sys.intern(t): n / (n + _SATURATION) for t, n in counts.items()})
+    strengths = {sys.intern(term): n / (n + _SATURATION) for term, n in counts.items()}
+    return Entry(runbook, _fullest(names), in_name, strengths)
+
+
+def _fullest(names: list[list[str]]) -> list[list[str]]:
+    """A file's name is often its title cut short, and "lag" alone would fit any kind of lag."""
+    title, *others = names
+    in_title = set(map(stem, title))
+    return [title, *(n for n in others if len(n) > 1 and not in_title.issuperset(map(stem, n)))]
 
 
 def _terms_of_name(name: list[str]) -> list[str]:

@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -22,7 +23,10 @@ _DECORATION = re.compile(
     r"|</?(?:details|div|span|p|a|b|i|em|strong|br|img|ul|ol|li|h[1-6])(?: [^>]{0,500})?/?>",
     re.S,
 )
-_LINK = re.compile(r"\[([^\]]{1,200})\]\(([^)\s]{1,500})[^)]{0,200}\)")
+_LINK = re.compile(
+    r"`+[^`]+`+|\[(?P<text>[^\]]{1,200})\](?:\((?P<url>[^)\s]{0,500})[^)]{0,200}\)|\[\d+\])"
+)
+_CONTROLS = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f]")
 _PLACEHOLDER = re.compile(r"\W*(?:(?:todo|tbd)\b.*|n/a\W*)?", re.I)
 # Many runbooks use a bold line, or a short one that ends in a colon, where a heading would go.
 _LABEL = re.compile(r"(?:\*\*|__)([^*_\n]{2,40}?):?(?:\*\*|__):?|(\w+(?: \w+){0,2}):")
@@ -58,7 +62,7 @@ class Page:
 
 
 def read_page(text: str) -> Page:
-    text = re.sub(r"\r\n?", "\n", text)
+    text = unicodedata.normalize("NFC", _CONTROLS.sub("", re.sub(r"\r\n?", "\n", text)))
     fields: dict[Any, Any] | None = {}
     if (front := _FRONT_MATTER.match(text)) and _FIELD.search(front[2] or "empty:"):
         fields = _fields(front[1], front[2] or "")
@@ -123,9 +127,10 @@ def _text(group: list[Token]) -> str:
             part = _plain(token.content)
         else:
             if token.type in ("list_item_open", "td_open", "th_open"):
-                joint = " " if text.endswith((":", ".")) else "; "
+                joint = " " if text.endswith((":", ".", "?")) else "; "
             continue
         if part:
+            joint = "\n" if part.startswith("```") or text.endswith("```") else joint
             text = f"{text}{joint}{part}" if text else part
             joint = " "
     return text
@@ -145,5 +150,12 @@ def _is_filler(line: str) -> bool:
 def _plain(source: str) -> str:
     parts = _CODE_SPAN.split(source)
     parts[::2] = [_DECORATION.sub("", part) for part in parts[::2]]
-    text = _LINK.sub(lambda m: f"{m[1]} ({m[2]})" if "://" in m[2] else m[1], "".join(parts))
-    return " ".join(text.split())
+    return " ".join(_LINK.sub(_unlinked, "".join(parts)).split())
+
+
+def _unlinked(link: re.Match[str]) -> str:
+    if link["text"] is None:  # a code span, where brackets are code
+        return link[0]
+    if link["text"].isdigit():  # a footnote
+        return ""
+    return f"{link['text']} ({link['url']})" if "://" in (link["url"] or "") else link["text"]

@@ -7,7 +7,8 @@ from pathlib import PurePosixPath
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from evidence.runbooks.runbook import FOLDER_PAGES, Runbook
-from evidence.runbooks.words import compact, words
+from evidence.runbooks.vocabulary import is_specific
+from evidence.runbooks.words import compact, terms, words
 
 _EXTENSION = re.compile(r"\.(?:md|markdown|mdx|html?)$", re.I)
 # An ordering number or a wiki's page id, before or after the name.
@@ -21,6 +22,9 @@ class Names:
         self._folders: set[str] = set()
         for runbook in runbooks:
             spellings = {text for name in runbook.names for text in (name, _PAGE_ID.sub("", name))}
+            if runbook.is_topic:
+                # A heading such as "Warning" names no alert.
+                spellings = {text for text in spellings if any(map(is_specific, terms(text)))}
             for key in set(map(compact, spellings)) - {""}:
                 self._named[key].append(runbook)
             if runbook.is_topic:
@@ -29,7 +33,10 @@ class Names:
                 self._folders.update(_folders_of(runbook))
 
     def by_name(self, name: str, labels: Mapping[str, str]) -> Runbook | None:
-        return _the_one(self._named.get(compact(name), []), labels)
+        named = self._named.get(key := compact(name), [])
+        # A page copied from another often keeps its title, so the file's name breaks a tie.
+        filed = [book for book in named if not book.is_topic and _file_name(book) == key]
+        return _the_one(named, labels) or _the_one(filed, labels)
 
     def by_url(self, url: str, labels: Mapping[str, str]) -> Runbook | None:
         """The URL is never fetched: its end is compared with paths, titles and headings."""

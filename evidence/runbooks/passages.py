@@ -3,10 +3,11 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from evidence.runbooks.index import Wanted, pairs
 from evidence.runbooks.markdown import Block, Section
-from evidence.runbooks.runbook import Role, Runbook
+from evidence.runbooks.runbook import Role, Runbook, only_gives_role
 from evidence.runbooks.words import terms
 
 _ASKS_FOR: dict[Role, re.Pattern[str]] = {
@@ -14,6 +15,8 @@ _ASKS_FOR: dict[Role, re.Pattern[str]] = {
     "meaning": re.compile(r"\b(?:means?|meaning|explain|why|what (?:is|are|causes))\b", re.I),
     "diagnosis": re.compile(r"\b(?:diagnos|debug|investigat|troubleshoot|check|find out)", re.I),
 }
+# What is kept or left out whole: a block of code, a code span, a word, or any other character.
+_PIECE = re.compile(r"```.*?```|`[^`]*`|[!-_a-~]+|.", re.S)
 
 
 @dataclass(frozen=True)
@@ -30,17 +33,25 @@ class Passage:
 
 
 def passages_of(runbook: Runbook) -> list[Passage]:
-    return [
-        Passage(
-            section.heading or runbook.title,
-            _joined(group),
-            (group[0].lines[0], group[-1].lines[1]),
-            role,
-            group[0].kind == "numbered",
-        )
-        for section, role in runbook.sections
-        for group in _groups(section)
-    ]
+    passages: list[Passage] = []
+    for number, (section, role) in enumerate(runbook.sections):
+        heading = section.heading or runbook.title
+        own = [
+            Passage(
+                heading, _joined(g), (g[0].lines[0], g[-1].lines[1]), role, g[0].kind == "numbered"
+            )
+            for g in _groups(section)
+        ]
+        # A subheading may be the step itself, or the condition under which to take it.
+        if number and not only_gives_role(heading):
+            if own:
+                gap = "\n" if own[0].text.startswith("```") else " "
+                text = f"{heading.rstrip(':.')}:{gap}{own[0].text}"
+                own[0] = replace(own[0], text=text, lines=(section.line, own[0].lines[1]))
+            elif role:
+                own = [Passage(heading, heading, (section.line, section.line), role, False)]
+        passages += own
+    return passages
 
 
 def best_passage(runbook: Runbook, wanted: Sequence[Wanted], question: str) -> Passage | None:
@@ -79,7 +90,8 @@ def steps_of(runbook: Runbook, room: int) -> tuple[list[Passage], list[Passage]]
     fixes = [p for p in passages if p.role == "fix" or (p.role is None and p.numbered)]
     checks = [p for p in passages if p.role == "diagnosis"]
     if not fixes and not checks:
-        fixes = [p for p in passages if p.role is None and p != opening(runbook)]
+        first = opening(runbook)
+        fixes = [p for p in passages if p.role is None and p != first]
     for_checks = min(sum(size(p.text) for p in checks), room * 2 // 5)
     kept = _first(fixes, room - for_checks)
     kept += _first(checks, room - sum(size(p.text) for p in kept))
@@ -92,21 +104,18 @@ def size(text: str) -> int:
 
 
 def shortened(text: str, room: int) -> str:
-    """Cut at the end of a sentence if possible, and never inside a command."""
+    """Cut at a sentence's end if possible, and never inside a command, which could change it."""
     if size(text) <= room:
         return text
-    start = text.encode()[: max(0, room - 8)].decode(errors="ignore")
-    if start.count("```") % 2:
-        start = start.rpartition("```")[0]
-    start = start.rstrip("`") if text[len(start) :].startswith("`") else start
-    if start.count("`") % 2:
-        start = start.rpartition("`")[0]
-    ends = [end.end() for end in re.finditer(r"[.;:]\s|。|\n", start)]
-    ends = [end for end in ends if end > len(start) / 2 and not start.count("`", 0, end) % 2]
-    whole_words = start if start.endswith("`") else start.rpartition(" ")[0] or start
-    if whole_words.count("`") % 2:
-        whole_words = start
-    return f"{(start[: ends[-1]] if ends else whole_words).rstrip()} …".lstrip()
+    start = ""
+    for piece in _PIECE.finditer(text):
+        if size(start + piece[0]) + 4 > room:
+            break
+        start += piece[0]
+    sentences = re.match(r".*[.;。](?=\s|$)(?=[^`]*$)", start, re.S)
+    if sentences and sentences.end() > len(start) / 2:
+        start = sentences[0]
+    return f"{start.rstrip()} …".lstrip()
 
 
 def _first(passages: list[Passage], room: int) -> list[Passage]:
@@ -115,6 +124,8 @@ def _first(passages: list[Passage], room: int) -> list[Passage]:
         if size(passage.text) > room:
             if not kept and len(text := shortened(passage.text, room)) > 20:
                 kept.append(replace(passage, text=text))
+            elif kept and kept[-1].text.endswith(":"):  # it only introduces what was left out
+                kept.pop()
             break
         kept.append(passage)
         room -= size(passage.text)
@@ -124,7 +135,8 @@ def _first(passages: list[Passage], room: int) -> list[Passage]:
 def _groups(section: Section) -> list[list[Block]]:
     groups: list[list[Block]] = []
     for block in section.blocks:
-        if groups and block.kind == "code":
+        is_bare_name = block.kind == "bullet" and " " not in block.text
+        if groups and (block.kind == "code" or (is_bare_name and groups[-1][0].text.endswith(":"))):
             groups[-1].append(block)
         else:
             groups.append([block])
@@ -132,7 +144,13 @@ def _groups(section: Section) -> list[list[Block]]:
 
 
 def _joined(blocks: list[Block]) -> str:
-    return " ".join(block.text for block in blocks).replace(" ```\n", "\n```\n")
+    text = blocks[0].text
+    for before, block in pairwise(blocks):
+        fenced = block.text.startswith("```") or before.text.endswith("```")
+        text += (
+            "\n" if fenced else ", " if before.kind == block.kind == "bullet" else " "
+        ) + block.text
+    return text
 
 
 def _present(text: str) -> dict[str, float]:

@@ -12,8 +12,12 @@ from evidence.runbooks.vocabulary import is_specific
 from evidence.runbooks.words import stem, terms, words
 
 _LONGEST = 1500
-# Labels that say what kind of thing is in trouble. Others tend to say which one, or whose it is.
+# Labels that say what kind of thing is in trouble, and those that say which one, or whose.
 _KIND_LABELS = ("service", "app", "application", "component", "job", "system")
+_INSTANCE_LABELS = re.compile(
+    r"instance|host(name)?|node|pod|container|namespace|cluster|deployment|statefulset|daemonset"
+    r"|job_name|region|zone|env(ironment)?|team|tenant|customer"
+)
 # Hosts, pods and paths: web-3, db01.example.com, shop/cart-7d9f, /var/lib.
 _INSTANCE = re.compile(r"(?<!\S)(?:\S*[a-z][-_.]?\d\S*|\S*\w[./]\w\S*|/\S+)")
 
@@ -25,6 +29,9 @@ class Query(TypedDict):
     name: str
     # More words, which help a runbook that has them and do not count against one that has not.
     detail: str
+    labels: str
+    # Words that only say which host or pod it is.
+    instances: str
     asked: bool
 
 
@@ -34,13 +41,17 @@ def query_for(subject: Subject) -> Query:
     return Query(
         headline=(subject["title"] or subject["description"])[:300],
         name=labels.get("alertname", "")[:200],
-        detail=" ".join([*kinds, subject["description"]])[:_LONGEST],
+        detail=subject["description"][:_LONGEST],
+        labels=" ".join(kinds)[:200],
+        instances=" ".join(v for k, v in labels.items() if _INSTANCE_LABELS.fullmatch(k))[:500],
         asked=subject["asked"],
     )
 
 
 def question(text: str) -> Query:
-    return Query(headline=text[:300], name="", detail=text[300:_LONGEST], asked=True)
+    return Query(
+        headline=text[:300], name="", detail=text[300:_LONGEST], labels="", instances="", asked=True
+    )
 
 
 def rewritten(tried: list[Query], index: Index) -> Query | None:
@@ -50,8 +61,11 @@ def rewritten(tried: list[Query], index: Index) -> Query | None:
 
 
 def _rewrites(query: Query, index: Index) -> Iterator[Query]:
+    instances = set(words(query["instances"])) - index.title_words
+
     def plain(text: str) -> str:
-        return " ".join(_respelled(word, index) for word in words(_INSTANCE.sub(" ", text)))
+        kept = [word for word in words(_INSTANCE.sub(" ", text)) if word not in instances]
+        return " ".join(_respelled(word, index) for word in kept)
 
     headline, name = plain(query["headline"]), plain(query["name"])
     yield {**query, "headline": headline, "name": name}
@@ -59,8 +73,6 @@ def _rewrites(query: Query, index: Index) -> Iterator[Query]:
     if not any(is_specific(term) and index.knows(term) for term in terms(f"{headline} {name}")):
         first_sentence = re.split(r"(?<=[.!?])\s|\n", query["detail"].strip())[0]
         yield {**query, "headline": plain(first_sentence[:300]), "name": ""}
-    elif headline and name:
-        yield {**query, "headline": name, "name": "", "detail": f"{headline} {query['detail']}"}
 
 
 def _respelled(word: str, index: Index) -> str:

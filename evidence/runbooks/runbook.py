@@ -82,6 +82,12 @@ def read_runbooks(path: str, text: str) -> list[Runbook]:
     return [whole, *(_topic(whole, topic) for topic in topics)]
 
 
+def only_gives_role(heading: str) -> bool:
+    """True of "Mitigation"; false of "Step 1: stop the writer", which is itself an instruction."""
+    starts = filter(None, (test.match(heading) for test in _ROLE_TESTS.values()))
+    return any(re.fullmatch(r"\w*\W*(?:steps)?", heading[start.end() :], re.I) for start in starts)
+
+
 def _role_of(heading: str) -> Role | None:
     if IDENTIFIER.fullmatch(heading):
         return None

@@ -14,8 +14,8 @@ from evidence.runbooks.index import Entry, Index, Wanted
 from evidence.runbooks.passages import best_passage
 from evidence.runbooks.query import Query
 from evidence.runbooks.runbook import Runbook
-from evidence.runbooks.vocabulary import is_specific
-from evidence.runbooks.words import stem
+from evidence.runbooks.vocabulary import COMMONPLACE, is_specific
+from evidence.runbooks.words import compact, stem, terms
 
 _SHORTLIST = 20
 _DETAIL_WEIGHT = 0.6
@@ -25,6 +25,52 @@ _UNKNOWN_WEIGHT = 0.6
 _SPOKEN_OF = 0.4
 # The weight from which one term tells one subject from another.
 _TELLING = 0.45
+# The same for a term that is part of some runbook's name.
+_DISTINCT = 0.2
+
+
+@dataclass(frozen=True)
+class Fit:
+    """How a runbook and a query agree. All but `substance` run from 0 to 1."""
+
+    # The share of the runbook's name that the query says.
+    named: float
+    # The shares of the headline, and of the whole query, that the runbook speaks of.
+    covered: float
+    overall: float
+    # The weight of the specific terms that they have in common.
+    substance: float
+    # How far each has a word that the other lacks: payments against checkout.
+    conflict: float
+    # The name of the alert's rule sets it apart from this runbook.
+    is_for_another_rule: bool
+
+    @property
+    def names_it(self) -> bool:
+        agreement = self.named + self.covered - 1.5 * self.conflict**2
+        least_named = 0.35 if self.substance >= 2 and not self.conflict else 0.5
+        return (
+            agreement >= 1.25
+            and self.named >= least_named
+            and self.covered >= 0.4
+            and self.conflict < _TELLING
+        )
+
+    @property
+    def describes_it(self) -> bool:
+        """For a runbook whose title says little, such as a code name or a number."""
+        enough = self.substance >= 2.5 + 3 * self.conflict
+        return enough and self.overall >= 0.65 and self.covered >= 0.5
+
+    @property
+    def is_good(self) -> bool:
+        return (self.names_it or self.describes_it) and not self.is_for_another_rule
+
+    @property
+    def boost(self) -> float:
+        """What a runbook's BM25 score is multiplied by."""
+        by_name = (0.3 + self.named) * (1 - self.conflict / 2)
+        return max(by_name, self.overall if self.describes_it else 0)
 
 
 @dataclass(frozen=True)
@@ -32,64 +78,89 @@ class Candidate:
     runbook: Runbook
     score: float
     fits: bool
-    debug: str = ""
 
 
 def search(query: Query, index: Index) -> list[Candidate]:
     """The nearest runbooks, best first. Only the first may be offered, and only if it fits."""
-    question = _Question(query, index)
+    judge = _Judge(query, index)
     texts = (query["headline"], query["name"], query["detail"])
-    nearest = index.nearest(question.everything, texts, _SHORTLIST)
-    ranked = sorted((question.judge(*near) for near in nearest), key=lambda one: -one.score)
+    nearest = index.nearest(judge.everything, texts, _SHORTLIST)
+    ranked = sorted((judge.candidate(*near) for near in nearest), key=lambda one: -one.score)
     if len(ranked) > 1 and _is_a_toss_up(ranked[0], ranked[1]):
         ranked[0] = replace(ranked[0], fits=False)
+    elif query["asked"] and ranked and not ranked[0].fits:
+        answering = next((one for one in ranked if judge.is_answered_in(one.runbook)), None)
+        if answering:
+            ranked.remove(answering)
+            ranked.insert(0, replace(answering, fits=True))
     return ranked
 
 
 def _is_a_toss_up(best: Candidate, second: Candidate) -> bool:
-    return best.runbook.path != second.runbook.path and second.score > 0.99 * best.score
+    """Two teams' runbooks of one name, say, with nothing in the query to choose by."""
+    twins = compact(best.runbook.title) == compact(second.runbook.title)
+    margin = 0.85 if twins else 0.999
+    return best.runbook.path != second.runbook.path and second.score > margin * best.score
 
 
-class _Question:
+class _Judge:
     def __init__(self, query: Query, index: Index) -> None:
         self._index = index
-        self._asked = query["asked"]
-        self._core = index.wanted(f"{query['headline']} . {query['name']}")
+        self._core = index.wanted(f"{query['headline']} {query['name']}")
+        in_rule = set(terms(query["name"])) - set(terms(query["labels"]))
+        self._rule = [wanted for wanted in self._core if wanted.term in in_rule]
         in_core = {wanted.term for wanted in self._core}
-        detail = index.wanted(query["detail"])
+        detail = index.wanted(f"{query['labels']} {query['detail']}")
         self.everything = self._core + [
             replace(w, weight=w.weight * _DETAIL_WEIGHT) for w in detail if w.term not in in_core
         ]
         self._said: dict[str, float] = defaultdict(float)
         for wanted in (*self._core, *detail):
             for form, credit in wanted.forms.items():
-                for term in (form, *form.split()):
-                    self._said[term] = max(self._said[term], credit)
+                self._said[form] = max(self._said[form], credit)
+                for part in filter(is_specific, form.split()):
+                    self._said[part] = max(self._said[part], credit / 2)
 
-    def judge(self, entry: Entry, score: float) -> Candidate:
+    def candidate(self, entry: Entry, score: float) -> Candidate:
+        fit = self._fit(entry)
+        return Candidate(entry.runbook, score * fit.boost, fit.is_good)
+
+    def _fit(self, entry: Entry) -> Fit:
         name = max(map(self._credits, entry.names), key=self._share_said)
-        named = self._share_said(name)
-        covered = self._share_spoken_of(self._core, entry)
-        overall = self._share_spoken_of(self.everything, entry)
-        shared = [w for w in self.everything if w.credit(entry.strengths) >= _SPOKEN_OF * 0.7]
-        substance = sum(w.weight for w in shared if is_specific(w.term))
-        other = self._is_about_another_thing(name, entry)
-        by_name = named >= 0.55 and covered >= 0.55 and named + covered >= 1.35 and not other
-        by_text = overall >= 0.65 and substance >= 2.5 and covered >= 0.5 and not other
-        fits = by_name or by_text or (self._asked and self._is_answered_in(entry.runbook))
-        return Candidate(
-            entry.runbook,
-            score * (0.5 + named),
-            fits,
-            f"n{named:.2f} c{covered:.2f} o{overall:.2f} s{substance:.1f} {'X' if other else ''}",
+        unsaid = max(
+            (self._index.weight(t) for t in name if t not in COMMONPLACE and not name[t]), default=0
         )
+        foreign = [w.weight * _absence(w, entry) for w in self._core if w.term not in COMMONPLACE]
+        shared = [w for w in self.everything if w.credit(entry.strengths) >= _SPOKEN_OF * 0.7]
+        return Fit(
+            named=self._share_said(name),
+            covered=self._share_spoken_of(self._core, entry),
+            overall=self._share_spoken_of(self.everything, entry),
+            substance=sum(w.weight for w in shared if is_specific(w.term)),
+            conflict=min(unsaid, max(foreign, default=0)),
+            is_for_another_rule=any(self._rules_out(w, entry, unsaid) for w in self._rule),
+        )
+
+    def _rules_out(self, wanted: Wanted, entry: Entry, unsaid: float) -> bool:
+        """Rules are named with care, so one word of a rule's name can tell it from a sibling."""
+        if wanted.term in COMMONPLACE or wanted.credit(entry.in_name):
+            return False
+        never_mentioned = not wanted.credit(entry.strengths) and self._index.knows(wanted.term)
+        if never_mentioned and wanted.weight >= _TELLING:
+            return True
+        # Siblings mention each other, so the text of NodeNotReady does not make it PodNotReady.
+        names_others = wanted.term in self._index.title_terms
+        return min(unsaid, wanted.weight) >= (_DISTINCT if names_others else _TELLING)
 
     def _credits(self, name: list[str]) -> dict[str, float]:
         """For each term of a runbook's name, how nearly the query says it."""
         earned = {stem(word): self._said.get(stem(word), 0) for word in name}
         for first, second in pairwise(name):
-            if stem(first + second) in self._said:
-                earned[stem(first)] = earned[stem(second)] = 1
+            pair = stem(first), stem(second)
+            together = max(
+                self._said.get(form, 0) for form in (stem(first + second), " ".join(pair))
+            )
+            earned.update({term: max(earned[term], together) for term in pair})
         return earned
 
     def _share_said(self, name: Mapping[str, float]) -> float:
@@ -106,16 +177,14 @@ class _Question:
             found += item.weight * min(1, item.credit(entry.strengths) / _SPOKEN_OF)
         return found / total if total else 0
 
-    def _is_about_another_thing(self, name: Mapping[str, float], entry: Entry) -> bool:
-        """Each has a telling word that the other lacks: payments against checkout."""
-        weight = self._index.weight
-        return any(not credit and weight(t) >= _TELLING for t, credit in name.items()) and any(
-            w.weight >= _TELLING and not w.credit(entry.strengths) for w in self._core
-        )
-
-    def _is_answered_in(self, runbook: Runbook) -> bool:
+    def is_answered_in(self, runbook: Runbook) -> bool:
         """A question may be about one paragraph of a runbook that is named for something else."""
-        if sum(is_specific(w.term) for w in self._core) < 2:
+        if sum(w.weight for w in self._core if is_specific(w.term)) < 1.2:
             return False
         passage = best_passage(runbook, self._core, "")
         return passage is not None and passage.share >= 0.85
+
+
+def _absence(wanted: Wanted, entry: Entry) -> float:
+    """From 0 for a term that the runbook speaks of, to 1 for one that it never mentions."""
+    return 1 - min(1, wanted.credit(entry.strengths) / _SPOKEN_OF)

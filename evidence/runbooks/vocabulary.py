@@ -14,12 +14,12 @@ COMMONPLACE = frozenset(
         threshold second minute hour day week time long longer less almost nearly soon running
         service instance cluster system production prod staging environment use used usage
         utilization fix resolve handle troubleshoot debug investigate check step procedure runbook
-        guide cause caused due possible expected current new out up not"""
+        guide response cause caused due possible expected current new out up"""
     )
 )
 
 # Words that say that something is wrong, without saying what.
-TROUBLE = frozenset(terms("error fail failure down slow"))
+TROUBLE = frozenset(terms("error fail failure down slow not"))
 
 _SYNONYMS = """
 fail, failure, error, err, errs, unsuccessful, broken, exception
@@ -60,9 +60,10 @@ clock, ntp
 flapping, unstable, bouncing, intermittent
 ready, readiness
 unready, not ready
+not, missing, lost
 unhealthy, not healthy, degraded
 insufficient, not enough, too few
-deploy, deployment, release, rollout
+deploy, deployment, release
 rollback, roll back, revert, undo
 failover, fail over, promote, switchover
 replica, replication, standby

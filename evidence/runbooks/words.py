@@ -13,7 +13,8 @@ IDENTIFIER = re.compile(
 )
 _URL = re.compile(r"\w{1,10}://\S+")
 _HUMP = re.compile(
-    r"(?<=[a-z]{2})(?=[A-Z]|[45]xx)|(?<=[A-Z\d])(?=[A-Z][a-z]{2})|(?<=[A-Z]{2})(?=[A-Z][a-rt-z])"
+    r"(?<=[a-z]{2})(?=[A-Z]|[45]xx)|(?<=[A-Z\d])(?=[A-Z][a-z]{2})"
+    r"|(?<=[A-Z]{2}|[A-Z][a-z])(?=[A-Z][a-rt-z])|(?<=No|Of|To|Up|In|On|Is)(?=[A-Z])"
 )
 # Scripts without spaces are taken two characters at a time.
 _UNSPACED = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]+")
