@@ -66,8 +66,12 @@ class McpServers:
 
     async def _tools_of(self, server: str) -> tuple[list[Tool], list[Unchecked]]:
         started = time.monotonic()
-        if server in self._down and started < self._down[server][0]:
-            return [], [self._down[server][1]]
+        if server in self._down:
+            until, gap = self._down[server]
+            if started < until:
+                return [], [gap]
+            # Only this caller waits to learn whether it is back.
+            self._down[server] = started + self._settings[server].connect_timeout, gap
         try:
             listed = await self._connections[server].list_tools()
         except NotSent as error:
@@ -75,6 +79,7 @@ class McpServers:
             now = time.monotonic()
             self._down[server] = now + _REST_PER_FAILURE * (now - started), gap
             return [], [gap]
+        self._down.pop(server, None)
         return self._offer(server, {tool.name: tool for tool in listed})
 
     def _offer(

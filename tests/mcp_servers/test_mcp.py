@@ -161,6 +161,23 @@ async def test_dead_and_silent_servers_are_unchecked_and_the_rest_still_work(con
     assert closed.startswith("MCP server closed could not be reached")
 
 
+async def test_a_server_that_failed_is_not_started_for_every_incident_but_is_tried_again(
+    connect, stdio, tmp_path
+):
+    starts = tmp_path / "starts"
+    second_time_lucky = '[ -e "$0" ] && exec "$@"; sleep 0.5; touch "$0"'
+    arguments = ["-c", second_time_lucky, str(starts), stdio["command"], *stdio["args"]]
+    servers = connect(ops={"command": "sh", "args": arguments, "tools": ["pid"]})
+
+    first = await offered(servers)
+    assert first[0] == {}
+    assert await offered(servers) == first
+    async with asyncio.timeout(60):
+        while not (again := await offered(servers))[0]:
+            await asyncio.sleep(0.05)
+    assert again[1] == []
+
+
 async def test_an_action_is_sent_once_and_each_failure_says_what_is_known(connect, stdio, journal):
     servers = connect(ops={**stdio, "timeout": 2}, absent={"command": "no-such-mcp-server"})
 
