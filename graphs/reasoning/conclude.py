@@ -59,7 +59,7 @@ def from_findings(state: ReasoningState) -> Report:
 
 def steps_of(findings: Iterable[Finding], first: Iterable[str] = ()) -> list[str]:
     steps = [*first, *(step for finding in findings for step in finding.get("steps", []))]
-    return list(dict.fromkeys(steps))[:_MOST_STEPS]
+    return list({step.casefold().rstrip("."): step for step in steps}.values())[:_MOST_STEPS]
 
 
 def _answer(question: str, state: ReasoningState) -> Report | None:

@@ -38,7 +38,8 @@ class Draft(TypedDict):
 
 def answer_schema(*, question: bool, actions: bool) -> dict[str, Any]:
     """Within OpenAI's strict subset. Citations are not an enum: an invented one must show."""
-    texts = {"type": "array", "items": {"type": "string"}}
+    # Without a bound, a small model lists the same item until it is cut off.
+    texts = {"type": "array", "items": {"type": "string"}, "maxItems": 6}
     rarely = {"type": ["null", "string"]}
     fields: dict[str, Any] = {
         "summary": {"type": "string"},
@@ -131,9 +132,10 @@ def _is_unsure(confidence: Any) -> bool:
 
 
 def _suggestion(fields: dict[str, Any]) -> Suggestion | None:
-    name, arguments = fields.get("action"), fields.get("action_arguments")
-    if isinstance(name, dict):
-        name, arguments = name.get("name"), name.get("arguments")
+    action = fields.get("action")
+    if not isinstance(action, dict):
+        action = {"name": action, "arguments": fields.get("action_arguments")}
+    name, arguments = action.get("name"), action.get("arguments")
     if not isinstance(name, str) or not name.isprintable():
         return None
     try:

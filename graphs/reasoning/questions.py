@@ -37,26 +37,27 @@ def is_opening(state: ReasoningState) -> bool:
 def is_vague(state: ReasoningState) -> bool:
     """True when neither the question nor anything known of the incident names a thing to check."""
     question, subject = state.get("question"), state["subject"]
-    if not question or _subject_words(question):
+    if not question or subject_words(question):
         return False
     if not subject["asked"]:
         return False
     said = [message["text"] for message in state.get("messages", []) if message["role"] == "user"]
-    known = [subject["title"], subject["description"], *said]
+    named = [subject["labels"].get(name, "") for name in ("alertname", "service", "table")]
+    known = [subject["title"], subject["description"], *named, *said]
     faults = any(finding["kind"] == "fault" for finding in state.get("findings", []))
-    return not (faults or any(map(_subject_words, known)))
+    return not (faults or any(map(subject_words, known)))
 
 
 def names_nothing(question: str) -> bool:
     """True of "why?" and "what now?", which can only be about the incident as a whole."""
-    return not _subject_words(question)
+    return not subject_words(question)
 
 
 def bearing_on(question: str, findings: list[Finding]) -> list[Finding]:
     """The measurements that mention most of what the question names, best first."""
-    wanted = _subject_words(question)
+    wanted = subject_words(question)
     scored = [
-        (len(wanted & _subject_words(finding["summary"])), finding)
+        (len(wanted & subject_words(finding["summary"])), finding)
         for finding in findings
         if finding["kind"] != "guidance"
     ]
@@ -64,6 +65,7 @@ def bearing_on(question: str, findings: list[Finding]) -> list[Finding]:
     return [finding for shared, finding in scored if shared * 2 > len(wanted)]
 
 
-def _subject_words(text: str) -> set[str]:
+def subject_words(text: str) -> set[str]:
+    """The words of a text that name something."""
     words = re.findall(r"[^\W_]+", text.casefold())
     return {word.removesuffix("s") for word in words if word not in _EMPTY_WORDS}

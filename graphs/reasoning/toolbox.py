@@ -81,7 +81,7 @@ def identity(call: ToolCall, tool: Tool | None) -> str:
         return f"{call['name']} {call['arguments']}"
     declared = tool.parameters.get("properties", {}) if tool else {}
     plain = {
-        name: _plain(value, sql=name == "sql") if isinstance(value, str) else value
+        name: _plain(value, sql="sql" in (name, call["name"])) if isinstance(value, str) else value
         for name, value in arguments.items()
         if not isinstance(declared.get(name), dict) or declared[name].get("default") != value
     }

@@ -9,8 +9,11 @@ from graphs.context import RunContext
 from graphs.reasoning.conclude import from_findings, steps_of
 from graphs.reasoning.drafts import Draft
 from graphs.reasoning.policy import is_proved
+from graphs.reasoning.questions import subject_words
 from graphs.reasoning.router import choose, decide
 from graphs.state import ReasoningState
+
+_WORDS_IN_COMMON = 2
 
 
 async def verify(state: ReasoningState, context: RunContext) -> ReasoningState:
@@ -82,25 +85,40 @@ def _report(draft: Draft, cited: list[Finding], state: ReasoningState) -> Report
     if _asks_back(draft, cited, state) and (question := draft["question_back"]):
         # Whatever else it said is uncited.
         return report | {"summary": question, "cause": None, "question_back": question}
-    proved = any(finding["conclusive"] for finding in cited)
-    if draft["cause"]:
-        report["basis"] = "proved" if proved else "likely"
+    if cause := draft["cause"]:
+        report["basis"] = "proved" if any(_proves(f, cause) for f in cited) else "likely"
+    elif not cited and "no cause" not in draft["summary"].lower():
+        # An uncited summary must not read as a diagnosis.
+        report["summary"] = f"No cause was found. {draft['summary']}"
     if not state.get("question"):
-        # A model may not talk the proof, or the runbook's steps, out of an alert's report.
-        plain = from_findings(state)
-        if plain["basis"] == "proved" and not proved:
-            report["summary"] += f" Measured: {plain['cause']}"
-        kept = [f for f in state.get("findings", []) if f["id"] in plain["citations"]]
-        sources = {finding["source"] for finding in cited if finding["kind"] == "guidance"}
-        cited = cited + [
-            finding
-            for finding in kept
-            if finding["conclusive"]
-            or (finding["kind"] == "guidance" and finding["source"] not in sources)
-        ]
-    report["citations"] = list(dict.fromkeys(finding["id"] for finding in cited))
+        cited = [*cited, *_passed_over(cited, state)]
+        proof = next((finding["summary"] for finding in cited if finding["conclusive"]), "")
+        if proof not in report["summary"]:
+            report["summary"] += f" Measured: {proof}"
+    report["citations"] = [finding["id"] for finding in cited]
     report["steps"] = steps_of(cited, first=draft["steps"])
     return report
+
+
+def _proves(finding: Finding, cause: str) -> bool:
+    """Citing the proof is not enough: a weak model cites it for a cause that it never mentions."""
+    shared = subject_words(cause) & subject_words(finding["summary"])
+    return finding["conclusive"] and len(shared) >= _WORDS_IN_COMMON
+
+
+def _passed_over(cited: list[Finding], state: ReasoningState) -> list[Finding]:
+    """The proof and the runbook, which a model may not talk out of an alert's report."""
+    by_id = {finding["id"]: finding for finding in state.get("findings", [])}
+    guided = {finding["source"] for finding in cited if finding["kind"] == "guidance"}
+    return [
+        finding
+        for finding in (by_id[name] for name in from_findings(state)["citations"])
+        if finding not in cited
+        and (
+            finding["conclusive"]
+            or (finding["kind"] == "guidance" and finding["source"] not in guided)
+        )
+    ]
 
 
 async def _escalate(state: ReasoningState, context: RunContext, reason: str) -> ReasoningState:

@@ -30,7 +30,13 @@ def finding(id, kind="fault", source="metrics", conclusive=False, summary=None, 
     return {"id": id, **fields, "data": {}, "steps": list(steps)}
 
 
-PROOF = finding("wh-1", source="warehouse", conclusive=True, steps=["Rerun the loader."])
+PROOF = finding(
+    "wh-1",
+    source="warehouse",
+    conclusive=True,
+    summary="The loader dropped every EUR row.",
+    steps=["Rerun the loader."],
+)
 SUSPECT = finding("svc-1", summary="Latency of checkout tripled at 03:00.")
 RUNBOOK = finding("rb-1", "guidance", "runbooks", steps=["Drain the node."])
 

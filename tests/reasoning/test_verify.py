@@ -71,6 +71,7 @@ async def test_no_cause_found_is_a_valid_report(worker, server, cause):
     assert (outcome.routes, outcome["needs_human"]) == (["strong"], None)
     assert (outcome.report["cause"], outcome.report["basis"]) == (None, "unknown")
     assert outcome.report["citations"] == []
+    assert outcome.report["summary"].startswith("No cause was found.")
 
 
 async def test_a_model_cannot_talk_a_proved_cause_away(worker, server):
@@ -83,11 +84,19 @@ async def test_a_model_cannot_talk_a_proved_cause_away(worker, server):
 
 
 async def test_the_runbooks_steps_follow_the_models_own(worker, server):
-    server.queue(answer(citations=["wh-1"], steps=["Tell finance."]))
+    server.queue(answer(cause="EUR rows were lost.", steps=["Tell finance.", "drain the node"]))
     report = (await worker().reason(incident(findings=[RUNBOOK, PROOF]))).report
 
     assert (report["basis"], report["citations"]) == ("proved", ["wh-1", "rb-1"])
-    assert report["steps"] == ["Tell finance.", "Rerun the loader.", "Drain the node."]
+    assert report["steps"] == ["Tell finance.", "Drain the node.", "Rerun the loader."]
+
+
+async def test_citing_the_proof_does_not_prove_an_unrelated_cause(worker, server):
+    server.queue(answer(cause="The network is congested.", citations=["wh-1"]))
+    report = (await worker().reason(incident(findings=[PROOF]))).report
+
+    assert report["basis"] == "likely"
+    assert report["summary"].endswith(f"Measured: {PROOF['summary']}")
 
 
 GOOD = {"summary": "S.", "cause": "C.", "citations": ["svc-1"]}
