@@ -1,16 +1,31 @@
 """Alertmanager's webhook, and the many tools that imitate it."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from api.senders.drafts import Draft, Unusable, severity_of
 from api.senders.values import Json, inner, items, labels_of, link, moment, runbook_link, text, word
 from domain.clock import stamp
 
+_NOTES = ("summary", "title", "description", "message", "severity", "runbook_url", "runbook")
+_LONGEST_SHARED = 8192
+
+
+class Group:
+    """What a message says of all its alerts. Read once, since thousands may fall back on it."""
+
+    def __init__(self, message: Json) -> None:
+        notes = inner(message, "commonAnnotations")
+        self.labels = labels_of(message.get("groupLabels"), message.get("commonLabels"))
+        self.notes = {name: text(notes.get(name))[:_LONGEST_SHARED] for name in _NOTES}
+        self.url = link(message.get("externalURL"))
+        # The status is firing while any member fires, so only "resolved" says anything of each.
+        self.resolved = word(message.get("status")) == "resolved"
+
 
 def read(message: Json) -> Iterator[Draft | Unusable]:
+    group = Group(message)
     for entry in entries(message):
-        yield entry if isinstance(entry, Unusable) else member(entry, message)
+        yield entry if isinstance(entry, Unusable) else member(entry, group)
 
 
 def entries(message: Json) -> Iterator[Json | Unusable]:
@@ -29,24 +44,23 @@ def entries(message: Json) -> Iterator[Json | Unusable]:
         yield Unusable('there is no "alerts" list of objects')
 
 
-def member(entry: Json, group: Json) -> Draft:
+def member(entry: Json, group: Group) -> Draft:
     draft = described(entry, group)
     draft.identity = text(entry.get("fingerprint"))
     status = word(inner(entry.get("status")).get("state"), entry.get("status"))
     if status in ("firing", "resolved"):
         draft.resolved = status == "resolved"
     else:
-        # The group's status is firing while any member fires, so only "resolved" says anything.
         ended = draft.ends_at is not None and draft.ends_at <= stamp()
-        draft.resolved = status == "ok" or ended or word(group.get("status")) == "resolved"
+        draft.resolved = status == "ok" or ended or group.resolved
     return draft
 
 
-def described(entry: Json, group: Json) -> Draft:
+def described(entry: Json, group: Group) -> Draft:
     """All that an alert says of itself but its identity and status."""
-    labels = _labels(entry.get("labels"), group)
-    notes = inner(entry.get("annotations")) or inner(group.get("commonAnnotations"))
-    loose_note = None if notes else entry.get("annotations")
+    labels = labels_of(entry.get("labels")) or group.labels
+    notes = inner(entry, "annotations") or group.notes
+    loose_note = entry.get("annotations") if notes is group.notes else None
     return Draft(
         severity=severity_of(labels.get("severity"), notes.get("severity")),
         title=text(notes.get("summary"), notes.get("title")),
@@ -57,11 +71,5 @@ def described(entry: Json, group: Json) -> Draft:
         runbook_url=runbook_link(
             notes.get("runbook_url"), notes.get("runbook"), labels.get("runbook_url")
         ),
-        url=link(entry.get("generatorURL"), base=group.get("externalURL")),
+        url=link(entry.get("generatorURL"), base=group.url),
     )
-
-
-def _labels(own: Any, group: Json) -> dict[str, str]:
-    if own and type(own) is dict:
-        return labels_of(own)
-    return labels_of(group.get("groupLabels"), group.get("commonLabels"), own)

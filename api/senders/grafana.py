@@ -11,10 +11,11 @@ def read(message: Json) -> Iterator[Draft | Unusable]:
     if "ruleName" in message and "alerts" not in message:
         yield from grafana_legacy.read(message)
         return
+    group = alertmanager.Group(message)
     for entry in alertmanager.entries(message):
         if isinstance(entry, Unusable):
             yield entry
-        elif not _is_test(draft := alertmanager.member(entry, message)):
+        elif not _is_test(draft := alertmanager.member(entry, group)):
             yield _enriched(draft, entry)
 
 

@@ -13,6 +13,7 @@ from api.senders.values import unwrapped
 
 _FORM = re.compile(r"[\w.%\[\]-]+=[^\s]*")
 _MOST_FORM_FIELDS = 1000
+_STRING_OR_LAST_COMMA = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|(?<![\[{,]),(?=\s*[\]}])', re.DOTALL)
 
 
 def parse(body: bytes, max_nesting: int) -> Any:
@@ -46,6 +47,8 @@ def _loosely(text: str) -> Any:
         if _FORM.fullmatch(text):
             fields = dict(parse_qsl(text, max_num_fields=_MOST_FORM_FIELDS))
             return fields["payload"] if fields.keys() == {"payload"} else fields
+        # A template's loop leaves a comma after the last item.
+        text = _STRING_OR_LAST_COMMA.sub(lambda found: found[1] or " ", text)
         # Unlike orjson, this takes NaN, lone surrogates, and line breaks inside strings.
         return json.loads(text, strict=False)
     except ValueError as error:

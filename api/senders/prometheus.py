@@ -9,13 +9,15 @@ from api.senders.values import Json, word
 from domain.clock import stamp
 from infra.settings.intake import IntakeSettings
 
+_NO_GROUP = alertmanager.Group({})
+
 
 def read(settings: IntakeSettings, message: Json) -> Iterator[Draft | Unusable]:
     if "alerts" in message and "labels" not in message:
         yield from alertmanager.read(message)
         return
     now = datetime.now(UTC)
-    draft = alertmanager.described(message, {})
+    draft = alertmanager.described(message, _NO_GROUP)
     for name in settings.replica_labels:
         draft.labels.pop(name, None)
     if draft.ends_at:

@@ -5,13 +5,15 @@ import re
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Any
+from unicodedata import normalize
 from urllib.parse import urljoin
 
 from domain.clock import stamp
 
 Json = dict[str, Any]
 
-_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_NUL_OR_COLOUR = re.compile("\0|\x1b\\[[0-9;]{0,20}m")
 _NUMBER = re.compile(r"[0-9]{1,20}(\.[0-9]+)?([eE]\+?[0-9]{1,2})?")
 _ZONE_NAME = re.compile(r"(?<=[+-]\d{4}) \S+( M=\S+)?$| ?(UTC|GMT)$")
 _TAG = re.compile(r"([^:=]*)[:=]?(.*)", re.DOTALL)
@@ -24,9 +26,11 @@ _LONGEST_LINK = 8192
 def text(*values: Any) -> str:
     """The first value that says anything, as text that Redis and JSON can hold."""
     for value in values:
-        if found := value.strip() if type(value) is str else _spelled(value):
-            plain = found.isascii() and "\0" not in found
-            return found if plain else _UNSTORABLE.sub("\ufffd", found)
+        found = value if type(value) is str else _spelled(value)
+        if not found.isprintable():
+            found = _SURROGATE.sub("\ufffd", _NUL_OR_COLOUR.sub("", found))
+        if found := found.strip():
+            return found
     return ""
 
 
@@ -44,7 +48,8 @@ def _spelled(value: Any) -> str:
 
 
 def word(*values: Any) -> str:
-    return text(*values).lower()
+    """A keyword, such as a status or a severity, in the form that it is compared in."""
+    return normalize("NFKC", text(*values)[:256]).lower().rstrip(".!")
 
 
 def unwrapped(value: Any) -> Any:

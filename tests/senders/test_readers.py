@@ -119,7 +119,9 @@ def test_labels_are_read_in_every_usual_form(written):
         ('{"title": "café – €"}'.encode("cp1252"), "café – €"),
         ('{"title": "café é'.encode()[:-1] + b'"}', "café \ufffd"),
         (b'{"title": "two\nlines", "value": NaN}', "two lines"),
-        (rb'{"title": "a\ud800b\u0000c"}', "a\ufffdb\ufffdc"),
+        (rb'{"title": "a\ud800b\u0000c"}', "a\ufffdbc"),
+        (rb'{"title": "\u001b[31m[Warn] red\u001b[0m"}', "red"),
+        (b'{"tags": ["a", ], "title": "last,}",}', "last,}"),
         (b"title=Load+is+high&alert_type=error", "Load is high"),
         (b"payload=%7B%22title%22%3A%22Load%22%7D", "Load"),
         (json.dumps('{"title": "twice"}').encode(), "twice"),
@@ -128,6 +130,11 @@ def test_labels_are_read_in_every_usual_form(written):
 )
 def test_a_body_is_read_however_it_was_encoded(body, title):
     assert read("datadog", body)["title"] == title
+
+
+@pytest.mark.parametrize("written", [" Critical.", "ＣＲＩＴＩＣＡＬ", ["page"], "critical\0"])
+def test_a_severity_is_read_however_it_was_typed(written):
+    assert read("alertmanager", pod_alert("A", severity=written))["severity"] == "critical"
 
 
 def test_a_bad_alert_leaves_its_neighbours():
