@@ -139,9 +139,10 @@ def _finding_lines(state: ReasoningState, mask: Masker, room: int) -> list[str]:
     if not findings:
         return ["Findings: none."]
     shown: list[tuple[Finding, str]] = []
-    for finding in findings[:100]:
+    longest = min(600, room // 2)
+    for finding in findings:
         kind = "proves the cause" if finding["conclusive"] else finding["kind"]
-        summary = line(finding["summary"], min(600, room // 2 if not shown else 600), mask)
+        summary = line(finding["summary"], longest, mask)
         text = f"[{finding['id']}] ({finding['source']}, {kind}) {summary}"
         if shown and size(text) > room:
             break
