@@ -50,18 +50,20 @@ def accuracy(folder: Path) -> None:
     silent, false_alarms = 0, {}
     for case in cases:
         table = read_table(folder / case["case"] / "metrics.csv.gz")
-        suspects = accused(table, case["alert_time"], graph, case["alerted_service"])
-        names = [suspect.service for suspect in suspects]
-        cause = case["root_cause_service"]
-        silent += not names
-        for group in ("all", case["fault_type"]):
+        cause, at, alerted = case["root_cause_service"], case["alert_time"], case["alerted_service"]
+        for group, calls in (
+            ("all", graph),
+            (case["fault_type"], graph),
+            ("no call graph", CallGraph()),
+        ):
+            names = [suspect.service for suspect in accused(table, at, calls, alerted)]
             places[group].append(names.index(cause) + 1 if cause in names else np.inf)
+            silent += group == "all" and not names
         for window in fault_free_windows(table, case, faults):
             # Cases share their past, so a window is known by its samples, and is counted once.
             key = np.nansum(window.values[:, -WINDOW:]).round(3)
             if key not in false_alarms:
-                at = window.times[-WINDOW]
-                found = accused(window, at, graph, case["alerted_service"])
+                found = accused(window, window.times[-WINDOW], graph, alerted)
                 false_alarms[key] = bool(found), bool(found and not found[0].is_weak)
     print(f"{folder.name}: names nobody in {silent} of {len(cases)} incidents")
     for group, ranks in places.items():

@@ -14,6 +14,9 @@ _ENOUGH = 0.3
 _KEPT_BY_VICTIM = 0.15
 _PASSED_ON = 0.7
 _DEEPEST_CHAIN = 8
+# The share explained by a callee that is only guessed at: too little to name it as the reason.
+_GUESSED = 0.45
+_MOST_GUESSED = 30
 
 
 @dataclass
@@ -45,6 +48,7 @@ def pass_blame(ill: dict[str, Trouble], graph: CallGraph, measured: Set[str]) ->
     for service, trouble in ill.items():
         for callee in graph.dependencies(service, stop_at=measured) & ill.keys():
             trouble.explained_by[callee] = _share_explained(trouble, ill[callee])
+    _guess_callees(ill, graph)
     _untie_cycles(ill)
     for _ in range(_DEEPEST_CHAIN):
         inherited: defaultdict[str, float] = defaultdict(float)
@@ -72,6 +76,29 @@ def _share_explained(caller: Trouble, callee: Trouble) -> float:
         ]
     by_size = min(1, max(ratios, default=1) / _ENOUGH)
     return by_size * min(1, callee.strength / caller.strength / _ENOUGH)
+
+
+def _guess_callees(ill: dict[str, Trouble], graph: CallGraph) -> None:
+    """For services that the graph lacks. A caller's latency contains its callee's, so of two that
+    slow down together by the same amount, the one that is usually faster is likelier the callee.
+    """
+    unknown = [service for service in ill if service not in graph]
+    worst = sorted(unknown, key=lambda service: -ill[service].strength)[:_MOST_GUESSED]
+    for caller in worst:
+        trouble = ill[caller]
+        inner = [other for other in worst if _fits_inside(ill[other], trouble)]
+        if inner:
+            trouble.explained_by[max(inner, key=lambda name: ill[name].strength)] = _GUESSED
+
+
+def _fits_inside(inner: Trouble, outer: Trouble) -> bool:
+    theirs = {shift.metric.name: shift for shift in outer.shifts}
+    pairs = [(s, theirs[s.metric.name]) for s in inner.shifts if s.metric.name in theirs]
+    return (
+        inner.shifts[0].metric.signal == "latency"
+        and min(s.onset for s in inner.shifts) <= min(s.onset for s in outer.shifts)
+        and any(own.before < 0.8 * its.before and own.size > 0.7 * its.size for own, its in pairs)
+    )
 
 
 def _untie_cycles(ill: dict[str, Trouble]) -> None:

@@ -31,7 +31,7 @@ async def changes_before(
     except StoreUnavailable as error:
         return not_checked("changes", "store", f"recent changes: {error}")
     findings = {
-        change["id"]: _finding(change, service, onset, settings)
+        (change["service"], change["id"]): _finding(change, service, onset, settings)
         for service, onset in onsets.items()
         for change in stored
         if concerns(change, service, labels) and -_REPORTING_LAG <= onset - _time(change) <= window
@@ -68,4 +68,4 @@ def _finding(change: Change, service: str, onset: float, settings: Settings) -> 
     summary = f"{service} {kind} at {clock(at)}, {when}: {described(change, settings).rstrip('.')}."
     data = {"service": service, "kind": kind, "at": change["at"], "url": change["url"]}
     steps = [f"Consider undoing the {clock(at)} {kind} of {service}."]
-    return finding("changes", change["id"], "context", summary, data, steps)
+    return finding("changes", f"{service}-{change['id']}", "context", summary, data, steps)

@@ -160,7 +160,7 @@ class Logs:
         if not standouts:
             if miner.baseline is None:
                 summary = f"{service} logs ({read}): no errors, and no earlier lines to compare."
-            elif not miner.lines[SINCE]:
+            elif miner.fell_silent:
                 summary = f"{service} logs ({read}): none since {clock(miner.bounds[SINCE])}."
             else:
                 return finding(

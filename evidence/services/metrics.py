@@ -169,22 +169,14 @@ class Metrics:
         if not any(metric.signal in symptoms for metric in table.metrics) and not scene.workload:
             reason = "no query found latency or errors of any service; see prometheus.queries"
             evidence["unchecked"].append(unchecked("metrics", "symptoms", reason))
-        reported = _worth_reporting(ranking.suspects, scene.service, graph)
+        reported = _worth_reporting(ranking.suspects)
         evidence["findings"] += _findings(reported, ranking, table)
         return {s.service: s.shift.onset for s in reported if not s.is_weak}
 
 
-def _worth_reporting(
-    suspects: list[Suspect], alerted: str | None, graph: CallGraph
-) -> list[Suspect]:
-    """The first, and its close rivals. With no call graph, the alerted service is no rival."""
-    rivals = [
-        suspect
-        for suspect in suspects[1:]
-        if suspect.score >= suspects[0].score / 2
-        and not suspect.is_victim
-        and (suspect.service != alerted or alerted in graph)
-    ]
+def _worth_reporting(suspects: list[Suspect]) -> list[Suspect]:
+    """The first, and its close rivals."""
+    rivals = [s for s in suspects[1:] if s.score >= suspects[0].score / 2 and not s.is_victim]
     return [*suspects[:1], *rivals][:_MOST_REPORTED]
 
 

@@ -4,6 +4,7 @@ import math
 import re
 from bisect import bisect_right
 from dataclasses import dataclass, field
+from itertools import dropwhile
 
 import orjson
 from drain3.drain import Drain, LogCluster
@@ -23,11 +24,12 @@ _FEWEST = 3
 # Digits become 0, which is several times faster than a pattern, and is all that most lines need.
 _ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 _SERVER_ERROR = re.compile(rb'(?:" |(?:status|code|Code)"?[=:] ?"?)5\d\d\b')
-_WITH_DIGITS = re.compile(r"[\w.:+-]*0[\w.:+-]*")
+_KLOG_ERROR = (b"E0000 ", b"F0000 ")
+_VALUE = "<#>"
 _LEVEL = re.compile(r"\b(TRACE|DEBUG|INFO|WARN)|\b(?i:level=\"?(trace|debug|info|warn))")
 _TROUBLE = re.compile(
-    r"(?i)error(?!s?[=:] ?(?:0|null|nil|none|false)\b)|exception|fatal|panic|critical|traceback"
-    r"|\berr\b|\bfail|refused|timed? ?out|denied|out of memory|unavailable|\bkilled|^E0000 "
+    r"(?i)error(?!s?[=:] ?(?:<#>|null|nil|none|false))|exception|fatal|panic|critical|traceback"
+    r"|\berr\b|\bfail|refused|timed? ?out|denied|out of memory|unavailable|\bkilled"
 )
 _JSON_FIELDS = ("level", "severity", "levelname", "msg", "message", "event", "log", "error", "err")
 
@@ -62,9 +64,9 @@ class Miner:
         self.covered_from = list(self.bounds[:3])
         self._first_at = math.inf
         self._bucket_seconds = (end - start) / _BUCKETS * (1 + 1e-9) or 1
-        self._drain = Drain(sim_th=0.7, max_clusters=_MOST_TEMPLATES)
+        self._drain = Drain(depth=6, sim_th=0.6, max_children=20, max_clusters=_MOST_TEMPLATES)
         self._templates: dict[int, Template] = {}
-        self._shapes: dict[tuple[bytes, bool], Template] = {}
+        self._shapes: dict[tuple[bytes | str, bool], Template] = {}
 
     def add(self, time: float, line: bytes) -> None:
         start, _, _, end = self.bounds
@@ -90,19 +92,30 @@ class Miner:
         self.covered_from[period] = min(max(self.bounds[period], time), self.bounds[period + 1])
 
     def _template_of(self, shape: bytes, is_server_error: bool) -> Template:
-        text = _message(shape.decode(errors="replace"))
-        is_error = is_server_error or bool(_TROUBLE.search(text) and not _is_routine(text))
-        words = _WITH_DIGITS.sub("<*>", " ".join(text.split()[:_MOST_WORDS]))
-        # Drain parts lines by their first word, which keeps "call failed" from "call done".
-        cluster, _ = self._drain.add_log_message(f"{'error' if is_error else 'plain'} {words}")
+        # Not Drain's own <*>, which it counts as a difference: such lines would never match.
+        words = [
+            word[: word.find("=") + 1] + _VALUE if "0" in word else word
+            for word in _message(shape.decode(errors="replace")).split()[:_MOST_WORDS]
+        ]
+        key = (
+            " ".join(dropwhile(_VALUE.__eq__, words)),
+            is_server_error or shape.startswith(_KLOG_ERROR),
+        )
+        template = self._shapes.get(key) or self._mined(*key)
+        if len(self._shapes) >= _MOST_SHAPES:
+            self._shapes.clear()
+        self._shapes[key] = self._shapes[shape, is_server_error] = template
+        return template
+
+    def _mined(self, text: str, is_marked_as_error: bool) -> Template:
+        is_error = is_marked_as_error or bool(_TROUBLE.search(text) and not _is_routine(text))
+        # Drain parts lines by their first words, which keeps "call failed" from "call done".
+        cluster, _ = self._drain.add_log_message(f"{'error' if is_error else 'plain'} {text}")
         if cluster.cluster_id not in self._templates:
             if len(self._templates) >= 2 * _MOST_TEMPLATES:
                 self._forget()
             self._templates[cluster.cluster_id] = Template(cluster, is_error)
-        if len(self._shapes) >= _MOST_SHAPES:
-            self._shapes.clear()
-        template = self._shapes[shape, is_server_error] = self._templates[cluster.cluster_id]
-        return template
+        return self._templates[cluster.cluster_id]
 
     def _forget(self) -> None:
         live = self._drain.id_to_cluster
@@ -124,6 +137,13 @@ class Miner:
     def _seconds(self, period: int) -> float:
         since = max(self.covered_from[period], self._first_at if period != SINCE else 0)
         return max(self.bounds[period + 1] - since, 1)
+
+    @property
+    def fell_silent(self) -> bool:
+        """Whether there has been no line since the alert, when many were to be expected."""
+        if self.baseline is None or self.lines[SINCE]:
+            return False
+        return self.lines[self.baseline] / self._seconds(self.baseline) * self._seconds(SINCE) >= 20
 
     def standouts(self) -> list[Standout]:
         """Errors first, then the new, then the most frequent."""

@@ -58,15 +58,19 @@ def rank(table: Table, at: float, graph: CallGraph, alerted: str | None = None) 
     comparison = compare(table, at)
     if not comparison.judged:
         raise BadInput("no series has samples both before and after the alert")
-    troubles = _troubles(comparison, at)
+    troubles = _troubles(comparison, at, alerted)
     leads = _follow_calls(troubles, comparison.judged, graph)
     related = graph.dependencies(alerted) | {alerted} if alerted and alerted in graph else None
-    suspects = []
-    for service in {*leads, *(service for ill in troubles.values() for service in ill)}:
-        weight = _UNRELATED if related and service not in related else 1
-        suspects.append(_suspect(service, troubles, leads.get(service), weight))
-    suspects.sort(key=lambda suspect: (-suspect.score, suspect.shift.onset, suspect.service))
-    listed = [suspect for suspect in suspects[:_MOST_SUSPECTS] if suspect.score >= _WORTH_LISTING]
+    scores = {
+        service: _score(service, troubles, leads)
+        * (_UNRELATED if related and service not in related else 1)
+        for service in {*leads, *(service for ill in troubles.values() for service in ill)}
+    }
+    listed = [
+        _suspect(service, round(scores[service], 3), troubles, leads.get(service))
+        for service in sorted(scores, key=lambda name: (-scores[name], name))[:_MOST_SUSPECTS]
+        if scores[service] >= _WORTH_LISTING
+    ]
     # If the alerted service itself looks well, the alert may be about something else altogether.
     is_calm = any(metric.service == alerted for metric in comparison.judged) and not any(
         alerted in troubles[kind] for kind in (*_SYMPTOMS, "saturation")
@@ -107,8 +111,18 @@ def _strength_of(ill: dict[str, Trouble], service: str) -> float:
     return ill[service].strength if service in ill else 0
 
 
-def _troubles(comparison: Comparison, at: float) -> Troubles:
+def _troubles(comparison: Comparison, at: float, alerted: str | None) -> Troubles:
     strengths = {shift: _strength(shift) for shift in comparison.shifts}
+    # Gaps are ordinary, so silence is suspect only when there is a symptom for it to explain.
+    if not any(
+        _kind(shift.metric) in _SYMPTOMS and not shift.is_silence and strength >= _CLEAR
+        for shift, strength in strengths.items()
+    ):
+        strengths = {
+            shift: strength
+            for shift, strength in strengths.items()
+            if not shift.is_silence or shift.metric.service == alerted
+        }
     began = _beginning(strengths, at, comparison.step)
     grouped: defaultdict[tuple[str, str], list[Shift]] = defaultdict(list)
     for shift in strengths:
@@ -149,15 +163,21 @@ def _timeliness(onset: float, began: float, at: float, step: float) -> float:
     return max(0.6, 1 - 0.05 * late) * (0.3 + 0.7 * math.exp(-early / 300))
 
 
+def _score(service: str, troubles: Troubles, leads: dict[str, tuple[Lead, str]]) -> float:
+    """The greatest blame, and half of each other kind's."""
+    blames = [ill[service].blame for ill in troubles.values() if service in ill]
+    blames += [leads[service][0].blame] if service in leads else []
+    return (max(blames) + sum(blames)) / 2
+
+
 def _suspect(
-    service: str, troubles: Troubles, lead: tuple[Lead, str] | None, weight: float
+    service: str, score: float, troubles: Troubles, lead: tuple[Lead, str] | None
 ) -> Suspect:
     own = sorted(
         (ill[service] for ill in troubles.values() if service in ill),
         key=lambda trouble: -trouble.blame,
     )
-    best, *others = sorted([*(t.blame for t in own), lead[0].blame if lead else 0], reverse=True)
-    score = round(weight * (best + sum(others) / 2), 3)
+    best = own[0].blame if own else 0
     if lead and lead[0].blame >= best:
         callers, symptom = lead[0].callers, lead[1]
         shift = max((troubles[symptom][name] for name in callers), key=lambda t: t.blame).shifts[0]

@@ -29,7 +29,7 @@ _P90_IN_SIGMAS = 1.28
 _SILENCE_DEVIATIONS = 8
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Shift:
     metric: Metric
     row: int

@@ -1,0 +1,216 @@
+"""The ranking, through `tocsin suspects`."""
+
+import gzip
+import json
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+from cli.suspects import command
+from domain.errors import BadInput
+from evidence.services.signals import signal_of
+
+START = 1_777_165_200  # 01:00 UTC
+STEPS = np.arange(85)
+AT = START + 74 * 60
+CHAIN = [("web", "checkout"), ("checkout", "payments"), ("checkout", "stock")]
+
+
+def level(usual, then=None, since=74, noise=0.04, seed=0):
+    values = np.where(since <= STEPS, usual if then is None else then, usual)
+    return values * np.random.default_rng([seed, int(usual * 1000)]).normal(1, noise, len(STEPS))
+
+
+def as_csv(columns):
+    rows = zip(START + STEPS * 60, *columns.values(), strict=True)
+    lines = [",".join(f"{cell:.12g}" for cell in row).replace("nan", "") for row in rows]
+    return "\n".join([",".join(["time", *columns]), *lines, ""])
+
+
+@pytest.fixture
+def run(tmp_path):
+    def run(metrics, *options, calls=None, at=AT):
+        text = as_csv(metrics) if isinstance(metrics, dict) else metrics
+        (path := tmp_path / "m.csv").write_bytes(text.encode() if isinstance(text, str) else text)
+        if calls:
+            edges = [{"caller": caller, "callee": callee} for caller, callee in calls]
+            (topology := tmp_path / "t.json").write_text(json.dumps(edges))
+            options = (*options, "--topology", str(topology))
+        arguments = [str(path), "--at", str(at), *options]
+        return CliRunner().invoke(command, arguments, catch_exceptions=False).stdout
+
+    return run
+
+
+@pytest.fixture
+def names(run):
+    def names(metrics, *options, **more):
+        suspects = json.loads(run(metrics, "--json", *options, **more))["suspects"]
+        return [suspect["service"] for suspect in suspects]
+
+    return names
+
+
+SLOW_PAYMENTS = {
+    "web::p99_s": level(0.5, 9, noise=0.01),
+    "checkout::p99_s": level(0.3, 6, noise=0.01),
+    "payments::p99_s": level(0.2, 3.1, noise=0.1),
+    "stock::p99_s": level(0.05),
+}
+
+
+def test_a_victim_is_not_blamed_though_it_moved_further(run):
+    exact = {**SLOW_PAYMENTS, "payments::p99_s": level(0.2, 3.1, noise=0)}
+
+    first, *victims = json.loads(run(exact, "--json", calls=CHAIN))["suspects"]
+
+    assert first["reason"] == "payments p99_s 0.2 s → 3.1 s at 02:14 UTC; checkout follows"
+    assert {victim["service"] for victim in victims} == {"checkout", "web"}
+    assert all(victim["score"] < first["score"] / 4 for victim in victims)
+
+
+@pytest.mark.parametrize("late", [-2, 0, 5, 10, 12])
+def test_the_alert_may_come_early_or_late(names, late):
+    assert names(SLOW_PAYMENTS, calls=CHAIN, at=AT + late * 60)[0] == "payments"
+
+
+def test_blame_passes_through_a_service_that_has_no_metrics(names):
+    metrics = {name: values for name, values in SLOW_PAYMENTS.items() if "checkout" not in name}
+
+    assert names(metrics, calls=CHAIN)[0] == "payments"
+
+
+def test_a_callee_that_barely_moved_does_not_excuse_its_caller(names):
+    metrics = {**SLOW_PAYMENTS, "payments::p99_s": level(0.02, 0.08)}
+
+    assert names(metrics, calls=CHAIN)[0] == "checkout"
+
+
+def test_services_that_call_each_other_do_not_excuse_each_other(names):
+    metrics = {**SLOW_PAYMENTS, "payments::p99_s": level(0.1, 6), "stock::cpu": level(1, 1.6)}
+
+    assert names(metrics, calls=[*CHAIN, ("payments", "checkout")])[0] == "payments"
+
+
+def test_the_first_to_move_is_the_likelier(names):
+    metrics = {"a::latency": level(1, 9, since=77, noise=0), "b::latency": level(1, 9, noise=0)}
+
+    assert names(metrics) == ["b", "a"]
+
+
+def test_with_no_call_graph_the_faster_of_two_that_slow_alike_is_the_likelier(names):
+    metrics = {"a::latency": level(0.3, 3.2, noise=0), "b::latency": level(0.1, 3, noise=0.3)}
+
+    assert names(metrics)[0] == "b"
+
+
+def test_trouble_that_the_alerted_service_does_not_depend_on_ranks_lower(names):
+    metrics = {**SLOW_PAYMENTS, "reports::cpu": level(1, 900)}
+
+    assert names(metrics, "--service", "web", calls=CHAIN)[0] == "payments"
+
+
+def test_a_dependency_that_stops_reporting_explains_its_callers_errors(run):
+    metrics = {"checkout::errors": level(0, 40), "payments::errors": level(0, np.nan)}
+
+    assert "payments stopped reporting at 02:14 UTC; checkout follows" in run(metrics, calls=CHAIN)
+
+
+def test_a_quiet_dependency_of_several_waiting_callers_is_suspected(names):
+    metrics = {f"{name}::client_latency": level(0.1, 1) for name in "ab"}
+
+    assert names(metrics, calls=[("a", "db"), ("b", "db"), ("a", "x"), ("b", "y")])[0] == "db"
+
+
+def test_an_earlier_fault_in_the_baseline_does_not_hide_this_one(names):
+    values = level(0.2, 2)
+    values[20:38] = 5
+
+    assert names({"payments::latency": values, "stock::latency": level(0.1)}) == ["payments"]
+
+
+def test_a_counter_is_judged_by_its_rate_across_a_reset(run):
+    errors = np.cumsum(level(60, 1200, noise=0))
+    errors[40:] -= errors[39]
+
+    assert "errors_total 1/s → 20/s at 02:14" in run({"payments::errors_total": errors})
+
+
+def test_what_is_ordinary_accuses_nobody(run, names):
+    counter = np.cumsum(level(600))
+    counter[76:] -= counter[75]
+    metrics = {
+        "flat::latency": level(1, noise=0),
+        "zero::errors": level(0),
+        "empty::cpu": level(1) * np.nan,
+        "gaps::latency": np.where(STEPS % 3, np.nan, level(1)),
+        "infinite::latency": np.where(STEPS > 80, np.inf, level(1)),
+        "restarted::requests_total": counter,
+        "unnamed::handled": counter,
+        "spike::latency": np.where(STEPS == 75, 50, level(1)),
+        "faster::latency": level(1, 0.1),
+        "new::latency": np.where(STEPS < 74, np.nan, 5),
+        **{f"s{n}::latency": level(1, noise=0.2, seed=n) for n in range(100)},
+    }
+
+    assert names(metrics) == []
+    assert run(metrics).startswith("Nothing stands out in")
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        lambda text: gzip.compress(text.encode()),
+        lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+        lambda text: "\ufeffExported metrics\n\n" + text,
+        lambda text: text.replace(",", ";").replace(".", ","),
+        lambda text: "\n".join([text.splitlines()[0], *text.splitlines()[:0:-1]]),
+        lambda text: text + text,
+    ],
+    ids=["gzip", "utf-16", "title", "decimal-comma", "newest-first", "twice"],
+)
+def test_the_way_a_file_was_saved_changes_nothing(run, saved):
+    assert run(saved(as_csv(SLOW_PAYMENTS)), at="2026-04-26T04:14:00+02:00") == run(SLOW_PAYMENTS)
+
+
+@pytest.mark.parametrize(
+    ("metrics", "options", "told"),
+    [
+        ("", {}, "expected a `time` column"),
+        ("time,a::b\n", {}, "no samples"),
+        ("time,a::b,cpu\n1,2,3\n", {}, "'cpu' is not named like"),
+        ("time,a::b\n1,2\n2,fast\n", {}, "line 3: 'fast' under a::b"),
+        ("time,a::b\n1,2,5\n", {}, "line 2: it has 3 fields"),
+        ("time,a::b\n01/02/2026,2\n", {}, "line 2: '01/02/2026' is not a time"),
+        (gzip.compress(b"time" * 99)[:-9], {}, "cannot read"),
+        (SLOW_PAYMENTS, {"at": "nan"}, "is not a time"),
+        (SLOW_PAYMENTS, {"at": AT + 86400}, "no samples near.*covers 2026-04-26T01:00:00Z to"),
+        (SLOW_PAYMENTS, {"at": START}, "too few samples before"),
+        (SLOW_PAYMENTS, {"calls": [(1, None)]}, "expected .*caller"),
+    ],
+)
+def test_bad_input_names_its_cause(run, metrics, options, told):
+    with pytest.raises(BadInput, match=told):
+        run(metrics, **options)
+
+
+def test_a_misspelt_service_is_refused_with_a_hint(run):
+    with pytest.raises(BadInput, match="did you mean checkout"):
+        run(SLOW_PAYMENTS, "--service", "chekout")
+
+
+@pytest.mark.parametrize(
+    ("metric", "signal"),
+    [
+        ("httpResponseTimeMs", "latency"),
+        ("request_errors_total", "errors"),
+        ("request_duration_seconds_count", "traffic"),
+        ("cpu_time", "saturation"),
+        ("memory_available_bytes", "other"),
+        ("success-ratio", "availability"),
+        ("temperature", "other"),
+    ],
+)
+def test_a_metrics_name_tells_what_it_measures(metric, signal):
+    assert signal_of(metric) == signal
