@@ -73,6 +73,8 @@ class Bench:
         # Each thread needs memory of its own that cannot be spilled.
         (threads,) = db.execute("SELECT current_setting('threads')").fetchall()[0]
         db.execute(f"SET threads = {max(1, min(threads, int(memory // 150)))}")
+        # That optimizer lifts work out of COALESCE, and so does for every row what few rows need.
+        db.execute("SET disabled_optimizers = 'common_subexpressions'")
         db.execute(f"SET enable_progress_bar = false; {MACROS}")
         db.execute(f"SET TimeZone = {literal(self.calendar('').stored.key)}")
         return db

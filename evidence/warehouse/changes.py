@@ -27,7 +27,10 @@ def differs(column: Shared) -> str:
     narrow = column.declared in ("FLOAT", "REAL", "FLOAT4")
     as_single = f"try_cast({t} AS FLOAT)" if narrow else t
     same = f"isfinite({gap}) AND ({gap} <= {noise} OR ({gap} < 0.004 AND {single} = {as_single}))"
-    return f"(({f} IS DISTINCT FROM {t} AND ({same}) IS NOT true) OR {odd})"
+    return (
+        f"(CASE WHEN {gap} BETWEEN 0.004 AND 1e300 AND abs({f}) < 1e11 THEN true"
+        f" WHEN {f} IS NOT DISTINCT FROM {t} THEN {odd} ELSE ({same}) IS NOT true END)"
+    )
 
 
 def explain_changes(sides: Sides, guessed_encoding: bool) -> tuple[list[Fault], list[str]]:
@@ -92,9 +95,9 @@ class _Changes:
         return self._faults
 
     def _best_pattern(self) -> Pattern | None:
-        self._bench.run(
-            f"CREATE OR REPLACE TABLE probe AS FROM {self._rest} ORDER BY hash(id) LIMIT {_SAMPLE_ROWS}"
-        )
+        # Spread over the file, and the same each time.
+        spread = f"hash(id) % {self._left // _SAMPLE_ROWS + 1} = 0"
+        self._bench.run(f"CREATE OR REPLACE TABLE probe AS FROM {self._rest} AND {spread}")
         size = self._bench.count("probe")
         by_kind = {"number": self._of_numbers, "time": self._of_times, "text": self._of_text}
         candidates = by_kind.get(self._column.kind, list)() + [
@@ -181,10 +184,9 @@ class _Changes:
         """The values are the file's own, on other rows."""
         if self._left < 2:
             return
-        same, kinds = self._bench.row(
-            f"SELECT sum(hash(f)) = sum(hash(t)), approx_count_distinct(t) FROM {self._rest}"
-        )
+        (same,) = self._bench.row(f"SELECT sum(hash(f)) = sum(hash(t)) FROM {self._rest}")
         if not same and not exactly and self._left > 2:
+            (kinds,) = self._bench.row(f"SELECT approx_count_distinct(t) FROM {self._rest}")
             if kinds > self._left / 2 and (self._column.identifies or self._column.unique):
                 moved = self._bench.count(
                     f"{self._rest} AND t IN (SELECT {self._column.v} FROM file_rows)"

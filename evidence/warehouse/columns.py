@@ -20,6 +20,7 @@ from evidence.warehouse.values import Kind, Spelling, filled, folded, mostly
 _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|key|uuid|guid|no|nr|num|number|ref|sku|code|pk)$)|[a-z]I[dD]$"
 )
+_PARTY = re.compile(r"user|customer|client|account|member|product|store|merchant|device|session")
 _DECLARED_NUMBER = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER|\d)?\b|REAL|DOUB|FLOAT|NUM|DEC")
 
 
@@ -217,6 +218,13 @@ class Aligner:
         if declared and all(declared):
             return [column for column in declared if column]
         candidates = [c for c in columns.shared if c.kind in ("number", "text") and c.unique]
+        # On a quiet day each customer orders once, and is still not the key of an order.
+        table = self._seen.table.name.lower()
+        candidates = [
+            column
+            for column in candidates
+            if not (party := _PARTY.match(column.name.lower())) or party[0] in table
+        ]
         leading = [
             column
             for column in candidates

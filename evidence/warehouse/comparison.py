@@ -115,7 +115,7 @@ class _Comparer:
         return result
 
     def _by_count(self, file: File, sides: Sides) -> Outcome:
-        outcome = Outcome(self._bench.count("day_rows"))
+        outcome = Outcome(sides.day_count)
         gap = outcome.table_rows - sides.file_count
         if file.named and not sides.columns.doubts:
             outcome.doubts.append(
@@ -180,7 +180,7 @@ class _Comparer:
     def _unfilled(self, sides: Sides) -> list[str]:
         """Columns that only the table has, and that hold nothing but NULL or 0 for the day."""
         names = [n for n in sides.columns.table_only if not sides.dated or n != sides.dated.name]
-        if not names or not self._bench.count("day_rows"):
+        if not names or not sides.day_count:
             return []
         totals = [
             f"count(NULLIF(NULLIF(NULLIF(CAST({quoted(name)} AS TEXT), ''), '0'), '0.0'))"

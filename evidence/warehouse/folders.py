@@ -34,7 +34,8 @@ class Folder:
     def days(self) -> dict[date, list[str]]:
         found: dict[date, list[str]] = {}
         for pattern in [self._pattern] if self._pattern else _USUAL_PATTERNS:
-            for name in sorted(self._glob(_DATE.sub("*", pattern)), key=_naturally):
+            any_day = _DATE.sub(lambda found: re.sub(r"%\w", "*", found[1] or "*"), pattern)
+            for name in sorted(self._glob(any_day), key=_naturally):
                 if (day := _day_in(name, pattern)) and (self._pattern or _is_data(name, day)):
                     found.setdefault(day, []).append(name)
         return found if self._pattern else {day: _parts(found[day], day) for day in found}

@@ -14,6 +14,7 @@ _MOST_VALUES = 12
 _EXAMPLES = 3
 # How unlikely by chance, in nats, a rule must be that explains all of the loss, or only part.
 _SURPRISE_OF_WHOLE, _SURPRISE_OF_PART = 1.5, 8
+_REPEATED = "(FROM balance WHERE surplus > 0 AND surplus < copies)"
 _TRAITS = (
     ("strlen({0}) > length({0})", "has a character outside ASCII"),
     ("regexp_matches({0}, '[,;\"\\n\\t|]')", "holds a delimiter, a quote or a line break"),
@@ -56,14 +57,18 @@ class _Losses:
             ),
             *(_Column(column.name, column.v, column.kind) for column in sides.columns.shared),
         ]
-        self._bench.run("CREATE VIEW gone AS FROM file_rows SEMI JOIN lost USING (id)")
-        # Of rows equal in every shared column, nothing says which one was kept.
-        self._bench.run("CREATE VIEW kept AS FROM file_rows ANTI JOIN lost USING (h)")
+        # Of rows equal in every shared column, nothing says which was kept: all are suspects.
+        twins = self._bench.count(_REPEATED)
+        suspects = "file_rows SEMI JOIN lost USING (h)" if twins else "lost"
+        self._bench.run(
+            f"CREATE VIEW suspects AS FROM {suspects};"
+            "CREATE VIEW kept AS FROM file_rows ANTI JOIN suspects USING (id)"
+        )
 
     def explain(self) -> list[Fault]:
         everything, left = self._sides.file_count, self._bench.count("lost")
         if left == everything:
-            return [self._fault("gone", None, f"none of the file's {counted(left)} was loaded")]
+            return [self._fault("lost", None, f"none of the file's {counted(left)} was loaded")]
         faults: list[Fault] = []
         rules, rest = list(self._rules()), "true"
         while left and len(faults) < _MOST_RULES:
@@ -71,12 +76,12 @@ class _Losses:
             if not found:
                 break
             rule, count = found
-            rows = f"gone WHERE {rest}" + ("" if count == left else f" AND ({rule.test})")
+            rows = f"lost WHERE {rest}" + ("" if count == left else f" AND ({rule.test})")
             faults.append(self._fault(rows, rule.column, f"{self._lost(count)}: {rule.words}"))
             rest, left = f"{rest} AND ({rule.test}) IS NOT true", left - count
         if left:
             words = f"{self._lost(left)}, and nothing in the file sets them apart"
-            faults.append(self._fault(f"gone WHERE {rest}", None, words))
+            faults.append(self._fault(f"lost WHERE {rest}", None, words))
         return faults
 
     def _lost(self, count: int) -> str:
@@ -90,7 +95,7 @@ class _Losses:
             return None
         # A rule that no kept row meets is met by lost rows and their twins alone.
         tests = ", ".join(f"count(*) FILTER ({rule.test})" for rule in rules)
-        counts = self._bench.row(f"SELECT {tests} FROM file_rows WHERE {rest}")
+        counts = self._bench.row(f"SELECT {tests} FROM suspects WHERE {rest}")
         convincing = []
         for rule, met in zip(rules, counts, strict=True):
             surprise = _log_choose(among, met) - _log_choose(left, met) if 0 < met <= left else 0
@@ -102,7 +107,8 @@ class _Losses:
     def _rules(self) -> Iterator[_Rule]:
         ordered = [column for column in self._columns if column.kind in ("number", "time")]
         traits = [(c, *trait) for c in self._columns if c.kind == "text" for trait in _TRAITS]
-        self._bench.run("CREATE OR REPLACE TABLE probe AS FROM gone ORDER BY h LIMIT 1000")
+        self._bench.run("CREATE OR REPLACE TABLE probe AS FROM lost ORDER BY h LIMIT 1000")
+        self._bench.run("CREATE TABLE some_kept AS FROM kept LIMIT 20000")
         if traits:
             tests = ", ".join(f"bool_or({test.format(c.sql)})" for c, test, _ in traits)
             traits = [
@@ -132,15 +138,17 @@ class _Losses:
                 yield _Rule(column.name, test.format(column.sql), words, 2, rank=4)
         for column in self._columns:
             yield from self._by_value(column)
-        repeats = "(FROM balance WHERE surplus > 0 AND surplus < copies)"
-        if self._sides.columns.shared and self._bench.count(repeats):
-            test = f"id IN (SELECT id FROM lost SEMI JOIN {repeats} USING (h))"
+        if self._sides.columns.shared and self._bench.count(_REPEATED):
+            test = f"id IN (SELECT id FROM lost SEMI JOIN {_REPEATED} USING (h))"
             yield _Rule(None, test, "each repeats a row that was loaded", 0, rank=5)
 
     def _by_position(self, first: int | None, last: int | None) -> Iterator[_Rule]:
         if first is None or last is None:
             return
-        (last,) = self._bench.row("SELECT max(id) FROM file_rows ANTI JOIN lost USING (id)")
+        if self._bench.count(_REPEATED):
+            first, last = self._bench.row(
+                "SELECT min(id), max(id) FROM file_rows ANTI JOIN lost USING (id)"
+            )
         yield _Rule(
             None, f"id > {last}", f"everything after row {last + 1:,} of the file", 0, rank=2
         )
@@ -169,20 +177,18 @@ class _Losses:
 
     def _by_value(self, column: _Column) -> Iterator[_Rule]:
         v = column.sql
-        commonest = (
-            f"SELECT {v} FROM probe WHERE {v} IS NOT NULL GROUP BY 1"
-            f" HAVING count(*) > 1 OR (SELECT count(DISTINCT {v}) FROM probe) <= 3"
-        )
-        if not self._bench.count(f"({commonest})"):
-            return
-        found = self._bench.rows(
-            f"SELECT {v} FROM probe WHERE {v} IS NOT NULL AND {v} NOT IN"
-            f" (SELECT {v} FROM kept SEMI JOIN probe USING ({v})) GROUP BY 1 ORDER BY count(*) DESC, 1"
-        )
+        # Most values are ruled out by the first kept rows, which spares a look at all of them.
+        for kept in ("some_kept", "kept"):
+            found = self._bench.rows(
+                f"SELECT {v} FROM probe WHERE {v} IS NOT NULL AND {v} NOT IN (SELECT {v} FROM {kept}"
+                f" SEMI JOIN probe USING ({v})) GROUP BY 1 ORDER BY count(*) DESC, 1"
+            )
+            if not found or (len(found) > _MOST_VALUES and not self._repeats(v, found[0][0])):
+                return
         values = [value for (value,) in found]
-        if not values:
-            return
-        (kinds,) = self._bench.row(f"SELECT approx_count_distinct({v}) FROM file_rows")
+        (kinds,) = self._bench.row(
+            f"SELECT count(DISTINCT {v}) FROM (SELECT {v} FROM some_kept UNION SELECT {v} FROM probe)"
+        )
         for some in [values[:1], values[:_MOST_VALUES]][: len(values)]:
             texts = [bool(value) if column.kind == "flag" else value for value in some]
             words = f"every row where {column.name} is {listed(map(shown, texts), last='or')}"
@@ -190,6 +196,10 @@ class _Losses:
             freedom = _log_choose(max(kinds, len(some) + 1), len(some))
             rank = 1 if len(some) == 1 or column.kind == "text" else 4
             yield _Rule(column.name, test, words, freedom, rank)
+
+    def _repeats(self, v: str, value: object) -> bool:
+        """Whether the value is common enough among the lost rows to be worth naming."""
+        return self._bench.count(f"probe WHERE {v} = {literal(value)}") > 5
 
     def _fault(self, rows: str, column: str | None, explanation: str) -> Fault:
         effect = self._sides.totals(rows, sign=-1)

@@ -11,6 +11,7 @@ from evidence.warehouse.sides import SMALL_ROWS
 from evidence.warehouse.wording import counted, duration
 
 _SAMPLE_ROWS = 200
+_MOST_CLUES = 3
 _DAY = 86_400_000_000
 # Keeps the ids of other days' rows apart from the day's own.
 _OUTSIDE_IDS = 1 << 50
@@ -79,7 +80,7 @@ class Neighbours:
         self._bench.progress("looking in the days around")
         self._sides.load_other_days()
         related = "true"
-        if self._key:
+        if self._key and self._sides.file_count >= SMALL_ROWS:
             key = signature(self._key)
             related = f"moment IS NULL OR {key} IN (SELECT {key} FROM lost)"
         self._bench.run(
@@ -126,25 +127,41 @@ class Neighbours:
             return
         moved = f"moment + to_microseconds({self._shift})"
         self._pairing.pair([*self._timeless, moved], [*self._timeless, "moment"])
+        # The shifted rows may have been damaged in other ways too.
         column = self._sides.date_shared
-        if self._key or (column and column.unique):
-            self._pairing.pair([*self._key, moved], [*self._key, "moment"])
+        for clue in self._clues if column and column.unique else [self._key] if self._key else ():
+            self._pairing.pair([*clue, moved], [*clue, "moment"])
+
+    @cached_property
+    def _clues(self) -> list[list[str]]:
+        """Ways to recognise a row without its times, short of all its other columns."""
+        rows = self._sides.file_count
+        columns = [c for c in self._pairing.shared if c.kind != "time" and c.bits(rows) >= 3]
+        columns.sort(key=lambda column: -column.bits(rows))
+        clues = [self._key, *([column.v] for column in columns[:_MOST_CLUES])]
+        return [list(clue) for clue in dict.fromkeys(map(tuple, clues)) if clue]
 
     def _common_shift(self, rows: str) -> int | None:
         """The gap in time between rows and their stray look-alikes, if one gap stands out."""
-        firm = [c.v for c in self._pairing.shared if c.kind == "text" or c.identifies]
-        for columns in dict.fromkeys(map(tuple, (self._timeless, self._key or firm))):
+        clues = self._clues if self._sides.file_count < SMALL_ROWS else self._clues[:1]
+        clues = clues if rows == "lost" else []
+        # By the key last: on evenly spaced rows, ids that slipped by one look like a shift.
+        for columns in [self._timeless, *clues[1:], *clues[:1]]:
             sign = signature(columns)
-            probe = f"FROM {rows} WHERE {sign} IN (SELECT {sign} FROM stray) ORDER BY h"
             gaps = self._bench.rows(
-                f"WITH probe AS (SELECT h, moment, {sign} AS sign FROM ({probe} LIMIT {_SAMPLE_ROWS}))"
-                " SELECT epoch_us(s.moment) - epoch_us(l.moment) AS gap, count(DISTINCT l.h) AS n,"
-                f" (SELECT count(DISTINCT h) FROM probe) FROM probe l JOIN (SELECT moment, {sign} AS sign"
-                " FROM stray LIMIT 2000000) s USING (sign) WHERE gap IS NOT NULL"
-                " GROUP BY gap ORDER BY n DESC, abs(gap) LIMIT 50"
+                f"""WITH theirs AS NOT MATERIALIZED (SELECT moment, {sign} AS sign FROM stray),
+                probe AS (SELECT h, moment, {sign} AS sign FROM {rows}
+                    WHERE {sign} IN (SELECT sign FROM theirs) ORDER BY h LIMIT {_SAMPLE_ROWS})
+                SELECT epoch_us(s.moment) - epoch_us(l.moment) AS gap, count(DISTINCT l.h) AS n,
+                    (SELECT count(DISTINCT h) FROM probe)
+                FROM probe l JOIN (FROM theirs SEMI JOIN probe USING (sign) LIMIT 200000) s
+                    USING (sign)
+                WHERE gap IS NOT NULL GROUP BY gap ORDER BY n DESC, abs(gap) LIMIT 50"""
             )
             if not gaps or not columns:
                 continue
+            if gaps[0][0] == 0 and gaps[0][1] >= 0.9 * gaps[0][2]:
+                return None
             # Data that repeats daily has look-alikes at every whole day, shifted or not.
             gap, count, probed = next((found for found in gaps if found[0] % _DAY), gaps[0])
             rivals = max(
@@ -165,21 +182,23 @@ class Neighbours:
             return False
         sign = signature(self._key or self._timeless)
         (share,) = self._bench.row(
-            f"SELECT avg((days > 1)::INT) FROM (SELECT count(DISTINCT moment::DATE) AS days FROM"
-            f" (SELECT {sign} AS sign, moment FROM day_rows UNION ALL SELECT {sign}, moment FROM other_rows)"
-            f" WHERE sign IN (SELECT {sign} FROM file_rows ORDER BY h LIMIT {_SAMPLE_ROWS}) GROUP BY sign)"
+            f"""SELECT avg((days > 1)::INT) FROM (SELECT count(DISTINCT moment::DATE) AS days
+            FROM (SELECT {sign} AS sign, moment FROM day_rows
+                UNION ALL SELECT {sign}, moment FROM other_rows)
+            WHERE sign IN (SELECT {sign} FROM file_rows ORDER BY h LIMIT {_SAMPLE_ROWS})
+            GROUP BY sign)"""
         )
         return bool(share and share > 0.2)
 
     def _drop_unrelated(self) -> None:
         """Keep another day's row only if it could be one of this file's."""
         telling = self._key or any(c.unique for c in self._pairing.shared if c.kind != "time")
-        if telling and not self._recurring:
+        if telling and self._bench.count("stray WHERE outside") and not self._recurring:
             self._pairing.pair(self._timeless if self._dated else ["h"], among="outside")
         span = self._sides.span
         assert span is not None
         self._pairing.keep(
             "stray",
-            "WHERE NOT outside OR moment IS NULL OR h IN (SELECT h FROM pairs)"
+            "WHERE NOT outside OR moment IS NULL OR h IN (SELECT h FROM paired)"
             f" OR moment IN (SELECT moment FROM lost WHERE NOT {within('moment', span)})",
         )

@@ -14,6 +14,7 @@ from evidence.warehouse.sides import SMALL_ROWS, Sides
 
 _SAMPLE_ROWS = 100
 _CANDIDATE_ROWS = 3000
+_JOIN_SAMPLE_ROWS = 20_000
 _MOST_PASSES = 12
 # What a loader may have done to a number, for rows that nothing else tells apart.
 _DAMAGES = (
@@ -34,14 +35,67 @@ class Pairing:
         self.key = sides.columns.key
         self.values = ", ".join(column.v for column in self.shared)
 
-    def cancel_equal_rows(self) -> None:
+    def start(self) -> None:
+        quick = self.key and self.sides.file_count >= SMALL_ROWS and self._join_once()
+        if not quick:
+            self._cancel_equal_rows()
+        row = self._pair_row(merged=False)
+        self.bench.run(f"CREATE TABLE paired AS SELECT {row} FROM lost l, stray s LIMIT 0")
+        joined = " UNION ALL BY NAME FROM joined_pairs" if quick else ""
+        self.bench.run(f"CREATE VIEW pairs AS FROM paired{joined}")
+
+    def _join_once(self) -> bool:
+        """The short way for a large table: one join that carries only the damaged columns.
+
+        A sample shows which those are. Rows join on all the others, so whatever the sample missed
+        ends up in `lost` and `stray`. False if the rows do not join one to one.
+        """
+        tests = ", ".join(f"bool_or(l.{c.v} IS DISTINCT FROM s.{c.v})" for c in self.shared)
+        seen = self.bench.row(
+            f"SELECT {tests} FROM file_rows l JOIN (FROM day_rows LIMIT {_JOIN_SAMPLE_ROWS}) s"
+            f" USING ({', '.join(column.v for column in self.key)})"
+        )
+        damaged = [column for column in self.shared if seen[column.index]]
+        if len(damaged) > len(self.shared) / 2:
+            return False
+        sound = signature(
+            [*(column.v for column in self.shared if column not in damaged), "odd::VARCHAR"]
+        )
+        narrow = f"SELECT id, {sound} AS sign{''.join(f', {c.v}' for c in damaged)}"
+        cells = "".join(f", l.{c.v} AS f{c.index}, s.{c.v} AS t{c.index}" for c in damaged)
         self.bench.run(
-            "CREATE TABLE balance AS SELECT h, sum(side)::BIGINT AS surplus, count(*) AS copies FROM"
-            " (SELECT h, 1 AS side FROM file_rows UNION ALL SELECT h, -1 FROM day_rows)"
+            f"CREATE TABLE joined AS SELECT l.id, s.id AS stray_id{cells} FROM"
+            f" ({narrow} FROM file_rows) l FULL JOIN ({narrow} FROM day_rows) s USING (sign)"
+        )
+        counts = self.bench.row("SELECT count(id), count(stray_id) FROM joined")
+        if counts != (self.sides.file_count, self.sides.day_count):
+            self.bench.run("DROP TABLE joined")
+            return False
+        for name, rows, own, other in (
+            ("lost", "file_rows", "id", "stray_id"),
+            ("stray", "day_rows", "stray_id", "id"),
+        ):
+            self.bench.run(
+                f"CREATE TABLE {name} AS SELECT {self._row_of(name)}, false AS outside"
+                f" FROM {rows} SEMI JOIN (SELECT {own} AS id FROM joined WHERE joined.{other} IS NULL)"
+                " USING (id)"
+            )
+        changed = " OR ".join(f"f{c.index} IS DISTINCT FROM t{c.index}" for c in damaged)
+        self.bench.run(
+            "CREATE TABLE balance (h UBIGINT, surplus BIGINT, copies BIGINT);"
+            "CREATE VIEW joined_pairs AS SELECT *, false AS outside, false AS merged FROM joined"
+            f" WHERE id IS NOT NULL AND stray_id IS NOT NULL AND ({changed or 'false'})"
+        )
+        return True
+
+    def _cancel_equal_rows(self) -> None:
+        self.bench.run(
+            "CREATE TABLE balance AS SELECT h, sum(side)::BIGINT AS surplus, count(*) AS copies"
+            " FROM (SELECT h, 1 AS side FROM file_rows UNION ALL SELECT h, -1 FROM day_rows)"
             " GROUP BY h HAVING surplus <> 0"
         )
-        row = f"id, h, {self.values}, odd, moment"
         for name, rows, sign in (("lost", "file_rows", ""), ("stray", "day_rows", "-")):
+            row = self._row_of(name)
             # Of several equal rows, the last ones are taken to be the odd ones out.
             self.bench.run(
                 f"CREATE TABLE {name} AS SELECT {row}, false AS outside FROM {rows}"
@@ -53,9 +107,10 @@ class Pairing:
                     f"INSERT INTO {name} SELECT {row}, false FROM {rows} JOIN {partly} USING (h)"
                     f" QUALIFY row_number() OVER (PARTITION BY h ORDER BY id DESC) <= {sign}surplus"
                 )
-        self.bench.run(
-            f"CREATE TABLE pairs AS SELECT {self._pair_row} FROM lost l, stray s LIMIT 0"
-        )
+
+    def _row_of(self, name: str) -> str:
+        others = self.sides.columns.file_only if name == "lost" else ()
+        return f"id, h, {self.values}, odd, moment" + "".join(f", x{at}" for at in others)
 
     @property
     def open(self) -> bool:
@@ -84,12 +139,12 @@ class Pairing:
                 for side, other in (sides, sides[::-1])
             ]
             on += " AND l.turn = s.turn"
-        row = self._pair_row.replace("false AS merged", f"{merged} AS merged")
+        row = self._pair_row(merged=merged)
         self.bench.run(
-            f"INSERT INTO pairs SELECT {row} FROM {sides[0]} l JOIN {sides[1]} s ON {on}"
+            f"INSERT INTO paired SELECT {row} FROM {sides[0]} l JOIN {sides[1]} s ON {on}"
         )
         for name, paired in (("lost", "id"), ("stray", "stray_id")):
-            self.keep(name, f"ANTI JOIN (SELECT {paired} AS id FROM pairs) USING (id)")
+            self.keep(name, f"ANTI JOIN (SELECT {paired} AS id FROM paired) USING (id)")
 
     def keep(self, name: str, clauses: str) -> None:
         self.bench.run(f"CREATE OR REPLACE TABLE {name} AS FROM {name} {clauses}")
@@ -133,11 +188,13 @@ class Pairing:
             f" ({'FROM lost' if lost <= _CANDIDATE_ROWS else candidates}) l GROUP BY s.id"
         )
         total = sum(bits) - sum(bits[column.index] for column in self.key)
-        enough = max(math.log2(lost) + 3, total / (2 if self.key else 3))
         passes = []
         for mask, _ in Counter(tuple(mask) for (mask,) in found).most_common(_MOST_PASSES):
             same = [column for column in self.shared if mask[column.index]]
             weight = sum(bits[column.index] for column in same)
+            # Rows with different keys need more in common than one rare value.
+            lone = self.key and sum(bits[column.index] >= 3 for column in same) < 2
+            enough = max(math.log2(lost) + 3, total / (2 if lone else 3))
             if weight >= enough and not (self.key and {*self.key} <= {*same}):
                 passes.append((-weight, [column.v for column in same]))
         for _, columns in sorted(passes):
@@ -190,10 +247,9 @@ class Pairing:
         """A second copy of a good row is a duplicate, not some other row damaged."""
         return "h NOT IN (SELECT h FROM balance WHERE abs(surplus) < copies)"
 
-    @property
-    def _pair_row(self) -> str:
+    def _pair_row(self, *, merged: bool) -> str:
         cells = ", ".join(f"l.{c.v} AS f{c.index}, s.{c.v} AS t{c.index}" for c in self.shared)
         return (
-            f"l.id, s.id AS stray_id, s.h, s.outside, false AS merged, {cells},"
+            f"l.id, s.id AS stray_id, s.h, s.outside, {merged} AS merged, {cells},"
             " l.odd AS f_odd, s.odd AS t_odd, l.moment AS f_moment, s.moment AS t_moment"
         )

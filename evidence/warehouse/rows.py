@@ -27,15 +27,14 @@ def compare_rows(
     sides: Sides, other_files: Callable[[], Iterator[Raw]], guessed_encoding: bool
 ) -> Outcome:
     bench = sides.bench
-    ours, theirs = (
-        bench.row(f"SELECT count(*), sum(h) FROM {n}") for n in ("file_rows", "day_rows")
-    )
-    outcome = Outcome(theirs[0])
-    if ours == theirs:
+    outcome = Outcome(sides.day_count)
+    if sides.file_count == sides.day_count and (
+        bench.row("SELECT sum(h) FROM file_rows") == bench.row("SELECT sum(h) FROM day_rows")
+    ):
         return outcome
     bench.progress("pairing the rows that differ")
     pairing = Pairing(sides)
-    pairing.cancel_equal_rows()
+    pairing.start()
     neighbours = Neighbours(pairing, other_files)
     neighbours.settle()
     outcome.faults += _merged_fields(pairing)
@@ -129,7 +128,7 @@ def _as_text(how: Spelling) -> Spelling:
 
 
 def _duplicates(pairing: Pairing) -> list[Fault]:
-    again = "h IN (SELECT h FROM balance WHERE abs(surplus) < copies UNION SELECT h FROM pairs)"
+    again = "h IN (SELECT h FROM balance WHERE abs(surplus) < copies UNION SELECT h FROM paired)"
     if not pairing.bench.count("stray"):
         return []
     if pairing.key and pairing.sides.span:

@@ -10,6 +10,8 @@ from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from functools import cached_property
 
+import duckdb
+
 from evidence.warehouse.bench import Bench, Raw
 from evidence.warehouse.calendar import DAY
 from evidence.warehouse.columns import Columns, Shared
@@ -22,6 +24,7 @@ from infra.warehouse import quoted
 SMALL_ROWS = 100_000
 _SEARCHED = 2 * DAY
 _MOST_MEASURES = 8
+_ODD = "a cell is odd"
 
 
 @dataclass
@@ -38,6 +41,7 @@ class Sides:
     dated: DateColumn | None = None
     span: Span | None = None
     file_count: int = 0
+    day_count: int = 0
 
     @cached_property
     def measures(self) -> list[Shared]:
@@ -59,16 +63,15 @@ class Sides:
     def load(self, raw: Raw) -> None:
         others = [f"{how.sql(f'r{at}')} AS x{at}" for at, how in self.columns.file_only.items()]
         cells = [(column.in_file, column.file_at) for column in self.columns.shared]
-        self.bench.run(f"CREATE OR REPLACE TABLE file_data AS {self._shaped(raw, cells, others)}")
+        self._store("file_data", self._shaped(raw, cells, others))
         self.file_count = self.bench.count("file_data")
         self.bench.progress("reading the table")
         self._choose_day()
         moment = self.date_shared.v if self.date_shared else "NULL::TIMESTAMP"
-        self.bench.run(
-            f"CREATE VIEW file_rows AS SELECT rowid AS id, *, {moment} AS moment FROM file_data"
-        )
+        self.bench.run(f"CREATE VIEW file_rows AS SELECT *, {moment} AS moment FROM file_data")
         inside = within("moment", self.span) if self.span else "true"
         self._define("day_rows", self.span, inside)
+        self.day_count = self.bench.count("day_rows")
 
     def load_other_days(self) -> None:
         """Define `other_rows`: the table's rows around the day, and those with no date."""
@@ -89,7 +92,7 @@ class Sides:
             if at is None:
                 return None
             cells.append((replace(column.in_file, type=raw.types[at]), at))
-        return self._shaped(raw, cells, [])
+        return self._hashed(self._shaped(raw, cells, []))
 
     def totals(self, rows: str, sign: int = 1, prefix: str = "v") -> dict[str, float]:
         """The count of `rows`, a FROM clause, and the sum of each measure."""
@@ -118,11 +121,28 @@ class Sides:
         kept = [*names, *(other.rpartition(" AS ")[2] for other in others)]
         any_odd = " OR ".join(unread) or "false"
         return (
-            f"SELECT *, hash({', '.join([*names, 'odd'])}) AS h FROM ("
             f"SELECT {''.join(f'{name}, ' for name in kept)}"
             f" CASE WHEN {any_odd} THEN [{', '.join(odd)}]::VARCHAR[] END AS odd"
-            f" FROM (SELECT {', '.join(['*', *values, *others])} FROM {raw.sql}))"
+            f" FROM (SELECT {', '.join(['*', *values, *others])} FROM {raw.sql})"
         )
+
+    def _hashed(self, rows: str) -> str:
+        values = "".join(f"{column.v}, " for column in self.columns.shared)
+        return f"SELECT *, hash({values}odd::VARCHAR) AS h FROM ({rows})"
+
+    def _store(self, name: str, rows: str) -> None:
+        """Keep the rows, and number them. Most have nothing odd, which then takes no room."""
+        create = f"CREATE OR REPLACE TABLE {name}_stored AS"
+        stored = f"SELECT rowid AS id, *, NULL::VARCHAR[] AS odd FROM {name}_stored"
+        refuse = f"CASE WHEN odd IS NOT NULL THEN error('{_ODD}') ELSE true END AS plain"
+        try:
+            self.bench.run(f"{create} SELECT * EXCLUDE (odd), {refuse} FROM ({rows})")
+        except duckdb.InvalidInputException as error:
+            if _ODD not in str(error):
+                raise
+            self.bench.run(f"{create} {rows}")
+            stored = f"SELECT rowid AS id, * FROM {name}_stored"
+        self.bench.run(f"CREATE OR REPLACE VIEW {name} AS {self._hashed(stored)}")
 
     def _dates_only(self, column: Shared) -> bool:
         # SQLite keeps whatever it is given, whatever the column was declared as.
@@ -154,10 +174,12 @@ class Sides:
             moment = self.dated.read(raw, len(shared)) if self.dated else "NULL::TIMESTAMP"
             others.append(f"{moment} AS moment")
         shaped = self._shaped(raw, cells, others)
-        self.bench.run(f"CREATE OR REPLACE {'VIEW' if in_place else 'TABLE'} {name} AS {shaped}")
-        added = "" if in_place else ", rowid AS id"
-        added += f", {self.date_shared.v} AS moment" if self.date_shared else ""
-        return f"(SELECT *{added} FROM {name})"
+        if in_place:
+            self.bench.run(f"CREATE OR REPLACE VIEW {name} AS {self._hashed(shaped)}")
+        else:
+            self._store(name, shaped)
+        moment = f", {self.date_shared.v} AS moment" if self.date_shared else ""
+        return f"(SELECT *{moment} FROM {name})"
 
     def _choose_day(self) -> None:
         """Prefer a time in the file that falls on its day, then one that only the table has."""

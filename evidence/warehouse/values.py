@@ -30,7 +30,8 @@ CREATE MACRO is_blank(x) AS x IS NULL OR lower(trim(x)) IN {_among(_NO_VALUE)};
 CREATE MACRO tidy_text(x) AS nfc_normalize(trim(replace(x, chr(13) || chr(10), chr(10)),
     ' ' || chr(9) || chr(10) || chr(13) || chr(160)));
 CREATE MACRO some_text(x) AS CASE WHEN x NOT IN {_among(_NO_TEXT)} THEN x END;
-CREATE MACRO as_text(x) AS CASE WHEN regexp_full_match(x, '[!-~]([ -~]*[!-~])?')
+CREATE MACRO as_text(x) AS CASE WHEN x >= '!' AND strlen(x) = length(x) AND NOT suffix(x, ' ')
+    AND NOT suffix(x, chr(9)) AND NOT suffix(x, chr(10)) AND NOT contains(x, chr(13))
     THEN some_text(x) ELSE some_text(tidy_text(x)) END;
 CREATE MACRO bare_number(x) AS regexp_replace(regexp_replace(
     replace(regexp_replace(x, '[\s\p{{Zs}}\p{{Sc}}''’]', '', 'g'), '−', '-'),
@@ -52,6 +53,9 @@ CREATE MACRO iso_time(x) AS CASE
     WHEN regexp_matches(x, ':\d\d(\.\d+)?\s*[-+A-Za-z]') THEN
         try_cast(regexp_replace(x, '\s+([-+][\d:]+)$', '\1') AS TIMESTAMPTZ)::TIMESTAMP
     ELSE try_cast(x AS TIMESTAMP) END;
+CREATE MACRO plain_time(x) AS CASE WHEN x[5] = '-' AND (strlen(x) IN (10, 19)
+    OR (current_setting('TimeZone') = 'UTC' AND (suffix(x, 'Z') OR suffix(x, '+00:00'))))
+    THEN try_cast(x AS TIMESTAMP) END;
 CREATE MACRO any_time(x) AS coalesce(
     iso_time(x),
     iso_time(regexp_replace(regexp_replace(trim(x), '^(\d{{4}})\.(\d+)\.', '\1-\2-'),
@@ -115,9 +119,8 @@ class Spelling:
         if self.style in ("dmy", "mdy"):
             layout = r"'\3-\2-\1'" if self.style == "dmy" else r"'\3-\1-\2'"
             return f"any_time(year_first({text}, {layout}))"
-        if self.style == "iso":
-            quick = f"CASE WHEN strlen({text}) IN (10, 19) THEN try_cast({text} AS TIMESTAMP) END"
-            return f"coalesce({quick}, any_time({text}))"
+        if self.style in ("iso", "zoned"):
+            return f"coalesce(plain_time({text}), any_time({text}))"
         return f"any_time({text})"
 
 
