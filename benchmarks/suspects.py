@@ -66,7 +66,7 @@ def accuracy(folder: Path) -> None:
                 found = accused(window, window.times[-WINDOW], graph, alerted)
                 false_alarms[key] = bool(found), bool(found and not found[0].is_weak)
     print(f"{folder.name}: names nobody in {silent} of {len(cases)} incidents")
-    for group, ranks in places.items():
+    for group, ranks in sorted(places.items()):
         top1, top3 = (np.mean(np.array(ranks) <= most) for most in (1, 3))
         print(f"  {group:<16} {len(ranks):>3} cases  top-1 {top1:.2f}  top-3 {top3:.2f}")
     at_all, clearly = np.mean(list(false_alarms.values()), axis=0)

@@ -10,6 +10,7 @@ from domain.clock import stamp_of_millis
 from domain.errors import BadInput
 from evidence.services.callgraph import CallGraph
 from evidence.services.exports import read_call_graph, read_table, read_time
+from evidence.services.phrases import some
 from evidence.services.ranking import rank
 
 
@@ -35,8 +36,8 @@ def command(
         nearest = get_close_matches(service, services, n=1)
         hint = f"; did you mean {nearest[0]}?" if nearest else ""
         raise BadInput(f"--service {service} is in neither the metrics nor the topology{hint}")
-    if topology and not any(name in graph for name in services):
-        click.echo(f"tocsin: {topology} names none of the services in {metrics}", err=True)
+    if topology and (strangers := sorted(name for name in services if name not in graph)):
+        click.echo(f"tocsin: {topology} does not name {some(strangers)}", err=True)
     try:
         ranking = rank(table, moment, graph, service)
     except BadInput as error:

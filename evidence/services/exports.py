@@ -124,7 +124,7 @@ def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
 def _metric(column: str) -> Metric:
     service, _, name = (part.strip() for part in column.rpartition("::"))
     if not service or not name:
-        raise BadInput(f"the column {column[:60]!r} is not named like `service::metric`")
+        raise BadInput(f"{column[:60]!r} is not named like `service::metric`; rename or drop it")
     return Metric(service, name, signal_of(name), unit_of(name))
 
 

@@ -8,23 +8,23 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from domain.errors import BadInput, SourceUnavailable
-from domain.findings import Evidence, Finding
+from domain.findings import Evidence
 from evidence.services.callgraph import CallGraph
 from evidence.services.phrases import clipped, some
 from evidence.services.queries import DEFAULT_QUERIES
-from evidence.services.ranking import Ranking, Suspect, rank
-from evidence.services.results import finding, not_checked, unchecked
+from evidence.services.ranking import Ranking, rank
+from evidence.services.results import not_checked, unchecked
 from evidence.services.rule import Rule, own_series, rule_finding, turned_at
 from evidence.services.scene import Scene, service_named
-from evidence.services.series import Floats, Metric, Table, drawable
+from evidence.services.series import Floats, Metric, Table
 from evidence.services.signals import signal_of
+from evidence.services.suspects import suspect_findings, worth_reporting
 from infra.monitoring.jaeger import Jaeger
 from infra.monitoring.prometheus import Answers, Grid, Prometheus
 from infra.monitoring.templates import fill
 from infra.settings import Settings
 from infra.settings.services import PrometheusSettings, QuerySettings
 
-_MOST_REPORTED = 3
 _FIRING, _MEASURED = "the alert's expression", "alerted value"
 
 
@@ -119,7 +119,7 @@ class Metrics:
         for name, series in found.items():
             if name in (_FIRING, _MEASURED) or len(series) <= self._own.max_series:
                 continue
-            del series[self._own.max_series :]
+            found[name] = series = series[: self._own.max_series]
             reason = f"{name}: only {len(series):,} series were compared (prometheus.max_series)"
             evidence["unchecked"].append(unchecked("metrics", name, reason))
         return found
@@ -156,11 +156,14 @@ class Metrics:
         scene: Scene,
         evidence: Evidence,
     ) -> dict[str, float]:
+        def ranked() -> tuple[Table, Ranking]:
+            table = Table([row[0] for row in rows], grid.times, np.array([row[1] for row in rows]))
+            return table, rank(table, at, graph, scene.service)
+
         try:
             if not rows:
                 raise BadInput("no query found series around the alert; see prometheus.queries")
-            table = Table([row[0] for row in rows], grid.times, np.array([row[1] for row in rows]))
-            ranking = await asyncio.to_thread(rank, table, at, graph, scene.service)
+            table, ranking = await asyncio.to_thread(ranked)
         except BadInput as error:
             reason = f"services were not compared: {error}"
             evidence["unchecked"].append(unchecked("metrics", "ranking", reason))
@@ -169,48 +172,8 @@ class Metrics:
         if not any(metric.signal in symptoms for metric in table.metrics) and not scene.workload:
             reason = "no query found latency or errors of any service; see prometheus.queries"
             evidence["unchecked"].append(unchecked("metrics", "symptoms", reason))
-        reported = _worth_reporting(ranking.suspects)
-        evidence["findings"] += _findings(reported, ranking, table)
-        return {s.service: s.shift.onset for s in reported if not s.is_weak}
-
-
-def _worth_reporting(suspects: list[Suspect]) -> list[Suspect]:
-    """The first, and its close rivals."""
-    rivals = [s for s in suspects[1:] if s.score >= suspects[0].score / 2 and not s.is_victim]
-    return [*suspects[:1], *rivals][:_MOST_REPORTED]
-
-
-def _findings(reported: list[Suspect], ranking: Ranking, table: Table) -> list[Finding]:
-    compared = {"compared_series": ranking.series, "compared_services": ranking.services}
-    if not reported:
-        summary = (
-            f"Nothing stands out in {ranking.series:,} series of {ranking.services:,} services."
-        )
-        return [finding("metrics", "ranking", "clean", summary, compared)]
-    findings = []
-    for place, suspect in enumerate(reported, 1):
-        shift, service = suspect.shift, suspect.service
-        data = {
-            "service": service,
-            "rank": place,
-            "score": suspect.score,
-            "metric": f"{shift.metric.service} {shift.metric.name}".strip(),
-            "series": drawable(table.times, table.values[shift.row]),
-            "onset": shift.onset,
-            "unit": shift.metric.unit,
-            **compared,
-        }
-        lead = "Weak lead" if suspect.is_weak else "Likeliest suspect" if place == 1 else "Also"
-        is_main = place == 1 and not suspect.is_weak
-        steps = [f"Look at {service} first: what changed, its logs and its resources."]
-        findings.append(
-            finding(
-                "metrics",
-                service,
-                "context" if suspect.is_weak else "fault",
-                f"{lead}: {suspect.reason}.",
-                data,
-                steps if is_main else None,
-            )
-        )
-    return findings
+        reported = worth_reporting(ranking.suspects)
+        # In a large system something always moves, which says little about a full disk.
+        bears = scene.names_symptom or ranking.shows_alert
+        evidence["findings"] += suspect_findings(reported, ranking, table, bears)
+        return {s.service: s.shift.onset for s in reported if bears and not s.is_weak}

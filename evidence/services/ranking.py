@@ -48,6 +48,8 @@ class Ranking:
     suspects: list[Suspect]
     series: int
     services: int
+    # Whether the alerted service's own latency, errors or resources moved.
+    shows_alert: bool
 
 
 Troubles = dict[str, dict[str, Trouble]]  # by kind, then by service
@@ -71,14 +73,17 @@ def rank(table: Table, at: float, graph: CallGraph, alerted: str | None = None) 
         for service in sorted(scores, key=lambda name: (-scores[name], name))[:_MOST_SUSPECTS]
         if scores[service] >= _WORTH_LISTING
     ]
+    # Beside a clear suspect, the faint moves of healthy services are clutter.
+    faint = min(_STANDS_OUT, max(scores.values(), default=0) / 16)
+    listed = [suspect for suspect in listed if suspect.is_victim or suspect.score >= faint]
+    shows_alert = any(alerted in troubles[kind] for kind in (*_SYMPTOMS, "saturation"))
     # If the alerted service itself looks well, the alert may be about something else altogether.
-    is_calm = any(metric.service == alerted for metric in comparison.judged) and not any(
-        alerted in troubles[kind] for kind in (*_SYMPTOMS, "saturation")
-    )
+    is_calm = not shows_alert and any(metric.service == alerted for metric in comparison.judged)
     return Ranking(
         listed if listed and listed[0].score >= _STANDS_OUT * (2 if is_calm else 1) else [],
         series=len(comparison.judged),
         services=len({metric.service for metric in comparison.judged}),
+        shows_alert=shows_alert,
     )
 
 

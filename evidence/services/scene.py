@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from domain.clock import millis_of_stamp
 from domain.incidents import Subject
+from evidence.services.signals import names_symptom
 from infra.monitoring.templates import literal, quoted
 from infra.settings import Settings
 
@@ -40,6 +41,8 @@ class Scene:
     start: float
     at: float
     end: float
+    # Whether the alert speaks of latency, errors or availability.
+    names_symptom: bool = False
 
     @classmethod
     def of(cls, subject: Subject, settings: Settings, at: float | None = None) -> "Scene":
@@ -47,7 +50,9 @@ class Scene:
         at = min(now, at or millis_of_stamp(subject["started_at"]) / 1000)
         service = service_named(subject["labels"], settings.services.labels)
         start = max(0, at - settings.services.baseline)
-        return cls(service, subject["labels"], start, at, min(now, at + HORIZON))
+        words = f"{subject['labels'].get('alertname', '')} {subject['title']}"
+        end = min(now, at + HORIZON)
+        return cls(service, subject["labels"], start, at, end, names_symptom(words))
 
     def scope(self, names: Sequence[str]) -> str:
         """Matchers for the alert's place. An external label is on alerts but not on series."""

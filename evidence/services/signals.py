@@ -8,7 +8,10 @@ from infra.settings.services import Signal
 # The first match wins, so that `request_errors` is about errors and `cpu_time` about saturation.
 _WORDS: tuple[tuple[Signal, str], ...] = (
     ("other", r"idle|free|available|avail bytes|limits?|uptime|timestamp|(start|boot) time|info"),
-    ("errors", r"err(ors?)?|fail\w*|(?<!page )faults?|5xx|5\d\d|exceptions?|timeouts?|dropped"),
+    (
+        "errors",
+        r"err(ors?)?|fail\w*|(?<!page )faults?|5xx|5\d\d|exceptions?|timeouts?|dropped|down",
+    ),
     ("availability", r"availability|success\w*|up|health\w*|ready|apdex"),
     ("saturation", r"cpu|mem|memory|rss|heap|throttl\w*|restarts?|oom\w*|gc|iowait|saturation"),
     ("traffic", r"(seconds|duration|latency) (count|bucket)"),
@@ -41,6 +44,13 @@ def is_about_host(metric: str) -> bool:
 @lru_cache(maxsize=4096)
 def is_named_as_counter(metric: str) -> bool:
     return _words(metric.partition("{")[0]).endswith((" total", " count", " sum"))
+
+
+def names_symptom(text: str) -> bool:
+    """Whether an alert's words are about what a service's callers feel."""
+    symptoms = ("latency", "errors", "availability")
+    words = _words(text[:500])
+    return any(signal in symptoms and pattern.search(words) for signal, pattern in _PATTERNS)
 
 
 def unit_of(metric: str) -> str:

@@ -1,6 +1,7 @@
 """The call graph that Jaeger derives from traces."""
 
 import time
+from typing import Any
 
 from infra.monitoring.server import Server
 from infra.settings.services import ServerSettings
@@ -19,8 +20,10 @@ class Jaeger(Server):
         """Caller and callee, over two days: most storage backends derive them once a day."""
         if time.monotonic() >= self._fresh_until or not self._calls:
             parameters = {"endTs": (int(time.time()) + 1) * 1000, "lookback": 2 * _DAY_MILLIS}
-            answer = await self.ask("/api/dependencies", parameters, self.deadline())
-            with self.reading():
-                self._calls = [(str(call["parent"]), str(call["child"])) for call in answer or ()]
+            self._calls = await self.ask("/api/dependencies", parameters, self.deadline(), _calls)
             self._fresh_until = time.monotonic() + _FRESH_SECONDS
         return self._calls
+
+
+def _calls(data: Any) -> list[tuple[str, str]]:
+    return [(str(call["parent"]), str(call["child"])) for call in data or ()]

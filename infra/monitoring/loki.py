@@ -1,5 +1,7 @@
 """Loki's range query, for log lines."""
 
+from typing import Any
+
 from infra.monitoring.server import Server
 from infra.settings.services import LokiSettings
 
@@ -19,12 +21,10 @@ class Loki(Server):
             "limit": limit,
             "direction": "backward",
         }
-        answer = await self.ask("/loki/api/v1/query_range", parameters, deadline)
-        with self.reading():
-            # Each stream is sorted by itself, and an entry may carry metadata as a third item.
-            entries = sorted(
-                (int(entry[0]), str(entry[1]))
-                for stream in answer["result"]
-                for entry in stream["values"]
-            )
-        return [(nanos / 1e9, line) for nanos, line in entries[-limit:]]
+        return (await self.ask("/loki/api/v1/query_range", parameters, deadline, _merged))[-limit:]
+
+
+def _merged(data: dict[str, Any]) -> list[tuple[float, str]]:
+    # Each stream is sorted by itself, and an entry may carry metadata as a third item.
+    entries = (entry for stream in data["result"] for entry in stream["values"])
+    return [(nanos / 1e9, line) for nanos, line in sorted((int(e[0]), str(e[1])) for e in entries)]

@@ -1,9 +1,9 @@
 """Prometheus' query API, which Thanos, Mimir and VictoriaMetrics also speak."""
 
-import asyncio
 import math
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -79,23 +79,23 @@ class Prometheus(Server):
 
     async def _scrape_interval(self, end: float, deadline: float) -> float:
         parameters = {"query": _SCRAPE_INTERVAL, "time": int(end) // 5 * 5}
-        answer = await self.ask("/api/v1/query", parameters, deadline)
-        with self.reading():
-            found = float(answer["result"][0]["value"][1]) if answer["result"] else math.nan
+        found = await self.ask("/api/v1/query", parameters, deadline, _first_value)
         return max(found, 1) if math.isfinite(found) else _USUAL_SCRAPE_INTERVAL
 
     async def range(self, query: str, grid: Grid, deadline: float) -> list[Series]:
         parameters = {"query": query, "start": grid.start, "end": grid.end, "step": grid.step}
         # Without it, Prometheus goes on with a query that nobody waits for.
         parameters["timeout"] = f"{self._settings.timeout:g}"
-        answer = await self.ask("/api/v1/query_range", parameters, deadline)
-        with self.reading():
-            return await asyncio.to_thread(_on_grid, answer["result"], grid)
+        return await self.ask("/api/v1/query_range", parameters, deadline, partial(_on_grid, grid))
 
 
-def _on_grid(result: list[dict[str, Any]], grid: Grid) -> list[Series]:
+def _first_value(data: dict[str, Any]) -> float:
+    return float(data["result"][0]["value"][1]) if data["result"] else math.nan
+
+
+def _on_grid(grid: Grid, data: dict[str, Any]) -> list[Series]:
     found = []
-    for row in result:
+    for row in data["result"]:
         # A native histogram has no `values`.
         samples = np.array(row.get("values", ()), dtype=np.float64).reshape(-1, 2)
         places = np.rint((samples[:, 0] - grid.start) / grid.step).astype(int)

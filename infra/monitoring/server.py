@@ -1,9 +1,8 @@
 """Asks an HTTP server for JSON, within limits that hold in an alert storm."""
 
 import asyncio
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, TypeVar, cast
 
 import httpx
 import orjson
@@ -20,6 +19,14 @@ _LONGEST_GET = 4000
 _Question = tuple[str, tuple[tuple[str, str], ...]]
 
 
+Result = TypeVar("Result")
+
+
+class _Answer(NamedTuple):
+    size: int
+    result: Any
+
+
 class Server:
     """Incidents that ask the same thing at the same time share one request."""
 
@@ -29,40 +36,38 @@ class Server:
         self._settings = settings
         self._client: httpx.AsyncClient | None = None
         self._slots = asyncio.Semaphore(settings.max_parallel)
-        self._asking: dict[_Question, asyncio.Task[bytes]] = {}
-        self._answers = TTLCache[_Question, bytes](
-            _REMEMBERED_BYTES, _REMEMBERED_SECONDS, getsizeof=len
+        self._asking: dict[_Question, asyncio.Task[_Answer]] = {}
+        self._answers = TTLCache[_Question, _Answer](
+            _REMEMBERED_BYTES, _REMEMBERED_SECONDS, getsizeof=lambda answer: answer.size
         )
 
     def deadline(self) -> float:
         """For all the questions of one piece of work that begins now."""
         return asyncio.get_running_loop().time() + self._settings.timeout
 
-    async def ask(self, path: str, parameters: Mapping[str, object], deadline: float) -> Any:
-        """The answer's `data`. Raises SourceUnavailable."""
+    async def ask(
+        self,
+        path: str,
+        parameters: Mapping[str, object],
+        deadline: float,
+        read: Callable[[Any], Result],
+    ) -> Result:
+        """What `read` makes of the answer's `data`: shared, so not to be changed.
+
+        Raises SourceUnavailable.
+        """
         question = (path, tuple((name, str(value)) for name, value in parameters.items()))
-        body = self._answers.get(question)
-        if body is None:
+        answer = self._answers.get(question)
+        if answer is None:
             try:
                 async with asyncio.timeout_at(deadline):
-                    body = await asyncio.shield(self._request(question))
+                    answer = await asyncio.shield(self._request(question, read))
             except TimeoutError:
                 raise SourceUnavailable(
                     f"{self.name} did not answer within {self._settings.timeout:g} s "
                     f"({self._section}.timeout)"
                 ) from None
-        with self.reading():
-            return orjson.loads(body)["data"]
-
-    @contextmanager
-    def reading(self) -> Iterator[None]:
-        """Around code that takes an answer apart. A login page also comes with status 200."""
-        try:
-            yield
-        except (ValueError, LookupError, TypeError, AttributeError):
-            raise SourceUnavailable(
-                f"the answer is not in {self.name}'s format; check {self._section}.url"
-            ) from None
+        return cast(Result, answer.result)
 
     async def aclose(self) -> None:
         for request in (requests := list(self._asking.values())):
@@ -71,37 +76,48 @@ class Server:
         if self._client:
             await self._client.aclose()
 
-    def _request(self, question: _Question) -> asyncio.Task[bytes]:
-        def settle(request: asyncio.Task[bytes]) -> None:
+    def _request(self, question: _Question, read: Callable[[Any], Any]) -> asyncio.Task[_Answer]:
+        def settle(request: asyncio.Task[_Answer]) -> None:
             del self._asking[question]
             if request.cancelled() or request.exception():
                 return
-            if len(request.result()) <= _REMEMBERED_BYTES:
+            if request.result().size <= _REMEMBERED_BYTES:
                 self._answers[question] = request.result()
 
         if question not in self._asking:
-            self._asking[question] = asyncio.create_task(self._fetch(question))
+            self._asking[question] = asyncio.create_task(self._answer(question, read))
             self._asking[question].add_done_callback(settle)
         return self._asking[question]
 
-    async def _fetch(self, question: _Question) -> bytes:
-        path, parameters = question[0], dict(question[1])
+    async def _answer(self, question: _Question, read: Callable[[Any], Any]) -> _Answer:
+        # Parsed JSON is many times its text's size, so parsing also waits for a slot.
+        async with asyncio.timeout(self._settings.timeout), self._slots:
+            body = await self._fetch(question[0], dict(question[1]))
+            try:
+                result = await asyncio.to_thread(lambda: read(orjson.loads(body)["data"]))
+            except (ValueError, LookupError, TypeError, AttributeError):
+                # A proxy's login page also comes with status 200.
+                raise SourceUnavailable(
+                    f"the answer is not in {self.name}'s format; check {self._section}.url"
+                ) from None
+        return _Answer(len(body), result)
+
+    async def _fetch(self, path: str, parameters: dict[str, str]) -> bytes:
         url = self._settings.url.rstrip("/") + path
         is_long = sum(map(len, parameters.values())) > _LONGEST_GET
-        async with asyncio.timeout(self._settings.timeout), self._slots:
-            try:
-                client = self._connect()
-                async with (
-                    client.stream("POST", url, data=parameters)
-                    if is_long
-                    else client.stream("GET", url, params=parameters)
-                ) as response:
-                    body = await self._read(response)
-            except httpx.LocalProtocolError:  # its message would quote the header
-                raise SourceUnavailable(f"{self._section}.headers cannot be sent") from None
-            except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
-                cause = str(error) or type(error).__name__
-                raise SourceUnavailable(f"cannot reach {self.name}: {cause}") from None
+        try:
+            client = self._connect()
+            async with (
+                client.stream("POST", url, data=parameters)
+                if is_long
+                else client.stream("GET", url, params=parameters)
+            ) as response:
+                body = await self._read(response)
+        except httpx.LocalProtocolError:  # its message would quote the header
+            raise SourceUnavailable(f"{self._section}.headers cannot be sent") from None
+        except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
+            cause = str(error) or type(error).__name__
+            raise SourceUnavailable(f"cannot reach {self.name}: {cause}") from None
         if not response.is_success:
             status = response.status_code
             raise SourceUnavailable(f"{self.name} answered {status}: {_complaint(body)}")

@@ -77,7 +77,7 @@ class LokiSettings(ServerSettings):
 class LogSettings(Section):
     # Service name to a file or a glob.
     files: dict[str, LocalPath] = Field(default_factory=dict)
-    timeout: Period = 10
+    timeout: Period = 15
     max_parallel: Count = 2
     # Of one service's files together, counted from their ends.
     max_bytes: Count = 64_000_000

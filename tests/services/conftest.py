@@ -1,10 +1,14 @@
 import time
 from types import SimpleNamespace
+from uuid import uuid4
 
 import httpx
 import pytest
 
 from infra.local.prometheus import local_prometheus
+from infra.local.redis import local_redis
+from infra.settings import settings_from
+from infra.store.database import Database
 from tests.services.cluster import Cluster
 from tests.services.support import serving
 from tests.support.waiting import program, wait_for
@@ -36,3 +40,20 @@ def cluster():
             wait_for(lambda: httpx.get(url, params=query).json()["data"]["result"], "a scrape")
             settings = {"prometheus": {"url": server.url, "timeout": 60}}
             yield SimpleNamespace(url=server.url, settings=settings, at=past.ago(5), ago=past.ago)
+
+
+@pytest.fixture(scope="session")
+def changes_redis(tmp_path_factory):
+    program("redis-server", install="apt install redis-server")
+    with local_redis(tmp_path_factory.mktemp("redis")) as redis:
+        yield redis.url
+
+
+@pytest.fixture
+async def store(changes_redis):
+    """Settings and a database with keys of their own, in a real Redis."""
+    values = {"redis_url": changes_redis, "store": {"prefix": uuid4().hex, "timeout": 30}}
+    settings = settings_from(values)
+    database = Database(settings)
+    yield SimpleNamespace(settings=settings, database=database)
+    await database.aclose()

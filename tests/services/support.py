@@ -19,7 +19,7 @@ def subject(labels, at=None, expression=None, origin="http://prometheus.invalid"
     url = f"{origin}/graph?{urlencode({'g0.expr': expression})}" if expression else ""
     return {
         "incident_id": "test",
-        "title": "Something is wrong",
+        "title": "High latency",
         "description": "",
         "severity": "medium",
         "labels": labels,

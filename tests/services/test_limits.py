@@ -122,7 +122,7 @@ def test_all_the_tools_together_are_cheap_to_describe():
 def test_nothing_heavy_is_imported_until_a_source_is_read():
     code = (
         "import sys, evidence.services as s, infra.settings as i;"
-        "about = {'labels': {}, 'started_at': '2026-01-01T00:00:00Z'};"
+        "about = {'title': '', 'labels': {}, 'started_at': '2026-01-01T00:00:00Z'};"
         "s.Services(i.Settings()).tools(about);"
         "sys.exit(bool({'numpy', 'drain3', 'httpx'} & {*sys.modules}))"
     )

@@ -77,6 +77,15 @@ async def test_a_counter_reset_and_another_namespaces_fault_accuse_nobody(cluste
     assert unchecked == []
 
 
+async def test_a_slow_service_is_not_offered_as_the_cause_of_an_unrelated_alert(cluster):
+    about = subject({"service": "catalog", "namespace": "slow"}, cluster.at)
+
+    findings, _ = await gather(settings(cluster), {**about, "title": "Certificate expires soon"})
+
+    assert faults(findings) == []
+    assert findings["metrics:payments"]["summary"].startswith("Perhaps unrelated: payments")
+
+
 async def test_finding_no_series_is_not_a_clean_result(cluster):
     about = subject({"service": "checkout"}, cluster.at - 86400)
 

@@ -1,0 +1,53 @@
+"""Words a ranking as findings."""
+
+from domain.findings import Finding, FindingKind
+from evidence.services.ranking import Ranking, Suspect
+from evidence.services.results import finding
+from evidence.services.series import Table, drawable
+
+_MOST_REPORTED = 3
+
+
+def worth_reporting(suspects: list[Suspect]) -> list[Suspect]:
+    """The first, and its close rivals."""
+    rivals = [s for s in suspects[1:] if s.score >= suspects[0].score / 2 and not s.is_victim]
+    return [*suspects[:1], *rivals][:_MOST_REPORTED]
+
+
+def suspect_findings(
+    reported: list[Suspect], ranking: Ranking, table: Table, bears: bool
+) -> list[Finding]:
+    """`bears` is false when nothing ties the ranking to what the alert is about."""
+    compared = {"compared_series": ranking.series, "compared_services": ranking.services}
+    if not reported:
+        summary = (
+            f"Nothing stands out in {ranking.series:,} series of {ranking.services:,} services."
+        )
+        return [finding("metrics", "ranking", "clean", summary, compared)]
+    findings = []
+    for place, suspect in enumerate(reported, 1):
+        shift, service = suspect.shift, suspect.service
+        data = {
+            "service": service,
+            "rank": place,
+            "score": suspect.score,
+            "metric": f"{shift.metric.service} {shift.metric.name}".strip(),
+            "series": drawable(table.times, table.values[shift.row]),
+            "onset": shift.onset,
+            "unit": shift.metric.unit,
+            **compared,
+        }
+        kind: FindingKind = "fault"
+        steps: list[str] = []
+        if not bears:
+            kind, lead = "context", "Perhaps unrelated"
+        elif suspect.is_weak:
+            kind, lead = "context", "Weak lead"
+        elif place > 1:
+            lead = "Also suspect"
+        else:
+            lead, steps = "Likeliest suspect", [f"Look at {service} first."]
+        findings.append(
+            finding("metrics", service, kind, f"{lead}: {suspect.reason}.", data, steps)
+        )
+    return findings
