@@ -23,7 +23,10 @@ def differs(column: Shared) -> str:
         return f"({f} IS DISTINCT FROM {t} OR {odd})"
     # Noise is what arithmetic, or a stay in a 32-bit float, leaves behind: far less than a cent.
     gap, single = f"abs({f} - {t})", f"try_cast({f} AS FLOAT)"
-    noise = f"greatest(1e-12, 1e-14 * abs({f}), least(1e-5, 2e-9 * abs({f})), least(2e-8, 1e-6 * abs({f})))"
+    noise = (
+        f"greatest(1e-12, 1e-14 * abs({f}), least(1e-5, 2e-9 * abs({f})),"
+        f" least(2e-8, 1e-6 * abs({f})))"
+    )
     narrow = column.declared in ("FLOAT", "REAL", "FLOAT4")
     as_single = f"try_cast({t} AS FLOAT)" if narrow else t
     same = f"isfinite({gap}) AND ({gap} <= {noise} OR ({gap} < 0.004 AND {single} = {as_single}))"
@@ -58,7 +61,8 @@ class _Changes:
         self._faults: list[Fault] = []
         at = column.index
         self._rest = (
-            f"(SELECT *, f{at} AS f, t{at} AS t, f_odd[{at + 1}] AS f_text, t_odd[{at + 1}] AS t_text"
+            f"(SELECT *, f{at} AS f, t{at} AS t, f_odd[{at + 1}] AS f_text,"
+            f" t_odd[{at + 1}] AS t_text"
             f" FROM pairs WHERE NOT merged AND {differs(column)}) WHERE true"
         )
 
@@ -205,7 +209,8 @@ class _Changes:
             return
         column, rows = self._column, f"{self._rest} AND ({test})"
         measured = column in self._sides.measures
-        change = "sum(coalesce(t, 0) - coalesce(f, 0)) FILTER (isfinite(coalesce(t, 0) - coalesce(f, 0)))"
+        gap = "coalesce(t, 0) - coalesce(f, 0)"
+        change = f"sum({gap}) FILTER (isfinite({gap}))"
         count, total = self._bench.row(f"SELECT count(*), {change if measured else 0} FROM {rows}")
         if not count:
             return

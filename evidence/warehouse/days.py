@@ -143,7 +143,8 @@ def daily(
         local = f"timezone({literal(calendar.zone.key)}, moment::TIMESTAMPTZ)"
     sums = ", ".join(f"sum(r{at + 1}::DOUBLE)" for at in range(len(totals)))
     found = bench.rows(
-        f"SELECT {local}::DATE, {sums} FROM (SELECT {dated.read(raw, 0)} AS moment, * FROM {raw.sql})"
+        f"SELECT {local}::DATE, {sums}"
+        f" FROM (SELECT {dated.read(raw, 0)} AS moment, * FROM {raw.sql})"
         f" WHERE {within('moment', span)} GROUP BY 1 ORDER BY 1"
     )
     return {row[0]: list(row[1:]) for row in found}

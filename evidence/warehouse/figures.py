@@ -63,7 +63,7 @@ def measure(bench: Bench, table: str, field: str | None, day: str, title: str) -
 
 def recompute(bench: Bench, edges: list[Edge], day: str) -> list[Recomputed]:
     """Redo each field that lineage gives as a plain sum, count or copy of its inputs."""
-    found = []
+    found: list[Recomputed] = []
     for table, field in dict.fromkeys((e["target_table"], e["target_field"]) for e in edges):
         inputs = lineage.edges_into(edges, table, field)
         plain = all(lineage.operation(edge) and edge["source_table"] != table for edge in inputs)

@@ -137,7 +137,7 @@ def _cause(
     clauses += [f"for {c['table']}, {volume_note(c)}" for c in short]
     if len(clauses) > _MOST_TOLD:
         clauses[_MOST_TOLD:] = [f"{len(clauses) - _MOST_TOLD} more went wrong"]
-    because = "; ".join([*clauses[:-1], f"and {clauses[-1]}"]) if len(clauses) > 1 else clauses[0]
+    because = ", ".join([*clauses[:-1], f"and {clauses[-1]}"]) if len(clauses) > 1 else clauses[0]
     effect = impact.total(faulty, short, wrong)
     proved = impact.proves(faulty, short, wrong)
     if figure and figure["unusual"]:
@@ -185,7 +185,8 @@ def _deeds(found: Comparison) -> str:
         if each["kind"] == "missing_rows" and (
             rule := each["explanation"].partition("missing: ")[2]
         ):
-            deed = f"left out {each['rows']:,} of {counted(found['file_rows'] or 0)} ({clipped(rule, 80)})"
+            share = f"{each['rows']:,} of {counted(found['file_rows'] or 0)}"
+            deed = f"left out {share} ({clipped(rule, 80)})"
         elif each["kind"] == "truncated" and "whole numbers" in each["explanation"]:
             deed = f"cut the decimals off {each['column']} in {counted(each['rows'])}"
         deeds.append(deed)

@@ -39,12 +39,8 @@ def lineage(bench: Bench, table: str) -> str:
     catalog, name = read_catalog(bench), bench.client.table(table).name
     edges = upstream(catalog.edges, name)
     edges += [edge for edge in catalog.edges if edge["source_table"] == name and edge not in edges]
-    lines = [
-        "{target_table}.{target_field} <- {source_table}.{source_field} {transform} {etl_job}".format_map(
-            edge
-        )
-        for edge in edges
-    ]
+    layout = "{target_table}.{target_field} <- {source_table}.{source_field} {transform} {etl_job}"
+    lines = [layout.format_map(edge) for edge in edges]
     tables = dict.fromkeys([name, *(edge["source_table"] for edge in edges)])
     lines += [
         f"{known} <- files, by {catalog.sources[known]['loader']}"
@@ -76,7 +72,8 @@ def source_file(bench: Bench, table: str, day: str | None, row: int | None) -> s
     raw = file.raw
     if row is not None:
         rows = bench.rows(
-            f"SELECT COLUMNS(*)::VARCHAR FROM {raw.sql} LIMIT {_SLICE_ROWS} OFFSET {max(0, row - 1)}"
+            f"SELECT COLUMNS(*)::VARCHAR FROM {raw.sql}"
+            f" LIMIT {_SLICE_ROWS} OFFSET {max(0, row - 1)}"
         )
         return _bounded([_line(raw.names), *map(_line, rows)])
     facts = ", ".join(

@@ -96,7 +96,7 @@ class _Losses:
         # A rule that no kept row meets is met by lost rows and their twins alone.
         tests = ", ".join(f"count(*) FILTER ({rule.test})" for rule in rules)
         counts = self._bench.row(f"SELECT {tests} FROM suspects WHERE {rest}")
-        convincing = []
+        convincing: list[tuple[int, int, float, int, _Rule]] = []
         for rule, met in zip(rules, counts, strict=True):
             surprise = _log_choose(among, met) - _log_choose(left, met) if 0 < met <= left else 0
             needed = _SURPRISE_OF_WHOLE if met == left else _SURPRISE_OF_PART
@@ -180,14 +180,16 @@ class _Losses:
         # Most values are ruled out by the first kept rows, which spares a look at all of them.
         for kept in ("some_kept", "kept"):
             found = self._bench.rows(
-                f"SELECT {v} FROM probe WHERE {v} IS NOT NULL AND {v} NOT IN (SELECT {v} FROM {kept}"
+                f"SELECT {v} FROM probe WHERE {v} IS NOT NULL AND {v} NOT IN"
+                f" (SELECT {v} FROM {kept}"
                 f" SEMI JOIN probe USING ({v})) GROUP BY 1 ORDER BY count(*) DESC, 1"
             )
             if not found or (len(found) > _MOST_VALUES and not self._repeats(v, found[0][0])):
                 return
         values = [value for (value,) in found]
         (kinds,) = self._bench.row(
-            f"SELECT count(DISTINCT {v}) FROM (SELECT {v} FROM some_kept UNION SELECT {v} FROM probe)"
+            f"SELECT count(DISTINCT {v}) FROM"
+            f" (SELECT {v} FROM some_kept UNION SELECT {v} FROM probe)"
         )
         for some in [values[:1], values[:_MOST_VALUES]][: len(values)]:
             texts = [bool(value) if column.kind == "flag" else value for value in some]

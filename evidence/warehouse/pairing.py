@@ -77,7 +77,8 @@ class Pairing:
         ):
             self.bench.run(
                 f"CREATE TABLE {name} AS SELECT {self._row_of(name)}, false AS outside"
-                f" FROM {rows} SEMI JOIN (SELECT {own} AS id FROM joined WHERE joined.{other} IS NULL)"
+                f" FROM {rows} SEMI JOIN (SELECT {own} AS id FROM joined"
+                f" WHERE joined.{other} IS NULL)"
                 " USING (id)"
             )
         changed = " OR ".join(f"f{c.index} IS DISTINCT FROM t{c.index}" for c in damaged)
@@ -163,7 +164,7 @@ class Pairing:
         self._pair_by_all_but_one()
 
     def _pair_by_likeness(self) -> None:
-        """See in which columns stray rows agree with the lost rows most like them; pair on those."""
+        """Pair on the columns in which stray rows agree with the lost rows most like them."""
         if not self.open:
             return
         rows, lost = self.sides.file_count, self.bench.count("lost")

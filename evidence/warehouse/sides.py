@@ -116,7 +116,7 @@ class Sides:
                 odd.append("NULL")
             else:
                 unread.append(f"({column.v} IS NULL AND NOT is_blank(r{at}::VARCHAR))")
-                odd.append(f"CASE WHEN {unread[-1]} THEN trim(r{at}::VARCHAR) END")
+                odd.append(f"CASE WHEN {unread[-1]} THEN tidy_text(r{at}::VARCHAR) END")
         names = [column.v for column in self.columns.shared]
         kept = [*names, *(other.rpartition(" AS ")[2] for other in others)]
         any_odd = " OR ".join(unread) or "false"
@@ -193,7 +193,8 @@ class Sides:
             span = found.span(calendar, self.day)
             on, near, known = self.bench.row(
                 f"SELECT count(*) FILTER {within(column.v, span)}, count(*) FILTER"
-                f" {within(column.v, (span[0] - DAY, span[1] + DAY))}, count({column.v}) FROM file_data"
+                f" {within(column.v, (span[0] - DAY, span[1] + DAY))},"
+                f" count({column.v}) FROM file_data"
             )
             if near > known / 2 or self.bench.overrides(self.seen.table.name).get("date_column"):
                 shared.append((round(on / self.file_count, 1), not found.whole_days, -rank, found))
@@ -213,7 +214,8 @@ class Sides:
         assert self.date_shared is not None
         v = self.date_shared.v
         first, last, inside, known = self.bench.row(
-            f"SELECT min({v}), max({v}), count(*) FILTER {within(v, day)}, count({v}) FROM file_data"
+            f"SELECT min({v}), max({v}), count(*) FILTER {within(v, day)}, count({v})"
+            " FROM file_data"
         )
         if inside >= 0.9 * known or last - first >= DAY:
             return day

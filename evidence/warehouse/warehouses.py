@@ -2,10 +2,13 @@
 
 import asyncio
 from collections.abc import Callable
+from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any, cast
+from zoneinfo import ZoneInfo
 
 from domain.errors import BadInput, TocsinError
+from evidence.warehouse.calendar import Calendar
 from evidence.warehouse.findings import job_fault
 from evidence.warehouse.processes import Processes, Progress
 from evidence.warehouse.results import Comparison, Figure, Plan, Recomputed, not_compared
@@ -29,6 +32,11 @@ class Warehouse:
         self._processes = processes
         self._long_jobs = asyncio.Semaphore(settings.max_comparisons)
         self._short_jobs = asyncio.Semaphore(_SHORT_JOBS)
+
+    def last_ready_day(self, now: datetime) -> str:
+        """The latest day whose load should be over."""
+        zone = ZoneInfo(self.settings.timezone)
+        return str(Calendar(zone, zone, self.settings.ready_after).last_ready(now))
 
     async def plan(
         self, table: str, field: str | None = None, day: str | None = None, at: str | None = None

@@ -105,7 +105,8 @@ async def blame(state: DataState, context: GatherContext) -> DataState:
 
 
 async def clear(state: DataState, context: GatherContext) -> DataState:
-    return {**findings.coverage(*_results(state))}
+    found = findings.coverage(*_results(state))
+    return {"findings": found["findings"], "unchecked": found["unchecked"]}
 
 
 def _results(state: DataState) -> tuple[Plan, Figure | None, list[Comparison], list[Recomputed]]:
