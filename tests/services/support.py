@@ -59,12 +59,19 @@ async def use_tool(values, about, name, database=None, **arguments):
 
 @contextmanager
 def serving(answer):
-    """Serve `answer(path, parameters, headers) -> (status, text)` on loopback; yields the URL."""
+    """Serve `answer(path, query or body, headers) -> (status, text)` on loopback at the URL."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             url = urlsplit(self.path)
             status, text = answer(url.path, dict(parse_qsl(url.query)), self.headers)
+            self.reply(status, text)
+
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            self.reply(*answer(self.path, json.loads(body), self.headers))
+
+        def reply(self, status, text):
             self.send_response(status)
             self.send_header("Content-Type", "text/plain; version=0.0.4")
             self.end_headers()
