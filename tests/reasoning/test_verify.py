@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from infra.settings.actions import ActionSettings
 from tests.reasoning.bench import PROOF, RUNBOOK, SUSPECT, Lookup, incident
 from tests.support.model_server import Reply, answer, calls
 
@@ -137,8 +138,10 @@ async def test_an_answer_is_read_in_whatever_form_it_comes(worker, server, risk,
 )
 async def test_only_a_declared_action_with_support_is_suggested(worker, server, fields, suggestion):
     server.queue(answer(**fields))
-    actions = {"restart": {"description": "Restart checkout", "url": server.url}}
-    outcome = await worker(actions=actions).reason(incident())
+    one = worker()
+    restart = ActionSettings.model_construct(description="Restart checkout")
+    one.settings = one.settings.model_copy(update={"actions": {"restart": restart}})
+    outcome = await one.reason(incident())
 
     assert "restart: Restart checkout" in server.requests[0].text
     assert outcome["suggestion"] == suggestion
