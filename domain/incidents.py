@@ -1,10 +1,13 @@
-"""An incident, as the investigation sees it."""
+"""An incident, as the investigation and its readers see it."""
 
 from typing import Literal, NotRequired, get_args
 
 from typing_extensions import TypedDict
 
-from domain.alerts import Alert, Severity
+from domain.alerts import Alert, AlertStatus, Severity
+from domain.findings import Finding
+from domain.reports import Report, Route, RouteDecision, Usage
+from domain.reviews import ActionRecord, Review
 
 Status = Literal["queued", "running", "waiting", "completed", "failed", "cancelled"]
 RiskLevel = Literal["low", "medium", "high"]
@@ -54,3 +57,47 @@ class Message(TypedDict):
     at: str
     by: NotRequired[str]
     citations: NotRequired[list[str]]
+
+
+class ForkOrigin(TypedDict):
+    incident_id: str
+    checkpoint_id: str | None
+
+
+class Incident(TypedDict):
+    """An incident as its readers see it."""
+
+    id: str
+    title: str
+    description: str
+    labels: dict[str, str]
+    trace_id: str
+    created_at: str
+    updated_at: str
+    ended_at: str | None
+    # Distinct alerts, and the messages that repeated one of them.
+    alert_count: int
+    repeats: int
+    alerts: list[Alert]
+    severity: Severity
+    status: Status
+    # Why the last attempt failed.
+    error: str | None
+    alert_status: AlertStatus
+    resolved_at: str | None
+    # True when a person asked in free text.
+    asked: bool
+    risk: Risk | None
+    route: Route | None
+    final_route: Route | None
+    decisions: list[RouteDecision]
+    findings: list[Finding]
+    report: Report | None
+    review: Review | None
+    reviews: list[Review]
+    actions: list[ActionRecord]
+    messages: list[Message]
+    usage: Usage
+    variant: str | None
+    forked_from: ForkOrigin | None
+    linked: list[str]

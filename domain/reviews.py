@@ -61,6 +61,9 @@ class ActionRecord(TypedDict):
     status: Literal["succeeded", "failed", "unknown", "dry_run", "not_approved"]
     detail: str
     at: str
-    approved_by: NotRequired[str]
-    # Whether the alerts resolved after the action; absent until that is known.
+    # How many times it was approved and called. Only a person can make this more than 1.
+    tries: int
+    decision: Verdict | Lapse
+    decided_by: str
+    # Of an action that was called: whether the alerts have resolved since.
     alert_cleared: NotRequired[bool]

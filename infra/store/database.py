@@ -11,10 +11,10 @@ from typing import Any
 import orjson
 from redis import exceptions
 
-from domain.errors import BadSettings, LeaseLost, StoreUnavailable
+from domain.errors import BadSettings, IncompatibleStore, LeaseLost, StoreUnavailable
 from infra.settings import Settings
 from infra.store.address import Address
-from infra.store.keys import Keys
+from infra.store.keys import FORMAT, Keys
 
 Argument = str | bytes | int | float
 Command = Sequence[Argument]
@@ -54,13 +54,25 @@ class Database:
         A lost reply is retried, so every script must be safe to run twice.
         """
         source, digest = _load(script)
-        # cjson would turn None into a value that Lua counts as true.
-        given = {name: value for name, value in named.items() if value is not None}
-        arguments = (0, self.keys.prefix, orjson.dumps(given), *raw)
+        arguments = (*self._arguments(named), *raw)
         try:
             return await self.execute("EVALSHA", digest, *arguments)
         except exceptions.NoScriptError:
             return await self.execute("EVAL", source, *arguments)
+
+    async def call_replicated(
+        self, replicas: int, patience: float, script: str, /, **named: Any
+    ) -> Any:
+        """As `call`, but return only once that many replicas hold the script's writes."""
+        # WAIT covers the writes of its own connection, which a pipeline shares.
+        run = ("EVAL", _load(script)[0], *self._arguments(named))
+        reply, reached = await self.pipeline([run, ("WAIT", replicas, round(patience * 1000))])
+        if reached < replicas:
+            raise StoreUnavailable(
+                f"{reached} of the {replicas} replicas that store.wait_for_replicas asks for "
+                f"answered Redis at {self.address}"
+            )
+        return reply
 
     async def take_turn(self, job: str, seconds: float) -> bool:
         """True for one caller in each period, however many workers ask."""
@@ -68,6 +80,11 @@ class Database:
 
     async def aclose(self) -> None:
         await self.redis.aclose()
+
+    def _arguments(self, named: dict[str, Any]) -> Command:
+        # cjson would turn None into a value that Lua counts as true.
+        given = {name: value for name, value in named.items() if value is not None}
+        return 0, self.keys.prefix, orjson.dumps(given)
 
     @contextmanager
     def translating(self) -> Iterator[None]:
@@ -82,6 +99,11 @@ class Database:
         except exceptions.ResponseError as error:
             if str(error).startswith("LEASELOST"):
                 raise LeaseLost("another worker owns the incident now") from None
+            if str(error).startswith("NEWERFORMAT"):
+                raise IncompatibleStore(
+                    f"Redis at {self.address} holds data in format {str(error).split()[1]}, and "
+                    f"this Tocsin reads format {FORMAT} and older: upgrade Tocsin"
+                ) from None
             passing = exceptions.ReadOnlyError | exceptions.MasterDownError
             if isinstance(error, passing) or str(error).startswith(_PASSING_REFUSALS):
                 raise StoreUnavailable(f"Redis at {self.address} refuses: {error}") from error

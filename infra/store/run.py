@@ -2,12 +2,15 @@
 
 import asyncio
 import time
-from typing import Any
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
 
 import orjson
 
 from domain.errors import LeaseLost, StoreUnavailable
 from infra.store.database import Argument, Command, Database
+
+Reply = TypeVar("Reply")
 
 # A run outwaits a Redis restart, since giving up would repeat the paid step that it holds.
 _OUTAGE_PATIENCE = 300.0
@@ -43,12 +46,15 @@ class Run:
 
     async def call(self, script: str, /, *raw: Argument, **named: Any) -> Any:
         """Run a script that opens with `check_fence()`; `args.id` and `args.fence` are given."""
+        lease = {"id": self.incident_id, "fence": self.fence, "holder": self.worker}
+        return await self.patiently(lambda: self.database.call(script, *raw, **lease, **named))
+
+    async def patiently(self, request: Callable[[], Awaitable[Reply]]) -> Reply:
+        """Repeat a request to Redis until it is back."""
         deadline = time.monotonic() + _OUTAGE_PATIENCE
         while True:
             try:
-                return await self.database.call(
-                    script, *raw, id=self.incident_id, fence=self.fence, **named
-                )
+                return await request()
             except StoreUnavailable as error:
                 if time.monotonic() > deadline:
                     raise LeaseLost(f"gave up the incident: {error}") from error

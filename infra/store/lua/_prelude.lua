@@ -8,9 +8,11 @@ local function incident_key(id, part)
   return prefix .. 'incident:' .. id .. (part and ':' .. part or '')
 end
 
--- The first line of every script that a run calls.
+-- The first line of every script that a run calls. The worker's name is compared too: a Redis that
+-- lost its last writes can give one number out twice.
 local function check_fence()
-  if redis.call('HGET', incident_key(args.id), 'fence') ~= tostring(args.fence) then
+  local held = redis.call('HMGET', incident_key(args.id), 'fence', 'worker')
+  if held[1] ~= tostring(args.fence) or held[2] ~= args.holder then
     error({err = 'LEASELOST the fence has moved'})
   end
 end

@@ -3,8 +3,11 @@
 -- From ARGV[3] on, each command is its length and then its words.
 check_fence()
 local incident = incident_key(args.id)
-if tonumber(redis.call('HGET', incident, 'write')) >= args.write then
+local applied = tonumber(redis.call('HGET', incident, 'write'))
+if applied >= args.write then
   return 0
+elseif applied < args.write - 1 then
+  return redis.error_reply('LEASELOST Redis has lost writes of this run')
 end
 redis.call('HSET', incident, 'write', args.write, 'updated_at', now)
 

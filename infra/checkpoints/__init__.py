@@ -1,0 +1,1 @@
+"""LangGraph checkpointers that write only under an incident's fence."""

@@ -1,0 +1,69 @@
+"""Where a checkpoint's body goes, which is all that the two backends differ in."""
+
+from collections.abc import Iterator
+from typing import Any, Protocol, cast
+
+from langgraph.checkpoint.base import ChannelVersions, Checkpoint
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+
+from infra.store.database import Database
+from infra.store.journal import Journal, StoredCheckpoint
+from infra.store.server import Backend
+
+# By default, loading a checkpoint imports and calls whatever it names.
+serde = JsonPlusSerializer(allowed_msgpack_modules=None)
+
+
+class Bodies(Protocol):
+    async def put(
+        self, journal: Journal, namespace: str, checkpoint: Checkpoint, changed: ChannelVersions
+    ) -> Any:
+        """Return what the journal must keep for `get` to find the body."""
+
+    async def get(self, journal: Journal, stored: StoredCheckpoint) -> Checkpoint: ...
+
+    async def delete(self, incident_id: str, up_to_fence: int) -> None:
+        """Drop what lies outside the journal."""
+
+
+async def open_bodies(database: Database, backend: Backend) -> Bodies:
+    if backend == "core":
+        return CoreBodies()
+    # Slow to import, and of no use on a server without the modules.
+    from infra.checkpoints.modules import ModuleBodies
+
+    return await ModuleBodies.open(database)
+
+
+class CoreBodies:
+    """The body is in the journal's own entry, with only the channels that changed."""
+
+    async def put(
+        self, journal: Journal, namespace: str, checkpoint: Checkpoint, changed: ChannelVersions
+    ) -> Any:
+        values = checkpoint["channel_values"]
+        own = {channel: value for channel, value in values.items() if channel in changed}
+        inherited = [channel for channel in values if channel not in changed]
+        return serde.dumps_typed([{**checkpoint, "channel_values": own}, inherited])
+
+    async def get(self, journal: Journal, stored: StoredCheckpoint) -> Checkpoint:
+        checkpoint, inherited = serde.loads_typed(stored.body)
+        wanted = set(inherited)
+        for ancestor in _ancestors(journal, stored):
+            if not wanted:
+                break
+            values = serde.loads_typed(ancestor.body)[0]["channel_values"]
+            for channel in wanted & values.keys():
+                checkpoint["channel_values"][channel] = values[channel]
+                wanted.remove(channel)
+        return cast(Checkpoint, checkpoint)
+
+    async def delete(self, incident_id: str, up_to_fence: int) -> None:
+        return
+
+
+def _ancestors(journal: Journal, stored: StoredCheckpoint) -> Iterator[StoredCheckpoint]:
+    known = journal.checkpoints[stored.namespace]
+    while stored.parent in known:
+        stored = known[stored.parent]
+        yield stored

@@ -1,0 +1,80 @@
+"""Checkpoint bodies kept by langgraph-checkpoint-redis, on Redis's JSON and Search modules.
+
+That package cannot check a fence. So each claim writes under a thread of its own, and a body
+counts only once the fenced journal names it: what a stale worker writes, nobody reads.
+"""
+
+from collections.abc import Awaitable
+from typing import Any, Self, TypeVar
+
+from langgraph.checkpoint.base import ChannelVersions, Checkpoint
+from langgraph.checkpoint.redis.aio import AsyncRedisSaver
+from redis.exceptions import RedisError
+from redisvl.exceptions import RedisVLError
+
+from domain.errors import IncompatibleStore
+from infra.store.database import Database
+from infra.store.journal import Journal, StoredCheckpoint
+
+Reply = TypeVar("Reply")
+
+
+class ModuleBodies:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._saver = AsyncRedisSaver(
+            redis_client=database.redis,
+            checkpoint_prefix=database.keys("bodies", "checkpoint"),
+            checkpoint_write_prefix=database.keys("bodies", "write"),
+        )
+
+    @classmethod
+    async def open(cls, database: Database) -> Self:
+        bodies = cls(database)
+        try:
+            await bodies._ask(bodies._saver.asetup())
+        except (RedisVLError, RedisError):
+            # Another process created the index between the package's check and its own attempt.
+            await bodies._ask(bodies._saver.asetup())
+        return bodies
+
+    async def put(
+        self, journal: Journal, namespace: str, checkpoint: Checkpoint, changed: ChannelVersions
+    ) -> Any:
+        run = journal.run
+        thread = _thread(run.incident_id, run.fence)
+        place = {"thread_id": thread, "checkpoint_ns": namespace}
+        await run.patiently(
+            lambda: self._ask(self._saver.aput({"configurable": place}, checkpoint, {}, changed))
+        )
+        return thread
+
+    async def get(self, journal: Journal, stored: StoredCheckpoint) -> Checkpoint:
+        place = {
+            "thread_id": stored.body,
+            "checkpoint_ns": stored.namespace,
+            "checkpoint_id": stored.id,
+        }
+        found = await self._ask(self._saver.aget_tuple({"configurable": place}))
+        if found is None:
+            raise IncompatibleStore(f"Redis has lost checkpoint {stored.id}; is eviction on?")
+        return found.checkpoint
+
+    async def delete(self, incident_id: str, up_to_fence: int) -> None:
+        for fence in range(1, up_to_fence + 1):
+            await self._ask(self._saver.adelete_thread(_thread(incident_id, fence)))
+
+    async def _ask(self, request: Awaitable[Reply]) -> Reply:
+        with self._database.translating():
+            try:
+                return await request
+            except RedisVLError as error:
+                # redisvl wraps the faults that tell an outage from a bug.
+                cause: BaseException | None = error
+                while cause and not isinstance(cause, RedisError):
+                    cause = cause.__cause__ or cause.__context__
+                raise cause or error from None
+
+
+def _thread(incident_id: str, fence: int) -> str:
+    return f"{incident_id}x{fence}"

@@ -1,0 +1,118 @@
+"""An incident's checkpoints and pending writes, as an append-only list under the fence.
+
+An entry is a MessagePack array, led by its kind:
+
+    ["checkpoint", namespace, id, parent id, metadata, body]
+    ["writes", namespace, checkpoint id, task id, task path, [[index, channel, value], ...]]
+    ["packed", zlib of an array of entries]
+
+Metadata, bodies and values are opaque here. Reading an entry twice changes nothing.
+"""
+
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import ormsgpack
+
+from infra.store.database import Command, Database
+from infra.store.run import Run
+
+
+class StoredCheckpoint(NamedTuple):
+    namespace: str
+    id: str
+    parent: str | None
+    metadata: Any
+    body: Any
+
+
+class StoredWrite(NamedTuple):
+    """The fields sort as LangGraph wants pending writes ordered."""
+
+    task_path: str
+    task_id: str
+    position: int
+    channel: str
+    value: Any
+
+
+class Journal:
+    """Held whole in memory. The lease holder is its only writer, so its copy is never stale."""
+
+    def __init__(self, entries: Iterable[bytes], run: Run | None = None) -> None:
+        self._run = run
+        self._entries: list[bytes] = []
+        self._changed = False
+        self.checkpoints: dict[str, dict[str, StoredCheckpoint]] = defaultdict(dict)
+        self._writes: dict[tuple[str, str], dict[tuple[str, int], StoredWrite]] = defaultdict(dict)
+        for entry in entries:
+            self._take(entry, ormsgpack.unpackb(entry))
+
+    @classmethod
+    async def read(cls, database: Database, incident_id: str) -> "Journal":
+        """A copy for reading only."""
+        key = database.keys.incident(incident_id, "journal")
+        return cls(await database.execute("LRANGE", key, 0, -1))
+
+    @property
+    def run(self) -> Run:
+        if self._run is None:
+            raise RuntimeError("only the lease holder writes checkpoints")
+        return self._run
+
+    def head(self, namespace: str) -> StoredCheckpoint | None:
+        """The latest by position, not by id: ids follow the clocks of different machines."""
+        return next(reversed(self.checkpoints[namespace].values()), None)
+
+    def writes(self, checkpoint: StoredCheckpoint) -> list[StoredWrite]:
+        return sorted(self._writes[checkpoint.namespace, checkpoint.id].values())
+
+    async def add_checkpoint(self, checkpoint: StoredCheckpoint, *also: Command) -> None:
+        await self._append(["checkpoint", *checkpoint], *also)
+
+    async def add_writes(
+        self,
+        namespace: str,
+        checkpoint_id: str,
+        task: tuple[str, str],
+        writes: Sequence[tuple[int, str, Any]],
+    ) -> None:
+        await self._append(["writes", namespace, checkpoint_id, *task, writes])
+
+    async def clear(self) -> None:
+        await self.run.write(("DEL", self.run.key("journal")))
+        self._entries.clear()
+        self.checkpoints.clear()
+        self._writes.clear()
+
+    def packed(self) -> bytes | None:
+        """One entry to replace them all, if any was added. Steps repeat much of each other."""
+        if not self._changed:
+            return None
+        return ormsgpack.packb(["packed", zlib.compress(ormsgpack.packb(self._entries), 1)])
+
+    async def _append(self, fields: list[Any], *also: Command) -> None:
+        entry = ormsgpack.packb(fields)
+        self._take(entry, fields)
+        self._changed = True
+        await self.run.write(("RPUSH", self.run.key("journal"), entry), *also)
+
+    def _take(self, entry: bytes, fields: list[Any]) -> None:
+        kind, *rest = fields
+        if kind == "packed":
+            for inner in ormsgpack.unpackb(zlib.decompress(rest[0])):
+                self._take(inner, ormsgpack.unpackb(inner))
+            return
+        self._entries.append(entry)
+        if kind == "checkpoint":
+            checkpoint = StoredCheckpoint(*rest)
+            self.checkpoints[checkpoint.namespace][checkpoint.id] = checkpoint
+            return
+        namespace, checkpoint_id, task_id, task_path, writes = rest
+        kept = self._writes[namespace, checkpoint_id]
+        for position, channel, value in writes:
+            # Errors, interrupts and resumes have negative positions, and their latest counts.
+            if position < 0 or (task_id, position) not in kept:
+                kept[task_id, position] = StoredWrite(task_path, task_id, position, channel, value)

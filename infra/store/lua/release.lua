@@ -1,0 +1,55 @@
+#!lua flags=allow-oom
+-- Ends a claim: the incident is queued again, waits for a person, or is over. ARGV[3], if given,
+-- is the whole journal, packed. Returns the new status.
+--include incidents
+check_fence()
+
+local id, incident, status = args.id, incident_key(args.id), args.status
+redis.call('ZREM', prefix .. 'leases', id)
+redis.call('HDEL', incident, 'worker', 'write', 'crashes', 'error')
+redis.call('HINCRBY', incident, 'running_ms', args.ran)
+if ARGV[3] then
+  redis.call('DEL', incident_key(id, 'journal'))
+  redis.call('RPUSH', incident_key(id, 'journal'), ARGV[3])
+end
+if args.error then
+  redis.call('HSET', incident, 'error', args.error)
+  redis.call('HINCRBY', incident, 'errors', 1)
+end
+
+local unseen_input = count(id, 'inputs') ~= args.inputs
+if status ~= 'completed' and field(id, 'cancel') then
+  finish(id, 'cancelled')
+elseif status == 'queued' then
+  -- A run that is handed over goes to the front of its lane.
+  make_due(id, args.delay > 0 and now + args.delay or count(id, 'created_at'))
+elseif status == 'waiting' then
+  local review = args.review
+  redis.call('HDEL', incident, 'alone', 'errors', 'running_ms')
+  if redis.call('HSETNX', incident_key(id, 'reviews'), review.id, review.stored) == 1 then
+    redis.call('HSET', incident, 'review', review.id)
+    if review.lapses then
+      redis.call('HSET', incident, 'review_lapses', 1)
+    end
+    set_timer('review', id, review.id, review.expires)
+    add_event(id, {type = 'review_asked', review_id = review.id})
+  end
+  if field(id, 'resolved_at') and lapse_review(id, 'withdrawn') then
+    redis.call('HSET', incident, 'withdrew', 1)
+    make_due(id, now)
+  elseif unseen_input then
+    -- Severity rose while the question was being prepared.
+    local turns = redis.call('LRANGE', incident_key(id, 'turns'), args.turns, -1)
+    if string.find(table.concat(turns), '{"kind":"reassess"}', 1, true) then
+      lapse_review(id, 'superseded')
+    end
+    make_due(id, now)
+  else
+    set_status(id, 'waiting')
+  end
+elseif status == 'completed' and unseen_input then
+  make_due(id, now)
+else
+  finish(id, status)
+end
+return field(id, 'status')
