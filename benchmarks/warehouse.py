@@ -36,6 +36,11 @@ CASES = {
         f"SELECT * {CUT.format('true')} FROM loaded WHERE currency <> 'EUR'",
         {"missing_rows", "truncated"},
     ),
+    "doubled": ("FROM loaded UNION ALL FROM loaded WHERE order_id % 2 = 0", {"duplicate_rows"}),
+    "shifted": (
+        "SELECT * REPLACE (placed_at + INTERVAL 8 HOUR AS placed_at) FROM loaded",
+        {"time_shift"},
+    ),
 }
 
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 # DuckDB spills to disk past its own limit, but does not count all that it allocates.
-_DUCKDB_SHARE_OF_MEMORY = 0.65
+_DUCKDB_SHARE_OF_MEMORY = 0.75
 _SAMPLE_ROWS = 2000
 
 Sample = list[list[str | None]]

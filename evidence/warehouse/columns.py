@@ -123,6 +123,13 @@ class Aligner:
                 for at, name in enumerate(names):
                     if spelling(name) == spelling(column.name) and at not in pairs.values():
                         pairs.setdefault(table_at, at)
+        # A nested field, such as payment.amount, may be loaded under its last name.
+        leaves = [folded(name.rpartition(".")[2]) for name in names]
+        for table_at, column in enumerate(self._seen.table.columns):
+            if self._file.format == "json" and leaves.count(folded(column.name)) == 1:
+                at = leaves.index(folded(column.name))
+                if at not in pairs.values():
+                    pairs.setdefault(table_at, at)
         return pairs
 
     def _by_value(self, named: dict[int, int]) -> dict[int, int]:
@@ -286,8 +293,9 @@ def _same_rows(
 
 
 def _agreement(ours: Any, theirs: Any, hinted: bool) -> float:
-    """A column that the loader damaged must still be recognised, where its name allows."""
+    """A column that lost its decimals on the way must still be recognised."""
     if ours == theirs:
         return 1
     numbers = isinstance(ours, float) and isinstance(theirs, float)
-    return 0.8 if hinted and numbers and ours % 1 and abs(ours - theirs) < 1 else 0
+    cut = numbers and ours % 1 and abs(ours - theirs) < 1
+    return 0.95 if cut and (hinted or abs(ours) > 3) else 0

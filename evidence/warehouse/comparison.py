@@ -16,10 +16,19 @@ from evidence.warehouse.days import DateColumn, daily, glimpse, summed
 from evidence.warehouse.files import File, Part, Reader
 from evidence.warehouse.folders import folders_of
 from evidence.warehouse.lineage import fields_read
-from evidence.warehouse.results import ROWS, Comparison, Fault, Source, Volume, fault, not_compared
+from evidence.warehouse.results import (
+    ROWS,
+    Comparison,
+    Fault,
+    FaultKind,
+    Source,
+    Volume,
+    fault,
+    not_compared,
+)
 from evidence.warehouse.rows import Outcome, compare_rows
 from evidence.warehouse.sides import SMALL_ROWS, Sides
-from evidence.warehouse.values import folded
+from evidence.warehouse.values import folded, kind_of
 from evidence.warehouse.wording import clipped, counted, listed
 from infra.warehouse import quoted
 
@@ -122,14 +131,16 @@ class _Comparer:
                 f"none of the file's columns ({listed(map(clipped, file.raw.names))}) is in the"
                 " table; map them with the setting columns"
             )
-        if gap and not sides.dated:
+        if gap > 0 and not sides.dated:
             outcome.doubts.append("the table has no date column to count a day by; set date_column")
         elif gap and not sides.columns.doubts:
             explanation = (
                 f"the file has {counted(sides.file_count, 'line')} and the table"
                 f" {counted(outcome.table_rows)}"
             )
-            kind: Any = "extra_rows" if gap > 0 else "missing_rows"
+            kind: FaultKind = "extra_rows" if gap > 0 else "missing_rows"
+            if gap > 0 and sides.file_count > 1 and gap % sides.file_count == 0:
+                kind = "duplicate_rows"
             outcome.faults.append(fault(kind, None, abs(gap), explanation, {ROWS: gap}))
         return outcome
 
@@ -159,7 +170,7 @@ class _Comparer:
         spare = [file.raw.names[at] for at in sides.columns.file_only]
         for name in self._unfilled(sides) if file.named else ():
             renamed = [other for other in spare if alike(other, name)]
-            if renamed or name.lower() in self._wanted or self._was_in_file(name):
+            if renamed or name.lower() in self._wanted or self._was_filled(name, sides):
                 now = f"; the file has {listed(map(clipped, renamed or spare))}" if spare else ""
                 explanation = f"the file has no column {name}, and the table's is left blank{now}"
                 outcome.faults.append(fault("schema_change", name, outcome.table_rows, explanation))
@@ -202,9 +213,16 @@ class _Comparer:
         except TocsinError:
             return None
 
-    def _was_in_file(self, name: str) -> bool:
+    def _was_filled(self, name: str, sides: Sides) -> bool:
+        """Whether the column used to come from the file."""
         before = self._previous_file()
-        return before is not None and folded(name) in map(folded, before.raw.names)
+        if before and folded(name) in map(folded, before.raw.names):
+            return True
+        values = self._seen.values([column.name for column in self._seen.table.columns].index(name))
+        others = len(self._seen.rows) - min(sides.day_count, len(self._seen.rows) // 2)
+        # A constant is a tag, and a time may be a stamp that a later job sets.
+        varied = len(set(values)) > 2 and kind_of(name, values) != "time"
+        return varied and len(values) >= 0.8 * others
 
     def _changed_layout(self, file: File, sides: Sides, outcome: Outcome) -> list[Fault]:
         """A load that failed whole, on the day that its file changed shape."""

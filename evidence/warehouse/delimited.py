@@ -107,6 +107,9 @@ def _fitted(row: list[str], line: int, layout: Layout) -> list[str]:
                 == width
             ):
                 return fields
+            # Or only between some of the fields.
+            if len(fields := [piece for cell in row for piece in cell.split(other)]) == width:
+                return fields
         if any("\n" in cell for cell in row[-1:]):
             raise BadInput(f"a quote opened in row {line} is never closed")
         return row + [""] * (width - len(row))

@@ -23,6 +23,7 @@ from infra.warehouse import literal
 _SMALL_BYTES = 1_000_000
 _CHUNK_BYTES = 1 << 22
 _LARGEST_JSON_DOCUMENT = 200_000_000
+_MOST_NESTED = 100
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -59,6 +60,13 @@ class Reader:
         for folder, name in parts:
             try:
                 files.append(self._read(folder.local(name), name.lower()))
+            except UnicodeDecodeError as error:
+                if self.careful:
+                    raise BadInput(
+                        f"cannot read {name} as {error.encoding}; set encoding"
+                    ) from None
+                self.careful = True
+                return self.read(parts)
             except (OSError, EOFError, zlib.error, ValueError, duckdb.Error, BadInput) as error:
                 reason = getattr(error, "strerror", None) or str(error).splitlines()[0]
                 raise BadInput(f"cannot read {name}: {reason}") from None
@@ -87,7 +95,7 @@ class Reader:
         return file and replace(file, encoding=encoding)
 
     def _in_utf8(self, path: Path) -> tuple[Path, str]:
-        encoding = self._overrides.get("encoding") or _encoding_of(path)
+        encoding = self._overrides.get("encoding") or _encoding_of(path, whole=self.careful)
         if encoding == "utf-8" and not _head(path).startswith(codecs.BOM_UTF8):
             return path, encoding
         target = self._bench.scratch_file()
@@ -121,9 +129,27 @@ class Reader:
             if layouts:
                 raise BadInput("its JSON values are not objects")
             return None
-        pointers = (literal("/" + name.replace("~", "~0").replace("/", "~1")) for name in names)
-        cells = f"(SELECT json_extract_string(json, [{', '.join(pointers)}]) AS cells FROM {rows})"
-        return File(_raw([f"cells[{at + 1}]" for at in range(len(names))], cells, names), "json")
+        paths = [[name] for name in names] + self._nested(rows)
+        steps = ([key.replace("~", "~0").replace("/", "~1") for key in path] for path in paths)
+        pointers = ", ".join(literal("/" + "/".join(keys)) for keys in steps)
+        cells = f"(SELECT json_extract_string(json, [{pointers}]) AS cells FROM {rows})"
+        selected = [f"cells[{at + 1}]" for at in range(len(paths))]
+        return File(_raw(selected, cells, [".".join(path) for path in paths]), "json")
+
+    def _nested(self, rows: str) -> list[list[str]]:
+        """The fields of objects within the first rows, which a loader may flatten."""
+        documents = (
+            json.loads(text) for (text,) in self._bench.rows(f"SELECT json FROM {rows} LIMIT 200")
+        )
+        found = {
+            (outer, inner): None
+            for document in documents
+            if isinstance(document, dict)
+            for outer, value in document.items()
+            if isinstance(value, dict)
+            for inner in value
+        }
+        return [list(path) for path in found][:_MOST_NESTED]
 
     def _unwrapped(self, path: Path) -> Path:
         """Take the rows out of a document such as {"exported": "...", "orders": [...]}."""
@@ -217,7 +243,7 @@ def _head(path: Path) -> bytes:
         return file.read(65536)
 
 
-def _encoding_of(path: Path) -> str:
+def _encoding_of(path: Path, *, whole: bool) -> str:
     head = _head(path)
     for mark, encoding in _MARKS:
         if head.startswith(mark):
@@ -232,6 +258,9 @@ def _encoding_of(path: Path) -> str:
         try:
             while chunk := file.read(_CHUNK_BYTES):
                 decoder.decode(chunk)
+                # DuckDB checks the rest as it reads, and a refusal brings us back for the whole.
+                if not whole and head.lstrip()[:1] not in b"{[":
+                    break
         except UnicodeDecodeError:
             return "cp1252"
     return "utf-8"

@@ -61,7 +61,7 @@ class Pairing:
         sound = signature(
             [*(column.v for column in self.shared if column not in damaged), "odd::VARCHAR"]
         )
-        narrow = f"SELECT id, {sound} AS sign{''.join(f', {c.v}' for c in damaged)}"
+        narrow = f"SELECT id::UINTEGER AS id, {sound} AS sign{''.join(f', {c.v}' for c in damaged)}"
         cells = "".join(f", l.{c.v} AS f{c.index}, s.{c.v} AS t{c.index}" for c in damaged)
         self.bench.run(
             f"CREATE TABLE joined AS SELECT l.id, s.id AS stray_id{cells} FROM"
@@ -111,7 +111,9 @@ class Pairing:
 
     def _row_of(self, name: str) -> str:
         others = self.sides.columns.file_only if name == "lost" else ()
-        return f"id, h, {self.values}, odd, moment" + "".join(f", x{at}" for at in others)
+        # Hashed afresh, or DuckDB would hash every row before it picks these few.
+        row = f"id, {self.sides.row_hash} AS h, {self.values}, odd, moment"
+        return row + "".join(f", x{at}" for at in others)
 
     @property
     def open(self) -> bool:

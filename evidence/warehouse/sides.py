@@ -117,7 +117,10 @@ class Sides:
             else:
                 unread.append(f"({column.v} IS NULL AND NOT is_blank(r{at}::VARCHAR))")
                 odd.append(f"CASE WHEN {unread[-1]} THEN tidy_text(r{at}::VARCHAR) END")
-        names = [column.v for column in self.columns.shared]
+        names = [
+            f"nullif({c.v}, 'nan'::DOUBLE) AS {c.v}" if c.kind in ("number", "flag") else c.v
+            for c in self.columns.shared
+        ]
         kept = [*names, *(other.rpartition(" AS ")[2] for other in others)]
         any_odd = " OR ".join(unread) or "false"
         return (
@@ -126,9 +129,12 @@ class Sides:
             f" FROM (SELECT {', '.join(['*', *values, *others])} FROM {raw.sql})"
         )
 
+    @property
+    def row_hash(self) -> str:
+        return f"hash({''.join(f'{column.v}, ' for column in self.columns.shared)}odd::VARCHAR)"
+
     def _hashed(self, rows: str) -> str:
-        values = "".join(f"{column.v}, " for column in self.columns.shared)
-        return f"SELECT *, hash({values}odd::VARCHAR) AS h FROM ({rows})"
+        return f"SELECT *, {self.row_hash} AS h FROM ({rows})"
 
     def _store(self, name: str, rows: str) -> None:
         """Keep the rows, and number them. Most have nothing odd, which then takes no room."""

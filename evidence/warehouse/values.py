@@ -36,9 +36,9 @@ CREATE MACRO as_text(x) AS CASE WHEN x >= '!' AND strlen(x) = length(x) AND NOT 
 CREATE MACRO bare_number(x) AS regexp_replace(regexp_replace(
     replace(regexp_replace(x, '[\s\p{{Zs}}\p{{Sc}}''’]', '', 'g'), '−', '-'),
     '^\((.*)\)$', '-\1'), '^(.*)-$', '-\1');
-CREATE MACRO point_number(x) AS nullif(coalesce(try_cast(x AS DOUBLE), try_cast(replace(
+CREATE MACRO point_number(x) AS coalesce(try_cast(x AS DOUBLE), try_cast(replace(
     regexp_extract(bare_number(x), '^[-+]?(\d+|\d{{1,3}}(,\d\d\d?)*,\d{{3}})(\.\d*)?$'), ',', '')
-    AS DOUBLE)), 'nan'::DOUBLE);
+    AS DOUBLE));
 CREATE MACRO comma_number(x) AS point_number(translate(x, ',.', '.,'));
 CREATE MACRO as_flag(x) AS CASE WHEN lower(trim(x)) IN {_among(_TRUE)} THEN 1
     WHEN lower(trim(x)) IN {_among(_FALSE)} THEN 0 ELSE point_number(x) END;
@@ -53,8 +53,8 @@ CREATE MACRO iso_time(x) AS CASE
     WHEN regexp_matches(x, ':\d\d(\.\d+)?\s*[-+A-Za-z]') THEN
         try_cast(regexp_replace(x, '\s+([-+][\d:]+)$', '\1') AS TIMESTAMPTZ)::TIMESTAMP
     ELSE try_cast(x AS TIMESTAMP) END;
-CREATE MACRO plain_time(x) AS CASE WHEN x[5] = '-' AND (strlen(x) IN (10, 19)
-    OR (current_setting('TimeZone') = 'UTC' AND (suffix(x, 'Z') OR suffix(x, '+00:00'))))
+CREATE MACRO plain_time(x) AS CASE WHEN strlen(x) IN (19, 10)
+    OR (current_setting('TimeZone') = 'UTC' AND (suffix(x, 'Z') OR suffix(x, '+00:00')))
     THEN try_cast(x AS TIMESTAMP) END;
 CREATE MACRO any_time(x) AS coalesce(
     iso_time(x),
@@ -104,7 +104,7 @@ class Spelling:
         if self.kind == "time":
             return f"{column}::TIMESTAMP" if self.native else self._time(text)
         if self.kind == "number" and self.native:
-            return f"nullif({column}::DOUBLE, 'nan'::DOUBLE)"
+            return f"{column}::DOUBLE"
         if self.kind == "number":
             return f"{'comma' if self.style == ',' else 'point'}_number({text})"
         if self.kind == "flag":

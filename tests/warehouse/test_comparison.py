@@ -107,7 +107,6 @@ def test_a_stamp_of_loading_on_the_morning_after_still_finds_the_day(world):
 
 
 def test_a_renamed_column_that_the_loader_left_blank_is_a_schema_change(world):
-    world.file(orders(on=day(-1)), f"{day(-1)}.csv")
     world.file([{"total" if k == "amount" else k: v for k, v in row.items()} for row in orders()])
     world.source(orders(on=day(-1)) + [row | {"amount": None} for row in orders()])
     assert kinds(world.compare()) == [("schema_change", "amount", 40)]

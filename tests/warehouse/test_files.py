@@ -48,6 +48,9 @@ SAVED = {
     "month name": dated("%d %b %Y %H:%M:%S"),
     "zulu": dated("%Y-%m-%dT%H:%M:%S.000Z"),
     "another zone": dated("%Y-%m-%dT%H:%M:%S+08:00", hours=8),
+    "nested json": lambda rows: "\n".join(
+        json.dumps({"order": row, "version": 2}, default=str) for row in rows
+    ),
     "wrapped json": lambda rows: json.dumps({"count": 40, "orders": rows}, default=str),
 }
 
@@ -179,3 +182,14 @@ def test_a_large_file_is_explained_like_a_small_one(tmp_path, flaw):
         ("nulled", "customer", 1),
         ("truncated", "amount", 60000),
     ]
+
+
+def test_an_accent_far_into_a_windows_file_is_still_read(tmp_path):
+    world = World(tmp_path, "duckdb")
+    world.source([], columns={"id": "INT", "name": "TEXT"})
+    world.sql(
+        "INSERT INTO orders SELECT n, if(n = 4999, 'Zoë', repeat('x', 999)) FROM range(5000) t(n)"
+    )
+    lines = "".join(f"{n},{'x' * 999}\n" for n in range(4999))
+    world.file(f"id,name\n{lines}4999,Zoë\n".encode("cp1252"))
+    assert world.compare()["status"] == "ok"
