@@ -1,0 +1,2 @@
+web: tocsin api
+worker: tocsin worker

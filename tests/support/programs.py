@@ -1,0 +1,31 @@
+"""Fetches what the tests take from conda-forge, so that no test's time limit pays for it."""
+
+import os
+import sys
+
+from infra.local.children import CannotStart
+from infra.local.jaeger import JAEGER
+from infra.local.programs import Program, fetch, find
+from infra.local.prometheus import PROMETHEUS
+from infra.local.redis import REDIS
+
+COMPOSE = Program(names=("docker-compose",), conda_spec="docker-compose", advice="Docker Compose")
+
+
+def main():
+    try:
+        find(REDIS)
+    except CannotStart as error:
+        sys.exit(f"The tests need Redis: {error}")
+    # Only conda-forge's Redis is sure to be new enough for the JSON and Search modules.
+    for get, program in [(fetch, REDIS), (find, JAEGER), (find, PROMETHEUS), (find, COMPOSE)]:
+        try:
+            get(program)
+        except CannotStart as error:
+            if os.environ.get("CI"):
+                sys.exit(str(error))
+            print(f"Some tests will be skipped: {error}")
+
+
+if __name__ == "__main__":
+    main()
