@@ -1,6 +1,5 @@
 """One source on one day: its files against its table."""
 
-import statistics
 from collections.abc import Iterator
 from datetime import UTC, date, datetime
 from typing import Any
@@ -12,7 +11,7 @@ from evidence.warehouse.bench import Bench, Raw
 from evidence.warehouse.calendar import day_named
 from evidence.warehouse.catalog import read_catalog
 from evidence.warehouse.columns import Aligner, Columns, alike
-from evidence.warehouse.days import DateColumn, daily, glimpse, summed
+from evidence.warehouse.days import DateColumn, daily, glimpse
 from evidence.warehouse.files import File, Part, Reader
 from evidence.warehouse.folders import folders_of
 from evidence.warehouse.lineage import fields_read
@@ -29,13 +28,13 @@ from evidence.warehouse.results import (
 from evidence.warehouse.rows import Outcome, compare_rows
 from evidence.warehouse.sides import SMALL_ROWS, Sides
 from evidence.warehouse.values import folded, kind_of
+from evidence.warehouse.volume import volume_of
 from evidence.warehouse.wording import clipped, counted, listed
 from infra.warehouse import quoted
 
 _MOST_FAULTS = 20
 _MOST_NAMES = 50
 _MOST_OTHER_DAYS = 90
-_LEAST_HISTORY_DAYS = 3
 
 
 def compare(bench: Bench, table: str, day: str) -> Comparison:
@@ -272,34 +271,7 @@ class _Comparer:
     def _volume(self, dated: DateColumn, totals: dict[str, float]) -> Volume | None:
         table = self._seen.table
         columns = [c for c in table.columns if c.name in totals and c.name.lower() in self._wanted]
-        try:
-            sums = ["count(*)", *(summed(self._bench, column) for column in columns)]
-            days = daily(self._bench, table, dated, sums, self._day)
-        except (TocsinError, duckdb.ConversionException):
-            columns, days = [], daily(self._bench, table, dated, ["count(*)"], self._day)
-        days.pop(self._day, None)
-        if len(days) < _LEAST_HISTORY_DAYS:
-            return None
-        usual = [
-            statistics.median(total or 0 for total in found)
-            for found in zip(*days.values(), strict=True)
-        ]
-        # A quiet Sunday is short only against other Sundays.
-        peers = [row[0] or 0 for day, row in days.items() if day.weekday() == self._day.weekday()]
-        levels = [usual[0], *([statistics.median(peers)] if len(peers) > 1 else [])]
-        spread = statistics.median(abs((row[0] or 0) - usual[0]) for row in days.values())
-        rows, volume = (
-            totals[ROWS],
-            Volume(usual_rows=usual[0], days=len(days), verdict="usual", usual_totals={}),
-        )
-        if abs(rows - usual[0]) > 4 * spread:
-            short, long = rows < 0.7 * min(levels), rows > 1.8 * max(levels)
-            volume["verdict"] = "short" if short else "long" if long else "usual"
-        names = [ROWS, *(column.name for column in columns)]
-        volume["usual_totals"] = {
-            name: round(total, 6) for name, total in zip(names, usual, strict=True)
-        }
-        return volume
+        return volume_of(self._bench, table, dated, columns, self._day, totals[ROWS])
 
     def _verdict(self, outcome: Outcome, file_rows: int) -> Comparison:
         faults, doubts = outcome.faults, outcome.doubts
