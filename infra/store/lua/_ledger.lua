@@ -1,4 +1,5 @@
 -- The ledger's shared part. A call holds its worst case against the caps until it is settled.
+--include rollups
 
 local function spend_key(day)
   return prefix .. 'spend:' .. day
@@ -23,7 +24,9 @@ local function settle(entry, outcome)
   end
   redis.call('HSET', incident_key(args.id, 'ledger'), entry.id, cjson.encode(entry))
 
+  local replayed = redis.call('HEXISTS', incident_key(args.id), 'unlisted') == 1
   if entry.state == 'rejected' then
+    roll_up_call(entry, nil, replayed)
     hold(entry.day, 0 - entry.reserved_nano, 0 - entry.reserved_tokens)
     return true
   end
@@ -45,5 +48,6 @@ local function settle(entry, outcome)
   for name, amount in pairs(totals) do
     redis.call('HINCRBY', incident_key(args.id), name, amount)
   end
+  roll_up_call(entry, totals, replayed)
   return true
 end

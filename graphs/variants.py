@@ -1,0 +1,70 @@
+"""Which experiment group an incident falls in, and the settings that its group runs with."""
+
+import weakref
+from hashlib import blake2b
+from typing import Any
+
+from pydantic import BaseModel
+
+from infra.settings import Settings
+from infra.settings.experiments import CONTROL, VariantSettings
+from infra.settings.models import ModelSettings, RouterSettings, RouteRule
+
+# By the identity of the main settings, which hold lists and so cannot be hashed.
+_varied: dict[int, dict[str, Settings]] = {}
+
+
+def assign(settings: Settings, incident_id: str) -> str | None:
+    """The same in every process. None when no variant takes a share of incidents."""
+    live = sorted(
+        (name, each.share) for name, each in settings.experiments.variants.items() if each.share
+    )
+    if not live:
+        return None
+    point = int.from_bytes(blake2b(incident_id.encode(), digest_size=6).digest()) / 2**48
+    for name, share in live:
+        if point < share:
+            return name
+        point -= share
+    return CONTROL
+
+
+def settings_for(settings: Settings, variant: str | None) -> Settings:
+    """An incident may outlive its variant's section; it then runs with the main settings."""
+    if variant is None:
+        return settings
+    if id(settings) not in _varied:
+        known = settings.experiments.known
+        _varied[id(settings)] = {name: _apply(settings, each) for name, each in known.items()}
+        weakref.finalize(settings, _varied.pop, id(settings))
+    return _varied[id(settings)].get(variant, settings)
+
+
+def _apply(settings: Settings, variant: VariantSettings) -> Settings:
+    models = {name: value for name, value in variant.models if value is not None}
+    for tier in models.keys() & {"cheap", "strong"}:
+        models[tier] = _in_place_of(getattr(settings.models, tier), models[tier])
+    changes: dict[str, BaseModel] = {"models": settings.models.model_copy(update=models)}
+    if variant.router:
+        changes["router"] = variant.router
+    if variant.route:
+        rule = RouteRule(route=variant.route, escalate=False, reason="the variant's one route")
+        changes["router"] = RouterSettings(rules=[rule])
+    if variant.investigator:
+        caps = _given(variant.investigator)
+        changes["investigator"] = settings.investigator.model_copy(update=caps)
+    return settings.model_copy(update=changes)
+
+
+def _in_place_of(main: ModelSettings | None, model: ModelSettings) -> ModelSettings:
+    """A key never follows to another address, nor a price to another model."""
+    given = _given(model)
+    if main is None or given.get("base_url", main.base_url) != main.base_url:
+        return model
+    if model.model == main.model:
+        return main.model_copy(update=given)
+    return model.model_copy(update={"base_url": main.base_url, "api_key": main.api_key} | given)
+
+
+def _given(section: BaseModel) -> dict[str, Any]:
+    return {name: getattr(section, name) for name in section.model_fields_set}

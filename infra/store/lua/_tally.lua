@@ -1,0 +1,55 @@
+-- An incident's own part in the roll-ups. What it last added is kept in its field `tally`, and only
+-- the difference is applied, so counting again is harmless and a changed fact moves its count.
+--include rollups
+
+-- Histograms have buckets a tenth apart; as GROWTH in rollups.py.
+local function bucket(amount)
+  return amount < 1 and -1 or math.floor(math.log(amount) / math.log(1.1))
+end
+
+local function shares_of(facts)
+  local measures = {incidents = 1, escalated = facts.escalated, to_human = facts.to_human,
+    failed = facts.failed}
+  if facts.verdict then
+    measures[facts.verdict] = 1
+  end
+  if facts.ms then
+    measures['ms:' .. bucket(facts.ms)] = 1
+  end
+  local shares = {[facts.service .. '|incidents'] = 1}
+  if facts.risk then
+    shares['risk|' .. facts.risk .. '|' .. facts.route] = 1
+  end
+  for measure, amount in pairs(measures) do
+    shares['route|' .. facts.route .. '|' .. measure] = amount
+  end
+  if facts.variant then
+    measures['nano:' .. bucket(facts.usage.cost_nano)] = 1
+    for _, given in ipairs({measures, facts.usage}) do
+      for measure, amount in pairs(given) do
+        shares['variant|' .. facts.variant .. '|' .. measure] = amount
+      end
+    end
+  end
+  return shares
+end
+
+local function read_tally(id)
+  local stored = redis.call('HGET', incident_key(id), 'tally')
+  return stored and cjson.decode(stored)
+end
+
+-- Stores `facts` with the latest feedback, and applies `amounts` and what has changed.
+local function retally(id, facts, amounts)
+  local stored = redis.call('HMGET', incident_key(id), 'created_at', 'feedback')
+  facts.verdict = stored[2] and (cjson.decode(stored[2]).correct and 'right' or 'wrong') or nil
+  local before = read_tally(id)
+  for name, amount in pairs(shares_of(facts)) do
+    amounts[name] = amount
+  end
+  for name, amount in pairs(before and shares_of(before) or {}) do
+    amounts[name] = (amounts[name] or 0) - amount
+  end
+  roll_up(tonumber(stored[1]), amounts)
+  redis.call('HSET', incident_key(id), 'tally', cjson.encode(facts))
+end

@@ -1,0 +1,49 @@
+#!lua flags=allow-oom
+-- Counts an incident as it stands in `args.facts`, and the steps on its timeline since last time.
+--include tally
+check_fence()
+local incident, facts = incident_key(args.id), args.facts
+local stored = redis.call('HMGET', incident, 'created_at', 'unlisted', 'forked_from')
+if stored[2] then
+  return
+end
+
+local before = read_tally(args.id)
+if before then
+  facts.service = before.service
+else
+  facts.service = service_row(facts.service, tonumber(stored[1]))
+  add_metric('incidents|' .. facts.route, 1)
+end
+if facts.failed == 1 and not (before and before.failed == 1) then
+  add_metric('failures', 1)
+end
+-- The time to the first report. A review or a follow-up does not lengthen it.
+if before and before.ms then
+  facts.ms = before.ms
+elseif facts.ms then
+  add_metric('report_bucket|' .. args.limit .. '|' .. facts.route, 1)
+  add_metric('report_micros|' .. facts.route, facts.ms * 1000)
+end
+-- A fork was not drawn by lot, so it is no member of its group.
+if stored[3] then
+  facts.variant = nil
+elseif facts.variant then
+  facts.usage = {}
+  for _, name in ipairs(args.usage) do
+    facts.usage[name] = tonumber(redis.call('HGET', incident, name)) or 0
+  end
+end
+
+local steps, seen = {}, before and before.events or 0
+local events = redis.call('LRANGE', incident_key(args.id, 'events'), seen, -1)
+for _, text in ipairs(events) do
+  local event = string.find(text, '"node_', 1, true) and cjson.decode(text)
+  local outcome = event and string.match(event.type, '^node_(%a+)$')
+  if outcome then
+    local name = 'step|' .. event.node .. '|' .. outcome
+    steps[name] = (steps[name] or 0) + 1
+  end
+end
+facts.events = seen + #events
+retally(args.id, facts, steps)
