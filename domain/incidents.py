@@ -11,10 +11,12 @@ from domain.reviews import ActionRecord, Review
 
 Status = Literal["queued", "running", "waiting", "completed", "failed", "cancelled"]
 RiskLevel = Literal["low", "medium", "high"]
+NoticeKind = Literal["review", "report", "answer", "failed"]
 
 STATUSES: tuple[Status, ...] = get_args(Status)
 ENDED: frozenset[Status] = frozenset({"completed", "failed", "cancelled"})
 RISK_LEVELS: tuple[RiskLevel, ...] = get_args(RiskLevel)  # mildest first
+NOTICE_KINDS: tuple[NoticeKind, ...] = get_args(NoticeKind)
 
 
 class Risk(TypedDict):
@@ -64,6 +66,47 @@ class ForkOrigin(TypedDict):
     checkpoint_id: str | None
 
 
+class Feedback(TypedDict):
+    """A person's verdict on the report."""
+
+    correct: bool
+    # The true cause, if the person gave one.
+    cause: str | None
+    by: str
+    at: str
+
+
+class ConfirmedCause(TypedDict):
+    """What a person says was behind an incident. It outlives the incident."""
+
+    incident_id: str
+    title: str
+    labels: dict[str, str]
+    cause: str
+    # What the report blamed, if that was wrong.
+    mistaken_for: str | None
+    by: str
+    at: str
+
+
+class Delivery(TypedDict):
+    """One notification to one destination."""
+
+    # The same on every attempt, so that a receiver can drop a repeat.
+    id: str
+    destination: str
+    kind: NoticeKind
+    # Which review, report or answer.
+    key: str
+    # digested: told in a digest.
+    status: Literal["pending", "delivered", "digested", "failed"]
+    attempts: int
+    # Why the last attempt failed.
+    error: str | None
+    created_at: str
+    ended_at: str | None
+
+
 class Incident(TypedDict):
     """An incident as its readers see it."""
 
@@ -101,3 +144,5 @@ class Incident(TypedDict):
     variant: str | None
     forked_from: ForkOrigin | None
     linked: list[str]
+    feedback: Feedback | None
+    deliveries: list[Delivery]

@@ -1,7 +1,127 @@
 """Who is told about incidents."""
 
-from infra.settings.section import Section
+from base64 import b64decode
+from functools import cached_property
+from typing import Annotated, Self
+from urllib.parse import urlsplit
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    SecretStr,
+    model_validator,
+)
+
+from domain.alerts import SEVERITIES, Severity
+from domain.incidents import NOTICE_KINDS, Incident, NoticeKind
+from infra.settings.section import LabelMatch, Seconds, Section, WebUrl, matches
+
+
+def _one_line(secret: SecretStr) -> SecretStr:
+    # A secret read from a file often ends in a newline, which no header can carry.
+    text = secret.get_secret_value().strip()
+    if not (text and text.isascii() and text.isprintable()):
+        raise ValueError("give one line of ASCII text")
+    return SecretStr(text)
+
+
+def _web_url(url: SecretStr) -> SecretStr:
+    text = url.get_secret_value()
+    try:
+        parts = urlsplit(text)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:  # its message would quote the URL
+        usable = False
+    if not usable or " " in text:
+        raise ValueError("give a URL that starts with http:// or https://")
+    return url
+
+
+def signing_key(secret: SecretStr) -> bytes:
+    text = secret.get_secret_value().removeprefix("whsec_")
+    return b64decode(text + "=" * (-len(text) % 4), validate=True)
+
+
+def _signing_secret(secret: SecretStr) -> SecretStr:
+    try:
+        usable = len(signing_key(secret)) >= 24
+    except ValueError:
+        usable = False
+    if not usable:
+        raise ValueError(
+            "give whsec_ and the base64 of 24 or more random bytes, "
+            'such as `echo "whsec_$(openssl rand -base64 32)"` prints'
+        )
+    return secret
+
+
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+_Secret = Annotated[SecretStr, AfterValidator(_one_line)]
+_SecretUrl = Annotated[_Secret, AfterValidator(_web_url)]
+_SigningSecret = Annotated[_Secret, AfterValidator(_signing_secret)]
+_Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")]
+# Names can be changed by their owners, so only an id says who clicked.
+_MemberId = Annotated[str, Field(pattern=r"^[UW][A-Z0-9]+$")]
+
+
+class Destination(Section):
+    events: frozenset[NoticeKind] = frozenset(NOTICE_KINDS)
+    match: LabelMatch = Field(default_factory=dict)
+    min_severity: Severity = "info"
+    # Messages in one window, after which the rest wait for a digest. 0: never.
+    digest_after: NonNegativeInt = 0
+    digest_window: Annotated[Seconds, Field(gt=0)] = 60
+
+    def covers(self, incident: Incident) -> bool:
+        grave = SEVERITIES.index(incident["severity"]) >= SEVERITIES.index(self.min_severity)
+        return grave and matches(self.match, incident["labels"])
+
+
+class WebhookSettings(Destination):
+    url: _SecretUrl
+    # Several while one replaces another.
+    secret: Annotated[tuple[_SigningSecret, ...], BeforeValidator(_listed)] = ()
+    headers: dict[_Name, _Secret] = Field(default_factory=dict)
+
+
+class SlackSettings(Destination):
+    webhook_url: _SecretUrl | None = None
+    bot_token: _Secret | None = None
+    channel: str | None = None
+    signing_secret: _Secret | None = None
+    approvers: frozenset[_MemberId] = frozenset()
+    api_url: WebUrl = "https://slack.com/api/"
+    digest_after: NonNegativeInt = 10
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if bool(self.webhook_url) == bool(self.bot_token):
+            raise ValueError("give either webhook_url, or bot_token and channel")
+        if bool(self.bot_token) != bool(self.channel):
+            raise ValueError("bot_token and channel go together; a webhook has its own channel")
+        if bool(self.signing_secret) != bool(self.approvers):
+            raise ValueError("buttons need both signing_secret and approvers (Slack member ids)")
+        return self
 
 
 class NotificationSettings(Section):
-    pass
+    webhooks: dict[_Name, WebhookSettings] = Field(default_factory=dict)
+    slack: dict[_Name, SlackSettings] = Field(default_factory=dict)
+    timeout: Annotated[Seconds, Field(gt=0)] = 15
+    # The pause before each further attempt. After the last, the delivery has failed.
+    retry_after: tuple[Seconds, ...] = (1, 5, 30, 120, 600, 1800, 3600, 7200, 14400)
+    heartbeat_url: _SecretUrl | None = None
+    heartbeat_every: Annotated[Seconds, Field(ge=0.1)] = 60
+
+    @cached_property
+    def destinations(self) -> dict[str, WebhookSettings | SlackSettings]:
+        """By the names under which deliveries are stored and shown."""
+        return {
+            **{f"webhooks.{name}": webhook for name, webhook in self.webhooks.items()},
+            **{f"slack.{name}": slack for name, slack in self.slack.items()},
+        }

@@ -10,6 +10,7 @@ from domain.clock import stamp_of_millis
 from domain.errors import NotFound
 from domain.incidents import Incident, Status
 from infra.store.database import Database
+from infra.store.outbox import read_entries
 from infra.store.records import Record, read_reviews
 
 _SAMPLES = 20
@@ -44,10 +45,13 @@ class Catalogue:
         stored = await self._database.call("read", ids=ids, samples=samples)
         for incident_id, parts in zip(ids, stored, strict=True):
             if parts:
-                fields, alerts, standings, reviews, links = parts
+                fields, alerts, standings, reviews, links, outbox = parts
                 linked = sorted(link.decode() for link in links)
                 record = Record(incident_id, fields, alerts)
-                incidents.append(record.incident(standings, read_reviews(reviews), linked))
+                deliveries = [entry.delivery for entry in read_entries(outbox)]
+                incidents.append(
+                    record.incident(standings, read_reviews(reviews), linked, deliveries)
+                )
         return incidents
 
     async def record(self, incident_id: str) -> Record:

@@ -8,7 +8,7 @@ import orjson
 from domain.alerts import Alert, AlertStatus, Severity
 from domain.clock import stamp_of_millis
 from domain.errors import IncompatibleStore
-from domain.incidents import Incident, Status, Subject
+from domain.incidents import Delivery, Incident, Status, Subject
 from domain.reports import Usage
 from domain.reviews import ActionRecord, Decision, Review
 from infra.store.keys import FORMAT
@@ -70,11 +70,17 @@ class Record:
         )
 
     def incident(
-        self, standings: Sequence[bytes | None], reviews: Mapping[str, Review], linked: list[str]
+        self,
+        standings: Sequence[bytes | None],
+        reviews: Mapping[str, Review],
+        linked: list[str],
+        deliveries: list[Delivery],
     ) -> Incident:
         first, status = self.alerts[0], cast(Status, self.text("status"))
         alerts = [
-            cast(Alert, {**alert, "status": orjson.loads(standing)["status"]}) if standing else alert
+            cast(Alert, {**alert, "status": orjson.loads(standing)["status"]})
+            if standing
+            else alert
             for alert, standing in zip(self.alerts, standings, strict=True)
         ]
         return Incident(
@@ -109,6 +115,8 @@ class Record:
             variant=self.json("variant"),
             forked_from=self.json("forked_from"),
             linked=linked,
+            feedback=self.json("feedback"),
+            deliveries=deliveries,
         )
 
     def _actions(self) -> list[ActionRecord]:

@@ -13,7 +13,8 @@ for position, id in ipairs(args.ids) do
     end
     found[position] = {fields, samples, standings,
       redis.call('HGETALL', incident_key(id, 'reviews')),
-      redis.call('SRANDMEMBER', incident_key(id, 'links'), 50)}
+      redis.call('SRANDMEMBER', incident_key(id, 'links'), 50),
+      redis.call('HVALS', incident_key(id, 'deliveries'))}
   end
 end
 return found

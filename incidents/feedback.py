@@ -1,0 +1,48 @@
+"""A person's verdict on a report, and the cause that it confirms."""
+
+from domain.clock import stamp
+from domain.errors import Conflict, NotFound
+from domain.incidents import ENDED, ConfirmedCause, Feedback, Incident
+from evidence.history import MATCHED_LABELS, terms_of
+from incidents.service import Service
+from infra.store.causes import Causes
+from infra.store.rollups import count_feedback
+
+
+async def give_feedback(
+    service: Service, incident_id: str, *, correct: bool, cause: str | None, by: str
+) -> Feedback:
+    """Replaces any earlier feedback on the incident, and the cause that it confirmed."""
+    incident = await service.catalogue.get(incident_id)
+    if incident["report"] is None and incident["status"] not in ENDED:
+        raise Conflict(f"the incident is {incident['status']} and has no report to judge yet")
+    feedback = Feedback(correct=correct, cause=(cause or "").strip() or None, by=by, at=stamp())
+    confirmed = _confirmed(incident, feedback, service)
+    terms = terms_of(incident["title"], incident["labels"]) if confirmed else []
+    await Causes(service.database, service.settings).record(incident_id, feedback, confirmed, terms)
+    await count_feedback(service.database, incident_id)
+    return feedback
+
+
+async def forget_cause(service: Service, incident_id: str) -> None:
+    if not await Causes(service.database, service.settings).forget(incident_id):
+        raise NotFound(f"no cause is kept for incident {incident_id}; it may have expired")
+
+
+def _confirmed(incident: Incident, feedback: Feedback, service: Service) -> ConfirmedCause | None:
+    reported = incident["report"]["cause"] if incident["report"] else None
+    cause = feedback["cause"] or (reported if feedback["correct"] else None)
+    if not cause:
+        return None
+    # It is kept for long and shown on other teams' incidents.
+    mask = service.settings.mask
+    labels = incident["labels"].items()
+    return ConfirmedCause(
+        incident_id=incident["id"],
+        title=mask(incident["title"])[:500],
+        labels={name: mask(value)[:200] for name, value in labels if name in MATCHED_LABELS},
+        cause=mask(cause),
+        mistaken_for=reported if not feedback["correct"] and reported != cause else None,
+        by=feedback["by"],
+        at=feedback["at"],
+    )

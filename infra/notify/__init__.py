@@ -1,0 +1,1 @@
+"""Clients that tell people: signed webhooks and Slack."""

@@ -1,0 +1,96 @@
+"""What a destination is given to tell, and how it says that it could not."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
+from itertools import pairwise
+from typing import Protocol
+
+from domain.errors import TocsinError
+from domain.findings import Finding
+from domain.incidents import Delivery, Incident, Message
+from domain.reviews import Review
+from infra.settings import Settings
+
+# What a destination called a message.
+Receipt = dict[str, str]
+
+_LONGEST_PAUSE = 3600
+
+
+@dataclass(frozen=True)
+class Notice:
+    delivery: Delivery
+    # As it stands at this attempt.
+    incident: Incident
+
+    @property
+    def review(self) -> Review | None:
+        asked = self.incident["reviews"] if self.delivery["kind"] == "review" else []
+        return next((review for review in asked if review["id"] == self.delivery["key"]), None)
+
+    @property
+    def exchange(self) -> tuple[Message, Message] | None:
+        """The follow-up question and the answer that this is about."""
+        if self.delivery["kind"] != "answer":
+            return None
+        messages = self.incident["messages"]
+        pairs = [
+            (question, answer)
+            for question, answer in pairwise(messages)
+            if (question["role"], answer["role"]) == ("user", "assistant")
+        ]
+        return pairs[-1] if pairs else None
+
+    def findings(self, most: int) -> list[Finding]:
+        """Those that the report cites, then the rest."""
+        report = self.incident["report"]
+        cited = report["citations"] if report else []
+        return sorted(self.incident["findings"], key=lambda f: f["id"] not in cited)[:most]
+
+
+class Undelivered(TocsinError):
+    """The message names no URL and no secret, since readers of the incident see it."""
+
+    def __init__(self, reason: str, *, final: bool = False, pause: float = 0) -> None:
+        super().__init__(reason)
+        # Another attempt would get the same answer.
+        self.final = final
+        # Seconds for which the destination asks to be left alone.
+        self.pause = pause
+
+
+class Channel(Protocol):
+    # Requests that one worker may have in flight.
+    parallel: int
+
+    async def send(self, notice: Notice, earlier: Sequence[Receipt]) -> Receipt:
+        """`earlier` holds the receipts of the incident's messages so far, which it may amend."""
+
+    async def send_digest(self, notices: Sequence[Notice]) -> None: ...
+
+    async def aclose(self) -> None: ...
+
+
+def link(settings: Settings, incident_id: str | None = None) -> str | None:
+    """The console's page for an incident, or its list."""
+    if not settings.public_url:
+        return None
+    return settings.public_url.rstrip("/") + (f"/incidents/{incident_id}" if incident_id else "/")
+
+
+def pause_asked(retry_after: str | None) -> float:
+    """The seconds that a Retry-After header asks for, within reason."""
+    text = (retry_after or "0").strip()
+    try:
+        seconds = (
+            int(text) if text.isdigit() else parsedate_to_datetime(text).timestamp() - time.time()
+        )
+    except (ValueError, OverflowError):
+        return 0
+    return min(max(seconds, 0), _LONGEST_PAUSE)
+
+
+def clip(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"

@@ -1,0 +1,37 @@
+#!lua flags=allow-oom
+-- Stores what became of a claim, for each incident that it still holds, and lets go.
+--include incidents
+--include outbox
+local held = 0
+for _, outcome in ipairs(args.outcomes) do
+  local id = outcome.id
+  if holds(id) then
+    held = held + 1
+    redis.call('HDEL', claims, id)
+    -- The incident may have expired meanwhile, and a write would leave a key that nothing deletes.
+    if redis.call('EXISTS', incident_key(id)) == 1 then
+      for delivery, stored in pairs(outcome.changed) do
+        redis.call('HSET', incident_key(id, 'deliveries'), delivery, stored)
+      end
+      for _, delivery in ipairs(outcome.dropped) do
+        redis.call('HDEL', incident_key(id, 'deliveries'), delivery)
+      end
+      for _, event in ipairs(outcome.events) do
+        add_event(id, event)
+      end
+    end
+    if select(2, entries_of(id)) then
+      redis.call('ZADD', due, now + outcome.delay, id)
+    else
+      redis.call('ZREM', due, id)
+    end
+  end
+end
+
+-- Only a message that arrived counts towards a storm.
+if held == 1 and not args.sent and paced('sent') > 0 then
+  redis.call('HINCRBY', pace, 'sent', -1)
+end
+if args.pause > 0 then
+  redis.call('HSET', pace, 'paused', math.max(now + args.pause, paced('paused')))
+end

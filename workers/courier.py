@@ -1,0 +1,150 @@
+"""Makes one attempt at a claim from the outbox, and says what became of each delivery."""
+
+import logging
+import random
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+from domain.clock import stamp
+from domain.incidents import Incident
+from infra.notify.notices import Channel, Notice, Undelivered
+from infra.store.outbox import Claim, Entry, Settlement
+
+if TYPE_CHECKING:
+    from incidents.service import Service
+
+log = logging.getLogger(__name__)
+
+_INCIDENTS_PER_READ = 50
+_UNTIL_AT_REST = 0.1
+
+
+@dataclass
+class Round:
+    settlements: list[Settlement]
+    sent: bool = False
+    # Seconds for which the destination asks to be left alone.
+    pause: float = 0
+
+
+@dataclass(frozen=True)
+class _Parcel:
+    entry: Entry
+    notice: Notice
+    settlement: Settlement
+
+
+class Courier:
+    def __init__(self, service: "Service", name: str, channel: Channel) -> None:
+        self._catalogue = service.catalogue
+        self._name = name
+        self._channel = channel
+        self._destination = service.settings.notifications.destinations[name]
+        self._retry_after = service.settings.notifications.retry_after
+
+    async def deliver(self, claim: Claim) -> Round:
+        settlements = {incident_id: Settlement(incident_id) for incident_id in claim.entries}
+        done, ids, parcels = Round(list(settlements.values())), list(settlements), []
+        for start in range(0, len(ids), _INCIDENTS_PER_READ):
+            some = ids[start : start + _INCIDENTS_PER_READ]
+            for incident in await self._catalogue.get_many(some, samples=1):
+                incident_id = incident["id"]
+                parcels += self._owed(
+                    incident, claim.entries[incident_id], settlements[incident_id]
+                )
+        if not parcels:
+            return done
+        digest = len({parcel.settlement.id for parcel in parcels}) > 1
+        parcels = parcels if digest else parcels[:1]
+        try:
+            await (self._send_digest(parcels) if digest else self._send(parcels[0], claim))
+        except Undelivered as refusal:
+            self._note_failure(parcels, refusal)
+            done.pause = refusal.pause
+        except Exception as error:
+            # Counted as an attempt, so that it ends, and ends visibly.
+            log.exception("cannot write to %s", self._name)
+            self._note_failure(parcels, Undelivered(f"failed with {type(error).__name__}"))
+        else:
+            done.sent = True
+        return done
+
+    def _owed(
+        self, incident: Incident, entries: list[Entry], settlement: Settlement
+    ) -> list[_Parcel]:
+        """What is pending and still worth telling, oldest first."""
+        if incident["status"] in ("queued", "running"):  # taken up again since the claim
+            settlement.delay = _UNTIL_AT_REST
+            return []
+        owed = []
+        pending = [entry for entry in entries if entry.delivery["status"] == "pending"]
+        latest = {entry.delivery["kind"]: entry for entry in pending}
+        for entry in pending:
+            notice, kind = Notice(entry.delivery, incident), entry.delivery["kind"]
+            overtaken = kind in ("report", "failed") and entry is not latest[kind]
+            if self._destination.covers(incident) and _still_holds(notice) and not overtaken:
+                owed.append(_Parcel(entry, notice, settlement))
+            else:
+                settlement.dropped.append(entry.delivery["id"])
+        return owed
+
+    async def _send(self, parcel: _Parcel, claim: Claim) -> None:
+        earlier = [entry for entry in claim.entries[parcel.settlement.id] if entry.receipt]
+        receipts = [entry.receipt for entry in earlier]
+        parcel.entry.receipt = await self._channel.send(parcel.notice, receipts)
+        parcel.settlement.changed += earlier
+        self._note_end(parcel, "delivered", None)
+
+    async def _send_digest(self, parcels: list[_Parcel]) -> None:
+        await self._channel.send_digest([parcel.notice for parcel in parcels])
+        for parcel in parcels:
+            self._note_end(parcel, "digested", None)
+
+    def _note_failure(self, parcels: list[_Parcel], refusal: Undelivered) -> None:
+        # One factor for all, so that a digest's members come due together.
+        jitter, given_up = random.uniform(0.9, 1.1), 0
+        for parcel in parcels:
+            delivery = parcel.entry.delivery
+            if refusal.final or delivery["attempts"] >= len(self._retry_after):
+                self._note_end(parcel, "failed", str(refusal))
+                given_up += 1
+                continue
+            gap = self._retry_after[delivery["attempts"]] * jitter
+            parcel.settlement.delay = max(gap, refusal.pause)
+            delivery["attempts"] += 1
+            delivery["error"] = str(refusal)
+            parcel.settlement.changed.append(parcel.entry)
+        log.log(
+            logging.ERROR if given_up else logging.WARNING,
+            "%s was not told (%s): %s",
+            self._name,
+            "given up" if given_up else "will be tried again",
+            refusal,
+            extra={"incident_id": parcels[0].settlement.id, "deliveries": len(parcels)},
+        )
+
+    def _note_end(
+        self, parcel: _Parcel, status: Literal["delivered", "digested", "failed"], error: str | None
+    ) -> None:
+        delivery = parcel.entry.delivery
+        delivery["attempts"] += 1
+        delivery["status"], delivery["error"], delivery["ended_at"] = status, error, stamp()
+        event = {"type": "notified"} if error is None else {"type": "not_notified", "error": error}
+        parcel.settlement.changed.append(parcel.entry)
+        parcel.settlement.events.append(
+            event | {"destination": self._name, "kind": delivery["kind"]}
+        )
+
+
+def _still_holds(notice: Notice) -> bool:
+    """False if the incident has moved on, or if the run died before it published this."""
+    match notice.delivery["kind"]:
+        case "review":
+            return notice.review is not None
+        case "answer":
+            return notice.exchange is not None
+        case "report":
+            report = notice.incident["report"]
+            return report is not None and not report.get("draft")
+        case "failed":
+            return notice.incident["status"] == "failed"

@@ -1,0 +1,136 @@
+"""Delivers what the outbox holds, and sends the heartbeat. Every worker does both."""
+
+import asyncio
+import logging
+from contextlib import aclosing, suppress
+from typing import TYPE_CHECKING
+
+from domain.errors import LeaseLost, StoreUnavailable
+from infra.notify.notices import Channel, Undelivered
+from infra.settings.notifications import SlackSettings
+from infra.store.outbox import Claim, Outbox
+from workers.courier import Courier, Round
+
+if TYPE_CHECKING:
+    from incidents.service import Service
+
+log = logging.getLogger(__name__)
+
+_POLL_SECONDS = 0.25
+_PARTING_SECONDS = 3
+# Letting go with the outcome unstored would send the message again.
+_SETTLE_PATIENCE = 300
+
+
+async def keep_delivering(service: "Service") -> None:
+    """Runs until it is cancelled."""
+    async with asyncio.TaskGroup() as group:
+        for name in service.settings.notifications.destinations:
+            group.create_task(_Destination(service, name).keep())
+        group.create_task(_keep_beating(service))
+        await asyncio.Event().wait()
+
+
+class _Destination:
+    """Each has its own loop, so that one that hangs delays no other."""
+
+    def __init__(self, service: "Service", name: str) -> None:
+        self._name = name
+        self._lease = service.settings.workers.lease
+        self._outbox = Outbox(service.database, service.settings, name)
+        self._channel = _channel(service, name)
+        self._courier = Courier(service, name, self._channel)
+        self._in_flight: set[asyncio.Task[None]] = set()
+
+    async def keep(self) -> None:
+        async with aclosing(self._channel):
+            try:
+                while True:
+                    await self._start_next()
+            finally:
+                # A message that is cut off may have arrived, and would be sent again.
+                if self._in_flight:
+                    await asyncio.wait(self._in_flight, timeout=_PARTING_SECONDS)
+                for task in self._in_flight:
+                    task.cancel()
+
+    async def _start_next(self) -> None:
+        if len(self._in_flight) >= self._channel.parallel:
+            await asyncio.wait(self._in_flight, return_when=asyncio.FIRST_COMPLETED)
+        try:
+            claim = await self._outbox.claim()
+        except StoreUnavailable:
+            claim = None
+        except Exception:
+            log.exception("cannot read the outbox of %s", self._name)
+            await asyncio.sleep(self._lease)
+            return
+        if claim is None:
+            await asyncio.sleep(_POLL_SECONDS)
+            return
+        task = asyncio.create_task(self._deliver(claim))
+        self._in_flight.add(task)
+        task.add_done_callback(self._in_flight.discard)
+
+    async def _deliver(self, claim: Claim) -> None:
+        try:
+            async with asyncio.TaskGroup() as group:
+                holding = group.create_task(self._keep_holding(claim))
+                done = await self._courier.deliver(claim)
+                holding.cancel()
+            await self._settle(claim, done)
+        except* (StoreUnavailable, LeaseLost) as errors:
+            log.warning("a delivery to %s is put off: %s", self._name, errors.exceptions[0])
+        except* Exception:
+            log.exception("a delivery to %s is put off", self._name)
+
+    async def _keep_holding(self, claim: Claim) -> None:
+        while True:
+            await asyncio.sleep(self._lease / 4)
+            with suppress(StoreUnavailable):
+                if not await self._outbox.renew(claim):
+                    raise LeaseLost("another worker has taken it over")
+
+    async def _settle(self, claim: Claim, done: Round) -> None:
+        async with asyncio.timeout(_SETTLE_PATIENCE):
+            while True:
+                with suppress(StoreUnavailable):
+                    await self._outbox.settle(
+                        claim, done.settlements, sent=done.sent, pause=done.pause
+                    )
+                    return
+                await asyncio.sleep(0.05)
+
+
+def _channel(service: "Service", name: str) -> Channel:
+    """Imported only when configured, since an unused client costs start-up time and memory."""
+    destination = service.settings.notifications.destinations[name]
+    if isinstance(destination, SlackSettings):
+        from infra.notify.slack import Slack
+
+        return Slack(service.settings, destination)
+    from infra.notify.webhooks import Webhook
+
+    return Webhook(service.settings, destination)
+
+
+async def _keep_beating(service: "Service") -> None:
+    """The turn is a write to Redis, so a beat says that both a worker and Redis are up."""
+    notifications = service.settings.notifications
+    if notifications.heartbeat_url is None:
+        return
+    import httpx
+
+    from infra.notify.webhooks import call
+
+    url, every = notifications.heartbeat_url.get_secret_value(), notifications.heartbeat_every
+    async with httpx.AsyncClient(timeout=None, headers={"User-Agent": "Tocsin"}) as client:
+        while True:
+            try:
+                if await service.database.take_turn("heartbeat", every):
+                    await call(client, "GET", url, notifications.timeout)
+            except (StoreUnavailable, Undelivered) as error:
+                log.warning("the heartbeat was not sent: %s", error)
+            except Exception:
+                log.exception("the heartbeat was not sent")
+            await asyncio.sleep(min(every / 10, 5))
