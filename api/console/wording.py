@@ -14,7 +14,7 @@ _CODE_OR_URL = re.compile(rf"```\w*\n?(?s:(.+?))```|`([^`\n]+)`|{_WEB_URL.patter
 
 def web_url(text: object) -> str | None:
     """The text if it is an http(s) URL, which is all that may become a link."""
-    return text if isinstance(text, str) and _WEB_URL.fullmatch(text.replace(" ", "+")) else None
+    return text if isinstance(text, str) and _WEB_URL.match(text) else None
 
 
 def prose(text: object) -> Markup:

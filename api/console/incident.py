@@ -1,0 +1,55 @@
+"""One incident, and its history."""
+
+from fastapi import Request, Response
+
+from api.console.diagram import diagram_of
+from api.console.exhibits import exhibits_of
+from api.console.pages import Reader, page_router, render
+from api.console.timeline import DECISIONS, Event, Timeline
+from api.dependencies import ServiceDep
+from domain.clock import millis_of_stamp
+from infra.store.catalogue import Catalogue
+
+_MOST_LINKED = 10
+
+router = page_router()
+
+
+@router.get("/incidents/{incident_id}")
+async def incident_page(
+    request: Request, _: Reader, service: ServiceDep, incident_id: str
+) -> Response:
+    # Events first: the browser streams from the last one, so the rest must be no older than it.
+    events = await _all_events(service.catalogue, incident_id)
+    incident = await service.catalogue.get(incident_id)
+    timeline = Timeline(events)
+    linked = incident["linked"][-_MOST_LINKED:]
+    jaeger = service.settings.jaeger_url
+    return render(
+        request,
+        "incident.html",
+        incident=incident,
+        exhibits=exhibits_of(incident),
+        timeline=timeline,
+        diagram=diagram_of(timeline.steps),
+        last_event=len(events),
+        time_to_report=_time_to_report(incident["created_at"], events),
+        linked=await service.catalogue.get_many(linked, samples=1) if linked else [],
+        trace_url=jaeger and f"{jaeger.rstrip('/')}/trace/{incident['trace_id']}",
+        dry_run=service.settings.dry_run,
+        decision_words=DECISIONS,
+    )
+
+
+async def _all_events(catalogue: Catalogue, incident_id: str) -> list[Event]:
+    events: list[Event] = []
+    while more := (await catalogue.events(incident_id, len(events)))[1]:
+        events += more
+    return events
+
+
+def _time_to_report(opened_at: str, events: list[Event]) -> int | None:
+    for event in events:
+        if event["type"] == "node_finished" and event["node"] in ("draft", "report"):
+            return max(millis_of_stamp(event["at"]) - millis_of_stamp(opened_at), 0)
+    return None

@@ -1,0 +1,95 @@
+// Sends a form marked data-json to its action as JSON.
+//
+//   name="report.summary"   nests
+//   data-as="json|lines"    reads the text as JSON, or as a list of lines
+//   data-cleared            is sent when emptied; a field left as it was served is never sent
+//   data-needs="comment"    on a button: that field must be filled
+//   data-json="open"        goes to the incident that the answer names
+
+import { refresh } from "./live.js";
+
+const PATIENCE = 20_000;
+
+document.addEventListener("submit", async (event) => {
+  const form = event.target;
+  if (!("json" in form.dataset)) return;
+  event.preventDefault();
+  if (form.ariaBusy === "true") return;
+
+  const outcome = form.querySelector("output");
+  outcome.textContent = "";
+  form.ariaBusy = "true";
+  try {
+    const answer = await post(form.getAttribute("action"), bodyOf(form, event.submitter));
+    form.reset();
+    if (form.dataset.json === "open") return location.assign(`/incidents/${answer.id}`);
+    await refresh();
+  } catch (error) {
+    outcome.textContent = error.message;
+    // Someone else may have decided first, and the refresh then takes this form away.
+    if (error.cause === 409) {
+      await refresh();
+      if (!form.isConnected) document.getElementById("refusal").textContent = error.message;
+    }
+  } finally {
+    form.ariaBusy = null;
+  }
+});
+
+function bodyOf(form, button) {
+  const needed = form.elements[button?.dataset.needs];
+  if (needed && !needed.value.trim()) {
+    needed.focus();
+    throw new Error(`Write a ${needed.name} first.`);
+  }
+  const body = {};
+  for (const field of form.elements) {
+    if (!field.name || !isSent(field, button)) continue;
+    const path = field.name.split(".");
+    const last = path.pop();
+    path.reduce((parent, name) => (parent[name] ??= {}), body)[last] = valueOf(field);
+  }
+  return body;
+}
+
+function isSent(field, button) {
+  if (field.type === "submit") return field === button;
+  if (field.type === "radio") return field.checked;
+  if (field.value === field.defaultValue) return false;
+  return field.required || field.value.trim() !== "" || "cleared" in field.dataset;
+}
+
+function valueOf(field) {
+  const text = field.value.trim();
+  if (field.dataset.as === "lines") return text.split("\n").filter((line) => line.trim());
+  if (field.dataset.as !== "json") return text || (field.required ? "" : null);
+  try {
+    return JSON.parse(text, exactly);
+  } catch (error) {
+    field.focus();
+    throw new Error(`That is not valid JSON: ${error.message}`);
+  }
+}
+
+// A 64-bit id in an action's arguments must not be rounded on its way through a double.
+function exactly(_, value, context) {
+  if (!Number.isInteger(value) || Number.isSafeInteger(value)) return value;
+  if (!context) throw new Error("this browser would round a long number");
+  return JSON.rawJSON(context.source);
+}
+
+async function post(url, body) {
+  const response = await fetch(url, {
+    method: "POST",
+    headers: { "Content-Type": "application/json" },
+    body: JSON.stringify(body),
+    signal: AbortSignal.timeout(PATIENCE),
+  }).catch(() => {
+    throw new Error("Tocsin did not answer, so this may or may not have arrived.");
+  });
+  const answer = await response.json().catch(() => ({}));
+  if (response.ok) return answer;
+  if (response.status === 401) throw new Error("You are signed out. Reload to sign in.");
+  const detail = answer.detail ?? `the server answered ${response.status}`;
+  throw new Error(`Not done: ${detail}`, { cause: response.status });
+}

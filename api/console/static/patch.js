@@ -1,0 +1,43 @@
+// Brings part of the page in line with a newer copy, in place, so that focus, selection, typed
+// text and opened sections survive. An element with an id only ever becomes its own newer self.
+
+const READERS_ATTRIBUTES = new Set(["open", "aria-busy"]);
+
+export function patch(old, fresh) {
+  if (old.nodeType !== Node.ELEMENT_NODE) {
+    if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
+  } else if (!old.hasAttribute("data-keep") && !old.isEqualNode(fresh)) {
+    patchAttributes(old, fresh);
+    patchChildren(old, fresh);
+  }
+}
+
+function patchAttributes(old, fresh) {
+  for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
+    const value = fresh.getAttribute(name);
+    if (READERS_ATTRIBUTES.has(name) || value === old.getAttribute(name)) continue;
+    if (value === null) old.removeAttribute(name);
+    else old.setAttribute(name, value);
+  }
+}
+
+function patchChildren(old, fresh) {
+  const spare = new Map();
+  for (const child of [...old.childNodes]) {
+    if (isGap(child)) child.remove();
+    else spare.set(keyOf(child), [...(spare.get(keyOf(child)) ?? []), child]);
+  }
+  const pairs = [...fresh.childNodes].map((child) => [spare.get(keyOf(child))?.shift(), child]);
+  // What is gone goes first: an element that has to move loses the focus.
+  for (const child of [...spare.values()].flat()) child.remove();
+
+  let next = old.firstChild;
+  for (const [kept, child] of pairs) {
+    if (kept && kept === next) next = next.nextSibling;
+    else old.insertBefore(kept ?? child, next);
+    if (kept) patch(kept, child);
+  }
+}
+
+const keyOf = (node) => `${node.nodeName}#${node.getAttribute?.("id") ?? ""}`;
+const isGap = (node) => node.nodeType === Node.TEXT_NODE && !node.nodeValue.trim();

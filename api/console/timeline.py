@@ -1,0 +1,158 @@
+"""Folds an incident's events into the lines of its timeline."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from api.console.wording import dollars, duration, sentence
+from domain.clock import millis_of_stamp
+
+Event = dict[str, Any]
+StepState = Literal["running", "finished", "paused", "failed", "cut off"]
+
+_STEP_ENDS: dict[str, StepState] = {
+    "node_finished": "finished",
+    "node_paused": "paused",
+    "node_failed": "failed",
+}
+_STATUS_TONES = {"completed": "good", "failed": "bad", "waiting": "warn"}
+_NOTES = {
+    "alerts_resolved": ("Alerts resolved", "good"),
+    "review_asked": ("Asked for a decision", "warn"),
+    "cancel_asked": ("Cancel requested", "plain"),
+    "retry_asked": ("Retry requested", "plain"),
+    "message": ("Follow-up", "plain"),
+}
+DECISIONS = {
+    "approve": "Approved",
+    "reject": "Rejected",
+    "edit": "Approved with changes",
+    "request_info": "More information requested",
+    "expired": "Expired with no decision",
+    "withdrawn": "Review withdrawn",
+    "superseded": "Review superseded",
+}
+
+
+@dataclass
+class Line:
+    id: int
+    at: str
+    # A step is a node, a call is made within one, and a note is anything else.
+    kind: Literal["step", "call", "note"]
+    text: str
+    tone: str = "plain"
+    detail: str = ""
+    millis: float | None = None
+    worker: str | None = None
+    state: StepState | None = None
+
+
+class Timeline:
+    def __init__(self, events: Iterable[Event]) -> None:
+        self.lines: list[Line] = []
+        self._running: list[Line] = []
+        self._worker: str | None = None
+        self._lost_at: str | None = None
+        for event in events:
+            self._take(event)
+
+    @property
+    def steps(self) -> list[Line]:
+        return [line for line in self.lines if line.kind == "step"]
+
+    @property
+    def longest(self) -> float:
+        return max((line.millis or 0 for line in self.lines), default=0)
+
+    def _take(self, event: Event) -> None:
+        match event["type"]:
+            case "node_started":
+                self._running.append(line := self._add(event, "step", event["node"], "accent"))
+                line.state = "running"
+            case "node_finished" | "node_paused" | "node_failed":
+                self._end_step(event)
+            case "model_call":
+                tone = "bad" if event.get("error") else event["tier"]
+                self._add(event, "call", event["model"], tone, _spending(event))
+            case "tool_call":
+                detail = " · ".join(filter(None, [event["arguments"], event.get("error")]))
+                self._add(event, "call", event["tool"], "bad" if event.get("error") else "", detail)
+            case "route":
+                verb = "Escalated to" if event["escalation"] else "Route:"
+                self._add(event, "note", f"{verb} {event['route']}", event["route"])
+            case "status":
+                self._change_status(event)
+            case "worker_lost":
+                self._cut_off()
+                self._lost_at = event["at"]
+                how = "went silent" if event["reason"] == "silent" else "was lost"
+                self._add(event, "note", f"Worker {how}", "bad", event["worker"])
+            case _:
+                self._note(event)
+
+    def _add(
+        self,
+        event: Event,
+        kind: Literal["step", "call", "note"],
+        text: str,
+        tone: str,
+        detail: str = "",
+    ) -> Line:
+        line = Line(event["id"], event["at"], kind, text, tone, detail, event.get("ms"))
+        line.worker = None if kind == "note" else self._worker
+        self.lines.append(line)
+        return line
+
+    def _end_step(self, event: Event) -> None:
+        line = next((line for line in self._running if line.text == event["node"]), None)
+        if line:
+            self._running.remove(line)
+        else:
+            line = self._add(event, "step", event["node"], "")
+        line.state = _STEP_ENDS[event["type"]]
+        line.tone = {"failed": "bad", "paused": "warn"}.get(line.state, "plain")
+        line.millis, line.detail = event["ms"], event.get("error", "")
+
+    def _change_status(self, event: Event) -> None:
+        self._cut_off()
+        status = event["status"]
+        if status == "running":
+            self._worker = worker = event["worker"]
+            if self._lost_at:
+                gap = duration(millis_of_stamp(event["at"]) - millis_of_stamp(self._lost_at))
+                self._add(event, "note", f"Taken over {gap} later", "good", worker)
+            else:
+                self._add(event, "note", "Picked up", "accent", worker)
+            self._lost_at = None
+        elif not (status == "queued" and self._lost_at):
+            self._add(event, "note", sentence(status), _STATUS_TONES.get(status, "plain"))
+
+    def _cut_off(self) -> None:
+        """A step cannot outlive its worker's claim."""
+        for line in self._running:
+            line.state, line.tone = "cut off", "bad"
+        self._running.clear()
+
+    def _note(self, event: Event) -> None:
+        """Also words a type of event that this release does not know."""
+        kind = event["type"]
+        text, tone = _NOTES.get(kind, (sentence(kind.replace("_", " ")), "plain"))
+        told = {"id", "at", "type", "by", "ms", "review_id", "decision", "worker", "correct"}
+        if kind == "review_decided":
+            text = DECISIONS.get(event["decision"], text)
+        elif kind == "feedback":
+            text = "Marked correct" if event.get("correct") else "Marked wrong"
+        if event.get("by") not in (None, "tocsin"):
+            text += f" by {event['by']}"
+        facts = (f"{name} {value}" for name, value in event.items() if name not in told and value)
+        self._add(event, "note", text, "bad" if event.get("error") else tone, " · ".join(facts))
+
+
+def _spending(call: Event) -> str:
+    parts = []
+    if "input_tokens" in call:
+        parts.append(f"{call['input_tokens']:,} in, {call.get('output_tokens', 0):,} out")
+    if parts or call.get("cost_usd"):
+        parts.append(dollars(call.get("cost_usd")))
+    return " · ".join(filter(None, [*parts, call.get("error")]))
