@@ -7,8 +7,9 @@ The incident's hash has the same two fields, and the totals `model_calls`, `inpu
 dollar, so that sums are exact.
 """
 
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Literal, NotRequired, cast
+from typing import Any, Literal, NotRequired, cast
 from uuid import uuid4
 
 import orjson
@@ -22,6 +23,8 @@ from infra.store.database import Database
 from infra.store.run import Run
 
 NANO = 1_000_000_000
+# In the message of every `OverBudget`, and so in the report of every run that met a cap.
+OVER_CAP = "would pass the cap"
 
 CallState = Literal[
     "pending",
@@ -70,6 +73,8 @@ class Entry(Purpose, Outcome):
     fence: int
     reserved_nano: int
     reserved_tokens: int
+    # The replay whose cap it was held against.
+    replay: NotRequired[str]
 
 
 @dataclass(frozen=True)
@@ -82,28 +87,33 @@ class Claim:
 
 async def check(run: Run, budget: BudgetSettings, risk: RiskLevel, claim: Claim) -> None:
     """Raise `OverBudget` if the claim would be refused now. Reserves nothing."""
-    await _admit(run, budget, risk, claim, 1, None)
+    await _admit(run.call, budget, risk, claim, 1, None)
 
 
 async def reserve(
     run: Run, budget: BudgetSettings, purpose: Purpose, claim: Claim, *, room_for: int = 1
 ) -> str:
     """Open an entry and return its id, provided that `room_for` such claims would fit."""
-    call_id = uuid4().hex[:12]
-    entry = {
-        **purpose,
-        "id": call_id,
-        "worker": run.worker,
-        "fence": run.fence,
-        "reserved_nano": claim.nano or 0,
-        "reserved_tokens": claim.tokens,
-    }
-    await _admit(run, budget, purpose["risk"], claim, room_for, entry)
-    return call_id
+    entry = {**purpose, **_reservation(claim), "worker": run.worker, "fence": run.fence}
+    await _admit(run.call, budget, purpose["risk"], claim, room_for, entry)
+    return str(entry["id"])
 
 
 async def settle(run: Run, call_id: str, outcome: Outcome) -> None:
     await run.call("ledger_settle", call=call_id, outcome=outcome)
+
+
+async def reserve_for_judge(
+    database: Database, budget: BudgetSettings, tier: Tier, model: str, claim: Claim
+) -> str:
+    """As `reserve`, for the judge of the replay under way."""
+    entry = {"node": "judge", "route": "judge", "tier": tier, "model": model, **_reservation(claim)}
+    await _admit(database.call, budget, None, claim, 1, entry)
+    return str(entry["id"])
+
+
+async def settle_for_judge(database: Database, call_id: str, outcome: Outcome) -> None:
+    await database.call("ledger_settle", call=call_id, outcome=outcome)
 
 
 async def write_off(run: Run) -> None:
@@ -119,26 +129,41 @@ async def read_ledger(database: Database, incident_id: str) -> list[Entry]:
 
 
 async def _admit(
-    run: Run,
+    call: Callable[..., Awaitable[Any]],
     budget: BudgetSettings,
-    risk: RiskLevel,
+    risk: RiskLevel | None,
     claim: Claim,
     times: int,
     entry: dict[str, object] | None,
 ) -> None:
-    share = 1 if risk == "high" else 1 - budget.high_risk_share
+    """`risk` is None for a call that is no incident's."""
+    common = 1 - budget.high_risk_share
+    share = 1 if risk == "high" else common
     caps = {
-        "incident_nano": round(budget.per_incident_usd * NANO),
-        "incident_tokens": budget.per_incident_tokens,
         "day_nano": round(budget.per_day_usd * share * NANO),
         "day_tokens": round(budget.per_day_tokens * share),
+        "common_nano": round(budget.per_day_usd * common * NANO),
+        "common_tokens": round(budget.per_day_tokens * common),
     }
+    if risk:
+        caps["incident_nano"] = round(budget.per_incident_usd * NANO)
+        caps["incident_tokens"] = budget.per_incident_tokens
     need = {"tokens": claim.tokens * times}
     # A free model passes a spent cap. One of unknown price does not, nor a cap of 0.
     if claim.nano != 0:
         need["nano"] = (claim.nano or 1) * times
-    if cap := await run.call("ledger_reserve", caps=caps, need=need, entry=entry):
+    if cap := await call("ledger_reserve", caps=caps, need=need, entry=entry):
         scope, unit = cap.decode().split("_")
+        if scope == "replay":
+            raise OverBudget(f"{OVER_CAP} of the replay")
         name = f"per_{scope}_{'usd' if unit == 'nano' else unit}"
         kept = ", less the share kept for high risk" if scope == "day" and share < 1 else ""
-        raise OverBudget(f"would pass the cap budget.{name} = {getattr(budget, name):,}{kept}")
+        raise OverBudget(f"{OVER_CAP} budget.{name} = {getattr(budget, name):,}{kept}")
+
+
+def _reservation(claim: Claim) -> dict[str, object]:
+    return {
+        "id": uuid4().hex[:12],
+        "reserved_nano": claim.nano or 0,
+        "reserved_tokens": claim.tokens,
+    }

@@ -2,38 +2,29 @@
 
 rollup:<minutes>:<n>  hash  "<kind>|<name>|<measure>" -> its sum over the nth span of that length
   :services           set   on the longest spans: the services that have rows of their own
+rollup:first          zset  "day" -> the first day that has any
 metrics               hash  "<family>|<label>|..." -> a count since the beginning, for Prometheus
 
 The kinds are route, model ("<tier>|<model>"), node, service, variant and replays; risk, whose
 measures are routes; and step, whose measures are outcomes. A measure "ms:<n>" or "nano:<n>" is a
-histogram's bucket, from GROWTH ** n up. A call counts when it began, an incident when it was opened.
+histogram's bucket, from GROWTH ** n up. A call counts when it began, an incident when it opened.
+
+An incident's hash keeps what was counted of it in `tally`.
 """
 
 from bisect import bisect_left
-from collections import Counter
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from domain.incidents import Status
 from infra.store.database import Database
 from infra.store.run import Run
 
-MINUTE, HOUR, DAY = 1, 60, 1440
-# Minutes in a span, and the days for which it is kept. The longest make a year a short read.
-SPANS: dict[int, int | None] = {MINUTE: 2, HOUR: 35, DAY: None, 16 * DAY: None}
 GROWTH = 1.1
 # Seconds: the upper bounds of the histograms that Prometheus reads.
 LIMITS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900, float("inf"))
 
 _USAGE = ("model_calls", "input_tokens", "output_tokens", "cost_nano", "unpriced_calls")
-
-# By kind, name and measure.
-Sums = dict[str, dict[str, Counter[str]]]
-
-
-class Span(NamedTuple):
-    minutes: int
-    number: int
 
 
 def count_event(run: Run, kind: str, fields: Mapping[str, Any]) -> None:
@@ -59,7 +50,7 @@ async def count_incident(
     service = state.get("subject", {}).get("labels", {}).get("service")
     reported = seconds is not None and status in ("completed", "waiting")
     facts = {
-        "route": state.get("route") or "none",
+        "route": state.get("route"),
         "risk": (state.get("risk") or {}).get("level"),
         "service": service[:200] if service else None,
         "variant": state.get("variant"),
@@ -80,6 +71,15 @@ async def count_incident(
 async def count_feedback(database: Database, incident_id: str) -> None:
     """Bring the share marked right in line with the incident's `feedback`."""
     await database.call("rollup_feedback", id=incident_id)
+
+
+async def read_counters(database: Database) -> dict[str, int]:
+    """The `metrics` hash, and the takeovers that sweepers count."""
+    stored, takeovers = await database.pipeline(
+        [("HGETALL", database.keys("metrics")), ("HGET", database.keys("meta"), "takeovers")]
+    )
+    counters = {name.decode(): int(count) for name, count in stored.items()}
+    return counters | {"takeovers": int(takeovers or 0)}
 
 
 def _limit(seconds: float) -> str:

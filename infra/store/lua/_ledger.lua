@@ -1,17 +1,30 @@
 -- The ledger's shared part. A call holds its worst case against the caps until it is settled.
 --include rollups
 
+-- Calls are an incident's, under its lease. With no incident they are a replay's judge's.
+if args.id then
+  check_fence()
+end
+local replay = prefix .. 'replay'
+local account = args.id and incident_key(args.id) or replay .. ':judge'
+local ledger = account .. ':ledger'
+local replayed = not args.id or redis.call('HEXISTS', account, 'unlisted') == 1
+
 local function spend_key(day)
   return prefix .. 'spend:' .. day
 end
 
--- Moves what counts against the incident's caps, and against those of the day the call began.
-local function hold(day, nano, tokens)
-  for _, key in ipairs({incident_key(args.id), spend_key(day)}) do
+-- Moves what counts against the caps of the call's incident, its replay, and the day it began.
+local function hold(entry, nano, tokens)
+  local keys = {account, spend_key(entry.day)}
+  if entry.replay and entry.replay == redis.call('HGET', replay, 'id') then
+    keys[3] = replay
+  end
+  for _, key in ipairs(keys) do
     redis.call('HINCRBY', key, 'held_nano', nano)
     redis.call('HINCRBY', key, 'held_tokens', tokens)
   end
-  redis.call('PEXPIRE', spend_key(day), 3 * 86400000)
+  redis.call('PEXPIRE', spend_key(entry.day), 3 * 86400000)
 end
 
 -- Every call ends here, once. `outcome` has a `state`, and whatever is known of tokens and cost.
@@ -22,18 +35,17 @@ local function settle(entry, outcome)
   for name, value in pairs(outcome) do
     entry[name] = value
   end
-  redis.call('HSET', incident_key(args.id, 'ledger'), entry.id, cjson.encode(entry))
+  redis.call('HSET', ledger, entry.id, cjson.encode(entry))
 
-  local replayed = redis.call('HEXISTS', incident_key(args.id), 'unlisted') == 1
   if entry.state == 'rejected' then
+    hold(entry, 0 - entry.reserved_nano, 0 - entry.reserved_tokens)
     roll_up_call(entry, nil, replayed)
-    hold(entry.day, 0 - entry.reserved_nano, 0 - entry.reserved_tokens)
     return true
   end
   -- What is unknown may have been billed, so its reservation stays held.
   local tokens = entry.input_tokens and entry.input_tokens + entry.output_tokens
   hold(
-    entry.day,
+    entry,
     (entry.cost_nano or entry.reserved_nano) - entry.reserved_nano,
     (tokens or entry.reserved_tokens) - entry.reserved_tokens
   )
@@ -46,7 +58,7 @@ local function settle(entry, outcome)
     lost_calls = entry.state == 'lost' and 1 or 0,
   }
   for name, amount in pairs(totals) do
-    redis.call('HINCRBY', incident_key(args.id), name, amount)
+    redis.call('HINCRBY', account, name, amount)
   end
   roll_up_call(entry, totals, replayed)
   return true

@@ -1,6 +1,6 @@
 -- Adds to the roll-ups, which rollups.py describes.
 
--- Minutes in a span, and days for which it is kept; as SPANS in rollups.py.
+-- Minutes in a span, and days for which it is kept; as in periods.py.
 local SPANS = {{1, 2}, {60, 35}, {1440}, {23040}}
 local MOST_SERVICES = 100
 
@@ -10,6 +10,7 @@ end
 
 -- Adds `amounts`, by field, to every span that holds the moment `at`.
 local function roll_up(at, amounts)
+  redis.call('ZADD', prefix .. 'rollup:first', 'LT', math.floor(at / 86400000), 'day')
   for _, span in ipairs(SPANS) do
     local key, length = span_key(span[1], at), span[1] * 60000
     for name, amount in pairs(amounts) do
@@ -42,10 +43,10 @@ local function add_metric(name, amount)
   redis.call('HINCRBY', prefix .. 'metrics', name, amount)
 end
 
--- Counts a settled call. `totals` is what it added to its incident.
+-- Counts a settled call. `totals` is what it added to its incident; a rejected call has none.
 local function roll_up_call(entry, totals, replayed)
   local model = entry.tier .. '|' .. entry.model
-  local labels = table.concat({replayed and 'replay' or 'live', entry.route, entry.node, model}, '|')
+  local labels = table.concat({replayed and 'replay' or 'live', entry.route, model}, '|')
   add_metric('calls|' .. entry.state .. '|' .. labels, 1)
   if not totals then
     return

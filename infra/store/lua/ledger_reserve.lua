@@ -1,27 +1,34 @@
 #!lua flags=allow-oom
 -- Returns the name of the cap that `args.need` would pass. Otherwise opens `args.entry`, if given.
 --include ledger
-check_fence()
-local ledger, entry = incident_key(args.id, 'ledger'), args.entry
+local entry = args.entry
 if entry and redis.call('HEXISTS', ledger, entry.id) == 1 then
   return false
 end
 
-local day = math.floor(now / 86400000)
-for _, scope in ipairs({{'incident', incident_key(args.id)}, {'day', spend_key(day)}}) do
+local day, caps = math.floor(now / 86400000), args.caps
+local current = replayed and redis.call('HMGET', replay, 'id', 'cap_nano') or {}
+if replayed then
+  -- The share kept for high risk is for incidents that are happening now.
+  caps.day_nano, caps.day_tokens = caps.common_nano, caps.common_tokens
+  caps.replay_nano = tonumber(current[2])
+end
+for _, scope in ipairs({{'incident', account}, {'day', spend_key(day)}, {'replay', replay}}) do
   for _, unit in ipairs({'nano', 'tokens'}) do
     local cap, need = scope[1] .. '_' .. unit, args.need[unit]
-    local held = tonumber(redis.call('HGET', scope[2], 'held_' .. unit)) or 0
-    if need and held + need > args.caps[cap] then
-      return cap
+    if need and caps[cap] then
+      local held = tonumber(redis.call('HGET', scope[2], 'held_' .. unit)) or 0
+      if held + need > caps[cap] then
+        return cap
+      end
     end
   end
 end
 
 if entry then
-  entry.state, entry.at, entry.day = 'pending', now, day
+  entry.state, entry.at, entry.day, entry.replay = 'pending', now, day, current[1] or nil
   entry.number = redis.call('HLEN', ledger) + 1
   redis.call('HSET', ledger, entry.id, cjson.encode(entry))
-  hold(day, entry.reserved_nano, entry.reserved_tokens)
+  hold(entry, entry.reserved_nano, entry.reserved_tokens)
 end
 return false

@@ -1,4 +1,3 @@
 #!lua flags=allow-oom
 --include ledger
-check_fence()
-settle(cjson.decode(redis.call('HGET', incident_key(args.id, 'ledger'), args.call)), args.outcome)
+settle(cjson.decode(redis.call('HGET', ledger, args.call)), args.outcome)

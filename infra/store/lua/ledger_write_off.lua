@@ -1,8 +1,7 @@
 #!lua flags=allow-oom
 -- Marks every pending call as lost, and puts it on the timeline.
 --include ledger
-check_fence()
-for _, stored in ipairs(redis.call('HVALS', incident_key(args.id, 'ledger'))) do
+for _, stored in ipairs(redis.call('HVALS', ledger)) do
   local entry = cjson.decode(stored)
   if settle(entry, {state = 'lost'}) then
     redis.call('RPUSH', incident_key(args.id, 'events'), cjson.encode({

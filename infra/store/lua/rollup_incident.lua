@@ -11,7 +11,14 @@ end
 local before = read_tally(args.id)
 if before then
   facts.service = before.service
+  -- A run that fails before it has read its state knows less than the last one did.
+  if not facts.route then
+    for _, name in ipairs({'route', 'risk', 'variant', 'escalated', 'to_human'}) do
+      facts[name] = before[name]
+    end
+  end
 else
+  facts.route = facts.route or 'none'
   facts.service = service_row(facts.service, tonumber(stored[1]))
   add_metric('incidents|' .. facts.route, 1)
 end

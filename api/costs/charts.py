@@ -1,0 +1,173 @@
+"""Where things go in the dashboard's charts. The templates draw them as SVG.
+
+Places are percentages of the plot, so that a chart takes any width and its text keeps its size.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+from observability.costs import Costs, Point
+from observability.experiments import Comparison, Interval
+
+Measure = Literal["cost_usd", "tokens", "incidents"]
+
+_SHADES = 5
+_TIME_LABELS = 4
+# How near two points of a scatter may be before their labels would touch.
+_LABEL_WIDTH, _LABEL_HEIGHT = 22, 8
+
+
+class Tick(NamedTuple):
+    at: float
+    label: str
+
+
+class Block(NamedTuple):
+    route: str
+    y: float
+    height: float
+
+
+class Column(NamedTuple):
+    x: float
+    title: str
+    blocks: list[Block]
+
+
+@dataclass(frozen=True)
+class Bars:
+    width: float
+    columns: list[Column]
+    times: list[Tick]
+    amounts: list[Tick]
+
+
+class Mark(NamedTuple):
+    """A variant: its place, and the ends of its two intervals."""
+
+    name: str
+    x: float
+    left: float
+    right: float
+    y: float
+    top: float
+    bottom: float
+    label_y: float
+
+
+@dataclass(frozen=True)
+class Scatter:
+    marks: list[Mark]
+    costs: list[Tick]
+    shares: list[Tick]
+
+
+def money(amount: float | None) -> str:
+    """To three digits, since what one incident costs is often far below a cent."""
+    if amount is None:
+        return "unpriced"
+    if amount == 0 or amount >= 1:
+        return f"${amount:,.2f}"
+    digits = f"{amount:.{2 - math.floor(math.log10(amount))}f}".rstrip("0")
+    return f"${digits:0<4}"
+
+
+def percent(share: float | None) -> str:
+    if share is None:
+        return "–"
+    if 0 < share < 0.005 or 0.995 <= share < 1:
+        return "<1%" if share < 0.5 else ">99%"
+    return f"{share:.0%}"
+
+
+def shade(count: int, most: int) -> int:
+    """For a heat map. By the square root, so that a rare outcome still shows."""
+    return math.ceil(_SHADES * math.sqrt(count / most)) if count else 0
+
+
+def bars(costs: Costs, measure: Measure) -> Bars:
+    """Routes stacked over time."""
+    series, hourly = costs["series"], costs["step_seconds"] < 86400
+    stacks = [_amounts(point, measure) for point in series]
+    highest = max((sum(stack.values()) for stack in stacks), default=0)
+    marks = _scale(highest if measure == "cost_usd" else max(highest, 4))
+    text = money if measure == "cost_usd" else "{:,.0f}".format
+    slot = 100 / max(len(series), 1)
+    width = min(slot * 0.8, 8) if len(series) < 100 else slot
+    columns = []
+    for place, (point, stack) in enumerate(zip(series, stacks, strict=True)):
+        blocks, top = [], 100.0
+        for route, amount in stack.items():
+            height = 100 * amount / marks[-1]
+            top -= height
+            blocks.append(Block(route, round(top, 2), round(height, 2)))
+        if blocks:
+            parts = ", ".join(f"{route} {text(amount)}" for route, amount in stack.items())
+            x = round(slot * (place + 0.5) - width / 2, 3)
+            columns.append(Column(x, f"{_when(point, hourly)}: {parts}", blocks))
+    every = math.ceil(len(series) / _TIME_LABELS) or 1
+    return Bars(
+        width=round(width, 3),
+        columns=columns,
+        times=[
+            Tick(round(slot * (place + 0.5), 2), _when(series[place], hourly))
+            for place in range(every // 2, len(series), every)
+        ],
+        amounts=[Tick(round(100 - 100 * mark / marks[-1], 2), text(mark)) for mark in marks],
+    )
+
+
+def scatter(comparison: Comparison) -> Scatter:
+    """Cost to the right and quality upwards, for the variants that have both."""
+    plotted: list[tuple[str, Interval, Interval]] = [
+        (each["variant"], cost, share)
+        for each in comparison["variants"]
+        if (cost := each["cost_per_incident_usd"]) and (share := each["share_right"])
+    ]
+    scale = _scale(max((cost["high"] for _, cost, _ in plotted), default=0))
+    marks: list[Mark] = []
+    for name, cost, share in plotted:
+        x, left, right = (100 * at / scale[-1] for at in (cost["value"], cost["low"], cost["high"]))
+        y, top, bottom = (100 - 100 * at for at in (share["value"], share["high"], share["low"]))
+        marks.append(Mark(name, x, left, right, y, top, bottom, _free_line(marks, x, y)))
+    return Scatter(
+        marks=marks,
+        costs=[Tick(100 * mark / scale[-1], money(mark)) for mark in scale],
+        shares=[Tick(100 - share, f"{share}%") for share in range(0, 101, 25)],
+    )
+
+
+def _free_line(placed: Sequence[Mark], x: float, y: float) -> float:
+    step = _LABEL_HEIGHT if y < 50 else -_LABEL_HEIGHT
+    near = [mark.label_y for mark in placed if abs(mark.x - x) < _LABEL_WIDTH]
+    while any(abs(taken - y) < _LABEL_HEIGHT - 0.01 for taken in near):
+        y += step
+    return y
+
+
+def _amounts(point: Point, measure: Measure) -> dict[str, float]:
+    return {
+        row["route"]: amount
+        for row in point["routes"]
+        if (
+            amount := row["input_tokens"] + row["output_tokens"]
+            if measure == "tokens"
+            else row[measure]
+        )
+    }
+
+
+def _scale(highest: float) -> list[float]:
+    """Round marks from 0 to at least `highest`."""
+    highest = highest or 0.01
+    unit = 10 ** math.floor(math.log10(highest / 4))
+    step = next(unit * times for times in (1, 2, 5, 10) if unit * times * 4 >= highest)
+    return [step * count for count in range(math.ceil(round(highest / step, 9)) + 1)]
+
+
+def _when(point: Point, hourly: bool) -> str:
+    moment = datetime.fromisoformat(point["since"])
+    return f"{moment.day} {moment:%b}" + (f" {moment:%H:%M}" if hourly else "")

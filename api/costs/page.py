@@ -1,0 +1,46 @@
+"""The cost dashboard."""
+
+from datetime import UTC, datetime, timedelta
+from urllib.parse import urlencode
+
+from fastapi import Request, Response
+
+from api.console import Reader, page_router, render
+from api.costs import charts
+from api.costs.routes import costs_between
+from api.dependencies import ServiceDep
+from domain.errors import NotFound
+from infra.store.replays import read_results
+
+router = page_router()
+
+_PRESETS = {"24h": "24 hours", "7d": "7 days", "30d": "30 days", "365d": "A year"}
+
+
+@router.get("/costs")
+async def costs_page(
+    request: Request,
+    _: Reader,
+    service: ServiceDep,
+    since: str = "30d",
+    until: str = "",
+    replay: str = "",
+) -> Response:
+    costs = await costs_between(service, since, until)
+    replays = await read_results(service.database)
+    shown = next((each for each in replays if replay in ("", each["id"])), None)
+    if replay and not shown:
+        raise NotFound(f"there is no replay {replay[:40]!r}; only the last few are kept")
+    last_moment = datetime.fromisoformat(costs["until"]) - timedelta(minutes=1)
+    return render(
+        request,
+        "costs.html",
+        costs=costs,
+        replays=replays,
+        replay=shown,
+        presets=_PRESETS,
+        chosen=None if until else since,
+        period=urlencode({"since": since, "until": until}),
+        last_day=f"{last_moment.astimezone(UTC):%Y-%m-%d}",
+        charts=charts,
+    )

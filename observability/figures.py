@@ -1,0 +1,96 @@
+"""Turns the sums of a roll-up's row into the figures that people read."""
+
+import math
+from collections import Counter
+
+from typing_extensions import TypedDict
+
+from infra.store.ledger import NANO
+from infra.store.rollups import GROWTH
+
+
+class Spend(TypedDict):
+    model_calls: int
+    input_tokens: int
+    output_tokens: int
+    # The priced calls; None when there were calls and none had a price.
+    cost_usd: float | None
+    unpriced_calls: int
+    # Cut off by a worker's death. They are among the model calls and the unpriced ones.
+    lost_calls: int
+
+
+class Results(Spend):
+    """A rate or a percentile of nothing is None."""
+
+    incidents: int
+    cost_per_incident_usd: float | None
+    # From an incident's arrival to its first report.
+    p50_seconds: float | None
+    p95_seconds: float | None
+    # To the strong model, and to a person.
+    escalated: int
+    escalation_rate: float | None
+    handed_to_human: int
+    failed: int
+    marked_right: int
+    marked_wrong: int
+    share_right: float | None
+
+
+def spend_of(row: Counter[str]) -> Spend:
+    calls = row["model_calls"]
+    return Spend(
+        model_calls=calls,
+        input_tokens=row["input_tokens"],
+        output_tokens=row["output_tokens"],
+        cost_usd=None if calls and calls == row["unpriced_calls"] else row["cost_nano"] / NANO,
+        unpriced_calls=row["unpriced_calls"],
+        lost_calls=row["lost_calls"],
+    )
+
+
+def results_of(row: Counter[str]) -> Results:
+    spend, millis = spend_of(row), histogram(row, "ms")
+    return Results(
+        incidents=row["incidents"],
+        **spend,
+        cost_per_incident_usd=ratio(spend["cost_usd"], row["incidents"]),
+        p50_seconds=_seconds(percentile(millis, 0.5)),
+        p95_seconds=_seconds(percentile(millis, 0.95)),
+        escalated=row["escalated"],
+        escalation_rate=ratio(row["escalated"], row["incidents"]),
+        handed_to_human=row["to_human"],
+        failed=row["failed"],
+        marked_right=row["right"],
+        marked_wrong=row["wrong"],
+        share_right=ratio(row["right"], row["right"] + row["wrong"]),
+    )
+
+
+def ratio(part: float | None, whole: float) -> float | None:
+    return part / whole if part is not None and whole else None
+
+
+def histogram(row: Counter[str], unit: str) -> Counter[float]:
+    """Counts by the middle of their bucket, which is within 5% of every value in it."""
+    counts: Counter[float] = Counter()
+    for measure, count in row.items():
+        name, _, bucket = measure.partition(":")
+        if name == unit:
+            counts[0 if int(bucket) < 0 else GROWTH ** (int(bucket) + 0.5)] = count
+    return counts
+
+
+def percentile(counts: Counter[float], share: float) -> float | None:
+    """By nearest rank."""
+    rank = math.ceil(share * counts.total())
+    for value in sorted(counts):
+        rank -= counts[value]
+        if rank <= 0:
+            return value
+    return None
+
+
+def _seconds(millis: float | None) -> float | None:
+    return None if millis is None else float(f"{millis / 1000:.3g}")
