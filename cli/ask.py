@@ -5,43 +5,34 @@ from contextlib import suppress
 
 import click
 
+from cli import options
 from cli.client import Client, incident_path, with_client
-from cli.printing import as_json, print_event, print_incident, print_json, print_message, terminal
+from cli.printing import print_event, print_incident, print_json, print_message, terminal
 from domain.errors import BadInput, TocsinError
 from domain.incidents import Incident
 
-_LONGEST_TITLE = 500
 _PROGRESS = ("node_finished", "node_failed")
 _GREETING = "Ask a question. Start with + to follow up on the last one. Ctrl-D leaves."
 
 
-def label_pairs(pairs: tuple[str, ...]) -> dict[str, str]:
-    for pair in pairs:
-        if not all(pair.partition("=")[:2]):
-            raise BadInput(f"{pair!r} is not NAME=VALUE")
-    return {name: value for name, _, value in (pair.partition("=") for pair in pairs)}
-
-
 @click.command()
 @click.argument("question", nargs=-1)
-@click.option(
-    "--label", "-l", "labels", multiple=True, metavar="NAME=VALUE", help="What it is about."
-)
-@as_json
+@options.labels("What it is about, such as service=checkout or table=orders.")
+@options.as_json
 @with_client
 def command(
-    client: Client, question: tuple[str, ...], labels: tuple[str, ...], as_json: bool
+    client: Client, question: tuple[str, ...], labels: dict[str, str], as_json: bool
 ) -> None:
     """Open an incident from a question and follow it. With no question, ask in a loop.
 
     Progress goes to standard error. Exits with 1 if the investigation failed or was cancelled.
     """
     if not question:
-        _converse(client, label_pairs(labels), as_json)
+        _converse(client, labels, as_json)
         return
-    incident = _ask(client, " ".join(question), label_pairs(labels))
+    incident = _ask(client, " ".join(question), labels)
     _show(incident, as_json)
-    sys.exit(incident["status"] in ("failed", "cancelled"))
+    sys.exit(int(incident["status"] in ("failed", "cancelled")))
 
 
 def follow_up(client: Client, incident_id: str, text: str, as_json: bool) -> Incident:
@@ -61,9 +52,9 @@ def follow_up(client: Client, incident_id: str, text: str, as_json: bool) -> Inc
 def _ask(client: Client, question: str, labels: dict[str, str]) -> Incident:
     if not (question := question.strip()):
         raise BadInput("the question is empty")
-    long = len(question) > _LONGEST_TITLE
-    body = {"title": question[:_LONGEST_TITLE], "description": question if long else ""}
-    opened = client.post("/v1/incidents", {**body, "labels": labels, "question": True})
+    opened = client.post("/v1/incidents", {"title": question, "labels": labels, "question": True})
+    if opened["id"] is None:
+        raise BadInput("a rule in the settings ignores incidents with these labels")
     click.echo(f"Opened incident {opened['id']}", err=True)
     return _followed(client, opened["id"])
 
@@ -81,7 +72,8 @@ def _followed(client: Client, incident_id: str, since: str = "") -> Incident:
                 elif event.get("status") == "running":
                     spinner.update("Investigating")
                 elif event.get("status") == "waiting":
-                    if (incident := client.incident(incident_id))["status"] == "waiting":
+                    incident = client.incident(incident_id)
+                    if incident["status"] == "waiting":
                         return incident
     except KeyboardInterrupt:
         click.echo(f"It goes on without you: tocsin incidents watch {incident_id}", err=True)

@@ -37,7 +37,7 @@ class Client:
             raise BadInput("the token has a line break or a control character in it")
         self._http = httpx.Client(
             base_url=address,
-            headers={"Authorization": f"Bearer {token}".encode()} if token else {},
+            headers={b"Authorization": f"Bearer {token}".encode()} if token else {},
             timeout=httpx.Timeout(_TIMEOUT, connect=5),
             # A proxy that the environment names cannot reach this machine's loopback.
             trust_env=address.host not in ("127.0.0.1", "localhost", "::1"),

@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -10,6 +11,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from domain.clock import millis_of_stamp
 from domain.incidents import Incident, Message
 from domain.reports import Report, Usage
 from domain.reviews import Review
@@ -24,8 +26,6 @@ _STYLES = {
 }
 _MOST_UNCITED = 5
 _WIDTH_OF_A_PIPE = 10_000
-
-as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
 def terminal(*, stderr: bool = False) -> Console:
@@ -118,6 +118,12 @@ def print_event(event: Mapping[str, Any], console: Console) -> None:
 
 def moment(stamp: str) -> str:
     return f"{stamp[:16].replace('T', ' ')} UTC"
+
+
+def age(stamp: str) -> str:
+    seconds = max(0, int(time.time() - millis_of_stamp(stamp) / 1000))
+    units = (("d", 86400), ("h", 3600), ("m", 60))
+    return next((f"{seconds // n}{unit}" for unit, n in units if seconds >= n), f"{seconds}s")
 
 
 def _alerts(incident: Incident) -> Text:

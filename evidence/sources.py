@@ -54,6 +54,12 @@ class Sources:
         self._open.push_async_callback(servers.aclose)
         return servers
 
+    def load(self) -> None:
+        """Build the configured sources now, so that no import stalls a running event loop."""
+        settings = self._settings
+        _ = self.runbooks, self.services
+        _ = settings.warehouses and self.warehouses, settings.mcp and self.mcp
+
     def tools(self, subject: Subject) -> list[Tool]:
         """The built-in tools that can answer something under these settings."""
         return [

@@ -8,6 +8,7 @@ from typing_extensions import TypedDict
 from domain.findings import Finding, Unchecked
 from domain.incidents import Message, Risk, Subject, Turn
 from domain.reports import Report, Route, RouteDecision, Suggestion
+from domain.reviews import ActionRecord, Decision, Proposal, Question
 
 Item = TypeVar("Item", bound=Mapping[str, Any])
 
@@ -61,3 +62,18 @@ class ReasoningState(GatherOutput, total=False):
     # Why a person must look: nothing supported was found, and the matter cannot rest there.
     needs_human: str | None
     report: Report
+
+
+class State(ReasoningState, total=False):
+    # The gatherers of this turn, and what was known before they ran.
+    plan: list[str]
+    known: list[str]
+    # False in a fork, which asks nobody and does nothing.
+    effects: bool
+    # Actions yet to be settled. The first is the one being asked about or approved.
+    proposals: list[Proposal]
+    asking: Question | None
+    approval: Decision | None
+    actions: Annotated[list[ActionRecord], merge_by_id]
+    # Requests for more information, all told.
+    requests: int

@@ -97,7 +97,7 @@ def _user(*parts: str) -> dict[str, Any]:
 def _action_lines(settings: Settings) -> list[str]:
     lines = []
     for name, action in settings.actions.items():
-        schema = getattr(action, "parameters", None) or {}
+        schema = action.parameters or {}
         takes = json.dumps(schema, separators=(",", ":")) if schema.get("properties") else ""
         lines.append(f"- {name}: {line(action.description, 160, settings.mask)} {takes}".rstrip())
     return lines

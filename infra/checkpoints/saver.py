@@ -103,7 +103,9 @@ class FencedSaver(BaseCheckpointSaver[int]):
                 ids = ids[: ids.index(older_than)] if older_than in ids else []
             found += [checkpoints[one] for one in reversed(ids) if only in (None, one)]
         if filter:
-            found = [one for one in found if filter.items() <= serde.loads_typed(one.metadata).items()]
+            found = [
+                one for one in found if filter.items() <= serde.loads_typed(one.metadata).items()
+            ]
         for stored in found[:limit]:
             yield await self._load(thread, journal, stored)
 
@@ -119,7 +121,9 @@ class FencedSaver(BaseCheckpointSaver[int]):
             config=_config(thread, stored.namespace, stored.id),
             checkpoint=await self._bodies.get(journal, stored),
             metadata=serde.loads_typed(stored.metadata),
-            parent_config=_config(thread, stored.namespace, stored.parent) if stored.parent else None,
+            parent_config=_config(thread, stored.namespace, stored.parent)
+            if stored.parent
+            else None,
             pending_writes=[
                 (write.task_id, write.channel, serde.loads_typed(write.value))
                 for write in journal.writes(stored)
@@ -127,7 +131,9 @@ class FencedSaver(BaseCheckpointSaver[int]):
         )
 
 
-def saver_for(bodies: Bodies, journal: Journal, companion: Companion = lambda n, v: ()) -> FencedSaver:
+def saver_for(
+    bodies: Bodies, journal: Journal, companion: Companion = lambda n, v: ()
+) -> FencedSaver:
     """A checkpointer for the one incident whose journal this is."""
 
     async def journal_of(thread: str) -> Journal:

@@ -1,15 +1,21 @@
 """Every setting, by section."""
 
 from functools import cached_property
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, SecretStr
+from pydantic import Field, SecretStr, model_validator
 
 from domain.masking import Masker
 from infra.settings.actions import ActionSettings, ReviewSettings
 from infra.settings.experiments import ExperimentSettings
 from infra.settings.incidents import IncidentSettings, Rule
-from infra.settings.intake import IntakeSettings, SenderSettings, TokenSettings
+from infra.settings.intake import (
+    IntakeSettings,
+    SenderSettings,
+    TokenSettings,
+    check_senders,
+    check_tokens,
+)
 from infra.settings.mcp import McpServerSettings
 from infra.settings.models import (
     BudgetSettings,
@@ -72,6 +78,15 @@ class Settings(Section):
     review: ReviewSettings = Field(default_factory=ReviewSettings)
     actions: dict[str, ActionSettings] = Field(default_factory=dict)
     notifications: NotificationSettings = Field(default_factory=NotificationSettings)
+
+    @model_validator(mode="after")
+    def _sections_agree(self) -> Self:
+        check_tokens(self.tokens)
+        check_senders(self.senders)
+        for name, action in self.actions.items():
+            if action.mcp and action.mcp.server not in self.mcp:
+                raise ValueError(f"actions.{name}.mcp names a server that [mcp] does not have")
+        return self
 
     @cached_property
     def mask(self) -> Masker:

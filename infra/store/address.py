@@ -71,7 +71,9 @@ class Address:
     def broker(self) -> tuple[str, dict[str, Any]]:
         """Celery's broker URL, and the transport options that go with it."""
         if found := self._sentinels:
-            login = f"{quote(found.username or '', safe='')}:{quote(found.password or '', safe='')}@"
+            login = (
+                f"{quote(found.username or '', safe='')}:{quote(found.password or '', safe='')}@"
+            )
             urls = (f"sentinel://{login}{host}:{port}/{found.db}" for host, port in found.hosts)
             return ";".join(urls), {
                 "master_name": found.master,

@@ -8,17 +8,22 @@ import orjson
 from domain.reviews import ActionRecord
 from infra.store.run import Run
 
+Known = Literal["first", "again", "cancelled", "resolved"] | ActionRecord
 
-async def intend(run: Run, key: str, number: int) -> Literal["first", "again", "cancelled"] | ActionRecord:
-    """Declare one approved try of an action. Only `first` means that it has not been called."""
+
+async def intend(run: Run, action: ActionRecord, *, only_while_firing: bool) -> Known:
+    """Declare one approved try of an action. `again` means that it may have been called."""
     # The token tells a repeat of this very request, after a lost reply, from an earlier intent.
-    known = await run.call("intend", **{"try": f"{key}:{number}"}, intent=token_hex(8))
-    answer: Literal["first", "again", "cancelled"] | ActionRecord = (
-        orjson.loads(known) if known.startswith(b"{") else known.decode()
+    reply = await run.call(
+        "intend", call=_field(action), intent=token_hex(8), only_while_firing=only_while_firing
     )
-    return answer
+    known: Known = orjson.loads(reply) if reply.startswith(b"{") else reply.decode()
+    return known
 
 
 async def store_outcome(run: Run, action: ActionRecord) -> None:
-    field = f"{action['id']}:{action['tries']}"
-    await run.write(("HSET", run.key("actions"), field, orjson.dumps(action)))
+    await run.write(("HSET", run.key("actions"), _field(action), orjson.dumps(action)))
+
+
+def _field(action: ActionRecord) -> str:
+    return f"{action['id']}:{action['tries']}"

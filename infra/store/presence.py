@@ -56,7 +56,9 @@ class Presence:
 
 async def roll_call(database: Database) -> dict[str, bool]:
     """Every known worker, and whether it is subscribed."""
-    workers = [name.decode() for name in await database.execute("SMEMBERS", database.keys("workers"))]
+    workers = [
+        name.decode() for name in await database.execute("SMEMBERS", database.keys("workers"))
+    ]
     channels = [database.keys("worker", name) for name in workers]
     counts = await database.execute("PUBSUB NUMSUB", *channels) if channels else []
     return {name: count > 0 for name, (_, count) in zip(workers, counts, strict=True)}

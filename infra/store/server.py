@@ -34,7 +34,8 @@ async def settle_backend(database: Database, settings: Settings) -> Backend:
 
 async def modules_obstacle(database: Database) -> str | None:
     """Why langgraph-checkpoint-redis cannot run on this server, if it cannot."""
-    # Managed services often forbid MODULE LIST. Valkey's search module lacks FT.AGGREGATE's kin.
+    # Managed services often forbid MODULE LIST. Valkey's search module, which will not do,
+    # lacks FT.TAGVALS.
     needed = ("JSON.SET", "FT.SEARCH", "FT.TAGVALS")
     if await database.call("has_commands", commands=needed) == 0:
         return "the server lacks the JSON and Search modules"
@@ -48,9 +49,10 @@ async def _check_version(database: Database) -> None:
         server = await database.execute("INFO", "server")
     except NoPermissionError:
         return
-    if int(str(server["redis_version"]).split(".")[0]) < 7:
+    version = str(server["redis_version"])
+    if int(version.split(".")[0]) < 7:
         raise IncompatibleStore(
-            f"Redis at {database.address} is version {server['redis_version']}; Tocsin needs 7 or newer"
+            f"Redis at {database.address} is version {version}; Tocsin needs 7 or newer"
         )
     if server.get("redis_mode", server.get("server_mode")) == "cluster":
         raise IncompatibleStore("Redis Cluster is not supported; use one primary, or Sentinel")

@@ -1,0 +1,42 @@
+"""Puts the HTTP application together."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+
+from fastapi import FastAPI
+
+from api import changes, decisions, events, feedback, health, history, incidents, slack, webhooks
+from api.access import install_access
+from api.bodies import install_limits
+from api.console import install_console
+from api.problems import install_problems
+from incidents.service import open_service
+from infra.settings import Settings
+
+
+def create_app(settings: Settings) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        async with open_service(settings) as app.state.service:
+            yield
+
+    app = FastAPI(
+        title="Tocsin",
+        version=version("tocsin"),
+        lifespan=lifespan,
+        # These pages load from a CDN.
+        docs_url=None,
+        redoc_url=None,
+        # Its spans would hold ?token=, and one request can open many incidents, each with a trace.
+        telemetry={"tracing": False},
+    )
+    routes = (incidents, webhooks, events, decisions, history, feedback, changes, slack, health)
+    for module in routes:
+        app.include_router(module.router)
+
+    install_console(app)
+    install_problems(app)
+    install_limits(app, settings)
+    install_access(app, settings)
+    return app

@@ -1,0 +1,89 @@
+"""Reviews, follow-ups, and resolving, retrying and cancelling."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter
+from pydantic import BaseModel, ConfigDict, Field
+from typing_extensions import TypedDict
+
+from api.access import Approver
+from api.dependencies import ServiceDep
+from api.fields import Line, Prose
+from api.incidents import NO_SUCH
+from api.problems import described
+from domain.reviews import Decision, ReportEdit, Verdict
+from incidents import decisions
+
+router = APIRouter(
+    prefix="/v1/incidents/{incident_id}",
+    tags=["decisions"],
+    responses={**NO_SUCH, 409: described("This does not fit the incident's present state.")},
+)
+
+
+class NewDecision(BaseModel):
+    # A misspelt `arguments` must not approve the unedited action.
+    model_config = ConfigDict(extra="forbid")
+
+    decision: Verdict
+    comment: Prose | None = None
+    arguments: Annotated[
+        dict[str, Any] | None, Field(description="With `edit`: run the action with these changed.")
+    ] = None
+    report: Annotated[
+        ReportEdit | None, Field(description="With `edit`: the parts of the report to replace.")
+    ] = None
+
+
+class NewMessage(BaseModel):
+    text: Line
+
+
+class Taken(TypedDict):
+    id: str
+
+
+@router.post("/reviews/{review_id}", status_code=202)
+async def decide_review(
+    incident_id: str, review_id: str, body: NewDecision, service: ServiceDep, caller: Approver
+) -> Decision:
+    """The first decision stands. A repeat of it gets 202 too, and any other 409."""
+    return await decisions.decide(
+        service,
+        incident_id,
+        review_id,
+        body.decision,
+        by=caller.name,
+        comment=body.comment,
+        arguments=body.arguments,
+        report=body.report,
+    )
+
+
+@router.post("/messages", status_code=202)
+async def ask_follow_up(
+    incident_id: str, body: NewMessage, service: ServiceDep, caller: Approver
+) -> Taken:
+    """The answer appears in the incident's `messages`."""
+    await decisions.ask(service, incident_id, body.text, by=caller.name)
+    return Taken(id=incident_id)
+
+
+@router.post("/resolve", status_code=202)
+async def resolve_incident(incident_id: str, service: ServiceDep, caller: Approver) -> Taken:
+    """Mark every alert resolved, for senders that never do."""
+    await decisions.resolve(service, incident_id, by=caller.name)
+    return Taken(id=incident_id)
+
+
+@router.post("/retry", status_code=202)
+async def retry_incident(incident_id: str, service: ServiceDep, caller: Approver) -> Taken:
+    """Go on from the step at which it failed or was cancelled."""
+    await decisions.retry(service, incident_id, by=caller.name)
+    return Taken(id=incident_id)
+
+
+@router.post("/cancel", status_code=202)
+async def cancel_incident(incident_id: str, service: ServiceDep, caller: Approver) -> Taken:
+    await decisions.cancel(service, incident_id, by=caller.name)
+    return Taken(id=incident_id)

@@ -1,0 +1,44 @@
+"""Types of the fields in request bodies."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
+
+from domain.alerts import SEVERITIES, Severity, severity_named
+
+
+def _without_nul(text: str) -> str:
+    return text.replace("\0", "\N{REPLACEMENT CHARACTER}")
+
+
+def _severity(word: object) -> Severity:
+    if severity := "medium" if word in (None, "") else severity_named(word):
+        return severity
+    raise ValueError(f"use one of {', '.join(reversed(SEVERITIES))}")
+
+
+def _label_values(labels: object) -> object:
+    """People write `{"port": 8080}`."""
+    if not isinstance(labels, dict):
+        return {} if labels is None else labels
+    return {
+        name: str(value).lower() if isinstance(value, bool | int | float) else value
+        for name, value in labels.items()
+        if value is not None
+    }
+
+
+Storable = AfterValidator(_without_nul)
+Line = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=4000), Storable
+]
+Prose = Annotated[str, StringConstraints(max_length=64_000), Storable]
+SeverityWord = Annotated[Severity, BeforeValidator(_severity)]
+Labels = Annotated[
+    dict[
+        Annotated[str, StringConstraints(max_length=256), Storable],
+        Annotated[str, StringConstraints(max_length=4000), Storable],
+    ],
+    Field(max_length=256),
+    BeforeValidator(_label_values),
+]

@@ -1,0 +1,29 @@
+"""Probes for whatever runs the API."""
+
+from fastapi import APIRouter
+from typing_extensions import TypedDict
+
+from api.access import Public
+from api.dependencies import ServiceDep
+from infra.store.presence import roll_call
+
+router = APIRouter(tags=["health"], dependencies=[Public])
+
+
+class Readiness(TypedDict):
+    status: str
+    checkpoints: str
+    workers: int
+
+
+@router.get("/healthz")
+async def check_alive() -> dict[str, str]:
+    return {"status": "ok"}
+
+
+@router.get("/readyz")
+async def check_ready(service: ServiceDep) -> Readiness:
+    """Ready while Redis answers. Alerts are safe with no worker, so none is required."""
+    backend = await service.backend()
+    workers = sum((await roll_call(service.database)).values())
+    return Readiness(status="ok", checkpoints=backend, workers=workers)

@@ -1,0 +1,68 @@
+"""Checkpoints and forks."""
+
+from typing import Annotated, cast
+
+from fastapi import APIRouter
+from pydantic import BaseModel, ConfigDict, Field
+from typing_extensions import TypedDict
+
+from api.access import Approver, Viewer
+from api.decisions import Taken
+from api.dependencies import ServiceDep
+from api.fields import Labels, Line, Prose
+from api.incidents import NO_SUCH
+from api.problems import described
+from domain.alerts import Severity
+from domain.findings import Finding
+from domain.reports import Route
+from incidents import history
+
+router = APIRouter(prefix="/v1/incidents/{incident_id}", tags=["history"], responses={**NO_SUCH})
+
+
+class Steps(TypedDict):
+    items: list[history.Step]
+
+
+class ForkChanges(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    route: Route | None = None
+    variant: Line | None = None
+    severity: Severity | None = None
+    title: Line | None = None
+    description: Prose | None = None
+    labels: Labels | None = None
+    findings: Annotated[list[Finding], Field(max_length=100)] | None = None
+
+
+class NewFork(BaseModel):
+    checkpoint_id: Annotated[
+        str | None, Field(description="By default, the one at which the evidence was in.")
+    ] = None
+    changes: ForkChanges | None = None
+    effects: Annotated[
+        bool, Field(description="Let the fork propose actions and send notifications.")
+    ] = False
+
+
+@router.get("/checkpoints")
+async def list_checkpoints(incident_id: str, service: ServiceDep, caller: Viewer) -> Steps:
+    return Steps(items=await history.checkpoints(service, incident_id))
+
+
+@router.post("/forks", status_code=202, responses={409: described("There is nothing to fork yet.")})
+async def fork_incident(
+    incident_id: str, body: NewFork, service: ServiceDep, caller: Approver
+) -> Taken:
+    """The original is left as it is."""
+    changes = body.changes.model_dump(exclude_none=True) if body.changes else {}
+    fork_id = await history.fork(
+        service,
+        incident_id,
+        body.checkpoint_id,
+        changes=cast(history.Changes, changes),
+        by=caller.name,
+        effects=body.effects,
+    )
+    return Taken(id=fork_id)

@@ -1,0 +1,64 @@
+"""Serves the application."""
+
+import gc
+import logging
+import os
+import socket
+
+import uvicorn
+
+from api.access import check_binding
+from api.app import create_app
+from domain.errors import BadSettings, StoreUnavailable
+from incidents.service import open_service
+from infra.settings import Settings
+from observability.logs import start_logging
+from observability.tracing import flush_spans, start_tracing
+
+log = logging.getLogger(__name__)
+
+
+async def serve(settings: Settings) -> None:
+    check_binding(settings, settings.host)
+    start_logging(settings)
+    start_tracing(f"{socket.gethostname()}-{os.getpid()}-api")
+    backend = await _try_redis(settings)
+    config = uvicorn.Config(
+        create_app(settings),
+        log_config=None,
+        # URLs can hold tokens.
+        access_log=False,
+        server_header=False,
+        # Event streams never end by themselves.
+        timeout_graceful_shutdown=3,
+        # Longer than the idle time of the usual load balancers.
+        timeout_keep_alive=75,
+    )
+    with _listen(settings.host, settings.port) as listener:
+        port = listener.getsockname()[1]
+        log.info("listening on %s:%d", settings.host, port, extra={"checkpoints": backend})
+        gc.freeze()
+        server = uvicorn.Server(config)
+        # `serve` would raise the signal again at its end, before the last spans are sent.
+        with server.capture_signals():
+            await server._serve([listener])
+            await flush_spans(patience=2)
+
+
+async def _try_redis(settings: Settings) -> str | None:
+    """Settings and data that can never work stop the start. An absent Redis does not."""
+    async with open_service(settings) as service:
+        try:
+            return await service.backend()
+        except StoreUnavailable as error:
+            log.error("answering 503 until Redis is there: %s", error)
+            return None
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        raise BadSettings(f"cannot listen on {host}:{port}: {error.strerror}") from None
+    return listener

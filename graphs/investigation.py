@@ -1,0 +1,50 @@
+"""The whole graph. Its node names are part of the stored format."""
+
+from typing import Any
+
+from langgraph.graph import END, START, StateGraph
+from langgraph.graph.state import CompiledStateGraph
+
+from graphs.acting import act
+from graphs.context import RunContext
+from graphs.gathering import (
+    GATHERERS,
+    after_comparing,
+    after_gathering,
+    assess,
+    compare,
+    to_gatherers,
+)
+from graphs.reasoning import add_reasoning
+from graphs.reporting import draft, report
+from graphs.reviewing import after_review, next_step, review
+from graphs.state import State
+from graphs.steps import add_step
+
+Graph = CompiledStateGraph[State, RunContext, Any, Any]
+
+
+def build_graph() -> Graph:
+    """With no checkpointer: each run brings one that is bound to its lease."""
+    builder = StateGraph(State, RunContext)
+
+    add_step(builder, "assess", assess)
+    builder.add_edge(START, "assess")
+    builder.add_conditional_edges("assess", to_gatherers, [*GATHERERS, "route_model", "compare"])
+    for name, gatherer in GATHERERS.items():
+        add_step(builder, name, gatherer)
+        builder.add_conditional_edges(name, after_gathering)
+    add_step(builder, "compare", compare)
+    builder.add_conditional_edges("compare", after_comparing)
+
+    add_reasoning(builder, then="draft")
+
+    add_step(builder, "draft", draft)
+    builder.add_conditional_edges("draft", next_step)
+    add_step(builder, "review", review)
+    builder.add_conditional_edges("review", after_review)
+    add_step(builder, "act", act)
+    builder.add_conditional_edges("act", next_step)
+    add_step(builder, "report", report)
+    builder.add_edge("report", END)
+    return builder.compile(name="investigation")

@@ -1,0 +1,74 @@
+"""Publishes the answer as a draft before any wait, and as final once nothing is left to settle."""
+
+from domain.clock import stamp
+from domain.incidents import RISK_LEVELS, Message
+from domain.reports import Report
+from domain.reviews import Question
+from graphs.context import RunContext
+from graphs.proposals import proposals_for
+from graphs.reviewing import next_proposal
+from graphs.state import State
+
+
+async def draft(state: State, context: RunContext) -> State:
+    report, update = _placed(state)
+    # A reviewer who asked for more is still owed the question that they left open.
+    asking, proposals = state.get("asking"), state.get("proposals", [])
+    if asking and asking["kind"] == "unsupported" and report["cause"]:
+        asking = None
+    if not state.get("effects", True):
+        return {**update, "report": report}
+
+    if not proposals:
+        proposals, refusals = proposals_for(state, context.settings)
+        report["unchecked"] = list(dict.fromkeys([*report["unchecked"], *refusals]))
+    if asking is None and "report" in update:
+        asking = _question_on_report(state, context)
+    if proposals and not (asking and asking["action"]):
+        # Whoever decides on the action sees the draft, so one review serves for both.
+        update |= next_proposal(proposals, state, context, needs_person=asking is not None)
+    else:
+        update["asking"] = asking
+    report["draft"] = bool(asking or proposals)
+    update["report"] = report
+    return update
+
+
+def _placed(state: State) -> tuple[Report, State]:
+    """The report as it now stands. The update holds `report` only if the answer replaced it."""
+    answer, earlier = state.get("answer"), state.get("report")
+    if answer is None:
+        return state["report"].copy(), {}
+    answer = answer.copy()
+    last = (state.get("messages") or [None])[-1]
+    if earlier is None or last is None or last["role"] != "user":
+        return answer, {"report": answer}
+
+    steps = [f"{number}. {step}" for number, step in enumerate(answer["steps"], start=1)]
+    reply = Message(
+        id=f"{last['id']}-answer",
+        role="assistant",
+        text="\n".join([answer["summary"], *steps]),
+        citations=answer["citations"],
+        at=stamp(),
+    )
+    # A follow-up leaves a report alone, unless that report was still looking for its answer.
+    found = answer["cause"] and not earlier["cause"] and "edited_by" not in earlier
+    if "question_back" in earlier or found:
+        return answer, {"report": answer, "messages": [reply]}
+    return earlier.copy(), {"messages": [reply]}
+
+
+def _question_on_report(state: State, context: RunContext) -> Question | None:
+    if reason := state.get("needs_human"):
+        return Question(kind="unsupported", question=f"{reason} Please take a look.", action=None)
+    lowest = context.settings.review.reports_from
+    if lowest and state["risk"]["level"] in RISK_LEVELS[RISK_LEVELS.index(lowest) :]:
+        return Question(kind="report", question="Is this report right?", action=None)
+    return None
+
+
+async def report(state: State, context: RunContext) -> State:
+    final = state["report"].copy()
+    final["draft"] = False
+    return {"report": final}

@@ -1,0 +1,119 @@
+"""Asks a person, and applies the answer. The graph holds no worker while it waits (G6)."""
+
+from typing import Literal, cast
+
+from langgraph.types import interrupt
+
+from domain.clock import stamp
+from domain.errors import BadInput
+from domain.incidents import RISK_LEVELS, Message
+from domain.reports import Report, Suggestion
+from domain.reviews import ActionRecord, Decision, Proposal, Question
+from graphs.context import RunContext
+from graphs.proposals import propose
+from graphs.state import State
+
+# Who approves an action that its settings let through.
+BY_SETTINGS = "the settings"
+
+
+def next_proposal(
+    proposals: list[Proposal], state: State, context: RunContext, *, needs_person: bool = False
+) -> State:
+    """Put the first of these to a person, unless its settings approve it at this risk."""
+    update: State = {"proposals": proposals, "asking": None, "approval": None}
+    if not proposals:
+        return update
+    first = proposals[0]
+    action = context.settings.actions.get(first["name"])
+    limit = None if needs_person or action is None else action.auto_approve_up_to
+    if limit and RISK_LEVELS.index(state["risk"]["level"]) <= RISK_LEVELS.index(limit):
+        update["approval"] = Decision(decision="approve", by=BY_SETTINGS, at=stamp())
+    else:
+        question = f"Run {first['name']}? {first['description']}".strip()
+        update["asking"] = Question(kind="action", question=question, action=first)
+    return update
+
+
+def next_step(state: State) -> Literal["review", "act", "report"]:
+    if state.get("asking"):
+        return "review"
+    return "act" if state.get("approval") else "report"
+
+
+def after_review(state: State) -> Literal["route_model", "review", "act", "report"]:
+    messages = state.get("messages")
+    return "route_model" if messages and messages[-1]["role"] == "user" else next_step(state)
+
+
+async def review(state: State, context: RunContext) -> State:
+    asking = cast(Question, state["asking"])
+    # A resumed node starts again from the top, so nothing comes before this.
+    decision: Decision = interrupt(asking)
+    verdict, requests = decision["decision"], state.get("requests", 0)
+    if verdict == "request_info" and requests < context.settings.review.max_requests:
+        text, by = decision["comment"], decision["by"]
+        asked = Message(id=f"request-{requests + 1}", role="user", text=text, by=by, at=stamp())
+        return {"requests": requests + 1, "question": text, "messages": [asked]}
+
+    update: State = {"asking": None}
+    if edit := decision.get("report"):
+        update["report"] = cast(Report, {**state["report"], **edit, "edited_by": decision["by"]})
+        if "cause" in edit and edit["cause"] != state["report"]["cause"]:
+            update["report"]["basis"] = "likely" if edit["cause"] else "unknown"
+    if (proposal := asking["action"]) is None:
+        return update if verdict in ("approve", "edit") else update | _doubted(state, decision)
+    if verdict == "edit" and "arguments" not in decision:
+        return update | {"asking": asking}  # mending the report is no yes to the action
+    return update | _on_action(proposal, decision, state, context)
+
+
+def _doubted(state: State, decision: Decision) -> State:
+    said = f"rejected by {decision['by']}" if decision["decision"] == "reject" else "not approved"
+    note = f"review: this report was {said} ({decision.get('comment') or decision['decision']})"
+    report = state["report"].copy()
+    report["unchecked"] = [*report["unchecked"], note]
+    return {"report": report}
+
+
+def _on_action(proposal: Proposal, decision: Decision, state: State, context: RunContext) -> State:
+    rest = state["proposals"][1:]
+    detail = decision.get("comment", "")
+    if decision["decision"] == "approve":
+        return {"approval": decision}
+    if decision["decision"] == "edit":
+        arguments = proposal["arguments"] | decision["arguments"]
+        suggestion = Suggestion(name=proposal["name"], arguments=arguments)
+        try:
+            edited = propose(context.settings, suggestion, "model", state["subject"]["labels"])
+        except BadInput as error:  # the settings changed after the API had checked the edit
+            detail = str(error)
+        else:
+            edited["proposed_by"] = proposal["proposed_by"]
+            return {"approval": decision, "proposals": [edited, *rest]}
+
+    record = record_of(proposal, decision, state)
+    record["detail"] = detail
+    # The reason for a lapse holds for the other proposals too.
+    lapsed = decision["decision"] in ("withdrawn", "superseded")
+    update = next_proposal([] if lapsed else rest, state, context)
+    if record["tries"] == 0:  # else it was called, and its outcome stays unknown
+        update["actions"] = [record]
+    return update
+
+
+def record_of(proposal: Proposal, decision: Decision, state: State) -> ActionRecord:
+    """The record of a proposal that has not been called under this decision."""
+    key = f"{state['subject']['incident_id']}-{proposal['name']}"
+    earlier = [action["tries"] for action in state.get("actions", []) if action["id"] == key]
+    return ActionRecord(
+        id=key,
+        name=proposal["name"],
+        arguments=proposal["arguments"],
+        status="not_approved",
+        detail="",
+        at=stamp(),
+        tries=max(earlier, default=0),
+        decision=decision["decision"],
+        decided_by=decision["by"],
+    )

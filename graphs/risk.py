@@ -1,0 +1,29 @@
+"""How much is at stake, from the severity and the user's rules."""
+
+from collections.abc import Mapping, Sequence
+
+from domain.alerts import Severity
+from domain.incidents import Risk, RiskLevel
+from infra.settings.incidents import Rule
+from infra.settings.section import matches
+
+_BY_SEVERITY: dict[Severity, RiskLevel] = {
+    "critical": "high",
+    "high": "medium",
+    "medium": "medium",
+    "low": "low",
+    "info": "low",
+}
+
+
+def assess_risk(rules: Sequence[Rule], severity: Severity, labels: Mapping[str, str]) -> Risk:
+    """The last rule that fits and names a risk has the last word."""
+    level = _BY_SEVERITY[severity]
+    reasons = [f"severity {severity} is {level} risk"]
+    for rule in rules:
+        if rule.risk and matches(rule.match, {**labels, "severity": severity}):
+            level = rule.risk
+            tests = ", ".join(f"{name}={test}" for name, test in rule.match.items())
+            reasons.append(f"the rule for {tests or 'all alerts'} makes it {level}")
+            reasons += [rule.reason] if rule.reason else []
+    return Risk(level=level, reasons=reasons)

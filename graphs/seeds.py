@@ -1,0 +1,62 @@
+"""The state from which a fork starts, and the place in the graph where it does."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from typing_extensions import TypedDict
+
+from graphs.gathering import GATHERERS
+from graphs.risk import assess_risk
+from infra.settings import Settings
+
+# Any gatherer serves to say "the evidence is in": all of them lead to the router.
+_GATHERED = next(iter(GATHERERS))
+_BEFORE_ROUTING = (None, "assess", *GATHERERS)
+_AFTER_THE_ANSWER = ("draft", "review", "act", "report")
+
+_EVIDENCE = ("subject", "turn", "risk", "plan", "findings", "unchecked", "variant", "forced_route")
+# No approval is ever carried into another incident.
+_NEVER_COPIED = ("proposals", "asking", "approval", "actions", "requests")
+_SUBJECT_CHANGES = ("severity", "title", "description")
+
+
+class Seed(TypedDict):
+    values: dict[str, Any]
+    # The node that counts as having just written the values; None to start from the top.
+    after: str | None
+
+
+def seed_from(
+    settings: Settings,
+    state: Mapping[str, Any],
+    after: str | None,
+    changes: Mapping[str, Any],
+    *,
+    effects: bool,
+) -> Seed:
+    """A change that comes too late to matter winds the fork back to the router."""
+    values = {name: value for name, value in state.items() if name not in _NEVER_COPIED}
+    subject = values["subject"] | {key: changes[key] for key in _SUBJECT_CHANGES if key in changes}
+    subject["labels"] = subject["labels"] | changes.get("labels", {})
+    turn = values.get("turn", {})
+
+    if after not in _BEFORE_ROUTING and (changes or after in ("gathered", "compare")):
+        values = {name: values[name] for name in _EVIDENCE if name in values}
+        values["findings"] = [one for one in values.get("findings", []) if not _from_a_model(one)]
+        values["question"] = subject["title"] if subject["asked"] else None
+        after, turn = _GATHERED, {}
+    elif after in _AFTER_THE_ANSWER:
+        after = "verify" if values.get("answer") else "compare"
+
+    values["subject"], values["effects"] = subject, effects
+    values["turn"] = {**turn, "number": 0} if "text" in turn else {"number": 0, "kind": "open"}
+    values["risk"] = assess_risk(settings.rules, subject["severity"], subject["labels"])
+    for change, name in (("route", "forced_route"), ("variant",) * 2, ("findings",) * 2):
+        if change in changes:
+            values[name] = changes[change]
+    return Seed(values=values, after=after)
+
+
+def _from_a_model(finding: Mapping[str, Any]) -> bool:
+    """True of a tool's result and of what a follow-up looked up."""
+    return "tool" in finding["data"] or "question" in finding["data"]

@@ -1,0 +1,131 @@
+"""Time travel: an incident's checkpoints, and new incidents forked from them."""
+
+from typing import Any
+
+import orjson
+from typing_extensions import TypedDict
+
+from domain.alerts import Severity
+from domain.errors import Conflict, NotFound
+from domain.findings import Finding
+from domain.incidents import ForkOrigin
+from domain.reports import Route
+from graphs.seeds import Seed, seed_from
+from incidents.intake import plan_opening
+from incidents.service import Service
+from infra.checkpoints.saver import saver_for
+from infra.store.journal import Journal
+from infra.store.records import Record
+
+_NEXT = "branch:to:"
+
+
+class Step(TypedDict):
+    """One checkpoint."""
+
+    id: str
+    step: int
+    at: str
+    # The nodes whose results it holds, and those due after it.
+    nodes: list[str]
+    next: list[str]
+    # The state fields that differ from the checkpoint before, with their new values.
+    changed: dict[str, Any]
+
+
+class Changes(TypedDict, total=False):
+    route: Route
+    variant: str | None
+    severity: Severity
+    title: str
+    description: str
+    # Added to the incident's labels.
+    labels: dict[str, str]
+    # In place of the findings.
+    findings: list[Finding]
+
+
+async def checkpoints(service: Service, incident_id: str) -> list[Step]:
+    """Oldest first. Empty once the incident has shed them."""
+    return [step for step, _ in await _steps(service, await service.catalogue.record(incident_id))]
+
+
+async def fork(
+    service: Service,
+    incident_id: str,
+    checkpoint_id: str | None = None,
+    *,
+    changes: Changes | None = None,
+    by: str,
+    listed: bool = True,
+    effects: bool = False,
+) -> str:
+    """Open a new incident from a checkpoint, by default from the gathered evidence."""
+    record = await service.catalogue.record(incident_id)
+    values, after = await _starting_point(service, record, checkpoint_id)
+    seed = seed_from(service.settings, values, after, changes or {}, effects=effects)
+    subject = seed["values"]["subject"]
+    first = subject["alerts"][0] | {key: subject[key] for key in ("title", "description", "labels")}
+    first["severity"] = subject["severity"]
+
+    fields = {
+        "seed": orjson.dumps(seed).decode(),
+        "forked_from": orjson.dumps(
+            ForkOrigin(incident_id=incident_id, checkpoint_id=checkpoint_id)
+        ).decode(),
+        "forked_by": by,
+        "alert_count": str(subject["alert_count"]),
+        "asked": str(int(subject["asked"])),
+        **({} if effects else {"quiet": "1"}),
+        **({} if listed else {"unlisted": "1"}),
+    }
+    opening, root = plan_opening(service.settings, first, "fork", fields, listed=listed)
+    await service.arrivals.store_fork(opening, [first, *subject["alerts"][1:]])
+    root.end()
+    service.wakeups.soon()
+    return opening.id
+
+
+async def _starting_point(
+    service: Service, record: Record, checkpoint_id: str | None
+) -> tuple[dict[str, Any], str | None]:
+    """A state, and the node that wrote it."""
+    for step, values in await _steps(service, record):
+        if step["id"] == checkpoint_id or (not checkpoint_id and "route_model" in step["next"]):
+            return {"subject": record.subject(), **values}, next(iter(step["nodes"]), None)
+    if checkpoint_id:
+        raise NotFound(
+            f"checkpoint_id: incident {record.id} has no checkpoint {checkpoint_id[:40]!r}; "
+            "a finished incident sheds them after retention.checkpoints"
+        )
+    published = record.published()
+    if "route" not in published:
+        raise Conflict("the incident has not gathered its evidence yet")
+    return {"subject": record.subject(), **published}, "gathered"
+
+
+async def _steps(service: Service, record: Record) -> list[tuple[Step, dict[str, Any]]]:
+    saver = saver_for(await service.bodies(), await Journal.read(service.database, record.id))
+    place = {"thread_id": record.id, "checkpoint_ns": ""}
+    found = [one async for one in saver.alist({"configurable": place})]
+    seed: Seed | None = record.json("seed")
+    nodes = [seed["after"]] if seed and seed["after"] else []
+    steps: list[tuple[Step, dict[str, Any]]] = []
+    before: dict[str, Any] = {}
+    for saved in reversed(found):
+        channels = saved.checkpoint["channel_values"]
+        values = {name: value for name, value in channels.items() if name.isidentifier()}
+        # A turn's input waits in a channel of its own for one step.
+        values = values | (values.get("__start__") or {})
+        values = {name: value for name, value in values.items() if not name.startswith("__")}
+        step = Step(
+            id=saved.checkpoint["id"],
+            step=saved.metadata["step"],
+            at=saved.checkpoint["ts"].replace("+00:00", "Z"),
+            nodes=nodes,
+            next=[name.removeprefix(_NEXT) for name in channels if name.startswith(_NEXT)],
+            changed={name: value for name, value in values.items() if before.get(name) != value},
+        )
+        steps.append((step, values))
+        nodes, before = step["next"], values
+    return steps

@@ -1,0 +1,132 @@
+"""Opens incidents for alerts, and joins alerts to the open ones."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from hashlib import blake2b
+
+import orjson
+from opentelemetry.context import Context
+from opentelemetry.trace import Span, SpanKind
+from ulid import ULID
+
+from domain.alerts import Alert, Severity
+from graphs.risk import assess_risk
+from incidents.service import Service
+from infra.settings import Settings
+from infra.settings.section import matches
+from infra.store.arrivals import Arrival, Opening
+from infra.store.terms import LISTED, incident_terms
+from observability.tracing import traceparent_of, tracer
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Receipt:
+    # None for an ignored alert, and for a resolve that no incident was waiting for.
+    incident_id: str | None
+    opened: bool
+
+
+async def take_alerts(service: Service, alerts: Sequence[Alert], origin: str) -> list[str | None]:
+    """Store the alerts, and return the incident of each. `origin` names a new trace's root."""
+    return [receipt.incident_id for receipt in await _take(service, alerts, origin, grouped=True)]
+
+
+async def open_incident(
+    service: Service,
+    *,
+    title: str,
+    description: str = "",
+    severity: Severity = "medium",
+    labels: Mapping[str, str] | None = None,
+    dedup_key: str | None = None,
+    asked: bool = False,
+    origin: str,
+) -> Receipt:
+    """Only an earlier incident with the same `dedup_key` is joined; labels group nothing here."""
+    alert = Alert(
+        source="api",
+        fingerprint=dedup_key or str(ULID()),
+        status="firing",
+        severity=severity,
+        title=title,
+        description=description,
+        labels=dict(labels or {}),
+    )
+    if runbook_url := alert["labels"].get("runbook_url"):
+        alert["runbook_url"] = runbook_url
+    [receipt] = await _take(service, [alert], origin, grouped=False, asked=asked)
+    return receipt
+
+
+def plan_opening(
+    settings: Settings, alert: Alert, origin: str, fields: dict[str, str], *, listed: bool = True
+) -> tuple[Opening, Span]:
+    """A new incident, and the root of its trace, which is exported only if someone ends it."""
+    incident_id = str(ULID())
+    attributes = {"tocsin.incident.id": incident_id, "tocsin.source": alert["source"]}
+    root = tracer.start_span(origin, Context(), SpanKind.SERVER, attributes)
+    opening = Opening(
+        id=incident_id,
+        severity=alert["severity"],
+        lane=assess_risk(settings.rules, alert["severity"], alert["labels"])["level"],
+        traceparent=traceparent_of(root),
+        terms=[LISTED, *incident_terms(alert["title"], alert["labels"])] if listed else [],
+        fields=fields,
+    )
+    return opening, root
+
+
+async def _take(
+    service: Service, alerts: Sequence[Alert], origin: str, *, grouped: bool, asked: bool = False
+) -> list[Receipt]:
+    settings = service.settings
+    arrivals: dict[int, Arrival] = {}
+    roots: dict[str, Span] = {}
+    for position, given in enumerate(alerts):
+        if (alert := _ruled(settings, given)) is None:
+            continue
+        opening = None
+        if alert["status"] == "firing":
+            opening, root = plan_opening(settings, alert, origin, {"asked": "1"} if asked else {})
+            roots[opening.id] = root
+        identity = _digest([alert["source"], alert["fingerprint"]])
+        group = _group(settings.incidents.group_by, alert) if grouped else None
+        arrivals[position] = Arrival(alert, identity, group, opening)
+
+    ids = await service.arrivals.store([*arrivals.values()])
+    service.wakeups.soon()
+    receipts = [Receipt(None, opened=False)] * len(alerts)
+    for (position, arrival), incident_id in zip(arrivals.items(), ids, strict=True):
+        opening = arrival.opening
+        receipts[position] = Receipt(incident_id, opening is not None and opening.id == incident_id)
+        if opening and opening.id == incident_id:
+            roots[opening.id].end()
+            trace_id = opening.traceparent.split("-")[1]
+            log.info("incident opened", extra={"incident_id": incident_id, "trace_id": trace_id})
+    return receipts
+
+
+def _ruled(settings: Settings, alert: Alert) -> Alert | None:
+    """The alert as the rules leave it. A resolve is never ignored: its firing may have got in."""
+    for rule in settings.rules:
+        if matches(rule.match, {**alert["labels"], "severity": alert["severity"]}):
+            if rule.ignore and alert["status"] == "firing":
+                return None
+            alert = alert.copy()
+            alert["labels"] = alert["labels"] | rule.labels
+            alert["severity"] = rule.severity or alert["severity"]
+    return alert
+
+
+def _group(group_by: Sequence[str], alert: Alert) -> str | None:
+    # Where a sender names no rule, the title stands in, or all of a service's alerts would merge.
+    labels = {"alertname": alert["title"], **alert["labels"]}
+    shared = {name: labels[name] for name in sorted(group_by) if labels.get(name)}
+    return _digest(shared) if shared else None
+
+
+def _digest(value: object) -> str:
+    return blake2b(orjson.dumps(value), digest_size=12).hexdigest()

@@ -1,0 +1,46 @@
+"""What a process needs in order to do things to incidents."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from infra.checkpoints.bodies import Bodies, open_bodies
+from infra.settings import Settings
+from infra.store.arrivals import Arrivals
+from infra.store.catalogue import Catalogue
+from infra.store.database import Database
+from infra.store.inputs import Inputs
+from infra.store.server import Backend, settle_backend
+from infra.wakeups import Wakeups
+
+
+class Service:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.database = Database(settings)
+        self.arrivals = Arrivals(self.database, settings)
+        self.catalogue = Catalogue(self.database)
+        self.inputs = Inputs(self.database, settings)
+        self.wakeups = Wakeups(self.database, settings)
+        self._bodies: Bodies | None = None
+
+    async def backend(self) -> Backend:
+        """Raises if Redis, or the data in it, does not suit this release and these settings."""
+        return await settle_backend(self.database, self.settings)
+
+    async def bodies(self) -> Bodies:
+        if self._bodies is None:
+            self._bodies = await open_bodies(self.database, await self.backend())
+        return self._bodies
+
+
+@asynccontextmanager
+async def open_service(settings: Settings) -> AsyncIterator[Service]:
+    """Redis is not asked for anything yet, so that an API can start before it does."""
+    service = Service(settings)
+    sender = asyncio.create_task(service.wakeups.keep_sending())
+    try:
+        yield service
+    finally:
+        sender.cancel()
+        await service.database.aclose()

@@ -1,0 +1,83 @@
+"""Sets a process up to run incidents, and takes it down in order."""
+
+import asyncio
+import gc
+import logging
+import os
+import secrets
+import signal
+import socket
+import time
+from collections.abc import AsyncIterator, Coroutine, Sequence
+from contextlib import aclosing, asynccontextmanager
+from typing import Any
+
+from domain.errors import BadSettings, StoreUnavailable
+from evidence.sources import Sources
+from graphs.investigation import build_graph
+from incidents.service import Service, open_service
+from infra.checkpoints.bodies import Bodies
+from infra.models import Models
+from infra.settings import Settings
+from observability.logs import start_logging
+from observability.tracing import flush_spans, start_tracing
+from workers.attempt import Equipment
+from workers.runner import Runner
+
+log = logging.getLogger(__name__)
+
+# Redis may be starting beside this process.
+_START_PATIENCE = 8.0
+
+
+@asynccontextmanager
+async def open_runner(
+    settings: Settings, lanes: Sequence[str], slots: int
+) -> AsyncIterator[tuple[Service, Runner]]:
+    # A restarted container has its predecessor's host name and process id.
+    name = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(2)}"
+    start_logging(settings)
+    start_tracing(name)
+    graph = build_graph()
+    if unknown := set(settings.review.pause_before) - graph.builder.nodes.keys():
+        nodes = ", ".join(graph.builder.nodes)
+        raise BadSettings(f"review.pause_before: no node {min(unknown)}; the nodes are {nodes}")
+    async with (
+        open_service(settings) as service,
+        aclosing(Sources(settings, service.database)) as sources,
+        aclosing(Models(settings, service.database)) as models,
+    ):
+        equipment = Equipment(settings, graph, await _reach(service), sources, models)
+        sources.load()
+        # What is loaded by now stays, so the collector need not walk it again and again.
+        gc.freeze()
+        yield service, Runner(service, equipment, name, lanes, slots)
+    await flush_spans(patience=2)
+
+
+async def run_until_stopped(runner: Runner, *jobs: Coroutine[Any, Any, Any]) -> None:
+    """Run the jobs until a signal comes or one of them ends, then drain."""
+    signalled = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, signalled.set)
+    everything = (signalled.wait(), runner.presence.keep(), runner.keep_leases(), *jobs)
+    tasks = [asyncio.create_task(job) for job in everything]
+    ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    log.info("draining")
+    await runner.drain()
+    for task in tasks:
+        task.cancel()
+    await asyncio.wait(tasks, timeout=2)
+    for task in ended:
+        task.result()
+
+
+async def _reach(service: Service) -> Bodies:
+    deadline = time.monotonic() + _START_PATIENCE
+    while True:
+        try:
+            return await service.bodies()
+        except StoreUnavailable as error:
+            if time.monotonic() > deadline and "loading" not in str(error).lower():
+                raise
+            await asyncio.sleep(0.25)

@@ -1,0 +1,65 @@
+"""Every worker's watch over the others, the timers and the wake-up queue (G1, G3)."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+
+from domain.errors import StoreUnavailable
+from incidents.service import Service
+from infra.store.presence import roll_call
+from infra.store.timers import fire_timers
+from infra.wakeups import Backlog
+from workers.runner import Runner
+
+log = logging.getLogger(__name__)
+
+_TICK = 0.4
+_TIMERS_PER_TURN = 500
+
+
+async def keep_reaping(service: Service, runner: Runner) -> None:
+    absent: set[str] = set()
+    while True:
+        await asyncio.sleep(_TICK)
+        earlier, absent = absent, set()
+        # After a Redis restart everyone looks dead and every lease looks stale, for a moment.
+        if not runner.presence.unbroken_for(service.settings.workers.settle):
+            continue
+        with suppress(StoreUnavailable):
+            absent = {
+                name for name, here in (await roll_call(service.database)).items() if not here
+            }
+            # Missing twice: a live worker whose connection was cut is back within a tick.
+            for incident_id in await runner.leases.reap(absent & earlier):
+                log.warning(
+                    "took back a lost worker's incident", extra={"incident_id": incident_id}
+                )
+                service.wakeups.soon()
+
+
+async def keep_timers(service: Service) -> None:
+    bodies = await service.bodies()
+    while True:
+        await asyncio.sleep(_TICK)
+        with suppress(StoreUnavailable):
+            if not await service.database.take_turn("timers", _TICK):
+                continue
+            while fired := await fire_timers(service.database, service.settings, _TIMERS_PER_TURN):
+                service.wakeups.soon()
+                for timer in fired:
+                    if timer.dropped_up_to:
+                        await bodies.delete(timer.incident_id, timer.dropped_up_to)
+
+
+async def keep_waking(service: Service, watch: Callable[[Backlog | None], None]) -> None:
+    """Make up for lost wake-ups. `watch` sees each backlog, or None when Redis is away."""
+    while True:
+        await asyncio.sleep(_TICK)
+        try:
+            backlog = await service.wakeups.backlog()
+            watch(backlog)
+            if backlog.unwoken > 0 and await service.database.take_turn("wake", 2 * _TICK):
+                service.wakeups.soon()
+        except StoreUnavailable:
+            watch(None)

@@ -1,0 +1,59 @@
+"""A worker: Celery's consumer, the runs, and the jobs that all workers share."""
+
+import asyncio
+import logging
+
+from infra.settings import Settings
+from infra.store.keys import ALONE, LANES
+from infra.wakeups import Backlog
+from workers.alone import Isolation
+from workers.consumer import Consumer
+from workers.deliveries import keep_delivering
+from workers.process import open_runner, run_until_stopped
+from workers.sweeper import keep_reaping, keep_timers, keep_waking
+
+log = logging.getLogger(__name__)
+
+# A due incident that has waited this long with no wake-up queued is claimed without one.
+_UNWOKEN_AFTER = 3.0
+
+
+async def serve(settings: Settings, slots: int) -> None:
+    async with open_runner(settings, LANES, slots) as (service, runner):
+        consumer = Consumer(service.wakeups.celery, runner, runner.name)
+        isolation = Isolation(settings.workers.drain)
+        unwoken: set[asyncio.Task[None]] = set()
+
+        def watch(backlog: Backlog | None) -> None:
+            consumer.watch(backlog)
+            if backlog is None or runner.draining:
+                return
+            isolation.serve(backlog.due[ALONE])
+            # A full Redis refuses Celery's messages, and only finishing work can empty it.
+            if not backlog.wakeups and max(backlog.age[lane] for lane in LANES) > _UNWOKEN_AFTER:
+                unwoken.add(task := asyncio.create_task(runner.work()))
+                task.add_done_callback(unwoken.discard)
+
+        async def consume() -> None:
+            await runner.presence.subscribed.wait()
+            backend = await service.backend()
+            log.info("worker ready", extra={"worker": runner.name, "checkpoints": backend})
+            service.wakeups.soon()
+            await consumer.consume()
+
+        jobs = [
+            consume(),
+            keep_reaping(service, runner),
+            keep_timers(service),
+            keep_waking(service, watch),
+            keep_delivering(service),
+        ]
+        if settings.schedules:
+            from workers.schedules import keep_schedules  # brings in the warehouse code
+
+            jobs.append(keep_schedules(service))
+        runner.on_drain += [consumer.stop, isolation.stop]
+        try:
+            await run_until_stopped(runner, *jobs)
+        finally:
+            await isolation.wait()
