@@ -1,0 +1,40 @@
+"""What a check finds."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+from domain.errors import TocsinError
+
+_LONGEST_DETAIL = 400
+
+
+@dataclass(frozen=True)
+class Result:
+    name: str
+    # off: not configured, which is no fault.
+    status: Literal["ok", "off", "warn", "fail"]
+    detail: str
+    mend: str | None = None
+
+    def masked(self, mask: Callable[[str], str]) -> Self:
+        """Fit to print: the detail may quote an outside server."""
+        text = "".join(sign if sign.isprintable() else " " for sign in mask(self.detail))
+        return replace(self, detail=" ".join(text.split())[:_LONGEST_DETAIL])
+
+
+Check = Awaitable[list[Result]]
+
+
+async def guarded(name: str, check: Check, mend: str | None = None) -> list[Result]:
+    """A check that raises has failed, and does not stop the others."""
+    try:
+        return await check
+    except TocsinError as error:
+        return [Result(name, "fail", str(error), mend)]
+    except Exception as error:  # noqa: BLE001 - a sick server can raise anything in its client
+        return [Result(name, "fail", f"{type(error).__name__}: {error}", mend)]
+
+
+async def switched_off(name: str, detail: str, mend: str) -> list[Result]:
+    return [Result(name, "off", detail, mend)]
