@@ -4,7 +4,7 @@ from pathlib import Path
 
 from fastapi import FastAPI
 
-from api.console import assets, sessions
+from api.console import assets, incident, listing, sessions
 from api.console.pages import Reader, add_pages, page_router, render
 
 __all__ = ["Reader", "add_pages", "install_console", "page_router", "render"]
@@ -12,5 +12,5 @@ __all__ = ["Reader", "add_pages", "install_console", "page_router", "render"]
 
 def install_console(app: FastAPI) -> None:
     add_pages(app, Path(__file__).parent)
-    for module in (assets, sessions):
+    for module in (assets, incident, listing, sessions):
         app.include_router(module.router)

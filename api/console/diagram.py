@@ -1,7 +1,7 @@
 """The investigation's graph, with the path that one incident took through it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from api.console.timeline import Line
@@ -14,7 +14,10 @@ _ROUTES = ("conclude", "diagnose", "investigate")
 _ENDING = ("draft", "review", "act", "report")
 _ROWS = (("assess",), _GATHERERS, ("route_model",), _ROUTES, ("verify",), _ENDING)
 
-NODES = tuple(name for row in _ROWS for name in row)
+# Drawn only if it ran.
+_SECOND_LOOK = "compare"
+
+NODES = (*(name for row in _ROWS for name in row), _SECOND_LOOK)
 _LINKS = (
     *(("assess", name) for name in _GATHERERS),
     *((name, "route_model") for name in _GATHERERS),
@@ -56,9 +59,8 @@ class Diagram:
 
 
 def diagram_of(steps: Sequence[Line]) -> Diagram:
-    visits = [(name, step) for step in steps if (name := _node_of(step.text))]
-    states = {name: step.state for name, step in visits}
-    states |= {name: "running" for name, step in visits if step.state == "running"}
+    visits = [step for step in steps if step.text in NODES]
+    states = {step.text: step.state for step in visits}
     nodes = {}
     for depth, row in enumerate(_ROWS):
         pitch = WIDTH / max(len(row), 4)
@@ -67,20 +69,18 @@ def diagram_of(steps: Sequence[Line]) -> Diagram:
             width = pitch - (18 if row is _ENDING else 7)
             y = NODE_HEIGHT / 2 + 1 + depth * _ROW_PITCH
             nodes[name] = Node(name, round(x, 1), y, round(width, 1), states.get(name) or "skipped")
+    if state := states.get(_SECOND_LOOK):
+        nodes[_SECOND_LOOK] = replace(
+            nodes["draft"], name=_SECOND_LOOK, y=nodes["route_model"].y, state=state
+        )
 
-    taken = _moves([name for name, _ in visits])
+    taken = _moves([step.text for step in visits])
     # The shortcuts and the ways back would tangle the picture, so only those taken are drawn.
     links = [
         Link(start, end, _outline(nodes[start], nodes[end]), (start, end) in taken)
         for start, end in dict.fromkeys([*_LINKS, *sorted(taken)])
     ]
     return Diagram(list(nodes.values()), sorted(links, key=lambda link: link.taken))
-
-
-def _node_of(step: str) -> str | None:
-    """A gatherer's steps bear its name, as in `data_compare`."""
-    owner = step.partition("_")[0]
-    return step if step in NODES else owner if owner in _GATHERERS else None
 
 
 def _moves(visits: list[str]) -> set[tuple[str, str]]:
@@ -101,15 +101,22 @@ def _moves(visits: list[str]) -> set[tuple[str, str]]:
 
 def _outline(start: Node, end: Node) -> str:
     half = NODE_HEIGHT / 2
+    leaves, enters = start.y + half, end.y - half
     if start.y == end.y:
-        if 0 < end.x - start.x < start.width * 1.5:
+        if 0 < end.x - start.x < start.width * 2:
             return f"M{start.x + start.width / 2} {start.y}H{end.x - end.width / 2}"
-        under = start.y + half
-        return f"M{start.x} {under}C{start.x} {under + 11} {end.x} {under + 11} {end.x} {under}"
+        return f"M{start.x} {leaves}C{start.x} {leaves + 12} {end.x} {leaves + 12} {end.x} {leaves}"
+    if end.y < start.y - _ROW_PITCH:
+        return f"M{start.x} {start.y - half}V{end.y}H{end.x}"
     if end.y < start.y:
-        side = 1 if end.x >= start.x else -1
-        edge, target = start.x + side * start.width / 2, end.x + side * end.width / 3
-        return f"M{edge} {start.y}Q{target} {start.y} {target} {end.y + half}"
-    top, bottom = start.y + half, end.y - half
-    middle = (top + bottom) / 2
-    return f"M{start.x} {top}C{start.x} {middle} {end.x} {middle} {end.x} {bottom}"
+        return f"M{start.x} {start.y}H{end.x}V{end.y + half}"
+    if start.name == "assess" and end.name not in _GATHERERS:
+        gap, row = start.x - WIDTH / len(_GATHERERS) / 2, start.y + _ROW_PITCH
+        down = f"{_bend(start.x, leaves, gap, row - half)}V{row + half}"
+        return f"M{start.x} {leaves}{down}{_bend(gap, row + half, end.x, enters)}"
+    return f"M{start.x} {leaves}{_bend(start.x, leaves, end.x, enters)}"
+
+
+def _bend(from_x: float, from_y: float, x: float, y: float) -> str:
+    middle = (from_y + y) / 2
+    return f"C{from_x} {middle} {x} {middle} {x} {y}"

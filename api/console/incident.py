@@ -2,12 +2,15 @@
 
 from fastapi import Request, Response
 
-from api.console.diagram import diagram_of
+from api.console.diagram import NODES, diagram_of
 from api.console.exhibits import exhibits_of
 from api.console.pages import Reader, page_router, render
 from api.console.timeline import DECISIONS, Event, Timeline
 from api.dependencies import ServiceDep
+from domain.alerts import SEVERITIES
 from domain.clock import millis_of_stamp
+from domain.reports import ROUTES
+from incidents.history import checkpoints
 from infra.store.catalogue import Catalogue
 
 _MOST_LINKED = 10
@@ -37,7 +40,25 @@ async def incident_page(
         linked=await service.catalogue.get_many(linked, samples=1) if linked else [],
         trace_url=jaeger and f"{jaeger.rstrip('/')}/trace/{incident['trace_id']}",
         dry_run=service.settings.dry_run,
+        editable=[name for name, action in service.settings.actions.items() if action.parameters],
+        graph_nodes=NODES,
         decision_words=DECISIONS,
+    )
+
+
+@router.get("/incidents/{incident_id}/history")
+async def history_page(
+    request: Request, _: Reader, service: ServiceDep, incident_id: str
+) -> Response:
+    steps = await checkpoints(service, incident_id)
+    return render(
+        request,
+        "history.html",
+        incident=await service.catalogue.get(incident_id),
+        steps=steps,
+        gathered=next((step["id"] for step in steps if "route_model" in step["next"]), None),
+        routes=ROUTES,
+        severities=SEVERITIES[::-1],
     )
 
 

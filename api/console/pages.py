@@ -65,7 +65,6 @@ def render(request: Request, template: str, status_code: int = 200, **context: A
         caller=caller,
         has_tokens=bool(request.app.state.keyring),
         may_decide=caller is not None and caller.role in Guard("approver").roles,
-        may_administer=caller is not None and caller.role in Guard("admin").roles,
         **context,
     )
     return HTMLResponse(page.encode(errors="replace"), status_code, _HEADERS)

@@ -22,11 +22,12 @@ _NOTES = {
     "cancel_asked": ("Cancel requested", "plain"),
     "retry_asked": ("Retry requested", "plain"),
     "message": ("Follow-up", "plain"),
+    "second_look": ("Second look", "plain"),
 }
 DECISIONS = {
     "approve": "Approved",
     "reject": "Rejected",
-    "edit": "Approved with changes",
+    "edit": "Edited",
     "request_info": "More information requested",
     "expired": "Expired with no decision",
     "withdrawn": "Review withdrawn",
@@ -81,6 +82,9 @@ class Timeline:
             case "route":
                 verb = "Escalated to" if event["escalation"] else "Route:"
                 self._add(event, "note", f"{verb} {event['route']}", event["route"])
+            case "action":
+                outcome = event["status"].replace("_", " ")
+                self._add(event, "note", f"{event['name']}: {outcome}", event["status"])
             case "status":
                 self._change_status(event)
             case "worker_lost":
@@ -145,7 +149,7 @@ class Timeline:
             text = "Marked correct" if event.get("correct") else "Marked wrong"
         if event.get("by") not in (None, "tocsin"):
             text += f" by {event['by']}"
-        facts = (f"{name} {value}" for name, value in event.items() if name not in told and value)
+        facts = (f"{name.replace('_', ' ')} {event[name]}" for name in sorted(event.keys() - told))
         self._add(event, "note", text, "bad" if event.get("error") else tone, " · ".join(facts))
 
 

@@ -18,6 +18,7 @@ document.addEventListener("submit", async (event) => {
 
   const outcome = form.querySelector("output");
   outcome.textContent = "";
+  showRefusal("");
   form.ariaBusy = "true";
   try {
     const answer = await post(form.getAttribute("action"), bodyOf(form, event.submitter));
@@ -28,13 +29,19 @@ document.addEventListener("submit", async (event) => {
     outcome.textContent = error.message;
     // Someone else may have decided first, and the refresh then takes this form away.
     if (error.cause === 409) {
-      await refresh();
-      if (!form.isConnected) document.getElementById("refusal").textContent = error.message;
+      if (form.dataset.json !== "open") await refresh();
+      if (!form.isConnected) showRefusal(error.message);
     }
   } finally {
     form.ariaBusy = null;
   }
 });
+
+function showRefusal(text) {
+  const refusal = document.getElementById("refusal");
+  if (refusal) refusal.textContent = text;
+  if (text) refusal?.scrollIntoView({ block: "nearest" });
+}
 
 function bodyOf(form, button) {
   const needed = form.elements[button?.dataset.needs];

@@ -1,0 +1,142 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from api.console.charts import Series, chart_of
+from api.console.diagram import NODES, diagram_of
+from api.console.exhibits import exhibits_of
+from api.console.timeline import Timeline
+from api.console.wording import dollars, duration, prose, web_url
+from domain.clock import stamp_of_millis
+from graphs.investigation import build_graph
+
+
+def timeline(*events):
+    """Of events 100 ms apart. A name stands for a step that starts and finishes."""
+    whole = []
+    for event in events:
+        if isinstance(event, str):
+            whole.append({"type": "node_started", "node": event})
+            whole.append({"type": "node_finished", "node": event, "ms": 5})
+        else:
+            whole.append(event)
+    return Timeline(
+        {**event, "id": n, "at": stamp_of_millis(n * 100)} for n, event in enumerate(whole, 1)
+    )
+
+
+def exhibit(data):
+    finding = {"id": "f", "source": "s", "kind": "fault", "summary": "", "data": data}
+    return exhibits_of({"report": None, "findings": [finding]})["f"]
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("<b>1 & 2</b>", "&lt;b&gt;1 &amp; 2&lt;/b&gt;"),
+        ("run `a < b` now", "run <code>a &lt; b</code> now"),
+        ("[x](javascript:alert(1))", "[x](javascript:alert(1))"),
+        (
+            "(see https://a.example/?b=1&c).",
+            '(see <a href="https://a.example/?b=1&amp;c" rel="noreferrer">'
+            "https://a.example/?b=1&amp;c</a>).",
+        ),
+        (
+            'http://a.example/"onclick="x',
+            '<a href="http://a.example/" rel="noreferrer">http://a.example/</a>&#34;onclick=&#34;x',
+        ),
+    ],
+)
+def test_foreign_text_stays_text_except_for_code_and_web_links(text, shown):
+    assert prose(text) == shown
+
+
+@pytest.mark.parametrize(
+    "url", ["javascript:alert(1)", "data:text/html,x", "//a.example", " http://a", "http://", 7]
+)
+def test_only_a_web_address_may_become_a_link(url):
+    assert web_url(url) is None
+
+
+def test_a_senders_link_may_hold_an_unescaped_query():
+    url = 'https://prometheus.example/graph?g0.expr=up{job="a"} < 1'
+    assert web_url(url) == url
+
+
+def test_small_and_unknown_amounts_are_not_shown_as_nothing():
+    shown = [dollars(amount) for amount in (None, 0, 0.00001, 0.0123, 1234.5)]
+    assert shown == ["unpriced", "$0.00", "<$0.0001", "$0.0123", "$1,234.50"]
+    assert [duration(ms) for ms in (0.2, 999.7, 61_000)] == ["<1 ms", "1.0 s", "1 min 1 s"]
+
+
+@settings(derandomize=True, max_examples=150, deadline=None)
+@given(
+    series=st.lists(st.tuples(st.floats(0, 1e11), st.floats(-1e30, 1e30)), min_size=2, max_size=9),
+    onset=st.none() | st.floats(0, 1e11),
+    unit=st.sampled_from(["", "B", "s", "ratio"]),
+)
+def test_any_series_is_drawn_inside_its_chart(series, onset, unit):
+    chart = chart_of(Series(series=series, onset=onset, unit=unit))
+    marks = [*chart.points, *chart.levels, *filter(None, [chart.onset])]
+    assert len(chart.points) == len(series)
+    assert 2 <= len(chart.levels) <= 7
+    assert all(0 <= mark.x <= 100 and 0 <= mark.y <= 100 for mark in marks)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [{"series": "up"}, {"series": [[1, None], [2]]}, {"lineage": [1]}, {"sources": {}, "lines": 3}],
+)
+def test_data_of_another_shape_is_left_undrawn(data):
+    shown = exhibit(data)
+    assert not any([shown.chart, shown.lineage, shown.sources, shown.excerpt])
+
+
+def test_a_lineage_with_a_cycle_ends_and_marks_the_way_to_the_fault():
+    pairs = [("report", "mart"), ("mart", "orders"), ("mart", "report"), ("report", "rates")]
+    [report] = exhibit(
+        {
+            "lineage": [{"target_table": to, "source_table": source} for to, source in pairs],
+            "sources": [{"table": "orders", "status": "faulty"}],
+        }
+    ).lineage
+    assert [(t.name, t.is_faulty) for t in report.inputs] == [("mart", True), ("rates", False)]
+    assert [(t.name, t.inputs) for t in report.inputs[0].inputs] == [("orders", []), ("report", [])]
+
+
+def test_a_lost_worker_cuts_off_its_step_and_the_next_one_takes_over():
+    lines = timeline(
+        {"type": "status", "status": "running", "worker": "one"},
+        {"type": "node_started", "node": "diagnose"},
+        {"type": "worker_lost", "worker": "one", "reason": "gone"},
+        {"type": "status", "status": "queued"},
+        {"type": "status", "status": "running", "worker": "two"},
+        "diagnose",
+    ).lines
+    assert [(line.text, line.state, line.worker or line.detail) for line in lines] == [
+        ("Picked up", None, "one"),
+        ("diagnose", "cut off", "one"),
+        ("Worker was lost", None, "one"),
+        ("Taken over 200 ms later", None, "two"),
+        ("diagnose", "finished", "two"),
+    ]
+
+
+def test_an_event_from_a_later_release_is_still_shown():
+    [line] = timeline({"type": "ticket_filed", "by": "ann", "queue": "ops"}).lines
+    assert (line.text, line.detail) == ("Ticket filed by ann", "queue ops")
+
+
+def test_the_diagram_has_the_nodes_of_the_real_graph():
+    assert set(NODES) == set(build_graph().nodes) - {"__start__"}
+
+
+def test_an_escalation_is_drawn_from_verify_and_not_from_the_router():
+    steps = ["assess", "data", "runbooks", "data_blame", "route_model", "diagnose"]
+    diagram = diagram_of(timeline(*steps, "verify", "investigate", "consult", "verify").steps)
+    assert {(link.start, link.end) for link in diagram.links if link.taken} == {
+        *(("assess", "data"), ("assess", "runbooks")),
+        *(("data", "route_model"), ("runbooks", "route_model")),
+        *(("route_model", "diagnose"), ("diagnose", "verify")),
+        *(("verify", "investigate"), ("investigate", "verify")),
+    }
