@@ -10,6 +10,7 @@ from api import changes, decisions, events, feedback, health, history, incidents
 from api.access import install_access
 from api.bodies import install_limits
 from api.console import install_console
+from api.costs import install_costs
 from api.problems import install_problems
 from incidents.service import open_service
 from infra.settings import Settings
@@ -35,6 +36,7 @@ def create_app(settings: Settings) -> FastAPI:
     for module in routes:
         app.include_router(module.router)
 
+    install_costs(app)
     install_console(app)
     install_problems(app)
     install_limits(app, settings)

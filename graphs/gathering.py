@@ -1,10 +1,12 @@
 """The first half of a turn: assess the incident and gather evidence. Gatherers are added here."""
 
 import logging
+import warnings
 from typing import Any, Literal
 
 from langgraph.errors import GraphBubbleUp
 from langgraph.graph.state import CompiledStateGraph
+from langgraph.types import Durability
 
 from domain.clock import stamp
 from domain.errors import LeaseLost
@@ -18,10 +20,14 @@ from graphs.steps import Step
 
 log = logging.getLogger(__name__)
 
+# It does have an effect: a subgraph with no checkpointer that inherits "sync" raises.
+warnings.filterwarnings("ignore", "`durability` has no effect")
+
 
 def _subgraph(graph: CompiledStateGraph[Any, Any, Any, Any]) -> Step:
     async def run(state: GatherInput, context: RunContext) -> Any:
-        return await graph.ainvoke(state, context=context)
+        durability: Durability = "exit" if graph.checkpointer is False else "sync"
+        return await graph.ainvoke(state, context=context, durability=durability)
 
     return run
 

@@ -5,6 +5,7 @@ import threading
 import time
 
 from celery import Celery
+from celery.app.trace import setup_worker_optimizations
 from celery.worker import state as celery_state
 
 from domain.errors import TocsinError
@@ -30,6 +31,8 @@ class Consumer:
             self._on_wakeup()
 
         app.task(investigate, name=TASK, shared=False)
+        # Without this, pool threads look the task up in Celery's default app, and drop it unseen.
+        setup_worker_optimizations(app, f"tocsin@{name}")
         # Unlike `app.Worker`, this takes no signals, so it can leave the main thread to the loop.
         self._celery = app.WorkController(
             hostname=f"tocsin@{name}",

@@ -58,7 +58,12 @@ class ModuleBodies:
         found = await self._ask(self._saver.aget_tuple({"configurable": place}))
         if found is None:
             raise IncompatibleStore(f"Redis has lost checkpoint {stored.id}; is eviction on?")
-        return found.checkpoint
+        checkpoint = found.checkpoint
+        # The package writes versions as text, and LangGraph compares them and counts on.
+        for versions in (checkpoint["channel_versions"], *checkpoint["versions_seen"].values()):
+            for channel, version in versions.items():
+                versions[channel] = int(version) if str(version).isdigit() else version
+        return checkpoint
 
     async def delete(self, incident_id: str, up_to_fence: int) -> None:
         for fence in range(1, up_to_fence + 1):
