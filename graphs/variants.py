@@ -10,6 +10,9 @@ from infra.settings import Settings
 from infra.settings.experiments import CONTROL, VariantSettings
 from infra.settings.models import ModelSettings, RouterSettings, RouteRule
 
+# In the route decision of a pinned trial whose worker has the variant otherwise, or not at all.
+STALE = "this worker's settings do not have the variant as it was asked for"
+
 # By the identity of the main settings, which hold lists and so cannot be hashed.
 _varied: dict[int, dict[str, Settings]] = {}
 
@@ -29,15 +32,29 @@ def assign(settings: Settings, incident_id: str) -> str | None:
     return CONTROL
 
 
+def pinned(name: str, variant: VariantSettings) -> str:
+    """A name that only this very definition answers to, as workers may not have been restarted."""
+    defined = variant.model_dump_json(exclude_unset=True, exclude={"share"})
+    return f"{name}@{blake2b(defined.encode(), digest_size=3).hexdigest()}"
+
+
 def settings_for(settings: Settings, variant: str | None) -> Settings:
     """An incident may outlive its variant's section; it then runs with the main settings."""
     if variant is None:
         return settings
     if id(settings) not in _varied:
-        known = settings.experiments.known
-        _varied[id(settings)] = {name: _apply(settings, each) for name, each in known.items()}
+        _varied[id(settings)] = {
+            spelling: _apply(settings, each)
+            for name, each in settings.experiments.known.items()
+            for spelling in (name, pinned(name, each))
+        }
         weakref.finalize(settings, _varied.pop, id(settings))
-    return _varied[id(settings)].get(variant, settings)
+    if found := _varied[id(settings)].get(variant):
+        return found
+    if "@" not in variant:
+        return settings
+    refusal = RouterSettings(rules=[RouteRule(route="none", reason=STALE)])
+    return settings.model_copy(update={"router": refusal})
 
 
 def _apply(settings: Settings, variant: VariantSettings) -> Settings:

@@ -181,7 +181,9 @@ def _always_strong(settings: Settings, sums: Sums, total: Counter[str]) -> Alway
     if (each := cost_nano(strong, mean)) is None:
         return unknown(f"the price of {strong.model} is not known")
 
-    paid = sum(row["cost_nano"] for name, row in sums["model"].items() if name.startswith("strong|"))
+    paid = sum(
+        row["cost_nano"] for name, row in sums["model"].items() if name.startswith("strong|")
+    )
     routed = sums["route"]["strong"]
     others = total["incidents"] - routed["incidents"] - (total["escalated"] - routed["escalated"])
     method = (

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, product
+from typing import Any
 
 from prometheus_client import generate_latest
 from prometheus_client.core import (
@@ -31,8 +32,8 @@ CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _CALL = ("purpose", "route", "tier", "model")
 _STATES = ("answered", "rejected", "unanswered", "lost")
 
-# By the values of a family's labels.
-_Samples = Mapping[tuple[str, ...], float]
+# By a tuple of the values of a family's labels.
+_Samples = Mapping[Any, float]
 
 
 async def scrape(database: Database, settings: Settings, wakeups: Wakeups) -> bytes:
@@ -46,7 +47,9 @@ async def scrape(database: Database, settings: Settings, wakeups: Wakeups) -> by
         catalogue.count("status=waiting"),
     )
     workers_up = sum(workers.values())
-    return generate_latest(_Scrape(settings, counters, today, backlog, workers_up, running, waiting))
+    return generate_latest(
+        _Scrape(settings, counters, today, backlog, workers_up, running, waiting)
+    )
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,7 @@ class _Scrape(Collector):
     def _models(self) -> Iterator[Metric]:
         models = self.settings.models.configured.items()
         usual = [("live", route, tier, model.model) for route in ROUTES for tier, model in models]
+        usual += [("replay", tier, tier, model.model) for tier, model in models]
         stated = [(state, *labels) for state, labels in product(_STATES, usual)]
         calls = self._read("calls", stated, labels=5)
         yield _counter("model_calls", "Requests to models, by their end.", calls, "state", *_CALL)
@@ -93,7 +97,9 @@ class _Scrape(Collector):
             for direction in ("input", "output")
             for labels, count in self._read(f"{direction}_tokens", usual, labels=4).items()
         }
-        yield _counter("model_tokens", "Tokens, as the model reported.", tokens, "direction", *_CALL)
+        yield _counter(
+            "model_tokens", "Tokens, as the model reported.", tokens, "direction", *_CALL
+        )
         nano = self._read("cost_nano", usual, labels=4)
         dollars = {labels: amount / NANO for labels, amount in nano.items()}
         yield _counter("model_cost_usd", "Cost of the priced calls.", dollars, *_CALL)

@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 
 from observability.costs import Costs, Point
 from observability.experiments import Comparison, Interval
+from observability.figures import money
 
 Measure = Literal["cost_usd", "tokens", "incidents"]
 
@@ -63,24 +64,6 @@ class Scatter:
     marks: list[Mark]
     costs: list[Tick]
     shares: list[Tick]
-
-
-def money(amount: float | None) -> str:
-    """To three digits, since what one incident costs is often far below a cent."""
-    if amount is None:
-        return "unpriced"
-    if amount == 0 or amount >= 1:
-        return f"${amount:,.2f}"
-    digits = f"{amount:.{2 - math.floor(math.log10(amount))}f}".rstrip("0")
-    return f"${digits:0<4}"
-
-
-def percent(share: float | None) -> str:
-    if share is None:
-        return "–"
-    if 0 < share < 0.005 or 0.995 <= share < 1:
-        return "<1%" if share < 0.5 else ">99%"
-    return f"{share:.0%}"
 
 
 def shade(count: int, most: int) -> int:

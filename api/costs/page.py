@@ -1,6 +1,6 @@
 """The cost dashboard."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from urllib.parse import urlencode
 
 from fastapi import Request, Response
@@ -11,6 +11,7 @@ from api.costs.routes import costs_between
 from api.dependencies import ServiceDep
 from domain.errors import NotFound
 from infra.store.replays import read_results
+from observability.figures import money, percent
 
 router = page_router()
 
@@ -41,6 +42,8 @@ async def costs_page(
         presets=_PRESETS,
         chosen=None if until else since,
         period=urlencode({"since": since, "until": until}),
-        last_day=f"{last_moment.astimezone(UTC):%Y-%m-%d}",
+        last_day=f"{last_moment:%Y-%m-%d}",
         charts=charts,
+        money=money,
+        percent=percent,
     )

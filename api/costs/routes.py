@@ -46,7 +46,9 @@ async def get_costs(
     return await costs_between(service, since, until)
 
 
-@router.get("/v1/costs.csv", response_class=Response, responses={200: {"content": {"text/csv": {}}}})
+@router.get(
+    "/v1/costs.csv", response_class=Response, responses={200: {"content": {"text/csv": {}}}}
+)
 async def get_costs_csv(
     _: Viewer, service: ServiceDep, since: Moment = None, until: Moment = None, by: Table = "route"
 ) -> Response:

@@ -46,6 +46,8 @@ async def count_incident(
     run: Run, state: Mapping[str, Any], seconds: float | None, status: Status
 ) -> None:
     """Count the incident as it now stands, in place of any earlier count of it."""
+    if status == "waiting" and not state.get("report"):  # at a breakpoint, perhaps with no route
+        return
     escalations = {each["route"] for each in state.get("decisions", []) if each["escalation"]}
     service = state.get("subject", {}).get("labels", {}).get("service")
     reported = seconds is not None and status in ("completed", "waiting")
