@@ -1,0 +1,1 @@
+"""Breaks a real installation under load, then counts the damage from outside."""
