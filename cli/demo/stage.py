@@ -77,7 +77,8 @@ def set_stage(port: int | None, with_local_model: bool) -> Iterator[Stage]:
             data=folder,
             port=port,
             workers=_WORKERS,
-            environment=isolated_environment(values) | tracing,
+            # A killed worker leaves its scratch files behind.
+            environment=isolated_environment(values) | tracing | {"TMPDIR": str(folder)},
             output=log.append,
             notify=log.append,
         )
