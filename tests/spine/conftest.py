@@ -1,0 +1,14 @@
+import pytest
+
+from tests.support.receiver import Receiver
+
+
+@pytest.fixture
+def receiver():
+    with Receiver() as receiver:
+        yield receiver
+
+
+@pytest.fixture(params=["core", "modules"])
+def backend(request):
+    return request.param

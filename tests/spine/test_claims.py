@@ -1,0 +1,89 @@
+import pytest
+
+from domain.errors import LeaseLost
+from incidents.intake import open_incident
+from incidents.service import open_service
+from infra.settings import settings_from
+from infra.store.keys import LANES
+from infra.store.leases import Leases, Outcome
+from tests.support.stack import RedisServer
+
+
+@pytest.fixture
+async def service(tmp_path):
+    redis = RedisServer(tmp_path)
+    rules = [{"match": {"team": "~pay.*"}, "risk": "high"}]
+    try:
+        async with open_service(settings_from({"redis_url": redis.url, "rules": rules})) as service:
+            yield service
+    finally:
+        redis.kill()
+
+
+@pytest.fixture
+def leases(service):
+    return Leases(service.database, service.settings, "worker")
+
+
+async def opened(service, severity="medium", **fields):
+    receipt = await open_incident(service, title="Disk", severity=severity, origin="t", **fields)
+    return receipt.incident_id
+
+
+async def test_higher_risk_is_claimed_first_and_the_oldest_on_request(service, leases):
+    oldest, low = await opened(service, "low"), await opened(service, "info")
+    medium, critical = await opened(service), await opened(service, "critical")
+    by_rule = await opened(service, "low", labels={"team": "payments"})
+    await service.database.execute("ZADD", "tocsin:due:low", 1, oldest)
+
+    order = [await leases.claim(LANES, oldest_first=turn == 1) for turn in range(6)]
+    assert [one and one.record.id for one in order] == [
+        critical,
+        oldest,
+        by_rule,
+        medium,
+        low,
+        None,
+    ]
+
+
+async def test_a_rise_in_severity_moves_a_queued_incident_up(service, leases):
+    await opened(service)
+    risen = await opened(service, "low", dedup_key="k")
+    assert await opened(service, "critical", dedup_key="k") == risen
+    assert (await leases.claim(LANES)).record.id == risen
+
+
+async def test_a_write_whose_reply_was_lost_is_applied_once(service, leases):
+    await opened(service)
+    run = (await leases.claim(LANES)).run
+    for _ in range(2):
+        await run.call("fenced", 3, "RPUSH", "list", "x", write=1)
+    assert await service.database.execute("LLEN", "list") == 1
+
+
+async def test_a_run_stops_when_redis_has_lost_one_of_its_writes(service, leases):
+    await opened(service)
+    run = (await leases.claim(LANES)).run
+    await run.write(("SET", "a", 1))
+    await service.database.execute("HSET", run.key(), "write", 0)
+    with pytest.raises(LeaseLost):
+        await run.write(("SET", "b", 1))
+
+
+async def test_input_that_comes_during_a_run_is_not_missed(service, leases):
+    incident_id = await opened(service)
+    claim = await leases.claim(LANES)
+    await service.inputs.add_message(incident_id, "why?", "ana")
+    assert await leases.release(claim, Outcome("completed")) == "queued"
+    assert (await leases.claim(LANES)).turns[0]["text"] == "why?"
+
+
+async def test_an_approval_after_the_deadline_does_not_count_with_no_sweeper(service, leases):
+    incident_id = await opened(service)
+    past = "2020-01-01T00:00:00.000Z"
+    review = {"id": "r", "kind": "action", "asked_at": past, "expires_at": past}
+    await leases.release(await leases.claim(LANES), Outcome("waiting", review=review))
+    assert (await service.inputs.decide(incident_id, "r", "approve", "ana", {}))[
+        "decision"
+    ] == "expired"
