@@ -1,6 +1,7 @@
 """Options that the commands which call the API share."""
 
 import json
+from collections.abc import Callable
 from typing import Any
 
 import click
@@ -19,7 +20,7 @@ def pairs(
     return dict(pair.split("=", 1) for pair in given)
 
 
-def labels(meaning: str) -> Any:
+def labels(meaning: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
     return click.option(
         "--label", "-l", "labels", multiple=True, metavar="NAME=VALUE", callback=pairs, help=meaning
     )

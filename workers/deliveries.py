@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.25
-_PARTING_SECONDS = 3
+_PARTING_SECONDS = 1.5
 # Letting go with the outcome unstored would send the message again.
 _SETTLE_PATIENCE = 300
 

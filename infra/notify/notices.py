@@ -4,7 +4,6 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
-from itertools import pairwise
 from typing import Protocol
 
 from domain.errors import TocsinError
@@ -35,13 +34,10 @@ class Notice:
         """The follow-up question and the answer that this is about."""
         if self.delivery["kind"] != "answer":
             return None
-        messages = self.incident["messages"]
-        pairs = [
-            (question, answer)
-            for question, answer in pairwise(messages)
-            if (question["role"], answer["role"]) == ("user", "assistant")
-        ]
-        return pairs[-1] if pairs else None
+        said = {message["id"]: message for message in self.incident["messages"]}
+        asked = f"turn-{self.delivery['key']}"
+        question, answer = said.get(asked), said.get(f"{asked}-answer")
+        return (question, answer) if question and answer else None
 
     def findings(self, most: int) -> list[Finding]:
         """Those that the report cites, then the rest."""

@@ -1,5 +1,6 @@
 """Who is told about incidents."""
 
+import re
 from base64 import b64decode
 from functools import cached_property
 from typing import Annotated, Self
@@ -57,6 +58,13 @@ def _signing_secret(secret: SecretStr) -> SecretStr:
     return secret
 
 
+def _member_id(text: str) -> str:
+    # People can change their names, so only an id says who clicked.
+    if not re.fullmatch(r"[UW][A-Z0-9_]+", text):
+        raise ValueError("give a member id, such as U024BE7LH, from the person's Slack profile")
+    return text
+
+
 def _listed(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
@@ -65,8 +73,7 @@ _Secret = Annotated[SecretStr, AfterValidator(_one_line)]
 _SecretUrl = Annotated[_Secret, AfterValidator(_web_url)]
 _SigningSecret = Annotated[_Secret, AfterValidator(_signing_secret)]
 _Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")]
-# Names can be changed by their owners, so only an id says who clicked.
-_MemberId = Annotated[str, Field(pattern=r"^[UW][A-Z0-9]+$")]
+_MemberId = Annotated[str, AfterValidator(_member_id)]
 
 
 class Destination(Section):

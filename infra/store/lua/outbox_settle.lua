@@ -2,11 +2,11 @@
 -- Stores what became of a claim, for each incident that it still holds, and lets go.
 --include incidents
 --include outbox
-local held = 0
+local held, attempted = 0, false
 for _, outcome in ipairs(args.outcomes) do
   local id = outcome.id
   if holds(id) then
-    held = held + 1
+    held, attempted = held + 1, attempted or next(outcome.changed) ~= nil
     redis.call('HDEL', claims, id)
     -- The incident may have expired meanwhile, and a write would leave a key that nothing deletes.
     if redis.call('EXISTS', incident_key(id)) == 1 then
@@ -18,6 +18,9 @@ for _, outcome in ipairs(args.outcomes) do
       end
       for _, event in ipairs(outcome.events) do
         add_event(id, event)
+        local ending = event.error and 'failed' or 'delivered'
+        local counter = 'deliveries|' .. ending .. '|' .. args.destination
+        redis.call('HINCRBY', prefix .. 'metrics', counter, 1)
       end
     end
     if select(2, entries_of(id)) then
@@ -31,6 +34,8 @@ end
 -- Only a message that arrived counts towards a storm.
 if held == 1 and not args.sent and paced('sent') > 0 then
   redis.call('HINCRBY', pace, 'sent', -1)
+elseif held > 1 and not attempted then
+  redis.call('HDEL', pace, 'sent', 'ends')
 end
 if args.pause > 0 then
   redis.call('HSET', pace, 'paused', math.max(now + args.pause, paced('paused')))

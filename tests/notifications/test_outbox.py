@@ -1,0 +1,172 @@
+"""The outbox's races, played one step at a time on a real Redis."""
+
+import asyncio
+from dataclasses import replace
+
+import pytest
+
+from domain.errors import LeaseLost
+from incidents.intake import open_incident
+from incidents.service import open_service
+from infra.settings import settings_from
+from infra.store.keys import LANES
+from infra.store.leases import Leases, Outcome
+from infra.store.outbox import Outbox, Settlement, announce
+from tests.support.stack import RedisServer
+
+NAME = "webhooks.ops"
+
+
+class Bench:
+    def __init__(self, service):
+        self.service = service
+        self.leases = Leases(service.database, service.settings, "worker")
+        self.outbox = Outbox(service.database, service.settings, NAME)
+
+    async def running(self):
+        fields = {"description": "", "severity": "low", "labels": {}, "dedup_key": None}
+        await open_incident(self.service, title="Slow", asked=False, origin="test", **fields)
+        return await self.leases.claim(LANES)
+
+    async def announced(self, key="first", claim=None):
+        claim = claim or await self.running()
+        announce(claim.run, self.service.settings, "report", key)
+        await self.leases.release(claim, Outcome("completed"))
+        return claim.record.id
+
+    async def taken_up_again(self, incident_id):
+        await self.service.inputs.add_message(incident_id, "why?", "dana")
+        return await self.leases.claim(LANES)
+
+    async def claim(self):
+        async with asyncio.timeout(30):
+            while not (claim := await self.outbox.claim()):
+                await asyncio.sleep(0.02)
+        return claim
+
+    async def deliver(self, claim, status="delivered"):
+        settlements = [
+            Settlement(
+                incident_id, [replace(e, delivery=e.delivery | {"status": status}) for e in entries]
+            )
+            for incident_id, entries in claim.entries.items()
+        ]
+        await self.outbox.settle(claim, settlements, sent=status == "delivered")
+
+    async def statuses(self, incident_id):
+        incident = await self.service.catalogue.get(incident_id)
+        return [(delivery["key"], delivery["status"]) for delivery in incident["deliveries"]]
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    yield (server := RedisServer(tmp_path_factory.mktemp("outbox")))
+    server.kill()
+
+
+@pytest.fixture
+async def bench(server):
+    server.client.flushall()
+    webhook = {"url": "http://127.0.0.1/unused", "digest_after": 2, "digest_window": 3600}
+    values = {"redis_url": server.url, "notifications": {"webhooks": {"ops": webhook}}}
+    async with open_service(settings_from(values)) as service:
+        yield Bench(service)
+
+
+def end_the_window(server):
+    server.client.hset(f"tocsin:outbox:pace:{NAME}", "ends", 1)
+
+
+async def test_what_was_told_is_not_told_again_when_it_is_announced_again(bench, server):
+    incident_id = await bench.announced()
+    await bench.deliver(await bench.claim())
+
+    await bench.announced(claim=await bench.taken_up_again(incident_id))
+
+    assert await bench.outbox.claim() is None
+    assert await bench.statuses(incident_id) == [("first", "delivered")]
+    assert not server.client.exists(f"tocsin:outbox:due:{NAME}", f"tocsin:outbox:claims:{NAME}")
+
+
+async def test_nothing_goes_out_before_the_run_has_let_go(bench):
+    claim = await bench.running()
+    announce(claim.run, bench.service.settings, "report", "first")
+    await claim.run.write()
+    assert await bench.outbox.claim() is None
+
+    await bench.leases.release(claim, Outcome("completed"))
+
+    assert list((await bench.claim()).entries) == [claim.record.id]
+
+
+async def test_a_run_that_lost_its_lease_tells_nobody(bench):
+    stale = await bench.running()
+    await bench.leases.reap(["worker"])
+
+    with pytest.raises(LeaseLost):
+        await bench.announced(claim=stale)
+
+    assert await bench.statuses(stale.record.id) == []
+
+
+async def test_a_courier_whose_lease_ran_out_cannot_store_its_outcome(bench, server):
+    incident_id = await bench.announced()
+    stale = await bench.claim()
+    assert await bench.outbox.claim() is None
+    server.client.zadd(f"tocsin:outbox:due:{NAME}", {incident_id: 1})
+    fresh = await bench.claim()
+
+    await bench.deliver(stale, "failed")
+
+    assert (await bench.outbox.renew(stale), await bench.outbox.renew(fresh)) == (False, True)
+    assert await bench.statuses(incident_id) == [("first", "pending")]
+
+
+async def test_news_that_comes_during_a_delivery_waits_its_turn_and_is_not_lost(bench):
+    incident_id = await bench.announced()
+    under_way = await bench.claim()
+    await bench.announced("second", await bench.taken_up_again(incident_id))
+    assert await bench.outbox.claim() is None
+
+    await bench.deliver(under_way)
+
+    entries = (await bench.claim()).entries[incident_id]
+    assert [entry.delivery["status"] for entry in entries] == ["delivered", "pending"]
+
+
+async def test_an_incident_deleted_during_a_delivery_leaves_no_key(bench, server):
+    incident_id = await bench.announced()
+    claim = await bench.claim()
+    server.client.delete(*server.client.keys(f"tocsin:incident:{incident_id}*"))
+
+    await bench.deliver(claim)
+
+    assert server.client.keys(f"*{incident_id}*") == []
+    assert not server.client.exists(f"tocsin:outbox:due:{NAME}")
+
+
+async def test_failed_attempts_do_not_count_towards_a_storm(bench):
+    for _ in range(5):
+        await bench.announced()
+        await bench.deliver(await bench.outbox.claim(), "failed")
+
+    await bench.announced()
+
+    assert await bench.outbox.claim()
+
+
+async def test_a_storm_of_what_the_destination_does_not_want_holds_nothing_back(bench, server):
+    for _ in range(5):
+        await bench.announced()
+    for _ in range(2):
+        await bench.deliver(await bench.claim())
+    assert await bench.outbox.claim() is None
+    end_the_window(server)
+    rest = await bench.claim()
+    assert len(rest.entries) == 3
+
+    unwanted = [Settlement(i, dropped=[e[0].delivery["id"]]) for i, e in rest.entries.items()]
+    await bench.outbox.settle(rest, unwanted, sent=False)
+    await bench.announced()
+
+    assert await bench.outbox.claim()
