@@ -115,17 +115,18 @@ class Exhibit:
 
 
 def exhibits_of(incident: Incident) -> dict[str, Exhibit]:
-    """By finding id. What the report cites comes first."""
+    """By finding id. What the report cites comes first, then faults, those with a chart first."""
     cited = incident["report"]["citations"] if incident["report"] else []
 
-    def rank(finding: Finding) -> tuple[int, int]:
+    def rank(finding: Finding) -> tuple[int, int, bool]:
         place = cited.index(finding["id"]) if finding["id"] in cited else len(cited)
-        return place, _KINDS.get(finding["kind"], len(_KINDS))
+        return place, _KINDS.get(finding["kind"], len(_KINDS)), "series" not in finding["data"]
 
     exhibits: dict[str, Exhibit] = {}
     for number, finding in enumerate(sorted(incident["findings"], key=rank), 1):
         data = finding["data"]
         series, sources, excerpt = _read(Series, data), _read(Sources, data), _read(Excerpt, data)
+        quoted = (excerpt.result or "\n".join(excerpt.lines)) if excerpt else ""
         # Every finding of the data check repeats the lineage.
         drawn = any(exhibit.lineage for exhibit in exhibits.values())
         lineage = None if drawn else _read(Lineage, data)
@@ -138,7 +139,7 @@ def exhibits_of(incident: Incident) -> dict[str, Exhibit]:
             sources=sources.sources if sources and not lineage else [],
             comparison=_read(Comparison, data),
             logs=_read(Logs, data),
-            excerpt=(excerpt.result or "\n".join(excerpt.lines)) if excerpt else "",
+            excerpt="" if quoted.strip() in finding["summary"] else quoted,
         )
     return exhibits
 

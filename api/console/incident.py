@@ -12,6 +12,7 @@ from domain.clock import millis_of_stamp
 from domain.reports import ROUTES
 from incidents.history import checkpoints
 from infra.store.catalogue import Catalogue
+from infra.store.presence import roll_call
 
 _MOST_LINKED = 10
 
@@ -39,6 +40,7 @@ async def incident_page(
         time_to_report=_time_to_report(incident["created_at"], events),
         linked=await service.catalogue.get_many(linked, samples=1) if linked else [],
         trace_url=jaeger and f"{jaeger.rstrip('/')}/trace/{incident['trace_id']}",
+        workers=sum((await roll_call(service.database)).values()),
         dry_run=service.settings.dry_run,
         editable=[name for name, action in service.settings.actions.items() if action.parameters],
         graph_nodes=NODES,

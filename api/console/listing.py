@@ -12,6 +12,7 @@ from domain.alerts import SEVERITIES, AlertStatus, Severity
 from domain.incidents import STATUSES, Incident, Status
 from domain.reports import ROUTES, Route
 from infra.store.catalogue import Catalogue
+from infra.store.presence import roll_call
 from infra.store.terms import LISTED, label_term, word_terms
 
 _PAGE = 50
@@ -64,6 +65,7 @@ async def listing(
         "listing.html",
         filters=filters,
         choices=_CHOICES,
+        workers=sum((await roll_call(service.database)).values()),
         counts={status: await catalogue.count(f"status={status}") for status in STATUSES},
         waiting=waiting,
         more_waiting=more_waiting and filters.url(status="waiting"),

@@ -53,7 +53,6 @@ class Timeline:
     def __init__(self, events: Iterable[Event]) -> None:
         self.lines: list[Line] = []
         self._running: list[Line] = []
-        self._worker: str | None = None
         self._lost_at: str | None = None
         for event in events:
             self._take(event)
@@ -74,8 +73,8 @@ class Timeline:
             case "node_finished" | "node_paused" | "node_failed":
                 self._end_step(event)
             case "model_call":
-                tone = "bad" if event.get("error") else event["tier"]
-                self._add(event, "call", event["model"], tone, _spending(event))
+                tone = "bad" if event.get("error") or event["state"] == "lost" else event["tier"]
+                self._add(event, "call", f"model {event['model']}", tone, _spending(event))
             case "tool_call":
                 detail = " · ".join(filter(None, [event["arguments"], event.get("error")]))
                 self._add(event, "call", event["tool"], "bad" if event.get("error") else "", detail)
@@ -104,9 +103,18 @@ class Timeline:
         detail: str = "",
     ) -> Line:
         line = Line(event["id"], event["at"], kind, text, tone, detail, event.get("ms"))
-        line.worker = None if kind == "note" else self._worker
-        self.lines.append(line)
+        line.worker = None if kind == "note" else event.get("worker")
+        self.lines.insert(self._place_of(line), line)
         return line
+
+    def _place_of(self, line: Line) -> int:
+        """Gatherers run side by side. Each keeps its own steps, such as `data_trace`, under it."""
+        owner = line.text.partition("_")[0]
+        if line.kind == "step" and any(step.text == owner for step in self._running):
+            for place in range(len(self.lines), 0, -1):
+                if self.lines[place - 1].text.partition("_")[0] == owner:
+                    return place
+        return len(self.lines)
 
     def _end_step(self, event: Event) -> None:
         line = next((line for line in self._running if line.text == event["node"]), None)
@@ -122,7 +130,7 @@ class Timeline:
         self._cut_off()
         status = event["status"]
         if status == "running":
-            self._worker = worker = event["worker"]
+            worker = event["worker"]
             if self._lost_at:
                 gap = duration(millis_of_stamp(event["at"]) - millis_of_stamp(self._lost_at))
                 self._add(event, "note", f"Taken over {gap} later", "good", worker)
@@ -154,6 +162,8 @@ class Timeline:
 
 
 def _spending(call: Event) -> str:
+    if call["state"] == "lost":
+        return "lost with its worker; cost unknown"
     parts = []
     if "input_tokens" in call:
         parts.append(f"{call['input_tokens']:,} in, {call.get('output_tokens', 0):,} out")

@@ -8,6 +8,8 @@ from typing import Any
 import orjson
 from markupsafe import Markup, escape
 
+from evidence.services.phrases import clipped, counted
+
 _WEB_URL = re.compile(r"https?://[^\s/<>\"'`\\][^\s<>\"'`\\]*", re.IGNORECASE)
 _CODE_OR_URL = re.compile(rf"```\w*\n?(?s:(.+?))```|`([^`\n]+)`|{_WEB_URL.pattern}", re.IGNORECASE)
 
@@ -47,10 +49,6 @@ def number(value: object) -> str:
     return f"{value:.3g}"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def dollars(amount: float | None) -> str:
     if amount is None:
         return "unpriced"
@@ -84,7 +82,7 @@ def json_text(value: object) -> str:
 FILTERS: dict[str, Callable[..., Any]] = {
     function.__name__: function
     for function in (
-        *(web_url, prose, sentence, number, counted),
+        *(web_url, prose, sentence, number, counted, clipped),
         *(dollars, duration, moment, json_text),
     )
 }

@@ -113,13 +113,20 @@ def test_a_lost_worker_cuts_off_its_step_and_the_next_one_takes_over():
         {"type": "status", "status": "running", "worker": "two"},
         "diagnose",
     ).lines
-    assert [(line.text, line.state, line.worker or line.detail) for line in lines] == [
+    assert [(line.text, line.state, line.detail) for line in lines] == [
         ("Picked up", None, "one"),
-        ("diagnose", "cut off", "one"),
+        ("diagnose", "cut off", ""),
         ("Worker was lost", None, "one"),
         ("Taken over 200 ms later", None, "two"),
-        ("diagnose", "finished", "two"),
+        ("diagnose", "finished", ""),
     ]
+
+
+def test_the_steps_of_parallel_gatherers_stay_under_their_own():
+    started = [{"type": "node_started", "node": name} for name in ("data", "runbooks")]
+    lines = timeline(*started, "runbooks_search", "data_trace", "data_blame").lines
+    names = ["data", "data_trace", "data_blame", "runbooks", "runbooks_search"]
+    assert [line.text for line in lines] == names
 
 
 def test_an_event_from_a_later_release_is_still_shown():

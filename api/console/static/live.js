@@ -61,7 +61,7 @@ function showAges(page) {
   for (const time of page.querySelectorAll("time[data-relative]")) {
     const seconds = (Date.now() - Date.parse(time.dateTime)) / 1000;
     const [unit, length] = UNITS.find(([, size]) => Math.abs(seconds) >= size) ?? [];
-    const amount = `${Math.floor(Math.abs(seconds) / length)} ${unit}`;
+    const amount = `${Math.round(Math.abs(seconds) / length)} ${unit}`;
     if (!unit) time.textContent = seconds > -5 ? "just now" : "in under a minute";
     else time.textContent = seconds > 0 ? `${amount} ago` : `in ${amount}`;
   }

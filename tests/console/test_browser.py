@@ -1,0 +1,265 @@
+"""Chromium against real Redis, API and worker processes."""
+
+import json
+import re
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from playwright.sync_api import expect
+
+from cli.samples import warehouse
+from tests.support.browser import watched_page
+from tests.support.model_server import ModelServer, answer
+from tests.support.stack import Stack
+
+MARKUP = '<img src=x onerror="alert(1)"><script>alert(2)</script>'
+SECRETS = {role: f"{role}-0123456789abcdef" for role in ("intake", "viewer", "approver")}
+
+
+class Receiver(BaseHTTPRequestHandler):
+    """Takes an action, and refuses a notification."""
+
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers.get("content-length", 0)))
+        if self.path == "/restart":
+            self.server.restarts.append(json.loads(body))
+        self.send_response(200 if self.path == "/restart" else 404)
+        self.send_header("Content-Length", "0")
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture(scope="module")
+def receiver():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Receiver) as server:
+        server.restarts = []
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture(scope="module")
+def model():
+    with ModelServer() as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def tocsin(tmp_path_factory, receiver, model):
+    folder = tmp_path_factory.mktemp("console")
+    (folder / "runbooks").mkdir()
+    (folder / "runbooks" / "checkout.md").write_text(
+        "# Checkout is slow\n\nThe pool is stuck.\n\n## Mitigation\n\n1. Restart checkout.\n"
+    )
+    outside = f"http://127.0.0.1:{receiver.server_port}"
+    restart = {
+        "url": f"{outside}/restart",
+        "match": {"service": "checkout"},
+        "arguments": {"build": 1},
+        "parameters": {"type": "object", "properties": {"build": {"type": "integer"}}},
+    }
+    chat = {"url": f"{outside}/gone", "match": {"team": "unreachable"}}
+    with Stack(folder) as stack:
+        stack.data_incident = warehouse.build(folder)
+        stack.http.headers["Authorization"] = f"Bearer {SECRETS['approver']}"
+        yield stack.start(
+            {
+                "jaeger_url": "https://jaeger.example.com/",
+                "tokens": [{"name": r, "role": r, "secret": s} for r, s in SECRETS.items()],
+                "models": model.models(),
+                "runbooks": {"dir": "runbooks"},
+                "warehouses": {"main": {"url": f"sqlite:///{folder}/warehouse.db"}},
+                "actions": {"restart": restart},
+                "notifications": {"webhooks": {"chat": chat}},
+            }
+        )
+
+
+def visit(page, tocsin, path, role="approver"):
+    page.goto(tocsin.url + path)
+    page.get_by_label("Token").fill(SECRETS[role])
+    page.get_by_role("button", name="Sign in").click()
+
+
+def waiting(tocsin, title="Checkout is slow", **fields):
+    return tocsin.settled(tocsin.open(title, labels={"service": "checkout"}, **fields), "waiting")
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def test_from_the_list_to_an_approval_and_a_follow_up_with_markup_shown_as_text(
+    page, tocsin, receiver, model
+):
+    receiver.restarts.clear()
+    visit(page, tocsin, "/")
+    expect(page.get_by_role("heading", name="Incidents", exact=True)).to_be_visible()
+    model.queue(answer(summary=f"The model says {MARKUP}"))
+    title = f"Checkout is slow {MARKUP}"
+    labels = {"service": "checkout", MARKUP: MARKUP, "runbook_url": "javascript:alert(3)"}
+    incident = tocsin.open(title, description=f"{MARKUP} https://wiki.example.com/x", labels=labels)
+
+    page.get_by_role("region", name="Waiting for a decision").get_by_text(title).click()
+    expect(page.get_by_role("heading", level=1)).to_have_text(title)
+    expect(page.get_by_role("region", name="Conclusion")).to_contain_text(f"says {MARKUP}")
+    expect(page.get_by_role("link", name="https://wiki.example.com/x")).to_be_visible()
+
+    page.get_by_label("Comment").fill(MARKUP)
+    page.get_by_label("Comment").press("Enter")
+    assert tocsin.get(incident)["status"] == "waiting"
+    press(page, "Approve")
+    expect(page.locator("#status")).to_have_text("completed")
+    expect(page.locator("#decisions")).to_contain_text("Approved by approver")
+    expect(page.locator("#decisions")).to_contain_text("succeeded")
+    assert len(receiver.restarts) == 1
+
+    model.queue(answer(summary="It began at noon."))
+    page.get_by_label("Follow-up question").fill(f"When did checkout slow down? {MARKUP}")
+    press(page, "Ask")
+    expect(page.get_by_role("log")).to_contain_text("It began at noon.")
+    expect(page.get_by_role("log")).to_contain_text(MARKUP)
+    expect(page.get_by_label("Follow-up question")).to_have_value("")
+    expect(page.locator("main img, main script, a[href^='javascript']")).to_have_count(0)
+
+
+def test_a_data_incident_draws_its_evidence_and_fits_a_phone(page, tocsin):
+    incident = tocsin.settled(tocsin.open(**tocsin.data_incident))
+    visit(page, tocsin, f"/incidents/{incident['id']}")
+
+    page.locator("#citations a").first.click()
+    cited = page.locator(":target")
+    expect(cited).to_contain_text("proves the cause")
+    expect(cited.locator(".table.bad")).to_contain_text(["marketplace_orders", "app_orders"])
+    expect(page.get_by_role("img", name=re.compile("revenue, by day, onset"))).to_be_visible()
+    expect(page.locator(".measures").first).to_contain_text(re.compile(r"file\s*80\s*table\s*5"))
+    expect(page.get_by_role("img", name="Path through the graph")).to_have_accessible_name(
+        re.compile("data, .*route_model, conclude, verify, draft, report")
+    )
+    expect(page.get_by_role("link", name="Trace in Jaeger")).to_have_attribute(
+        "href", f"https://jaeger.example.com/trace/{incident['trace_id']}"
+    )
+
+    page.get_by_label("True cause").fill("A new currency")
+    press(page, "Wrong")
+    expect(page.locator("#feedback")).to_contain_text("Marked wrong by approver")
+    assert tocsin.get(incident["id"])["feedback"]["cause"] == "A new currency"
+
+    page.set_viewport_size({"width": 360, "height": 740})
+    for path in ("/", f"/incidents/{incident['id']}", f"/incidents/{incident['id']}/history"):
+        page.goto(tocsin.url + path)
+        assert page.evaluate("document.documentElement.scrollWidth") == 360, path
+
+
+def test_edits_are_sent_exactly_and_saving_the_report_approves_nothing(page, tocsin, receiver):
+    receiver.restarts.clear()
+    incident = waiting(tocsin)
+    visit(page, tocsin, f"/incidents/{incident['id']}")
+    page.get_by_text("Edit the report").click()
+    page.get_by_label("Steps, one a line").fill("Drain.\n\nRestart.")
+    press(page, "Save the report")
+    expect(page.locator("#next-steps li")).to_have_text(["Drain.", "Restart."])
+    assert receiver.restarts == []
+
+    page.get_by_text("Edit the arguments").click()
+    for text, refusal in (("{", "not valid JSON"), ('{"build": "new"}', "integer")):
+        page.get_by_label("Arguments, as JSON").fill(text)
+        press(page, "Approve with these arguments")
+        expect(page.get_by_role("alert")).to_contain_text(refusal)
+    page.get_by_label("Arguments, as JSON").fill('{"build": 9007199254740993}')
+    press(page, "Approve with these arguments")
+    expect(page.locator("#status")).to_have_text("completed")
+    assert "9007199254740993" in json.dumps(receiver.restarts)
+
+
+def test_whoever_decides_second_is_told_that_it_did_not_count(page, tocsin):
+    incident = waiting(tocsin)
+    page.route("**/events*", lambda stream: None)
+    page.clock.install()
+    visit(page, tocsin, f"/incidents/{incident['id']}")
+    expect(page.get_by_role("button", name="Approve")).to_be_visible()
+    tocsin.decide(incident, "reject").raise_for_status()
+    press(page, "Approve")
+    expect(page.get_by_role("alert")).to_contain_text("Not done: this review is closed: reject")
+    expect(page.locator("#decisions")).to_contain_text("Rejected by approver")
+
+
+def test_the_page_outlives_the_api_and_a_worker_and_keeps_what_was_typed(page, tocsin, model):
+    held = model.hold()
+    incident = tocsin.open("Checkout is slow again")
+    assert held.arrived.wait(60)
+    visit(page, tocsin, f"/incidents/{incident}")
+    expect(page.locator(".diagram [data-state=running]")).to_contain_text("diagnose")
+    question = page.get_by_label("Follow-up question")
+    question.fill("half a thought")
+
+    tocsin.api.kill()
+    expect(page.locator("#connection")).to_have_text("Reconnecting…")
+    tocsin.holder(incident).kill()
+    with page.expect_response(re.compile("/events")) as resumed:
+        tocsin.start_api()
+    assert int(resumed.value.request.all_headers()["last-event-id"]) > 0
+    expect(page.get_by_text("No worker is running.")).to_be_visible()
+    tocsin.add_worker()
+
+    expect(page.locator("#status")).to_have_text("completed")
+    story = r"diagnose cut off.*Worker was lost.*Taken over.*\d+ in, \d+ out.*Completed"
+    expect(page.locator("#timeline")).to_contain_text(re.compile(story, re.S))
+    expect(page.locator("#connection")).to_have_text("Live")
+    expect(question).to_have_value("half a thought")
+    expect(question).to_be_focused()
+
+
+def test_a_fork_from_the_history_takes_the_chosen_route(page, tocsin):
+    original = tocsin.settled(tocsin.open("Checkout is slow tonight"))
+    visit(page, tocsin, f"/incidents/{original['id']}")
+    page.get_by_role("link", name="History").click()
+    page.get_by_role("combobox", name="Route").select_option("none")
+    press(page, "Fork")
+    expect(page.get_by_role("link", name="Forked from")).to_be_visible()
+    expect(page.locator("#conclusion")).to_contain_text("written by code")
+    assert original["route"] == "cheap"
+
+
+def test_the_list_is_searched_by_keyboard_and_takes_a_question(page, tocsin):
+    for severity in ("low", "info"):
+        tocsin.open(f"Zebra crossing {severity}", severity=severity)
+    visit(page, tocsin, "/")
+    expect(page.locator("#connection")).to_have_text("Live")
+    page.keyboard.press("/")
+    page.keyboard.type("zebra")
+    expect(page.locator("a.incident")).to_have_text(["Zebra crossing info", "Zebra crossing low"])
+    page.get_by_role("combobox", name="Severity").select_option("low")
+    expect(page).to_have_url(f"{tocsin.url}/?q=zebra&severity=low")
+    expect(page.locator("a.incident")).to_have_text(["Zebra crossing low"])
+    page.get_by_role("heading", name="Incidents", exact=True).click()
+    page.keyboard.press("j")
+    expect(page.locator("a.incident")).to_be_focused()
+
+    page.get_by_label("Ask a question").fill("Why is checkout slow?")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("heading", level=1)).to_have_text("Why is checkout slow?")
+    assert tocsin.get(page.url.rpartition("/")[2])["asked"]
+
+
+def test_a_viewer_reads_without_scripts_is_offered_no_decision_and_signs_out(browser, tocsin):
+    incident = waiting(tocsin)
+    with watched_page(browser, java_script_enabled=False) as page:
+        visit(page, tocsin, f"/incidents/{incident['id']}", "intake")
+        expect(page.get_by_role("alert")).to_contain_text("this needs viewer")
+        page.get_by_label("Token").fill(SECRETS["viewer"])
+        press(page, "Sign in")
+        expect(page.get_by_role("region", name="Decision needed")).to_contain_text("Run restart?")
+        expect(page.locator("main button, main input")).to_have_count(0)
+        press(page, "Sign out")
+        page.goto(tocsin.url)
+        expect(page.get_by_label("Token")).to_be_visible()
+
+
+def test_a_notification_that_failed_is_shown_with_its_reason(page, tocsin):
+    incident = tocsin.open("Checkout is slow, tell someone", labels={"team": "unreachable"})
+    visit(page, tocsin, f"/incidents/{incident}")
+    expect(page.get_by_role("region", name="Notifications")).to_contain_text("404")
