@@ -1,6 +1,7 @@
 """`python -m benchmarks.chaos`: exits 1 if any promise was broken."""
 
 import shutil
+import signal
 import sys
 import tempfile
 import time
@@ -54,4 +55,6 @@ def _say(text, began):
 
 
 if __name__ == "__main__":
+    # The servers are in sessions of their own, and end only if this process unwinds.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     main()

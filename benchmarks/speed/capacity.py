@@ -1,0 +1,114 @@
+"""Tocsin under slow models, long backlogs and long use."""
+
+import time
+from statistics import median
+
+from benchmarks.installation import holds_within
+from benchmarks.speed import load
+from benchmarks.speed.figures import Figure, spread
+from benchmarks.speed.systems import running
+from tests.support.model_server import ModelServer
+
+_SLOTS, _MODEL_SECONDS, _ROUNDS = 200, 5, 4
+_SMALL, _LARGE, _WINDOW = 1000, 10_000, 200
+_PROBES, _FLOOD = 10, 600
+_SOAK_BATCH = 100
+_MB = 1e6
+
+
+def in_flight(options):
+    """200 incidents at once on one worker, each waiting 5 s on a model."""
+    with ModelServer() as model:
+        settings = {"models": model.models(), "workers": {"concurrency": _SLOTS}}
+        with running(settings=settings, workers=1) as system:
+            system.work_through(20, severity="low")
+            model.script = lambda request: time.sleep(_MODEL_SECONDS)
+            count, began, sizes = _SLOTS * _ROUNDS, time.perf_counter(), []
+            load.post(system.port, count, severity="low")
+            holds_within(
+                120, lambda: sizes.append(system.worker_bytes()) or system.finished() == count + 20
+            )
+            rate = (system.finished() - 20) / (time.perf_counter() - began)
+    share, peak = rate / (_SLOTS / _MODEL_SECONDS), max(sizes) / _MB
+    shown = f"{rate:.1f}/s, {share:.0%} of the ideal"
+    yield Figure(f"{count} incidents, from first to last", shown, "at least 80%", share >= 0.8)
+    yield Figure("the worker's peak memory", f"{peak:.0f} MB", "under 500 MB", peak < 500)
+
+
+def backlog(options):
+    """Priority behind 10,000 incidents, and the cost of one with 10 times as many around."""
+    with running() as system:
+        system.work_through(_WINDOW)
+        _queue_up(system, _SMALL)
+        costs = {"1,000 queued": _costs(system)}
+        system.await_finished(_WINDOW + _SMALL)
+
+        _queue_up(system, _LARGE + _SMALL)
+        yield _critical_starts(system)
+        costs["10,000 queued"] = _costs(system)
+        yield _low_share(system)
+        holds_within(1200, lambda: system.count("queued") <= _SMALL)
+        costs["1,000 queued, over 10,000 stored"] = _costs(system)
+    base = median(costs["1,000 queued"])
+    for position, (name, samples) in enumerate(costs.items()):
+        change = median(samples) / base - 1
+        shown = spread(samples, " ms", 1000) + (f"; {change:+.0%}" if position else "")
+        target = "within 20%" if position else ""
+        yield Figure(f"CPU an incident: {name}", shown, target, abs(change) <= 0.2)
+
+
+def soak(options):
+    """Memory under a steady stream, with retention cut to seconds."""
+    settings = {"retention": {"checkpoints": 1, "incidents": 2}, "incidents": {"stale_after": 1}}
+    with running(settings=settings) as system:
+        deadline, workers, redis = time.monotonic() + options.soak, [], []
+        while time.monotonic() < deadline or len(workers) < 8:
+            load.post(system.port, _SOAK_BATCH)
+            holds_within(60, lambda: not system.count("queued"), pause=0.02)
+            workers.append(system.worker_bytes() / _MB)
+            redis.append(system.redis_bytes() / _MB)
+    quarter = len(workers) // 4
+    yield Figure("incidents", f"{len(workers) * _SOAK_BATCH:,}")
+    for name, sizes in {"the workers": workers, "Redis": redis}.items():
+        early, late = median(sizes[quarter : 2 * quarter]), median(sizes[-quarter:])
+        shown = f"{early:.1f} MB, then {late:.1f} MB"
+        yield Figure(f"{name}, second and last quarter", shown, "within 10%", late <= 1.1 * early)
+
+
+def _queue_up(system, count):
+    with system.workers_paused():
+        load.post(system.port, count, severity="low")
+
+
+def _costs(system):
+    """CPU seconds of the workers and Redis for one incident, over a few stretches."""
+    samples = []
+    for _ in range(4):
+        done, cpu = system.finished(), system.cpu()
+        system.await_finished(done + _WINDOW)
+        used = system.cpu() - cpu
+        samples.append((used["workers"] + used["redis"]) / (system.finished() - done))
+    return samples
+
+
+def _critical_starts(system):
+    waits = []
+    for _ in range(_PROBES):
+        sent = time.time()
+        [incident_id] = load.post(system.port, 1, severity="critical").ids
+        started = holds_within(60, lambda one=incident_id: system.events(one, "node_started"))
+        waits.append(started[0]["at"] / 1000 - sent)
+    shown = spread(waits, " s")
+    return Figure("a critical alert behind 10,000 starts in", shown, "2 s", max(waits) <= 2)
+
+
+def _low_share(system):
+    def due(lane):
+        return system.redis.client.zcard(f"tocsin:due:{lane}")
+
+    load.post(system.port, _FLOOD, severity="critical")
+    high, low = due("high"), due("low")
+    holds_within(120, lambda: due("high") <= high // 4, pause=0.02)
+    high, low = high - due("high"), low - due("low")
+    shown = f"{low} of {high + low}"
+    return Figure("low ones among the starts while criticals wait", shown, "some", low > 0)

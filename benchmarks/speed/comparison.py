@@ -1,0 +1,108 @@
+"""Tocsin beside the stock recipe. Samples alternate, so that both meet the same machine."""
+
+from collections import defaultdict
+from statistics import median
+
+from benchmarks.speed import load
+from benchmarks.speed.figures import Figure, percentile, spread
+from benchmarks.speed.systems import CORES, Stock, running
+
+# Celery's pool, the slots in one worker, and the number of workers.
+_POOLS = (("prefork", CORES, 1), ("prefork", 2 * CORES, 1), ("threads", 16, CORES))
+_WARM_UP = 60
+_TRIAL = 100
+_BATCH = 300
+_REQUESTS = 2000
+_IDLE_ALERTS = 60
+
+
+def throughput(options):
+    """Incidents a second, their cost in CPU and Redis memory, and the time to one report."""
+    with (
+        running() as core,
+        running(backend="modules") as modules,
+        running(Stock, workers=0) as stock,
+    ):
+        yield from _choose_pool(stock)
+        systems = {"Tocsin": core, "Tocsin, modules": modules, "stock": stock}
+        samples = {name: defaultdict(list) for name in systems}
+        for system in systems.values():
+            system.work_through(_WARM_UP)
+        for _ in range(options.repeats):
+            for name, system in systems.items():
+                for measure, amount in _one_batch(system).items():
+                    samples[name][measure].append(amount)
+        yield from _batch_figures(samples)
+        yield from _idle_figures({"Tocsin": core, "stock": stock})
+
+
+def intake(options):
+    """Requests a second from 50 clients, each synced to disk before its 202. No worker runs."""
+    with running(workers=0) as tocsin, running(Stock, workers=0) as stock:
+        doors = {
+            "Tocsin": (tocsin.port, "/v1/incidents"),
+            "stock, delay() in a thread": (stock.port, "/v1/incidents"),
+            "stock, delay() on the loop": (stock.port, "/inline/incidents"),
+        }
+        bursts = defaultdict(list)
+        for _ in range(1 + options.repeats):
+            for name, (port, path) in doors.items():
+                bursts[name].append(load.post(port, _REQUESTS if bursts[name] else 200, path=path))
+    rates = {name: [_REQUESTS / one.seconds for one in bursts[name][1:]] for name in doors}
+    tails = {name: [percentile(one.latencies, 99) for one in bursts[name][1:]] for name in doors}
+    for name in doors:
+        p99 = spread(tails[name], " ms", 1000)
+        yield Figure(f"requests a second: {name}", f"{spread(rates[name])}; p99 {p99}")
+    ours, *theirs = map(median, rates.values())
+    ratio, tail = ours / max(theirs), median(tails["Tocsin"])
+    yield Figure("against the better of stock's", f"{ratio:.2f}×", "at least 1×", ratio >= 1)
+    yield Figure("p99", f"{tail * 1000:.0f} ms", "under 250 ms", tail < 0.25)
+
+
+def _choose_pool(stock):
+    rates = {}
+    for pool in _POOLS:
+        stock.start_pool(*pool)
+        stock.work_through(_WARM_UP)
+        rates[pool] = _TRIAL / stock.work_through(_TRIAL)
+        name, slots, workers = pool
+        yield Figure(f"stock's trial: {workers} × {name}, {slots} slots", f"{rates[pool]:.1f}/s")
+    if (best := max(rates, key=rates.get)) != _POOLS[-1]:
+        stock.start_pool(*best)
+
+
+def _one_batch(system):
+    cpu, memory = system.cpu(), system.redis_bytes()
+    seconds = system.work_through(_BATCH)
+    used = system.cpu() - cpu
+    return {
+        "rate": _BATCH / seconds,
+        "memory": (system.redis_bytes() - memory) / _BATCH,
+        **{role: used[role] / _BATCH for role in cpu},
+    }
+
+
+def _batch_figures(samples):
+    def against_stock(measure):
+        return median(samples["Tocsin"][measure]) / median(samples["stock"][measure])
+
+    for name, own in samples.items():
+        yield Figure(f"incidents a second: {name}", spread(own["rate"]))
+    ratio = against_stock("rate")
+    yield Figure("Tocsin against stock", f"{ratio:.2f}×", "at least 2×", ratio >= 2)
+    for name, own in samples.items():
+        roles = (f"{role} {median(own[role]) * 1000:.1f}" for role in ("api", "workers", "redis"))
+        yield Figure(f"ms of CPU an incident: {name}", ", ".join(roles))
+    for name, own in samples.items():
+        yield Figure(f"Redis memory an incident: {name}", spread(own["memory"], " KiB", 1 / 1024))
+    share = against_stock("memory")
+    yield Figure("Tocsin against stock", f"{share:.2f}×", "at most 0.25×", share <= 0.25)
+
+
+def _idle_figures(systems):
+    for name, system in systems.items():
+        times = load.times_to_report(system.port, _IDLE_ALERTS)
+        p95 = percentile(times, 95)
+        shown = f"{spread(times, ' ms', 1000)}; p95 {p95 * 1000:.0f} ms"
+        target = "" if name == "stock" else "p95 at most 150 ms"
+        yield Figure(f"alert to report when idle: {name}", shown, target, p95 <= 0.15)
