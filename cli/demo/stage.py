@@ -108,5 +108,9 @@ def _local_models(running: ExitStack) -> dict[str, Any]:
         tier: running.enter_context(local_model(name)).settings() | {"max_output_tokens": 300}
         for tier, name in (("cheap", SMALL), ("strong", LARGER))
     }
-    # On a laptop each round takes most of a minute.
-    return {"models": models, "investigator": {"max_rounds": 1}}
+    # A call can take a minute, so each incident gets one: no escalation, and no tool loop.
+    rules = [
+        {"match": {"alertname": "CheckoutSlow"}, "route": "strong", "tools": False},
+        {"proved": False, "route": "cheap", "escalate": False},
+    ]
+    return {"models": models, "router": {"rules": rules}}

@@ -15,8 +15,9 @@ from cli.printing import plain, print_incident, terminal
 from domain.errors import TocsinError
 from domain.incidents import ENDED, Incident
 
-_PATIENCE = 90
+_PATIENCE = 150
 _PATIENCE_WITH_MODELS = 900
+_REMIND_EVERY = 20
 _RULE_WIDTH = 78
 
 Found = TypeVar("Found")
@@ -81,10 +82,14 @@ class Teller:
     def until(self, found: Callable[[], Found | None], what: str) -> Found:
         with_models = self.stage.settings.models.configured
         patience = _PATIENCE_WITH_MODELS if with_models else _PATIENCE
-        deadline = time.monotonic() + patience
+        began, reminders = time.monotonic(), 0
         while not (value := found()):
-            if time.monotonic() > deadline:
+            waited = time.monotonic() - began
+            if waited > patience:
                 raise self.failure(f"waited {patience} s for {what}")
+            if waited // _REMIND_EVERY > reminders:
+                reminders += 1
+                self.say(f"Still waiting for {what} ({waited:.0f} s) ...", "dim")
             self.stage.stack.wait(0.1)
         return value
 
