@@ -11,7 +11,9 @@ from markupsafe import Markup, escape
 from evidence.services.phrases import clipped, counted
 
 _WEB_URL = re.compile(r"https?://[^\s/<>\"'`\\][^\s<>\"'`\\]*", re.IGNORECASE)
-_CODE_OR_URL = re.compile(rf"```\w*\n?(?s:(.+?))```|`([^`\n]+)`|{_WEB_URL.pattern}", re.IGNORECASE)
+_CODE_OR_URL = re.compile(
+    rf"```(?:\w*\n)?(?s:(.+?))```|`([^`\n]+)`|{_WEB_URL.pattern}", re.IGNORECASE
+)
 
 
 def web_url(text: object) -> str | None:

@@ -35,6 +35,7 @@ def exhibit(data):
     [
         ("<b>1 & 2</b>", "&lt;b&gt;1 &amp; 2&lt;/b&gt;"),
         ("run `a < b` now", "run <code>a &lt; b</code> now"),
+        ("```ls``` or ```sh\nls -l\n```", "<code>ls</code> or <code>ls -l</code>"),
         ("[x](javascript:alert(1))", "[x](javascript:alert(1))"),
         (
             "(see https://a.example/?b=1&c).",

@@ -39,5 +39,5 @@ function patchChildren(old, fresh) {
   }
 }
 
-const keyOf = (node) => `${node.nodeName}#${node.getAttribute?.("id") ?? ""}`;
 const isGap = (node) => node.nodeType === Node.TEXT_NODE && !node.nodeValue.trim();
+const keyOf = (node) => (isGap(node) ? null : `${node.nodeName}#${node.getAttribute?.("id")}`);
