@@ -77,7 +77,7 @@ async def assess(state: State, context: RunContext) -> dict[str, Any]:
         asked = Message(id=f"turn-{turn['number']}", role="user", text=text, by=by, at=stamp())
         return {"risk": risk, "plan": [], "question": text, "messages": [asked]}
 
-    update = {
+    update: dict[str, Any] = {
         "risk": risk,
         "plan": await _plan(subject, context),
         "question": subject["title"] if subject["asked"] else None,

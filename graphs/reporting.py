@@ -40,13 +40,13 @@ def _placed(state: State) -> tuple[Report, State]:
     if answer is None:
         return state["report"].copy(), {}
     answer = answer.copy()
-    last = (state.get("messages") or [None])[-1]
-    if earlier is None or last is None or last["role"] != "user":
+    messages = state.get("messages")
+    if earlier is None or not messages or messages[-1]["role"] != "user":
         return answer, {"report": answer}
 
     steps = [f"{number}. {step}" for number, step in enumerate(answer["steps"], start=1)]
     reply = Message(
-        id=f"{last['id']}-answer",
+        id=f"{messages[-1]['id']}-answer",
         role="assistant",
         text="\n".join([answer["summary"], *steps]),
         citations=answer["citations"],

@@ -64,7 +64,7 @@ async def review(state: State, context: RunContext) -> State:
     if (proposal := asking["action"]) is None:
         return update if verdict in ("approve", "edit") else update | _doubted(state, decision)
     if verdict == "edit" and "arguments" not in decision:
-        return update | {"asking": asking}  # mending the report is no yes to the action
+        return {**update, "asking": asking}  # mending the report is no yes to the action
     return update | _on_action(proposal, decision, state, context)
 
 

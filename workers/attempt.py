@@ -17,7 +17,7 @@ from langgraph.types import Command, Interrupt
 from domain.clock import stamp
 from domain.errors import LeaseLost
 from domain.incidents import Turn
-from domain.reviews import Review
+from domain.reviews import Question, Review
 from evidence.sources import Sources
 from graphs.context import RunContext
 from graphs.investigation import Graph
@@ -182,13 +182,9 @@ class Attempt:
 
     def _review_for(self, question: Interrupt) -> Review:
         lifetime = timedelta(seconds=self._settings.review.expires_after)
-        review: Review = {
-            **question.value,
-            "id": question.id,
-            "asked_at": stamp(),
-            "expires_at": stamp(datetime.now(UTC) + lifetime),
-        }
-        return review
+        asked: Question = question.value
+        expires_at = stamp(datetime.now(UTC) + lifetime)
+        return Review(**asked, id=question.id, asked_at=stamp(), expires_at=expires_at)
 
     async def _conclude(self, kind: Any, key: str, outcome: Outcome) -> None:
         """Tell people and count the incident. Both may be repeated after a crash, to no effect."""

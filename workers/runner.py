@@ -35,6 +35,7 @@ class Runner:
         self.free_slots = slots
         self.draining = False
         self._slots = slots
+        self._vacancy = asyncio.Semaphore(slots)
         self._service = service
         self._equipment = equipment
         self._lanes = lanes
@@ -43,8 +44,7 @@ class Runner:
 
     async def work(self) -> None:
         """Fill one slot until nothing is due."""
-        if self.free_slots == 0:
-            return
+        await self._vacancy.acquire()
         self.free_slots -= 1
         try:
             # Without its subscription this worker looks dead, and would lose what it claimed.
@@ -58,6 +58,7 @@ class Runner:
             log.debug("cannot claim: %s", error)
         finally:
             self.free_slots += 1
+            self._vacancy.release()
 
     async def keep_leases(self) -> None:
         """On the event loop on purpose: a worker whose loop is stuck should lose its leases."""

@@ -14,7 +14,8 @@ from workers.sweeper import keep_reaping, keep_timers, keep_waking
 
 log = logging.getLogger(__name__)
 
-# A due incident that has waited this long with no wake-up queued is claimed without one.
+# After this long a due incident is claimed with no wake-up: a full Redis refuses Celery's
+# messages, and after an outage Celery backs off for up to 30 s.
 _UNWOKEN_AFTER = 3.0
 
 
@@ -29,8 +30,7 @@ async def serve(settings: Settings, slots: int) -> None:
             if backlog is None or runner.draining:
                 return
             isolation.serve(backlog.due[ALONE])
-            # A full Redis refuses Celery's messages, and only finishing work can empty it.
-            if not backlog.wakeups and max(backlog.age[lane] for lane in LANES) > _UNWOKEN_AFTER:
+            if runner.free_slots and max(backlog.age[lane] for lane in LANES) > _UNWOKEN_AFTER:
                 unwoken.add(task := asyncio.create_task(runner.work()))
                 task.add_done_callback(unwoken.discard)
 

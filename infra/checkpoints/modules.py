@@ -10,7 +10,7 @@ from typing import Any, Self, TypeVar
 from langgraph.checkpoint.base import ChannelVersions, Checkpoint
 from langgraph.checkpoint.redis.aio import AsyncRedisSaver
 from redis.exceptions import RedisError
-from redisvl.exceptions import RedisVLError
+from redisvl.exceptions import RedisVLError  # type: ignore[import-untyped]
 
 from domain.errors import IncompatibleStore
 from infra.store.database import Database

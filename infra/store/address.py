@@ -55,7 +55,7 @@ class Address:
                 self._url, max_connections=64, timeout=timeout, **options
             )
             return Redis.from_pool(pool)
-        sentinel = Sentinel(  # type: ignore[no-untyped-call]
+        sentinel = Sentinel(
             found.hosts, sentinel_kwargs={**options, "password": found.own_password}
         )
         master: Redis = sentinel.master_for(

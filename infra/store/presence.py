@@ -36,7 +36,7 @@ class Presence:
     async def _hold(self) -> None:
         # A bare connection: redis-py's PubSub reconnects unseen, and a break must be seen.
         keys = self._database.keys
-        connection = self._database.redis.connection_pool.make_connection()
+        connection = self._database.redis.connection_pool.make_connection()  # type: ignore[no-untyped-call]
         try:
             await connection.connect()
             await connection.send_command("SUBSCRIBE", keys("worker", self._worker))

@@ -17,7 +17,8 @@ from tests.support.modules import modules_server_command
 from tests.support.waiting import free_port, missing, wait_for
 
 AT_REST = ("completed", "failed", "cancelled", "waiting")
-_OWN_VARIABLES = ("TOCSIN_", "OTEL_", "OPENAI_", "REDIS_URL", "PORT")
+# Without cached bytecode, every process would take a second longer to start.
+_OWN_VARIABLES = ("TOCSIN_", "OTEL_", "OPENAI_", "REDIS_URL", "PORT", "PYTHONDONTWRITEBYTECODE")
 
 
 class Process:
