@@ -7,7 +7,7 @@ import time
 from domain.errors import TocsinError
 from domain.incidents import Incident
 from domain.reports import Report
-from evidence.runbooks.words import terms
+from evidence.runbooks.words import compact, terms
 from graphs.reasoning.drafts import without_thoughts
 from graphs.reasoning.metering import claim_of
 from graphs.reasoning.text import line
@@ -19,6 +19,7 @@ from infra.store import ledger
 from observability.prices import cost_nano
 
 _ENOUGH_WORDS = 0.5
+_NUMBER = re.compile(r"\d+")
 _MOST_FINDINGS = 12
 _JUDGE_REQUESTS = 3
 _VERDICT = re.compile(r"""["']?\bright["']?\s*:\s*["']?(true|false)\b""", re.IGNORECASE)
@@ -54,13 +55,18 @@ def words_match(incident: Incident, report: Report) -> bool | None:
     telling = _words(truth)
     for common in (mistaken or "", incident["title"]):
         telling = telling - _words(common) or telling
-    return len(telling & _words(report["cause"] or "")) >= _ENOUGH_WORDS * len(telling)
+    said = _words(report["cause"] or "")
+    # Naming db-3 for db-2 is wrong, however alike the rest is.
+    siblings = {_NUMBER.sub("#", word) for word in telling - said if _NUMBER.search(word)}
+    if any(_NUMBER.sub("#", word) in siblings for word in said - _words(truth)):
+        return False
+    return len(telling & said) >= _ENOUGH_WORDS * len(telling)
 
 
 def _words(text: str) -> set[str]:
     """Names such as db-2 and v42 are kept whole as well, since search terms drop their numbers."""
     names = re.findall(r"\b[a-z][\w.-]*\d\w*", text.casefold())
-    return {*terms(text), *names} or {text.strip().casefold()}
+    return {*terms(text), *map(compact, names)} or {text.strip().casefold()}
 
 
 class Judge:
