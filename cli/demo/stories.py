@@ -55,6 +55,7 @@ def _killed_worker(teller: Teller) -> None:
     # A worker that has only just started suspects no other.
     settled_at = teller.workers_up_at + teller.stage.settings.workers.settle
     teller.stage.stack.wait(max(0, settled_at - time.monotonic()))
+    operations.calls.clear()  # a model may have proposed it for an earlier incident
     operations.stall_next(REBUILD_INDEX)
     incident_id = teller.fire("SearchIndexStale", "The search index is 9 hours old", severity="low")
     teller.until(lambda: operations.calls_of(REBUILD_INDEX), "the action's first call")

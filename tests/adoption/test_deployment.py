@@ -2,16 +2,18 @@
 
 import json
 import shutil
-import tomllib
+import sys
 
+import httpx
 import pytest
 
 from infra.local.children import CannotStart
 from infra.local.programs import find
-from infra.settings import settings_from
-from tests.adoption.commands import ROOT, run
+from infra.local.redis import local_redis
+from infra.settings import Settings
+from tests.adoption.commands import ROOT, TOCSIN, AtTerminal, run
 from tests.support.programs import COMPOSE
-from tests.support.waiting import missing, program
+from tests.support.waiting import free_port, missing, program
 
 DEPLOY = ROOT / "infra/deploy"
 SECRETS = {
@@ -46,13 +48,27 @@ def test_compose_mounts_what_exists_and_publishes_only_on_loopback(services, tmp
         assert {port["host_ip"] for port in service.get("ports", [])} <= {"127.0.0.1"}
 
 
-def test_its_settings_load_and_a_worker_has_time_to_drain(services, monkeypatch):
-    for name in SECRETS.keys() & services["worker"]["environment"]:
-        monkeypatch.setenv(name, services["worker"]["environment"][name])
-    settings = settings_from(tomllib.loads((DEPLOY / "config/tocsin.toml").read_text()))
+def test_a_worker_has_time_to_drain(services):
+    assert int(services["worker"]["stop_grace_period"].rstrip("s")) > Settings().workers.drain + 5
 
-    assert {token.role for token in settings.tokens} == {"admin", "intake", "viewer"}
-    assert int(services["worker"]["stop_grace_period"].rstrip("s")) > settings.workers.drain + 5
+
+def test_its_settings_health_check_and_metrics_token_suit_the_real_api(services, tmp_path):
+    api, port = services["api"], str(free_port())
+    variables = {name: api["environment"][name] for name in SECRETS.keys() & api["environment"]}
+    variables["TOCSIN_CONFIG"] = DEPLOY / "config/tocsin.toml"
+    command = [*TOCSIN, *(word.replace("8000", port) for word in api["command"])]
+    probe = [sys.executable, "-c", api["healthcheck"]["test"][-1].replace("8000", port)]
+    scraper = {"Authorization": f"Bearer {SECRETS['METRICS_TOKEN']}"}
+
+    with (
+        local_redis(tmp_path / "redis") as server,
+        AtTerminal(command, tmp_path, TOCSIN_REDIS_URL=server.url, **variables) as running,
+    ):
+        running.expect("listening on")
+        assert run(probe, tmp_path).returncode == 0
+        assert httpx.get(f"http://127.0.0.1:{port}/metrics", headers=scraper).is_success
+        server.process.kill()
+        assert run(probe, tmp_path).returncode == 1
 
 
 def test_compose_refuses_to_start_without_its_secrets(compose):
