@@ -132,7 +132,7 @@ def history(client: Client, incident_id: str, as_json: bool) -> None:
             [
                 one_line(step["id"]),
                 one_line(", ".join(step["nodes"]).replace("__", "") or "input"),
-                one_line(", ".join(_change(*change) for change in step["changed"].items()), "dim"),
+                one_line(_changes(step["changed"]), "dim"),
             ]
             for step in answer["items"]
         )
@@ -200,7 +200,12 @@ def forget(client: Client, incident_id: str, as_json: bool) -> None:
     steering.confirm({"id": incident_id}, "Forgotten.", as_json)
 
 
-def _change(name: str, value: object) -> str:
-    if isinstance(value, list):
-        return f"{name} ({len(value)})"
-    return f"{name}={value}" if isinstance(value, str | int) and len(str(value)) <= 20 else name
+def _changes(changed: dict[str, Any]) -> str:
+    """Leaves out what was only emptied, which is most of the router's housekeeping."""
+
+    def brief(name: str, value: object) -> str:
+        if isinstance(value, list):
+            return f"{name} ({len(value)})"
+        return f"{name}={value}" if isinstance(value, str) and len(value) <= 20 else name
+
+    return ", ".join(brief(name, value) for name, value in changed.items() if value)

@@ -1,5 +1,7 @@
 """A person's verdict on a report, and the cause that it confirms."""
 
+import re
+
 from domain.clock import stamp
 from domain.errors import Conflict, NotFound
 from domain.incidents import ENDED, ConfirmedCause, Feedback, Incident
@@ -7,6 +9,9 @@ from evidence.history import MATCHED_LABELS, terms_of
 from incidents.service import Service
 from infra.store.causes import Causes
 from infra.store.rollups import count_feedback
+
+# A cause is often pasted from a terminal, colours and all.
+_CONTROLS = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0b-\x1f\x7f]")
 
 
 async def give_feedback(
@@ -16,7 +21,8 @@ async def give_feedback(
     incident = await service.catalogue.get(incident_id)
     if incident["report"] is None and incident["status"] not in ENDED:
         raise Conflict(f"the incident is {incident['status']} and has no report to judge yet")
-    feedback = Feedback(correct=correct, cause=(cause or "").strip() or None, by=by, at=stamp())
+    cause = _CONTROLS.sub("", cause or "").strip() or None
+    feedback = Feedback(correct=correct, cause=cause, by=by, at=stamp())
     confirmed = _confirmed(incident, feedback, service)
     terms = terms_of(incident["title"], incident["labels"]) if confirmed else []
     await Causes(service.database, service.settings).record(incident_id, feedback, confirmed, terms)

@@ -45,7 +45,7 @@ class _Destination:
     async def keep(self) -> None:
         async with aclosing(self._channel):
             try:
-                while True:
+                while not _is_cancelled():
                     await self._start_next()
             finally:
                 # A message that is cut off may have arrived, and would be sent again.
@@ -73,20 +73,24 @@ class _Destination:
         task.add_done_callback(self._in_flight.discard)
 
     async def _deliver(self, claim: Claim) -> None:
+        attempt = asyncio.create_task(self._courier.deliver(claim))
         try:
-            async with asyncio.TaskGroup() as group:
-                holding = group.create_task(self._keep_holding(claim))
-                done = await self._courier.deliver(claim)
-                holding.cancel()
-            await self._settle(claim, done)
-        except* (StoreUnavailable, LeaseLost) as errors:
-            log.warning("a delivery to %s is put off: %s", self._name, errors.exceptions[0])
-        except* Exception:
+            await self._hold_during(attempt, claim)
+            await self._settle(claim, attempt.result())
+        except (StoreUnavailable, LeaseLost) as error:
+            log.warning("a delivery to %s is put off: %s", self._name, error)
+        except Exception:
             log.exception("a delivery to %s is put off", self._name)
+        finally:
+            attempt.cancel()
 
-    async def _keep_holding(self, claim: Claim) -> None:
+    async def _hold_during(self, attempt: asyncio.Task[Round], claim: Claim) -> None:
+        # Not a task that is cancelled afterwards: on Python 3.11 a call to Redis can swallow the
+        # cancellation, and the claim would be held for ever.
         while True:
-            await asyncio.sleep(self._lease / 4)
+            await asyncio.wait([attempt], timeout=self._lease / 4)
+            if attempt.done():
+                return
             with suppress(StoreUnavailable):
                 if not await self._outbox.renew(claim):
                     raise LeaseLost("another worker has taken it over")
@@ -100,6 +104,12 @@ class _Destination:
                     )
                     return
                 await asyncio.sleep(0.05)
+
+
+def _is_cancelled() -> bool:
+    """True also if a call to Redis has swallowed the cancellation."""
+    task = asyncio.current_task()
+    return bool(task and task.cancelling())
 
 
 def _channel(service: "Service", name: str) -> Channel:
@@ -125,7 +135,7 @@ async def _keep_beating(service: "Service") -> None:
 
     url, every = notifications.heartbeat_url.get_secret_value(), notifications.heartbeat_every
     async with httpx.AsyncClient(timeout=None, headers={"User-Agent": "Tocsin"}) as client:
-        while True:
+        while not _is_cancelled():
             try:
                 if await service.database.take_turn("heartbeat", every):
                     await call(client, "GET", url, notifications.timeout)

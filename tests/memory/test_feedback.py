@@ -69,7 +69,9 @@ def test_later_feedback_replaces_the_cause_and_a_bare_wrong_withdraws_it(tocsin,
         return [(cause["cause"], cause["mistaken_for"]) for cause in causes]
 
     assert remembered(correct=True) == [("The cache is cold", None)]
-    assert remembered(correct=False, cause="A bad index") == [("A bad index", "The cache is cold")]
+    assert remembered(correct=False, cause="\x1b[32mA bad index\x1b[0m\0") == [
+        ("A bad index", "The cache is cold")
+    ]
     assert remembered(correct=False, cause="  ") == []
 
 

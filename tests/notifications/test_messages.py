@@ -30,8 +30,15 @@ def notice(text, kind="review", arguments=None):
     review["expires_at"] = "2030-01-01T00:00:00.000Z"
     report = {"summary": text, "cause": f"{text}!", "basis": "likely", "citations": []}
     incident = {
-        "id": "01ABC", "title": text, "severity": "high", "status": "waiting", "error": text,
-        "alert_count": 1, "alert_status": "firing", "review": review, "reviews": [review],
+        "id": "01ABC",
+        "title": text,
+        "severity": "high",
+        "status": "waiting",
+        "error": text,
+        "alert_count": 1,
+        "alert_status": "firing",
+        "review": review,
+        "reviews": [review],
         "report": report | {"steps": [text] * 9, "unchecked": [text], "question_back": text},
         "findings": [{"id": "a", "summary": f"?{text}"}],
         "actions": [{"name": "restart", "status": "failed", "detail": text}],

@@ -12,7 +12,10 @@ from infra.settings import settings_from
 from infra.store.keys import LANES
 from infra.store.leases import Leases, Outcome
 from infra.store.outbox import Outbox, Settlement, announce
+from tests.notifications.receiver import HANG, Receiver
 from tests.support.stack import RedisServer
+from tests.support.waiting import wait_for
+from workers.deliveries import keep_delivering
 
 NAME = "webhooks.ops"
 
@@ -170,3 +173,28 @@ async def test_a_storm_of_what_the_destination_does_not_want_holds_nothing_back(
     await bench.announced()
 
     assert await bench.outbox.claim()
+
+
+async def test_a_slow_receiver_is_told_once_and_a_silent_one_times_out(bench, server):
+    with Receiver() as receiver:
+        receiver.queue("/", HANG)
+        notifications = {
+            "webhooks": {"ops": {"url": receiver.url}},
+            "timeout": 3,
+            "retry_after": [],
+        }
+        values = {"redis_url": server.url, "workers": {"lease": 2}, "notifications": notifications}
+        async with open_service(settings_from(values)) as service:
+            claim = await bench.running()
+            claim.run.stage(("HSET", claim.run.key(), "report", "{}"))
+            incident_id = await bench.announced(claim=claim)
+            workers = [asyncio.create_task(keep_delivering(service)) for _ in range(2)]
+            due = f"tocsin:outbox:due:{NAME}"
+            await asyncio.to_thread(wait_for, lambda: not server.client.exists(due))
+            for worker in workers:
+                worker.cancel()
+            _, running = await asyncio.wait(workers, timeout=30)
+
+    [delivery] = (await bench.service.catalogue.get(incident_id))["deliveries"]
+    assert (delivery["status"], len(receiver.requests), running) == ("failed", 1, set())
+    assert "no answer within 3 s" in delivery["error"]
