@@ -47,7 +47,7 @@ def busy_day(chance: random.Random, nodes: list[str]) -> Counter[str]:
     for risk in ("low", "medium", "high"):
         day.update({f"risk|{risk}|{route}": chance.randrange(500) for route in ROUTES})
     for node in nodes:
-        for outcome, count in {"started": 2000, "finished": 1998, "failed": 1}.items():
+        for outcome, count in {"cut_off": 1, "finished": 1998, "failed": 1}.items():
             day[f"step|{node}|{outcome}"] = count
     return +day
 

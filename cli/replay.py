@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import click
+from rich.text import Text
 
 from cli import printing
 from cli.connecting import connected_settings
@@ -140,8 +141,8 @@ async def _replay(settings: Settings, plan: Plan) -> tuple[ReplayResult, list[An
 def _print(result: ReplayResult) -> None:
     console = printing.terminal()
     headings = ("variant", "right", "share (95%)", "tokens", "p50", "cost per incident (95%)")
-    rows = (map(printing.one_line, _row(each)) for each in result["variants"] if each["incidents"])
-    printing.print_table(console, headings, rows)
+    if result["variants"][0]["incidents"]:
+        printing.print_table(console, headings, map(_cells, result["variants"]))
     judge = result["judge"]
     scorer = f"model-judged by {judge}" if judge else "word-matched against feedback"
     lines = [
@@ -154,14 +155,14 @@ def _print(result: ReplayResult) -> None:
         console.print(printing.one_line(line), soft_wrap=True)
 
 
-def _row(standing: Standing) -> list[str]:
+def _cells(standing: Standing) -> list[Text]:
     share, cost = standing["share_right"], standing["cost_per_incident_usd"]
     paid = money(cost["value"] if cost else None)
     if cost and standing["incidents"] > 1:
         paid += f" ({money(cost['low'])} to {money(cost['high'])})"
     if cost and standing["unpriced_calls"]:
         paid += f" and {standing['unpriced_calls']} unpriced"
-    return [
+    cells = [
         standing["variant"],
         f"{standing['right']} of {standing['scored']}",
         f"{percent(share['value'])} ({percent(share['low'])} to {percent(share['high'])})"
@@ -171,3 +172,4 @@ def _row(standing: Standing) -> list[str]:
         f"{standing['p50_seconds']:.1f} s",
         paid,
     ]
+    return [printing.one_line(cell) for cell in cells]

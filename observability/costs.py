@@ -22,7 +22,6 @@ _SERIES = (
     *("incidents", "model_calls", "input_tokens", "output_tokens"),
     *("cost_nano", "unpriced_calls", "lost_calls"),
 )
-_OUTCOMES = ("finished", "failed", "paused")
 
 
 class RouteRow(Results):
@@ -125,7 +124,7 @@ async def read_costs(
     return Costs(
         since=_stamp(period.since),
         until=_stamp(period.until),
-        models_configured=bool(settings.models.configured),
+        models_configured=_has_models(settings),
         routes=[RouteRow(route=route, **results_of(sums["route"][route])) for route in ROUTES],
         total=results_of(total),
         models=[
@@ -194,6 +193,12 @@ def _always_strong(settings: Settings, sums: Sums, total: Counter[str]) -> Alway
     return AlwaysStrong(estimate=True, cost_usd=(paid + others * each) / NANO, method=method)
 
 
+def _has_models(settings: Settings) -> bool:
+    varied = (each.models for each in settings.experiments.variants.values())
+    own = settings.models.enabled and any(models.cheap or models.strong for models in varied)
+    return own or bool(settings.models.configured)
+
+
 def _budget(settings: Settings, today: Today) -> Budget:
     return Budget(
         day=_stamp(today.now)[:10],
@@ -216,9 +221,9 @@ def _step_rows(sums: Sums) -> list[StepRow]:
             finished=row["finished"],
             failed=row["failed"],
             paused=row["paused"],
-            cut_off=max(row["started"] - sum(row[outcome] for outcome in _OUTCOMES), 0),
+            cut_off=row["cut_off"],
         )
-        for node, row in sorted(sums["step"].items(), key=lambda at: (-at[1]["started"], at[0]))
+        for node, row in sorted(sums["step"].items(), key=lambda at: (-at[1].total(), at[0]))
     ]
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, NamedTuple
 
+from domain.reports import ROUTES
 from observability.costs import Costs, Point
 from observability.experiments import Comparison, Interval
 from observability.figures import money
@@ -17,6 +18,8 @@ Measure = Literal["cost_usd", "tokens", "incidents"]
 
 _SHADES = 5
 _TIME_LABELS = 4
+_MOST_DAYS = 100
+_STEPS = {1: "hour", 24: "day", 168: "week"}
 # How near two points of a scatter may be before their labels would touch.
 _LABEL_WIDTH, _LABEL_HEIGHT = 22, 8
 
@@ -40,6 +43,7 @@ class Column(NamedTuple):
 
 @dataclass(frozen=True)
 class Bars:
+    step: str
     width: float
     columns: list[Column]
     times: list[Tick]
@@ -73,13 +77,17 @@ def shade(count: int, most: int) -> int:
 
 def bars(costs: Costs, measure: Measure) -> Bars:
     """Routes stacked over time."""
-    series, hourly = costs["series"], costs["step_seconds"] < 86400
-    stacks = [_amounts(point, measure) for point in series]
+    points, hours = costs["series"], costs["step_seconds"] // 3600
+    each = 7 if hours == 24 and len(points) > _MOST_DAYS else 1
+    # Counted from the end, so that the latest week is a whole one.
+    groups = [points[max(end - each, 0) : end] for end in range(len(points), 0, -each)][::-1]
+    series, hourly = [group[0] for group in groups], hours == 1
+    stacks = [_amounts(group, measure) for group in groups]
     highest = max((sum(stack.values()) for stack in stacks), default=0)
     marks = _scale(highest if measure == "cost_usd" else max(highest, 4))
     text = money if measure == "cost_usd" else "{:,.0f}".format
     slot = 100 / max(len(series), 1)
-    width = min(slot * 0.8, 8) if len(series) < 100 else slot
+    width = min(slot * 0.8, 8)
     columns = []
     for place, (point, stack) in enumerate(zip(series, stacks, strict=True)):
         blocks, top = [], 100.0
@@ -93,11 +101,12 @@ def bars(costs: Costs, measure: Measure) -> Bars:
             columns.append(Column(x, f"{_when(point, hourly)}: {parts}", blocks))
     every = math.ceil(len(series) / _TIME_LABELS) or 1
     return Bars(
+        step=_STEPS.get(hours * each, f"{hours // 24} days"),
         width=round(width, 3),
         columns=columns,
         times=[
             Tick(round(slot * (place + 0.5), 2), _when(series[place], hourly))
-            for place in range(every // 2, len(series), every)
+            for place in range(every // 2, len(series) - every // 3, every)
         ],
         amounts=[Tick(round(100 - 100 * mark / marks[-1], 2), text(mark)) for mark in marks],
     )
@@ -131,16 +140,12 @@ def _free_line(placed: Sequence[Mark], x: float, y: float) -> float:
     return y
 
 
-def _amounts(point: Point, measure: Measure) -> dict[str, float]:
-    return {
-        row["route"]: amount
-        for row in point["routes"]
-        if (
-            amount := row["input_tokens"] + row["output_tokens"]
-            if measure == "tokens"
-            else row[measure]
-        )
-    }
+def _amounts(points: Sequence[Point], measure: Measure) -> dict[str, float]:
+    amounts: dict[str, float] = dict.fromkeys(ROUTES, 0)
+    for row in (row for point in points for row in point["routes"]):
+        amount = row["input_tokens"] + row["output_tokens"] if measure == "tokens" else row[measure]
+        amounts[row["route"]] += amount or 0
+    return {route: amount for route, amount in amounts.items() if amount}
 
 
 def _scale(highest: float) -> list[float]:
@@ -153,4 +158,4 @@ def _scale(highest: float) -> list[float]:
 
 def _when(point: Point, hourly: bool) -> str:
     moment = datetime.fromisoformat(point["since"])
-    return f"{moment.day} {moment:%b}" + (f" {moment:%H:%M}" if hourly else "")
+    return f"{moment:%a %H:%M}" if hourly else f"{moment.day} {moment:%b}"

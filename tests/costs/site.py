@@ -1,12 +1,14 @@
 """What the tests that run the whole service share."""
 
 import re
-import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+from click.testing import CliRunner
 from prometheus_client.parser import text_string_to_metric_families
 
+from cli import main
 from tests.support.stack import Process
 
 RUNBOOK = "# Checkout is slow\n\nWhen checkout is slow:\n\n1. Look at the connection pool.\n"
@@ -23,8 +25,7 @@ def runbooks(stack):
 def command(stack, *arguments):
     """A `tocsin` command running in the stack's folder, with both its outputs in one."""
     argv = [sys.executable, "-P", "-m", "cli", *arguments]
-    log = stack.folder / f"command-{len(list(stack.folder.glob('command-*')))}.log"
-    process = Process(argv, log)
+    process = Process(argv, stack.folder / "command.log")
     try:
         yield process
     finally:
@@ -32,8 +33,14 @@ def command(stack, *arguments):
 
 
 def tocsin(stack, *arguments):
-    with command(stack, *arguments) as process:
-        return subprocess.CompletedProcess(arguments, process.popen.wait(120), process.output)
+    """Run a command in this process, which spares its imports. `output` has both streams."""
+    environment = {"TOCSIN_CONFIG": str(stack.folder / "tocsin.toml")}
+    environment |= dict.fromkeys(("REDIS_URL", "TOCSIN_REDIS_URL"))
+    words = [str(each) for each in arguments]
+    # On a thread of its own, since Playwright may be holding this one's event loop.
+    with ThreadPoolExecutor(1) as pool:
+        invoke = CliRunner(env=environment, catch_exceptions=False).invoke
+        return pool.submit(invoke, main.tocsin, words).result()
 
 
 def scrape(stack):

@@ -209,7 +209,7 @@ def test_promtool_finds_no_fault_in_the_metrics_and_sees_each_rule_fire(day):
 
 def test_export_writes_incidents_and_their_decisions(day):
     file = day.stack.folder / "export.ndjson"
-    assert "Exported 10 incidents" in tocsin(day.stack, "export", "-o", file).stdout
+    assert "Exported 10 incidents" in tocsin(day.stack, "export", "-o", file).stderr
     lines = [json.loads(line) for line in file.read_bytes().splitlines()]
 
     incidents = [line for line in lines if line.pop("type") == "incident"]
@@ -218,7 +218,7 @@ def test_export_writes_incidents_and_their_decisions(day):
     assert len(routed) == sum(len(each["decisions"]) for each in incidents)
     [review] = [line for line in lines if line.get("kind") == "review"]
     assert (review["decision"], review["action"]) == ("reject", "restart")
-    assert tocsin(day.stack, "export", "--until", "1h").stdout.startswith("Exported nothing")
+    assert tocsin(day.stack, "export", "--until", "1h").stdout == ""
 
 
 def test_the_bulk_form_has_stable_ids_and_no_field_that_a_sender_names(day):

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 from playwright.sync_api import expect
 
+from domain.errors import Conflict
 from tests.costs.site import command, runbooks, scrape, tocsin
 from tests.support.model_server import ModelServer, answer, error
 from tests.support.stack import Stack
@@ -64,9 +65,8 @@ def team(tmp_path_factory):
 
 def replay(team, *arguments):
     ran = tocsin(team.stack, "replay", "--json", *arguments)
-    stated, _, result = ran.stdout.partition("\n")
-    assert "Spending cap: $" in stated, ran.stdout
-    return json.loads(result)
+    assert "Spending cap: $" in ran.output.splitlines()[0]
+    return json.loads(ran.stdout)
 
 
 def test_a_good_variant_is_ranked_above_a_bad_one_and_nothing_else_is_touched(team, page):
@@ -141,18 +141,19 @@ def test_a_variant_that_the_workers_have_not_loaded_is_not_mistaken_for_another(
     edited = {"variants": {"good": {"models": {"instructions": "New."}}}}
     team.stack.configure(team.settings | {"experiments": edited})
     try:
-        ran = tocsin(team.stack, "replay", "good", "none")
+        with pytest.raises(Conflict, match="restart the workers"):
+            tocsin(team.stack, "replay", "good", "none")
     finally:
         team.stack.configure(team.settings)
-    assert (ran.returncode, len(team.server.requests)) == (2, asked)
-    assert "restart the workers" in ran.stdout
+    assert len(team.server.requests) == asked
 
 
 def test_one_replay_runs_at_a_time_and_an_interrupt_cancels_its_trials(team):
     held = team.server.hold()
     with command(team.stack, "replay", "good", "none", "--limit", "1") as first:
         first.wait_until(held.arrived.is_set, "it asked the model")
-        assert "another replay is running" in tocsin(team.stack, "replay", "none").stdout
+        with pytest.raises(Conflict, match="another replay is running"):
+            tocsin(team.stack, "replay", "none")
         first.signal(signal.SIGINT)
         assert first.popen.wait(60) != 0
         assert "Traceback" not in first.output

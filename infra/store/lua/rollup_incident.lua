@@ -43,13 +43,20 @@ elseif facts.variant then
 end
 
 local steps, seen = {}, before and before.events or 0
+local function add_step(node, outcome, amount)
+  local name = 'step|' .. node .. '|' .. outcome
+  steps[name] = (steps[name] or 0) + amount
+end
 local events = redis.call('LRANGE', incident_key(args.id, 'events'), seen, -1)
 for _, text in ipairs(events) do
   local event = string.find(text, '"node_', 1, true) and cjson.decode(text)
   local outcome = event and string.match(event.type, '^node_(%a+)$')
-  if outcome then
-    local name = 'step|' .. event.node .. '|' .. outcome
-    steps[name] = (steps[name] or 0) + 1
+  -- Nothing is running now, so a node that started and did not end was cut off.
+  if outcome == 'started' then
+    add_step(event.node, 'cut_off', 1)
+  elseif outcome then
+    add_step(event.node, 'cut_off', -1)
+    add_step(event.node, outcome, 1)
   end
 end
 facts.events = seen + #events
