@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from difflib import SequenceMatcher
@@ -90,9 +90,17 @@ class Aligner:
         self._overrides = overrides
         self._values = [filled(row[at] for row in sample) for at in range(len(file.raw.names))]
 
-    def align(self) -> Columns:
+    def pairs(self) -> dict[int, int]:
+        """The position in the file of each position in the table."""
         pairs = self._by_name()
-        pairs |= self._by_value(pairs)
+        return pairs | self._by_value(pairs)
+
+    def align(self, earlier: Callable[[], dict[int, int]]) -> Columns:
+        """`earlier` gives another day's pairs: damage can hide what a renamed column holds."""
+        pairs, table = self.pairs(), self._seen.table
+        unpaired = {c.name for at, c in enumerate(table.columns) if at not in pairs}
+        if unpaired - {*table.primary_key} and len(pairs) < len(self._values):
+            pairs = {own: at for own, at in earlier().items() if at not in pairs.values()} | pairs
         ignored = {folded(name) for name in self._overrides.get("ignore_columns", ())}
         columns = Columns()
         for table_at, column in enumerate(self._seen.table.columns):
@@ -114,7 +122,6 @@ class Aligner:
         return columns
 
     def _by_name(self) -> dict[int, int]:
-        """The position in the file of each position in the table."""
         renamed = {folded(old): new for old, new in self._overrides.get("columns", {}).items()}
         names = [renamed.get(folded(name), name) for name in self._file.raw.names]
         pairs: dict[int, int] = {}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import UTC, date, datetime
+from functools import cached_property
 from typing import Any
 
 import duckdb
@@ -12,7 +13,7 @@ from evidence.warehouse.calendar import day_named
 from evidence.warehouse.catalog import read_catalog
 from evidence.warehouse.columns import Aligner, Columns, alike
 from evidence.warehouse.days import DateColumn, daily, glimpse
-from evidence.warehouse.files import File, Part, Reader
+from evidence.warehouse.files import FORMATS, File, Part, Reader
 from evidence.warehouse.folders import folders_of
 from evidence.warehouse.lineage import fields_read
 from evidence.warehouse.results import (
@@ -93,10 +94,22 @@ class _Comparer:
         if file is None:
             return None
         sample = self._bench.sample(file.raw)
-        columns = Aligner(file, sample, self._seen, self._day, self._overrides).align()
+        aligner = Aligner(file, sample, self._seen, self._day, self._overrides)
+        columns = aligner.align(lambda: self._earlier_pairs(file))
         sides = Sides(self._bench, self._seen, columns, self._day, self._wanted, file.raw.names)
         sides.load(file.raw)
         return file, sides
+
+    def _earlier_pairs(self, file: File) -> dict[int, int]:
+        day, before = self._previous_day, self._previous_file
+        if not day or not before or before.raw.names != file.raw.names:
+            return {}
+        try:
+            sample = self._bench.sample(before.raw)
+        except duckdb.InvalidInputException:
+            return {}
+        seen = glimpse(self._bench, self._source["table"], day)
+        return Aligner(before, sample, seen, day, self._overrides).pairs()
 
     def _compared(self, file: File, sides: Sides) -> Comparison:
         self._bench.progress("comparing")
@@ -132,7 +145,7 @@ class _Comparer:
             )
         if gap > 0 and not sides.dated:
             outcome.doubts.append("the table has no date column to count a day by; set date_column")
-        elif gap and not sides.columns.doubts:
+        elif gap and not sides.columns.doubts and not (file.named and gap > 0):
             explanation = (
                 f"the file has {counted(sides.file_count, 'line')} and the table"
                 f" {counted(outcome.table_rows)}"
@@ -175,11 +188,13 @@ class _Comparer:
                 outcome.faults.append(fault("schema_change", name, outcome.table_rows, explanation))
         told = {found["column"] for found in outcome.faults}
         numbers = [at for at, how in sides.columns.file_only.items() if how.kind == "number"]
-        for name in sides.columns.table_only if file.named and numbers else ():
+        for name in sides.columns.table_only if numbers and sides.columns.shared else ():
             at = [column.name for column in self._seen.table.columns].index(name)
             measure = any("." in value for value in self._seen.values(at))
             related = measure or any(alike(name, file.raw.names[at]) for at in numbers)
-            if name.lower() in self._wanted and name not in told and related:
+            # With no header, nothing says that a number of the file is not meant for this column.
+            matters = name.lower() in self._wanted or not file.named
+            if matters and name not in told and related:
                 outcome.doubts.append(
                     f"{name} was not compared: no column of the file has its name or its values;"
                     " map one with the setting columns, or list it in ignore_columns"
@@ -205,16 +220,22 @@ class _Comparer:
             )
         return [name for name, count in zip(names, counts or (), strict=False) if not count]
 
+    @cached_property
+    def _previous_day(self) -> date | None:
+        days = (day for folder in self._folders for day in folder.days if day < self._day)
+        return max(days, default=None)
+
+    @cached_property
     def _previous_file(self) -> File | None:
-        days = [day for folder in self._folders for day in folder.days if day < self._day]
+        day = self._previous_day
         try:
-            return self._reader.read(self._parts(max(days))[:1]) if days else None
+            return self._reader.read(self._parts(day)[:1]) if day else None
         except TocsinError:
             return None
 
     def _was_filled(self, name: str, sides: Sides) -> bool:
         """Whether the column used to come from the file."""
-        before = self._previous_file()
+        before = self._previous_file
         if before and folded(name) in map(folded, before.raw.names):
             return True
         values = self._seen.values([column.name for column in self._seen.table.columns].index(name))
@@ -226,7 +247,7 @@ class _Comparer:
     def _changed_layout(self, file: File, sides: Sides, outcome: Outcome) -> list[Fault]:
         """A load that failed whole, on the day that its file changed shape."""
         lost = sum(found["rows"] for found in outcome.faults if found["kind"] == "missing_rows")
-        before = self._previous_file() if lost == sides.file_count else None
+        before = self._previous_file if lost == sides.file_count else None
         if before is None:
             return []
         if before.delimiter and file.delimiter and before.delimiter != file.delimiter:
@@ -238,6 +259,8 @@ class _Comparer:
         return [fault("schema_change", None, lost, words)]
 
     def _without_file(self) -> Comparison:
+        if others := [name for folder in self._folders for name in folder.unreadable(self._day)]:
+            raise BadInput(f"cannot read {others[0]}: {FORMATS}")
         rows = self._table_rows()
         places = listed(folder.location.rpartition("@")[2] for folder in self._folders)
         explanation = f"there is no file for {self._day} in {places}"

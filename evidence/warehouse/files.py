@@ -3,8 +3,10 @@
 import codecs
 import gzip
 import json
+import re
 import shutil
 import zlib
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,6 +17,7 @@ import duckdb
 from domain.errors import BadInput
 from evidence.warehouse import delimited
 from evidence.warehouse.bench import Bench, Raw, read_csv
+from evidence.warehouse.documents import rows_in
 from evidence.warehouse.folders import Folder
 from evidence.warehouse.values import folded
 from infra.warehouse import literal
@@ -24,12 +27,16 @@ _SMALL_BYTES = 1_000_000
 _CHUNK_BYTES = 1 << 22
 _LARGEST_JSON_DOCUMENT = 200_000_000
 _MOST_NESTED = 100
+# DuckDB names our scratch copy of the file.
+_SCRATCH_TALK = re.compile(r'^Invalid Input Error: | in file "[^"]*",?')
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+
+FORMATS = "CSV, TSV, JSON, NDJSON and Parquet can be read, gzipped or not"
 
 Part = tuple[Folder, str]
 
@@ -69,6 +76,7 @@ class Reader:
                 return self.read(parts)
             except (OSError, EOFError, zlib.error, ValueError, duckdb.Error, BadInput) as error:
                 reason = getattr(error, "strerror", None) or str(error).splitlines()[0]
+                reason = _SCRATCH_TALK.sub("", reason)
                 raise BadInput(f"cannot read {name}: {reason}") from None
         found = [file for file in files if file]
         if len(found) < 2:
@@ -87,6 +95,8 @@ class Reader:
         start = _head(path).lstrip()
         if not start:
             return None
+        if not wanted and start.lower().startswith((b"<!doctype", b"<html", b"<?xml")):
+            raise BadInput(f"it is a web page or XML; {FORMATS}")
         looks_json = start[:1] == b"{" or start[1:].lstrip()[:1] in (b"{", b"]")
         if wanted == "json" or (not wanted and (looks_json or "json" in name.partition(".")[2])):
             file = self._json(path)
@@ -133,8 +143,18 @@ class Reader:
         steps = ([key.replace("~", "~0").replace("/", "~1") for key in path] for path in paths)
         pointers = ", ".join(literal("/" + "/".join(keys)) for keys in steps)
         cells = f"(SELECT json_extract_string(json, [{pointers}]) AS cells FROM {rows})"
-        selected = [f"cells[{at + 1}]" for at in range(len(paths))]
-        return File(_raw(selected, cells, [".".join(path) for path in paths]), "json")
+        # Rows may spell a field differently. Two spellings in one row are two fields.
+        spellings: dict[tuple[str, ...], list[int]] = {}
+        apart = {name for (keys,) in layouts for name in _lookalikes(keys)}
+        for at, keys in enumerate(paths):
+            field = (*keys, "") if keys[0] in apart or keys[1:] else (folded(keys[0]),)
+            spellings.setdefault(field, []).append(at)
+        selected = [
+            f"coalesce({', '.join(f'cells[{at + 1}]' for at in same)})"
+            for same in spellings.values()
+        ]
+        names = [".".join(paths[same[0]]) for same in spellings.values()]
+        return File(_raw(selected, cells, names), "json")
 
     def _nested(self, rows: str) -> list[list[str]]:
         """The fields of objects within the first rows, which a loader may flatten."""
@@ -163,15 +183,10 @@ class Reader:
             document = json.loads(path.read_bytes())
         except ValueError:
             return path
-        lists = [
-            value
-            for value in document.values()
-            if isinstance(value, list) and all(isinstance(item, dict) for item in value)
-        ]
-        if not lists or sum(folded(name) in self._known for name in document) > 1:
+        if (rows := rows_in(document, self._known)) is None:
             return path
         target = self._bench.scratch_file()
-        target.write_text(json.dumps(max(lists, key=len)), encoding="utf-8")
+        target.write_text(json.dumps(rows), encoding="utf-8")
         return target
 
     def _delimited(self, path: Path, name: str) -> File:
@@ -215,6 +230,11 @@ def _raw(selected: list[str], rows: str, names: list[str], types: list[str] | No
     return Raw(f"(SELECT {columns} FROM {rows})", names, types or ["VARCHAR"] * len(names))
 
 
+def _lookalikes(names: list[str]) -> list[str]:
+    counts = Counter(map(folded, names))
+    return [name for name in names if counts[folded(name)] > 1]
+
+
 def _stacked(files: list[File]) -> Raw:
     """Parts one after another, their columns matched by name."""
     first = files[0].raw
@@ -252,7 +272,7 @@ def _encoding_of(path: Path, *, whole: bool) -> str:
         if head[zeros::2].count(0) > len(head) / 4 > 10 * head[others::2].count(0):
             return encoding
     if head.startswith(b"PK\x03\x04") or head.count(0) > len(head) / 50 + 8:
-        raise BadInput("it is not text; CSV, TSV, JSON, NDJSON and Parquet can be read")
+        raise BadInput(f"it is not text; {FORMATS}")
     decoder = codecs.getincrementaldecoder("utf-8")()
     with path.open("rb") as file:
         try:

@@ -13,6 +13,7 @@ from evidence.warehouse.bench import Bench
 from evidence.warehouse.results import Source
 
 _DATA = re.compile(r"(?i)(\.(csv|tsv|psv|tab|txt|dat|log|jsonl?|ndjson|parquet|pq))(\.gz)?$|\.gz$")
+_OTHER_DATA = re.compile(r"(?i)\.(xlsx?|ods|xml|avro|orc|zip|tar|7z|bz2|xz|zst|lz4|gpg|pgp)$")
 _PART = re.compile(r"(?i)([._ -]*(part|chunk|batch|p)?[._ -]*\d+(-?of-?\d+)?|[._-][a-z])*|/.*")
 _DATE = re.compile(r"\{date(?::([^}]*))?\}")
 _USUAL_PATTERNS = ("*{date}*", "*{date}/*")
@@ -39,6 +40,10 @@ class Folder:
                 if (day := _day_in(name, pattern)) and (self._pattern or _is_data(name, day)):
                     found.setdefault(day, []).append(name)
         return found if self._pattern else {day: _parts(found[day], day) for day in found}
+
+    def unreadable(self, day: date) -> list[str]:
+        """The day's files in formats that are not read, which are not for that reason missing."""
+        return [] if self._pattern else list(filter(_OTHER_DATA.search, self._glob(f"*{day}*")))
 
     def local(self, name: str) -> Path:
         """The file on this machine. It has a plain name, since DuckDB expands [ and * in one."""

@@ -1,8 +1,9 @@
 """Short answers to the investigator's questions about tables and source files."""
 
+import re
 from collections.abc import Iterable, Sequence
 
-from domain.errors import BadInput
+from domain.errors import BadInput, SourceUnavailable
 from evidence.warehouse.bench import Bench
 from evidence.warehouse.catalog import plan, read_catalog
 from evidence.warehouse.files import Reader
@@ -14,11 +15,19 @@ from evidence.warehouse.wording import clipped, counted, listed
 _MOST_CHARACTERS = 4000
 _SLICE_ROWS = 20
 _MOST_COLUMNS = 40
+# How the three engines word a mistake in a query, which says nothing of the warehouse's health.
+_MISTAKE = re.compile(
+    r"(?i)syntax|no such|does not exist|ambiguous|GROUP BY|misuse|incomplete input|unrecognized"
+    r"|not authorized|one statement|(Parser|Binder|Catalog|Conversion) Error"
+)
 
 
 def query(bench: Bench, sql: str) -> str:
     limit = bench.options["query_rows"]
-    names, rows = bench.client.guarded(sql, limit + 1)
+    try:
+        names, rows = bench.client.guarded(sql, limit + 1)
+    except SourceUnavailable as error:
+        raise (BadInput if _MISTAKE.search(str(error)) else SourceUnavailable)(str(error)) from None
     more = [f"(only the first {limit} rows; aggregate or filter)"] if len(rows) > limit else []
     return _bounded([_line(names), *(map(_line, rows[:limit]) if rows else ["(no rows)"]), *more])
 

@@ -164,6 +164,7 @@ class Pairing:
         for _ in range(3):
             self._pair_by_likeness()
         self._pair_by_all_but_one()
+        self._pair_by_one()
 
     def _pair_by_likeness(self) -> None:
         """Pair on the columns in which stray rows agree with the lost rows most like them."""
@@ -225,6 +226,20 @@ class Pairing:
         shares = [self._shares_explained([columns], columns)[0] for columns in fewer]
         if max(shares) >= 0.8:
             self.pair(fewer[shares.index(max(shares))], among=self._no_copy)
+
+    def _pair_by_one(self) -> None:
+        """Rows with several faults may have kept a single rare value, which then acts as a key."""
+        rare = sorted((c for c in self.shared if c.unique), key=lambda c: c.kind != "time")
+        if not rare or not self.open:
+            return
+        for column in rare:
+            (found,) = self.bench.row(
+                f"SELECT count(*) FROM stray WHERE {column.v} IN (SELECT {column.v} FROM lost)"
+                f" AND {self._no_copy}"
+            )
+            if found >= max(3, 0.8 * min(self.bench.count("lost"), self.bench.count("stray"))):
+                self.pair([column.v], among=f"{column.v} IS NOT NULL AND {self._no_copy}")
+                return
 
     def _shares_explained(self, ours: list[list[str]], theirs: list[str]) -> list[float]:
         tests = ", ".join(

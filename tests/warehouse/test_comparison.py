@@ -144,3 +144,11 @@ def test_a_load_in_progress_is_not_called_a_loss(world):
     result = world.compare(on=on)
     assert result["status"] == "unchecked"
     assert "may run until" in result["reason"]
+
+
+def test_two_faults_on_the_same_rows_are_both_named_with_no_key(world):
+    rows = [{name: row[name] for name in ("customer", "amount", "placed_at")} for row in orders()]
+    world.file(rows)
+    damaged = [row | {"customer": None, "amount": round(row["amount"] * 100)} for row in rows]
+    world.source(damaged, columns={name: ORDERS[name] for name in rows[0]})
+    assert kinds(world.compare()) == [("nulled", "customer", 40), ("scaled", "amount", 40)]

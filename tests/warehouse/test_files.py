@@ -28,6 +28,10 @@ def dated(layout, hours=0):
     return lambda rows: text(rows, placed_at=lambda t: f"{t + timedelta(hours=hours):{layout}}")
 
 
+def as_json(shape):
+    return lambda rows: json.dumps(shape(rows), default=str)
+
+
 SAVED = {
     "bom and crlf": lambda rows: text(rows).replace("\n", "\r\n").encode("utf-8-sig"),
     "old mac": lambda rows: text(rows).replace("\n", "\r"),
@@ -52,6 +56,18 @@ SAVED = {
         json.dumps({"order": row, "version": 2}, default=str) for row in rows
     ),
     "wrapped json": lambda rows: json.dumps({"count": 40, "orders": rows}, default=str),
+    "json wrapped twice": as_json(lambda rows: {"links": [{}] * 50, "data": {"items": rows}}),
+    "json by id": as_json(lambda rows: {row["order_id"]: row for row in rows}),
+    "json by column": as_json(lambda rows: {name: [row[name] for row in rows] for name in ORDERS}),
+    "json from pandas": as_json(
+        lambda rows: {name: dict(enumerate(row[name] for row in rows)) for name in ORDERS}
+    ),
+    "json with a header": as_json(
+        lambda rows: {"columns": [*rows[0]], "data": [[*row.values()] for row in rows]}
+    ),
+    "json in two spellings": as_json(
+        lambda rows: [{name.upper(): cell for name, cell in rows[0].items()}, *rows[1:]]
+    ),
 }
 
 
@@ -193,3 +209,39 @@ def test_an_accent_far_into_a_windows_file_is_still_read(tmp_path):
     lines = "".join(f"{n},{'x' * 999}\n" for n in range(4999))
     world.file(f"id,name\n{lines}4999,Zoë\n".encode("cp1252"))
     assert world.compare()["status"] == "ok"
+
+
+@pytest.mark.parametrize(
+    ("way", "damage", "kind"),
+    [("no header", lambda amount: None, "nulled"), ("renamed", lambda a: a * 100, "scaled")],
+)
+def test_a_column_damaged_past_recognition_is_known_from_the_day_before(world, way, damage, kind):
+    before = orders(on=day(-1))
+    world.file(SAVED[way](before).encode(), f"{day(-1)}.csv")
+    world.file(SAVED[way](orders()).encode())
+    world.source(before + [row | {"amount": damage(row["amount"])} for row in orders()])
+    assert kinds(world.compare()) == [(kind, "amount", 40)]
+
+
+def test_with_no_header_and_no_day_before_an_unmatched_measure_is_not_ok(world):
+    world.file(SAVED["no header"](orders()).encode())
+    world.source([row | {"amount": row["amount"] * 100} for row in orders()])
+    result = world.compare()
+    assert (result["status"], result["reason"][:23]) == ("unchecked", "amount was not compared")
+
+
+@pytest.mark.parametrize(
+    ("extension", "content", "cause"),
+    [
+        ("xlsx", b"PK\x03\x04", "Parquet can be read"),
+        ("csv", b"<html><h1>502 Bad Gateway</h1></html>", "a web page"),
+        ("json", b'{"error": "rate limited"}', "none of the file's columns"),
+        ("json", b'[{"order_id": 1}, {"ord', ".json: Malformed JSON at byte"),
+    ],
+)
+def test_a_file_that_is_not_the_data_blames_no_loader(world, extension, content, cause):
+    world.file(content, f"{DAY}.{extension}")
+    world.source(orders())
+    result = world.compare()
+    assert result["status"] == "unchecked"
+    assert cause in result["reason"]

@@ -32,7 +32,9 @@ def test_sql_gives_a_bounded_answer_in_bounded_time(stocked):
     lines = stocked.job("query", "SELECT order_id, placed_at FROM orders;")["result"].splitlines()
     assert (lines[0], len(lines)) == ("order_id | placed_at", 7)
     assert "first 5 rows" in lines[-1]
-    assert "error" in stocked.job("query", FOREVER, timeout=0.3)
+    assert not stocked.job("query", FOREVER, timeout=0.3)["bad_input"]
+    for mistake in ("SELEKT 1", "SELECT price FROM orders"):
+        assert stocked.job("query", mistake)["bad_input"], mistake
 
 
 def test_sql_can_neither_write_nor_reach_a_file(stocked):
