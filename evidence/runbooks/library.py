@@ -84,7 +84,7 @@ class Runbooks:
         alerts = subject["alerts"]
         ways = ["the runbook URL"] if any("runbook_url" in alert for alert in alerts) else []
         ways.append("the alert's name" if "alertname" in subject["labels"] else "the title")
-        wordings = ", then ".join(f'"{query["headline"][:60]}"' for query in tried)
+        wordings = ", then ".join(f'"{q["headline"][:60]}"' for q in tried if q["headline"])
         files = len({runbook.path for runbook in self._contents.runbooks})
         reason = (
             f"no runbook fits among {files}: tried {', '.join(ways)} and a search for {wordings}"

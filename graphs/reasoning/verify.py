@@ -94,7 +94,8 @@ def _report(draft: Draft, cited: list[Finding], state: ReasoningState) -> Report
         cited = [*cited, *_passed_over(cited, state)]
         proof = next((finding["summary"] for finding in cited if finding["conclusive"]), "")
         if proof not in report["summary"]:
-            report["summary"] += f" Measured: {proof}"
+            # What was measured comes first, whatever the model made of it.
+            report["summary"] = f"{proof} The model adds: {report['summary']}"
     report["citations"] = [finding["id"] for finding in cited]
     report["steps"] = steps_of(cited, first=draft["steps"])
     return report
