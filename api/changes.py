@@ -5,17 +5,17 @@ from hashlib import blake2s
 from typing import Annotated, Any
 
 import orjson
-from fastapi import APIRouter, Request, Response, Security
+from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 from typing_extensions import TypedDict
 
-from api.access import Guard, Intake
+from api.access import Intake
 from api.problems import Problem
 from api.senders.admission import Admission
 from api.senders.parsing import parse
-from api.senders.registry import Senders
 from api.senders.values import inner, items, link, moment, text
+from api.webhooks import FROM_A_SENDER, refused_as_pagerduty, sender_named
 from domain.changes import Change
 from domain.clock import millis_of_stamp, stamp
 from infra.settings import Settings
@@ -88,21 +88,6 @@ async def record_change(body: NewChange, request: Request, caller: Intake) -> Re
     return {"id": change["id"], "at": change["at"]}
 
 
-class _EventFromIntake(Guard):
-    """Yields the event, if it came with an intake token or has one as its routing key."""
-
-    async def __call__(self, request: Request) -> Any:
-        state = request.app.state
-        if not hasattr(state, "senders"):
-            state.senders = Senders(state.service.settings)
-        sender = state.senders.get("pagerduty_events")
-        admission = Admission(request, sender)
-        admission.check_headers()
-        admission.check_body(body := await request.body())
-        await admission.check_document(event := parse(body, sender.limits.max_nesting))
-        return event
-
-
 _EXAMPLE = {"payload": {"summary": "Deployed v42", "custom_details": {"service": "payments"}}}
 
 
@@ -111,6 +96,7 @@ _EXAMPLE = {"payload": {"summary": "Deployed v42", "custom_details": {"service":
     status_code=202,
     response_model=ChangeEventAnswer,
     responses={400: {"model": ChangeEventAnswer, "description": "The event cannot be read."}},
+    dependencies=FROM_A_SENDER,
     openapi_extra={
         "requestBody": {
             "required": True,
@@ -118,15 +104,17 @@ _EXAMPLE = {"payload": {"summary": "Deployed v42", "custom_details": {"service":
         }
     },
 )
-async def record_as_pagerduty(
-    request: Request, event: Annotated[Any, Security(_EventFromIntake("intake"), scopes=["intake"])]
-) -> Response:
+async def record_as_pagerduty(request: Request) -> Response:
     """PagerDuty's change events. The routing_key may be an intake token."""
+    sender = sender_named(request, "pagerduty_events")
+    admission = Admission(request, sender)
     try:
+        admission.check_headers()
+        admission.check_body(body := await request.body())
+        await admission.check_document(event := parse(body, sender.limits.max_nesting))
         await _store(request, _from_event(inner(event)))
     except Problem as problem:
-        refusal = {"status": "invalid event", "message": "Event object is invalid"}
-        return JSONResponse({**refusal, "errors": [problem.detail]}, 400)
+        return refused_as_pagerduty(problem)
     return JSONResponse({"status": "success", "message": "Change event processed"}, 202)
 
 

@@ -3,7 +3,7 @@
 from typing import Annotated, cast
 
 from fastapi import APIRouter
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, StrictBool
 from typing_extensions import TypedDict
 
 from api.access import Approver, Viewer
@@ -42,7 +42,7 @@ class NewFork(BaseModel):
     ] = None
     changes: ForkChanges | None = None
     effects: Annotated[
-        bool, Field(description="Let the fork propose actions and send notifications.")
+        StrictBool, Field(description="Let the fork propose actions and send notifications.")
     ] = False
 
 

@@ -1,9 +1,9 @@
 """Opening and reading incidents."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Query
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, StrictBool
 from typing_extensions import TypedDict
 
 from api.access import Opener, Viewer
@@ -18,7 +18,7 @@ from infra.store.terms import LISTED, label_term, word_terms
 
 router = APIRouter(prefix="/v1/incidents", tags=["incidents"])
 
-NO_SUCH = {404: described("There is no such incident.")}
+NO_SUCH: dict[int | str, dict[str, Any]] = {404: described("There is no such incident.")}
 
 
 class NewIncident(BaseModel):
@@ -29,7 +29,9 @@ class NewIncident(BaseModel):
     dedup_key: Annotated[
         Prose | None, Field(description="Joins the open incident that has the same key.")
     ] = None
-    question: Annotated[bool, Field(description="The title is a question in free text.")] = False
+    question: Annotated[StrictBool, Field(description="The title is a question in free text.")] = (
+        False
+    )
 
 
 class Accepted(TypedDict):

@@ -58,7 +58,7 @@ class _CheckedOnReceipt(SecurityBase):
 
 router = APIRouter(tags=["senders"])
 
-_FROM_A_SENDER = [Security(_CheckedOnReceipt(), scopes=["intake"])]
+FROM_A_SENDER = [Security(_CheckedOnReceipt(), scopes=["intake"])]
 _Source = Annotated[
     str, Path(description="A built-in sender, or one named in the settings.", examples=[*FORMATS])
 ]
@@ -75,7 +75,7 @@ _WEBHOOK: dict[str, Any] = {
     "status_code": 202,
     "response_model": Taken,
     "responses": {415: described("The Content-Encoding is not supported.")},
-    "dependencies": _FROM_A_SENDER,
+    "dependencies": FROM_A_SENDER,
     "openapi_extra": _body("The sender's own body.", {"alerts": [_ALERT]}),
 }
 
@@ -86,7 +86,7 @@ _WEBHOOK: dict[str, Any] = {
 async def take_webhook(source: _Source, request: Request) -> Response:
     """Take a sender's alerts. They are stored before the answer, which lists them in order."""
     origin = f"{request.method} /v1/webhooks/{source}"
-    receipt = await receive(request, _sender(request, source), origin)
+    receipt = await receive(request, sender_named(request, source), origin)
     answer: Taken = {
         "alerts": [
             {
@@ -107,12 +107,12 @@ async def take_webhook(source: _Source, request: Request) -> Response:
     "/api/v2/alerts",
     status_code=200,
     response_class=Response,
-    dependencies=_FROM_A_SENDER,
+    dependencies=FROM_A_SENDER,
     openapi_extra=_body("A list of alerts.", [_ALERT]),
 )
 async def take_as_alertmanager(request: Request) -> Response:
     """Alertmanager's intake. As there, a 400 for some alerts leaves the others taken."""
-    receipt = await receive(request, _sender(request, "prometheus"), "POST /api/v2/alerts")
+    receipt = await receive(request, sender_named(request, "prometheus"), "POST /api/v2/alerts")
     if receipt.batch.refused:
         raise Problem(400, f"{reasons(receipt.batch)}; the other alerts were taken")
     return Response()
@@ -123,7 +123,7 @@ async def take_as_alertmanager(request: Request) -> Response:
     status_code=202,
     response_model=EventAnswer,
     responses={400: {"model": EventAnswer, "description": "The event cannot be read."}},
-    dependencies=_FROM_A_SENDER,
+    dependencies=FROM_A_SENDER,
     openapi_extra=_body(
         "An event. Its routing_key may be an intake token.",
         {"event_action": "trigger", "payload": {"summary": "Disk full", "severity": "warning"}},
@@ -131,13 +131,11 @@ async def take_as_alertmanager(request: Request) -> Response:
 )
 async def take_as_pagerduty(request: Request) -> Response:
     """PagerDuty's Events API v2."""
+    sender = sender_named(request, "pagerduty_events")
     try:
-        receipt = await receive(request, _sender(request, "pagerduty_events"), "POST /v2/enqueue")
+        receipt = await receive(request, sender, "POST /v2/enqueue")
     except Problem as problem:
-        if problem.status_code != 400:
-            raise
-        refusal = {"status": "invalid event", "message": "Event object is invalid"}
-        return _json({**refusal, "errors": [problem.detail]}, 400)
+        return refused_as_pagerduty(problem)
     key = pagerduty_events.dedup_key(inner(items(receipt.document)[:1]))
     return _json({"status": "success", "message": "Event processed", "dedup_key": key}, 202)
 
@@ -148,7 +146,15 @@ async def list_rejects(request: Request, caller: Admin) -> Rejects:
     return {"items": await recent_rejects(request.app.state.service.database)}
 
 
-def _sender(request: Request, name: str) -> Sender:
+def refused_as_pagerduty(problem: Problem) -> Response:
+    """Only a 400 has a shape of PagerDuty's own."""
+    if problem.status_code != 400:
+        raise problem
+    refusal = {"status": "invalid event", "message": "Event object is invalid"}
+    return _json({**refusal, "errors": [problem.detail]}, 400)
+
+
+def sender_named(request: Request, name: str) -> Sender:
     state = request.app.state
     if not hasattr(state, "senders"):
         state.senders = Senders(state.service.settings)
