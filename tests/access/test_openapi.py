@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-from tests.senders.running import ADMIN, TOKENS, running
+from tests.senders.tokens import ADMIN, TOKENS
 
 OPTIONS = [
     "--checks=all",
@@ -20,9 +20,9 @@ OPTIONS = [
 ]
 
 
-def test_every_operation_keeps_to_its_description(tmp_path):
-    with running(tmp_path, tokens=TOKENS) as api:
-        document = str(api.base_url.join("/openapi.json"))
-        command = [sys.executable, "-P", "-m", "schemathesis.cli", "run", document, *OPTIONS]
-        result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+def test_every_operation_keeps_to_its_description(stack, tmp_path):
+    stack.start({"tokens": TOKENS})
+    document = f"{stack.url}/openapi.json"
+    command = [sys.executable, "-P", "-m", "schemathesis.cli", "run", document, *OPTIONS]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stdout + result.stderr

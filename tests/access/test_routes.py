@@ -19,7 +19,7 @@ POLICY = [
     (r"POST /v1/incidents", "intake approver admin"),
     (r"POST /v1/incidents/[^/]+/(reviews/.*|messages|feedback)", "approver admin"),
     (r"GET /v1/rejects", "admin"),
-    (r"GET /(v1/(incidents|costs).*|metrics)", "viewer approver admin"),
+    (r"GET /(v1/(incidents|costs|schedules).*|metrics)", "viewer approver admin"),
 ]
 
 

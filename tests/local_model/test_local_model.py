@@ -11,9 +11,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from infra.local.children import CannotStart
 from infra.local.llama import LARGER, local_model
-from infra.local.redis import local_redis
 from tests.reasoning.bench import Worker, incident
 from tests.runbooks.gathering import COMPANY
+from tests.support.stack import RedisServer
 from tests.support.waiting import missing
 
 pytestmark = [pytest.mark.model, pytest.mark.timeout(3600)]
@@ -43,7 +43,8 @@ async def reason(llama, tmp_path):
         # The server leaves cached prompt tokens out of its counter.
         exact = {"temperature": 0, "extra_body": {"cache_prompt": False}}
         model = llama.settings() | exact | {"max_output_tokens": max_output_tokens}
-        with local_redis(tmp_path) as redis:
+        with ExitStack() as running:
+            running.callback((redis := RedisServer(tmp_path)).kill)
             worker = Worker(
                 {
                     "redis_url": redis.url,

@@ -34,6 +34,15 @@ def long_log(title: str = "") -> str:
     return "first\n" + "line\n" * 100_000 + "last"
 
 
+@server.tool(annotations=read_only)
+async def look_up(name: str) -> str:
+    """Takes as long as there is a file called `name` beside the journal."""
+    note(name)
+    while Path(sys.argv[1]).with_name(name).exists():
+        await asyncio.sleep(0.02)
+    return f"{name} has 3 restarts"
+
+
 @server.tool()
 def unmarked() -> str:
     return "harmless"

@@ -2,9 +2,9 @@ from uuid import uuid4
 
 import pytest
 
-from infra.local.redis import local_redis
 from tests.reasoning.bench import Worker
 from tests.support.model_server import ModelServer
+from tests.support.stack import RedisServer
 
 
 @pytest.fixture(autouse=True)
@@ -15,8 +15,9 @@ def _no_ambient_model(monkeypatch):
 
 @pytest.fixture(scope="package")
 def ledger_redis(tmp_path_factory):
-    with local_redis(tmp_path_factory.mktemp("redis")) as redis:
-        yield redis.url
+    redis = RedisServer(tmp_path_factory.mktemp("redis"), "--appendonly", "no")
+    yield redis.url
+    redis.kill()
 
 
 @pytest.fixture

@@ -5,20 +5,15 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import httpx
-import pytest
 import yaml
 
 from domain.clock import stamp
 from infra.local.children import Child, answers, free_ports
 from infra.local.prometheus import local_prometheus
-from tests.senders.running import ADMIN, INTAKE, TOKENS, incidents, running, settled
+from tests.senders.listing import incidents
+from tests.senders.tokens import INTAKE
 from tests.support.waiting import program, wait_for
 
-RUNBOOKS = {
-    "checkout.md": "# CheckoutErrorRatio\n\nCheckout is failing.\n\n## Steps\n\n1. Roll it back.\n",
-    "disks.md": "# DiskFillingUp\n\nA disk is filling.\n\n## Steps\n\n1. Delete old logs.\n",
-    "queues.md": "# QueueBacklog\n\nCheckout's queue is long.\n\n## Steps\n\n1. Add consumers.\n",
-}
 RULE = {
     "alert": "CheckoutErrorRatio",
     "expr": "up == 1",
@@ -27,22 +22,11 @@ RULE = {
 }
 
 
-@pytest.fixture(scope="module")
-def api(tmp_path_factory):
-    runbooks = tmp_path_factory.mktemp("runbooks")
-    for name, text in RUNBOOKS.items():
-        (runbooks / name).write_text(text)
-    folder = tmp_path_factory.mktemp("tocsin")
-    with running(folder, tokens=TOKENS, runbooks={"dir": str(runbooks)}) as client:
-        client.headers.update(ADMIN)
-        yield client
-
-
-def documented(key, api):
+def documented(key, tocsin):
     """The docs' YAML example that has this key, pointed at the Tocsin under test."""
     page = (Path(__file__).parents[2] / "docs" / "senders.md").read_text()
     (example,) = [block for block in re.findall(r"```yaml\n(.*?)```", page, re.S) if key in block]
-    example = example.replace("tocsin.example.com", f"127.0.0.1:{api.base_url.port}")
+    example = example.replace("tocsin.example.com", f"127.0.0.1:{tocsin.port}")
     return yaml.safe_load(example.replace("https", "http").replace("TOKEN", INTAKE))
 
 
@@ -61,24 +45,24 @@ def alertmanager(config, folder):
         yield address
 
 
-def incident_of(api, name):
-    return wait_for(lambda: incidents(api, name), f"an incident for {name}")[0]
+def incident_of(tocsin, name):
+    return wait_for(lambda: incidents(tocsin, name), f"an incident for {name}")[0]
 
 
-def await_resolved(api, incident):
-    path = f"/v1/incidents/{incident['id']}"
-    wait_for(lambda: api.get(path).json()["alert_status"] == "resolved", "the resolve")
+def await_resolved(tocsin, incident):
+    tocsin.until(incident["id"], lambda found: found["alert_status"] == "resolved", "the resolve")
 
 
-def test_prometheus_fires_and_resolves_both_through_alertmanager_and_directly(api, tmp_path):
+def test_prometheus_fires_and_resolves_both_through_alertmanager_and_directly(tocsin, tmp_path):
     # The rule holds for as long as its target is up, and the target is a second Alertmanager.
     (tmp_path / "target").mkdir()
     idle = {"route": {"receiver": "none"}, "receivers": [{"name": "none"}]}
     rules = {"groups": [{"name": "shop", "rules": [RULE]}]}
     (tmp_path / "rules.yml").write_text(yaml.safe_dump(rules))
-    config = documented("alerting:", api)
+    config = documented("alerting:", tocsin)
     paged, _ = config["alerting"]["alertmanagers"]
-    with alertmanager(documented("webhook_configs", api), tmp_path) as address, ExitStack() as up:
+    receiver = documented("webhook_configs", tocsin)
+    with alertmanager(receiver, tmp_path) as address, ExitStack() as up:
         target = up.enter_context(alertmanager(idle, tmp_path / "target"))
         paged["static_configs"] = [{"targets": [address]}]
         config["global"] = {"evaluation_interval": "200ms", "scrape_interval": "500ms"}
@@ -87,14 +71,14 @@ def test_prometheus_fires_and_resolves_both_through_alertmanager_and_directly(ap
         with local_prometheus(config):
 
             def sources():
-                found = incidents(api, RULE["alert"])
+                found = incidents(tocsin, RULE["alert"])
                 return {alert["source"] for incident in found for alert in incident["alerts"]}
 
             wait_for(lambda: sources() == {"alertmanager", "prometheus"}, "both deliveries")
-            opened = [settled(api, found["id"]) for found in incidents(api, RULE["alert"])]
+            opened = [tocsin.settled(found["id"]) for found in incidents(tocsin, RULE["alert"])]
             up.close()
             for incident in opened:
-                await_resolved(api, incident)
+                await_resolved(tocsin, incident)
 
     for incident in opened:
         assert (incident["title"], incident["alert_status"]) == (
@@ -106,16 +90,16 @@ def test_prometheus_fires_and_resolves_both_through_alertmanager_and_directly(ap
         assert best["id"] in incident["report"]["citations"]
 
 
-def test_alertmanager_fires_and_resolves_as_a_pagerduty_client(api, tmp_path):
-    config = {**documented("pagerduty_configs", api), "route": {"receiver": "tocsin"}}
+def test_alertmanager_fires_and_resolves_as_a_pagerduty_client(tocsin, tmp_path):
+    config = {**documented("pagerduty_configs", tocsin), "route": {"receiver": "tocsin"}}
     labels = {"alertname": "DiskFillingUp", "severity": "critical", "service": "store"}
     alert = {"labels": labels, "annotations": {"description": "Full within a day."}}
     with alertmanager(config, tmp_path) as address, httpx.Client(trust_env=False) as client:
         url = f"http://{address}/api/v2/alerts"
         client.post(url, json=[alert]).raise_for_status()
-        incident = incident_of(api, "DiskFillingUp")
+        incident = incident_of(tocsin, "DiskFillingUp")
         assert (incident["severity"], incident["alert_status"]) == ("critical", "firing")
         assert labels.items() <= incident["labels"].items()
         assert incident["alerts"][0]["description"] == "Full within a day."
         client.post(url, json=[{**alert, "endsAt": stamp()}]).raise_for_status()
-        await_resolved(api, incident)
+        await_resolved(tocsin, incident)

@@ -15,7 +15,7 @@ from api.senders.registry import Senders
 from api.senders.signatures import Signature
 from domain.errors import SourceUnavailable
 from tests.senders.bodies import sample
-from tests.senders.running import ADMIN, INTAKE, TOKENS
+from tests.senders.tokens import ADMIN, INTAKE, TOKENS
 
 KEY = "example-signing-key-0001"
 TOPIC = "arn:aws:sns:eu-west-1:000000000000:intake-alarms"

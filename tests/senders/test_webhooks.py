@@ -5,7 +5,6 @@ import json
 import random
 
 import pytest
-import redis
 
 from tests.senders.bodies import (
     DROP,
@@ -17,7 +16,7 @@ from tests.senders.bodies import (
     sample,
     source_of,
 )
-from tests.senders.running import ADMIN, INTAKE, TOKENS
+from tests.senders.tokens import ADMIN, INTAKE, TOKENS
 
 
 @pytest.fixture
@@ -134,23 +133,22 @@ def test_no_other_routing_key_is_let_in(app_with, key):
 
 def test_a_nearly_full_redis_puts_senders_off_with_a_503(app_with, own_redis):
     api = app_with(store={"refuse_above": 0.0001})
-    with redis.Redis.from_url(own_redis.url) as server:
-        server.config_set("maxmemory", "1gb")
-        try:
-            response = api.post("/api/v2/alerts", json=[pod_alert("A")])
-        finally:
-            server.config_set("maxmemory", "0")
+    own_redis.client.config_set("maxmemory", "1gb")
+    try:
+        response = api.post("/api/v2/alerts", json=[pod_alert("A")])
+    finally:
+        own_redis.client.config_set("maxmemory", "0")
     assert (response.status_code, response.headers["Retry-After"]) == (503, "5")
 
 
 def test_senders_are_put_off_while_redis_is_down_and_taken_once_it_is_back(api, own_redis):
     event = sample("pagerduty_events/trigger")
-    own_redis.process.kill()
+    own_redis.kill()
     try:
         put_off = api.post("/v2/enqueue", json=event)
         unreadable = api.post("/v1/webhooks/gcp", content="{")
     finally:
-        own_redis.start().wait_until(own_redis.answers)
+        own_redis.start()
     assert (put_off.status_code, put_off.headers["Retry-After"]) == (503, "5")
     assert unreadable.status_code == 400
     assert api.post("/v2/enqueue", json=event).status_code == 202

@@ -5,22 +5,33 @@ from uuid import uuid4
 import httpx
 import pytest
 
-from infra.local.prometheus import local_prometheus
-from infra.local.redis import local_redis
+from infra.local.children import CannotStart
+from infra.local.programs import find
+from infra.local.prometheus import PROMETHEUS, local_prometheus
 from infra.settings import settings_from
 from infra.store.database import Database
 from tests.services.cluster import Cluster
 from tests.services.support import serving
-from tests.support.waiting import program, wait_for
+from tests.support.stack import RedisServer
+from tests.support.waiting import missing, wait_for
 
 
 @pytest.fixture(scope="session")
-def cluster():
+def prometheus():
+    """Runs a real Prometheus: `with prometheus(config) as server`."""
+    try:
+        find(PROMETHEUS)
+    except CannotStart as error:
+        missing(str(error))
+    return local_prometheus
+
+
+@pytest.fixture(scope="session")
+def cluster(prometheus):
     """A real Prometheus that has scraped the history of `Cluster`.
 
     It lies in the past, so that an alert at `at` sees the same however late a test runs.
     """
-    program("prometheus", install="apt install prometheus")
     past = Cluster(time.time() // 15 * 15 - 330)
     unscraped = ["".join(past.lines)]
 
@@ -34,7 +45,7 @@ def cluster():
             "scrape_interval": "2s",
             "static_configs": [{"targets": [exporter.removeprefix("http://")]}],
         }
-        with local_prometheus({"scrape_configs": [job]}) as server:
+        with prometheus({"scrape_configs": [job]}) as server:
             query = {"query": "kube_pod_info", "time": past.now}
             url = f"{server.url}/api/v1/query"
             wait_for(lambda: httpx.get(url, params=query).json()["data"]["result"], "a scrape")
@@ -44,9 +55,9 @@ def cluster():
 
 @pytest.fixture(scope="session")
 def changes_redis(tmp_path_factory):
-    program("redis-server", install="apt install redis-server")
-    with local_redis(tmp_path_factory.mktemp("redis")) as redis:
-        yield redis.url
+    redis = RedisServer(tmp_path_factory.mktemp("redis"), "--appendonly", "no")
+    yield redis.url
+    redis.kill()
 
 
 @pytest.fixture

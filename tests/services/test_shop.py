@@ -1,33 +1,46 @@
-"""From a rule that fires in a real Prometheus, over real services, to the report."""
+"""From rules that fire in a real Prometheus, over real services, to a running Tocsin's reports."""
 
-from api.senders.registry import Senders
+from pathlib import Path
+
+import yaml
+
 from cli.samples.shop import running_shop
-from graphs.reasoning.conclude import from_findings
-from infra.local.prometheus import local_prometheus
-from infra.settings import Settings
-from tests.services.support import gather, serving, subject
-from tests.support.waiting import program, wait_for
+from tests.support.waiting import wait_for
 
 
-async def test_the_report_names_the_slowed_service_and_not_its_caller(tmp_path):
-    program("prometheus", install="apt install prometheus")
-    sent = []
+def also_watch_the_storefront(config):
+    rules = Path(config["rule_files"][0])
+    [group] = yaml.safe_load(rules.read_text())["groups"]
+    expression = group["rules"][0]["expr"].replace("checkout", "storefront")
+    group["rules"].append({"alert": "StorefrontSlow", "expr": expression, "for": "2s"})
+    rules.write_text(yaml.safe_dump({"groups": [group]}))
+    return config
 
+
+def test_two_callers_incidents_name_the_slowed_service_and_are_linked(stack, prometheus):
     with (
-        serving(lambda path, body, headers: sent.append(body) or (200, "")) as receiver,
-        running_shop(tmp_path) as shop,
-        local_prometheus(shop.prometheus_config(receiver)) as prometheus,
+        running_shop(stack.folder / "shop") as shop,
+        prometheus(also_watch_the_storefront(shop.prometheus_config(stack.url))) as server,
     ):
+        stack.start(shop.settings(server.url))
         shop.wait_for_baseline()
         shop.slow("payments")
-        [alert] = Senders(Settings()).get("prometheus").read(wait_for(lambda: sent)[-1]).alerts
-        about = subject(alert["labels"]) | {"alerts": [alert], "started_at": alert["starts_at"]}
-        findings, unchecked = await gather(shop.settings(prometheus.url), about)
 
-    report = from_findings({"subject": about, "findings": list(findings.values())})
-    assert alert["labels"]["service"] == "checkout"
-    assert report["summary"].startswith("Likeliest suspect: payments ")
-    assert "metrics:checkout" not in findings
-    assert "turned true" in findings["metrics:alert-rule"]["summary"]
-    assert "connection pool exhausted" in findings["logs:payments"]["summary"]
-    assert unchecked == []
+        def both_opened():
+            items = stack.http.get("/v1/incidents").json()["items"]
+            return len(items) == 2 and {item["labels"]["service"]: item["id"] for item in items}
+
+        ids = wait_for(both_opened, "both rules to fire")
+        for incident_id in ids.values():
+            stack.settled(incident_id)
+        incidents = {service: stack.get(incident_id) for service, incident_id in ids.items()}
+
+    for caller, other in (("checkout", "storefront"), ("storefront", "checkout")):
+        incident = incidents[caller]
+        findings = {finding["id"]: finding["summary"] for finding in incident["findings"]}
+        assert incident["report"]["summary"].startswith("Likeliest suspect: payments ")
+        assert f"metrics:{caller}" not in findings
+        assert "turned true" in findings["metrics:alert-rule"]
+        assert "connection pool exhausted" in findings["logs:payments"]
+        assert incident["report"]["unchecked"] == []
+        assert incident["linked"] == [ids[other]]

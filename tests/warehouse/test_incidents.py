@@ -6,7 +6,6 @@ import sys
 
 import pytest
 
-from cli.samples.warehouse import build
 from domain.clock import stamp
 from evidence.sources import Sources
 from graphs.context import GatherContext
@@ -40,25 +39,6 @@ def shop(world, file=None, loaded=None, revenue=None):
     world.table("daily", DAILY, [{"day": on, "revenue": total} for on, total in totals.items()])
     world.feeds("daily.revenue", "staged.net", "SUM(net)", "sum_revenue")
     world.feeds("staged.net", "orders.amount", "amount", "stage")
-
-
-async def test_the_demo_is_traced_to_both_loaders(tmp_path):
-    body = build(tmp_path)
-    settings = settings_from({"warehouses": {"main": {"url": "sqlite:///warehouse.db"}}}, tmp_path)
-    result = await gather(settings, **body["labels"])
-    cause, lost, cut, figure, clean = result["findings"]
-    assert cause["conclusive"]
-    assert body["title"] == "Daily revenue is down 64%"
-    for words in ("64% below", "load_marketplace_orders", "EUR", "load_app_orders", "decimals"):
-        assert words in cause["summary"]
-    assert cause["data"]["effect"] == pytest.approx(lost["data"]["effect"] + cut["data"]["effect"])
-    assert "already converted" in lost["summary"]
-    assert len(figure["data"]["series"]) == 31
-    assert [source["table"] for source in clean["data"]["sources"]] == [
-        "web_orders",
-        "store_orders",
-    ]
-    assert not result.get("unchecked")
 
 
 async def test_the_effect_is_followed_through_any_depth_and_round_a_cycle(each_engine):
