@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, get_type_hints
 
 from langgraph.errors import GraphBubbleUp
@@ -50,7 +51,17 @@ def add_step(builder: StateGraph[Any, Any, Any, Any], name: str, step: Step) -> 
                 mark_failed(current, error, text)
                 end("node_failed", error=text)
                 raise
-        end("node_finished")
+        with _beside_result(runtime):
+            end("node_finished")
         return update
 
     builder.add_node(name, node, input_schema=get_type_hints(step)["state"])
+
+
+def _beside_result(runtime: Runtime[GatherContext]) -> AbstractContextManager[None]:
+    """Stored any earlier, the timeline could call a step finished that has to run again (G4)."""
+    context, task = runtime.context, runtime.execution_info
+    if task is None or not isinstance(context, RunContext):
+        return nullcontext()
+    # A task's own namespace is its graph's, with one more part.
+    return context.run.beside_result(task.checkpoint_ns.rpartition("|")[0], task.task_id)

@@ -55,7 +55,9 @@ class ModuleBodies:
             "checkpoint_ns": stored.namespace,
             "checkpoint_id": stored.id,
         }
-        found = await self._ask(self._saver.aget_tuple({"configurable": place}))
+        found = await journal.patiently(
+            lambda: self._ask(self._saver.aget_tuple({"configurable": place}))
+        )
         if found is None:
             raise IncompatibleStore(f"Redis has lost checkpoint {stored.id}; is eviction on?")
         checkpoint = found.checkpoint

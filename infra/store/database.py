@@ -14,6 +14,7 @@ from redis import exceptions
 from domain.errors import BadSettings, IncompatibleStore, LeaseLost, StoreUnavailable
 from infra.settings import Settings
 from infra.store.address import Address
+from infra.store.batching import Batcher
 from infra.store.keys import FORMAT, Keys
 
 Argument = str | bytes | int | float
@@ -34,11 +35,12 @@ class Database:
         self.address = Address(settings.redis_url.get_secret_value())
         self.keys = Keys(settings.store.prefix)
         self.redis = self.address.connect(settings.store.timeout)
+        self._batcher = Batcher(self.redis)
 
     async def execute(self, *command: Argument) -> Any:
-        """One command. redis-py shapes the reply as it does for the method of that name."""
+        """One command that does not block. redis-py shapes the reply as for its own method."""
         with self.translating():
-            return await self.redis.execute_command(*command)  # type: ignore[no-untyped-call]
+            return await self._batcher.send(command)
 
     async def pipeline(self, commands: Sequence[Command], *, atomic: bool = False) -> list[Any]:
         """Several commands in one round trip."""

@@ -11,13 +11,13 @@ Metadata, bodies and values are opaque here. Reading an entry twice changes noth
 
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import ormsgpack
 
 from infra.store.database import Command, Database
-from infra.store.run import Run
+from infra.store.run import Reply, Run
 
 
 class StoredCheckpoint(NamedTuple):
@@ -70,7 +70,7 @@ class Journal:
         return sorted(self._writes[checkpoint.namespace, checkpoint.id].values())
 
     async def add_checkpoint(self, checkpoint: StoredCheckpoint, *also: Command) -> None:
-        await self._append(["checkpoint", *checkpoint], *also)
+        await self.run.write(self._append(["checkpoint", *checkpoint]), *also)
 
     async def add_writes(
         self,
@@ -79,7 +79,12 @@ class Journal:
         task: tuple[str, str],
         writes: Sequence[tuple[int, str, Any]],
     ) -> None:
-        await self._append(["writes", namespace, checkpoint_id, *task, writes])
+        entry = ["writes", namespace, checkpoint_id, *task, writes]
+        await self.run.write_result(task[0], self._append(entry))
+
+    async def patiently(self, request: Callable[[], Awaitable[Reply]]) -> Reply:
+        """The lease holder outwaits an outage; a reader is told of it."""
+        return await (self._run.patiently(request) if self._run else request())
 
     async def clear(self) -> None:
         await self.run.write(("DEL", self.run.key("journal")))
@@ -93,11 +98,11 @@ class Journal:
             return None
         return ormsgpack.packb(["packed", zlib.compress(ormsgpack.packb(self._entries), 1)])
 
-    async def _append(self, fields: list[Any], *also: Command) -> None:
+    def _append(self, fields: list[Any]) -> Command:
         entry = ormsgpack.packb(fields)
         self._take(entry, fields)
         self._changed = True
-        await self.run.write(("RPUSH", self.run.key("journal"), entry), *also)
+        return "RPUSH", self.run.key("journal"), entry
 
     def _take(self, entry: bytes, fields: list[Any]) -> None:
         kind, *rest = fields
@@ -109,6 +114,8 @@ class Journal:
         if kind == "checkpoint":
             checkpoint = StoredCheckpoint(*rest)
             self.checkpoints[checkpoint.namespace][checkpoint.id] = checkpoint
+            if self._run:
+                self._run.checkpointed.add(checkpoint.namespace)
             return
         namespace, checkpoint_id, task_id, task_path, writes = rest
         kept = self._writes[namespace, checkpoint_id]

@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import orjson
@@ -15,6 +16,8 @@ Reply = TypeVar("Reply")
 # A run outwaits a Redis restart, since giving up would repeat the paid step that it holds.
 _OUTAGE_PATIENCE = 300.0
 _EVENT_DELAY = 0.05
+# Turns of the event loop between a step's result and its checkpoint, with some to spare.
+_CHECKPOINT_LAG = 10
 
 
 class Run:
@@ -25,7 +28,11 @@ class Run:
         self.incident_id = incident_id
         self.fence = fence
         self.worker = worker
+        # The namespaces whose tasks have their results stored. The journal fills this in.
+        self.checkpointed: set[str] = set()
         self._staged: list[Command] = []
+        self._beside_results: dict[str, list[Command]] = {}
+        self._urgent = False
         self._writes = 0
         self._gathering: asyncio.Task[None] | None = None
         self._latest: asyncio.Task[None] | None = None
@@ -41,8 +48,23 @@ class Run:
     async def write(self, *commands: Command) -> None:
         """Store these and all that is staged, exactly once, or raise `LeaseLost`."""
         self.stage(*commands)
+        self._urgent = bool(self._staged)
         if pending := self._send() if self._staged else self._latest:
             await asyncio.shield(pending)
+
+    async def write_result(self, task_id: str, command: Command) -> None:
+        """As `write`, but lingers for the checkpoint that usually follows, to share its trip."""
+        self.stage(*self._beside_results.pop(task_id, ()), command)
+        await asyncio.shield(self._send())
+
+    @contextmanager
+    def beside_result(self, namespace: str, task_id: str) -> Iterator[None]:
+        """What is staged within is stored with the task's result, or never. Do not await within."""
+        earlier = len(self._staged)
+        yield
+        if namespace in self.checkpointed:
+            self._beside_results[task_id] = self._staged[earlier:]
+            del self._staged[earlier:]
 
     async def call(self, script: str, /, *raw: Argument, **named: Any) -> Any:
         """Run a script that opens with `check_fence()`; `args.id` and `args.fence` are given."""
@@ -78,12 +100,16 @@ class Run:
         # After one failed write all later ones fail, so that the journal never has a gap.
         if previous:
             await previous
-        # LangGraph stores a node's result and the next checkpoint a moment apart.
-        await asyncio.sleep(0)
+        for _ in range(_CHECKPOINT_LAG):
+            if self._urgent:
+                break
+            await asyncio.sleep(0)
         if self._event_timer:
             self._event_timer.cancel()
-        commands, self._staged = self._staged, []
+        commands, self._staged, self._urgent = self._staged, [], False
         self._gathering = self._event_timer = None
+        if not commands:
+            return
         self._writes += 1
         words = [word for command in commands for word in (len(command), *command)]
         await self.call("fenced", *words, write=self._writes)

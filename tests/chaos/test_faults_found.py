@@ -1,0 +1,98 @@
+"""What the chaos driver found, and what tuning added, each without the luck of a race."""
+
+import asyncio
+from types import SimpleNamespace
+
+import orjson
+import pytest
+from langgraph.checkpoint.base import empty_checkpoint
+from langgraph.graph import START, StateGraph
+from redis.exceptions import ResponseError
+
+from domain.errors import LeaseLost, StoreUnavailable
+from graphs.context import RunContext
+from graphs.state import State
+from graphs.steps import add_step
+from incidents.intake import open_incident
+from incidents.service import open_service
+from infra.checkpoints.saver import saver_for
+from infra.settings import settings_from
+from infra.store.keys import LANES
+from infra.store.leases import Leases
+from infra.store.run import Run
+from tests.support.stack import RedisServer
+
+
+@pytest.fixture
+async def held(tmp_path, request):
+    """A claimed incident, on the backend that the test names."""
+    redis = RedisServer(tmp_path, backend=getattr(request, "param", "core"))
+    try:
+        async with open_service(settings_from({"redis_url": redis.url})) as service:
+            await open_incident(service, title="Disk", origin="test")
+            claim = await Leases(service.database, service.settings, "worker").claim(LANES)
+            yield SimpleNamespace(
+                redis=redis,
+                service=service,
+                run=claim.run,
+                saver=saver_for(await service.bodies(), claim.journal),
+                thread={"configurable": {"thread_id": claim.record.id, "checkpoint_ns": ""}},
+            )
+    finally:
+        redis.kill()
+
+
+async def test_the_timeline_calls_a_step_finished_only_with_its_stored_result(held):
+    def timeline():
+        stored = held.redis.client.lrange(held.run.key("events"), 0, -1)
+        return [event["type"] for event in map(orjson.loads, stored) if "node" in event]
+
+    async def step(state: State, context):
+        return {"requests": 1}
+
+    async def route(state):
+        # Runs between the step's end and the storing of its result, as a neighbour's write may.
+        await held.run.write()
+        seen.extend(timeline())
+        return "__end__"
+
+    seen, builder = [], StateGraph(State, RunContext)
+    add_step(builder, "step", step)
+    builder.add_edge(START, "step").add_conditional_edges("step", route)
+    context = RunContext(held.service.settings, None, held.run.record, held.run, None)
+    await builder.compile(held.saver).ainvoke({}, held.thread, context=context, durability="sync")
+
+    assert seen == ["node_started"]
+    assert timeline() == ["node_started", "node_finished"]
+
+
+@pytest.mark.parametrize("held", ["modules"], indirect=True)
+async def test_loading_a_checkpoint_outwaits_a_redis_restart(held):
+    head = await held.saver.aput(held.thread, empty_checkpoint(), {"step": 0}, {})
+    held.redis.kill()
+    loading = asyncio.create_task(held.saver.aget_tuple(held.thread))
+    with pytest.raises(StoreUnavailable):
+        await held.service.database.execute("PING")
+    await asyncio.to_thread(held.redis.start)
+
+    assert (await loading).config == head
+
+
+async def test_commands_that_share_a_trip_keep_their_own_replies_and_errors(held):
+    database = held.service.database
+    stale = Run(database, held.run.incident_id, held.run.fence - 1, "another")
+    abandoned = asyncio.create_task(database.execute("ECHO", "abandoned"))
+    together = asyncio.gather(
+        database.execute("ECHO", "first"),
+        database.execute("LLEN", held.run.key()),
+        stale.call("fenced", write=1),
+        database.execute("ECHO", "last"),
+        return_exceptions=True,
+    )
+    await asyncio.sleep(0)
+    abandoned.cancel()
+
+    first, wrong_type, fenced_out, last = await together
+    assert (first, last) == (b"first", b"last")
+    assert isinstance(wrong_type, ResponseError)
+    assert isinstance(fenced_out, LeaseLost)
