@@ -43,11 +43,11 @@ async def act(state: State, context: RunContext) -> State:
 async def _carry_out(
     proposal: Proposal, record: ActionRecord, state: State, context: RunContext
 ) -> ActionRecord:
-    unattended = record["decided_by"] == BY_SETTINGS
-    known = await intend(context.run, record, only_while_firing=unattended)
+    severity = state["subject"]["severity"] if record["decided_by"] == BY_SETTINGS else None
+    known = await intend(context.run, record, unattended_at=severity)
     if isinstance(known, dict):
         return known
-    if known in ("cancelled", "resolved"):
+    if known in ("cancelled", "resolved", "reassessed"):
         detail = f"the incident was {known} first"
         return record | {"detail": detail, "decision": "withdrawn", "tries": record["tries"] - 1}
 

@@ -4,19 +4,24 @@ That package cannot check a fence. So each claim writes under a thread of its ow
 counts only once the fenced journal names it: what a stale worker writes, nobody reads.
 """
 
+import logging
 from collections.abc import Awaitable
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 from langgraph.checkpoint.base import ChannelVersions, Checkpoint
 from langgraph.checkpoint.redis.aio import AsyncRedisSaver
 from redis.exceptions import RedisError
 from redisvl.exceptions import RedisVLError  # type: ignore[import-untyped]
 
-from domain.errors import IncompatibleStore
+from domain.errors import IncompatibleStore, StoreUnavailable
+from infra.checkpoints.bodies import serde
 from infra.store.database import Database
 from infra.store.journal import Journal, StoredCheckpoint
 
 Reply = TypeVar("Reply")
+
+# It logs a traceback for each fault that it then raises.
+logging.getLogger("redisvl").setLevel(logging.CRITICAL)
 
 
 class ModuleBodies:
@@ -44,12 +49,16 @@ class ModuleBodies:
         run = journal.run
         thread = _thread(run.incident_id, run.fence)
         place = {"thread_id": thread, "checkpoint_ns": namespace}
-        await run.patiently(
-            lambda: self._ask(self._saver.aput({"configurable": place}, checkpoint, {}, changed))
-        )
+        try:
+            await self._ask(self._saver.aput({"configurable": place}, checkpoint, {}, changed))
+        except StoreUnavailable:
+            # The journal outwaits an outage, and takes writes even when Redis is full.
+            return serde.dumps_typed(checkpoint)
         return thread
 
     async def get(self, journal: Journal, stored: StoredCheckpoint) -> Checkpoint:
+        if not isinstance(stored.body, str):
+            return cast(Checkpoint, serde.loads_typed(stored.body))
         place = {
             "thread_id": stored.body,
             "checkpoint_ns": stored.namespace,

@@ -5,17 +5,21 @@ from typing import Literal
 
 import orjson
 
+from domain.alerts import Severity
 from domain.reviews import ActionRecord
 from infra.store.run import Run
 
-Known = Literal["first", "again", "cancelled", "resolved"] | ActionRecord
+Known = Literal["first", "again", "cancelled", "resolved", "reassessed"] | ActionRecord
 
 
-async def intend(run: Run, action: ActionRecord, *, only_while_firing: bool) -> Known:
-    """Declare one approved try of an action. `again` means that it may have been called."""
+async def intend(run: Run, action: ActionRecord, *, unattended_at: Severity | None) -> Known:
+    """Declare one approved try of an action. `again` means that it may have been called.
+
+    With no person behind it, an approval holds only while the alerts fire at that severity.
+    """
     # The token tells a repeat of this very request, after a lost reply, from an earlier intent.
     reply = await run.call(
-        "intend", call=_field(action), intent=token_hex(8), only_while_firing=only_while_firing
+        "intend", call=_field(action), intent=token_hex(8), unattended_at=unattended_at
     )
     known: Known = orjson.loads(reply) if reply.startswith(b"{") else reply.decode()
     return known

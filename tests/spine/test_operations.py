@@ -65,8 +65,7 @@ def test_a_full_redis_refuses_intake_while_accepted_work_finishes(stack, model_s
     accepted = [stack.open(severity="low") for _ in range(3)]
     assert held.arrived.wait(60)
     used = stack.redis.client.info("memory")["used_memory"]
-    # The modules' own writes need headroom; the core backend's pass even beyond the limit.
-    stack.redis.client.config_set("maxmemory", int(used * (1.08 if backend == "modules" else 0.5)))
+    stack.redis.client.config_set("maxmemory", used // 2)
 
     def refused():
         response = stack.http.post("/v1/incidents", json={"title": "More", "dedup_key": "more"})

@@ -177,6 +177,19 @@ def test_settings_approve_only_up_to_their_risk(stack):
     assert waiting(stack, "auto", "medium")["review"]["action"]["name"] == "auto"
 
 
+def test_an_automatic_approval_lapses_if_the_severity_rises_meanwhile(
+    stack, model_server, receiver
+):
+    labels = {"case": "auto", "cluster": "meanwhile"}
+    held = model_server.hold()
+    incident_id = send(stack, "DiskFull", severity="low", **labels)
+    assert held.arrived.wait(60)
+    send(stack, "DiskFull", severity="critical", **labels)
+    held.release()
+    assert stack.settled(incident_id, "waiting")["review"]["action"]["name"] == "auto"
+    assert not receiver.calls_for(incident_id)
+
+
 def test_a_runbook_or_a_model_may_propose_only_what_is_declared(stack, model_server):
     action = waiting(stack, "", alertname="Busy")["review"]["action"]
     assert (action["proposed_by"], action["arguments"]) == ("runbook", {"replicas": 4})
