@@ -33,12 +33,17 @@ Line = Annotated[
     str, StringConstraints(strip_whitespace=True, min_length=1, max_length=4000), Storable
 ]
 Prose = Annotated[str, StringConstraints(max_length=64_000), Storable]
-SeverityWord = Annotated[Severity, BeforeValidator(_severity)]
+# The input types tell the OpenAPI document all that the validators take.
+SeverityWord = Annotated[
+    Severity, BeforeValidator(_severity, json_schema_input_type=Severity | str | None)
+]
 Labels = Annotated[
     dict[
         Annotated[str, StringConstraints(max_length=256), Storable],
         Annotated[str, StringConstraints(max_length=4000), Storable],
     ],
     Field(max_length=256),
-    BeforeValidator(_label_values),
+    BeforeValidator(
+        _label_values, json_schema_input_type=dict[str, str | float | bool | None] | None
+    ),
 ]

@@ -25,7 +25,7 @@ class Steps(TypedDict):
 
 
 class ForkChanges(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+    model_config = ConfigDict(extra="forbid", strict=True)
 
     route: Route | None = None
     variant: Line | None = None
