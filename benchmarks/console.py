@@ -82,7 +82,7 @@ def timings(stack: Stack, path: str) -> list[float]:
 
 
 def photograph(url: str, path: Path) -> None:
-    size = {"width": 1360, "height": 1180}
+    size = {"width": 1360, "height": 1212}
     with (
         chromium() as browser,
         watched_page(browser, viewport=size, device_scale_factor=1.5) as page,

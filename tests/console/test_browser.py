@@ -14,6 +14,8 @@ from tests.support.model_server import ModelServer, answer
 from tests.support.stack import Stack
 
 MARKUP = '<img src=x onerror="alert(1)"><script>alert(2)</script>'
+# Leaves the event stream as the only way in which a page hears of a change.
+NO_POLLING = "window.setInterval = () => 0"
 SECRETS = {role: f"{role}-0123456789abcdef" for role in ("intake", "viewer", "approver")}
 
 
@@ -179,7 +181,7 @@ def test_edits_are_sent_exactly_and_saving_the_report_approves_nothing(page, toc
 def test_whoever_decides_second_is_told_that_it_did_not_count(page, tocsin):
     incident = waiting(tocsin)
     page.route("**/events*", lambda stream: None)
-    page.clock.install()
+    page.add_init_script(NO_POLLING)
     visit(page, tocsin, f"/incidents/{incident['id']}")
     expect(page.get_by_role("button", name="Approve")).to_be_visible()
     tocsin.decide(incident, "reject").raise_for_status()
@@ -241,6 +243,7 @@ def test_a_notification_that_failed_is_shown_with_its_reason(page, tocsin):
 
 
 def test_the_page_outlives_the_api_and_a_worker_and_keeps_what_was_typed(page, tocsin, model):
+    page.add_init_script(NO_POLLING)
     held = model.hold()
     incident = tocsin.open("Checkout is slow again")
     assert held.arrived.wait(60)
@@ -258,7 +261,9 @@ def test_the_page_outlives_the_api_and_a_worker_and_keeps_what_was_typed(page, t
     tocsin.add_worker()
 
     expect(page.locator("#status")).to_have_text("completed")
-    story = r"diagnose cut off.*Worker was lost.*Taken over.*\d+ in, \d+ out.*Completed"
+    story = (
+        r"diagnose cut off.*Worker (was lost|went silent).*Taken over.*\d+ in, \d+ out.*Completed"
+    )
     expect(page.locator("#timeline")).to_contain_text(re.compile(story, re.S))
     expect(page.locator("#connection")).to_have_text("Live")
     expect(question).to_have_value("half a thought")

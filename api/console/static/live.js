@@ -4,11 +4,15 @@ import { patch } from "./patch.js";
 
 const PATIENCE = 10_000;
 const PAUSE = 250;
+// A costly search, or a server in a storm, is polled less: it rests this many times as long.
+const REST = 40;
+const LONGEST_REST = 15_000;
 const UNITS = [["d", 86_400], ["h", 3600], ["min", 60]];
 
 const connection = document.getElementById("connection");
 let wanted = false;
 let running = null;
+let restUntil = 0;
 
 // Resolves once the page shows the state at the time of the call, or has failed to.
 export function refresh() {
@@ -16,7 +20,9 @@ export function refresh() {
   running ??= (async () => {
     while (wanted) {
       wanted = false;
+      const began = performance.now();
       await load();
+      restUntil = began + Math.min((performance.now() - began) * REST, LONGEST_REST);
       if (wanted) await new Promise((resume) => setTimeout(resume, PAUSE));
     }
     running = null;
@@ -26,7 +32,7 @@ export function refresh() {
 
 export function refreshEvery(millis) {
   const whenSeen = () => document.hidden || refresh();
-  setInterval(whenSeen, millis);
+  setInterval(() => running || performance.now() < restUntil || whenSeen(), millis);
   document.addEventListener("visibilitychange", whenSeen);
   showAges(document);
   showConnection();
