@@ -198,3 +198,35 @@ async def test_a_slow_receiver_is_told_once_and_a_silent_one_times_out(bench, se
     [delivery] = (await bench.service.catalogue.get(incident_id))["deliveries"]
     assert (delivery["status"], len(receiver.requests), running) == ("failed", 1, set())
     assert "no answer within 3 s" in delivery["error"]
+
+
+async def test_after_an_outage_only_news_that_still_holds_is_told(bench, server):
+    settings = bench.service.settings
+    mended, broken = [await bench.running() for _ in range(2)]
+    for claim in (mended, broken):
+        announce(claim.run, settings, "failed", claim.run.fence)
+        await bench.leases.release(claim, Outcome("failed", error="it reached max_steps"))
+    await bench.service.inputs.retry(mended.record.id, "dana")
+    retried = await bench.leases.claim(LANES)
+    retried.run.stage(("HSET", retried.run.key(), "report", '{"summary": "Final"}'))
+    announce(retried.run, settings, "report", "overtaken")
+    await bench.announced("latest", retried)
+
+    with Receiver() as receiver:
+        notifications = {"webhooks": {"ops": {"url": receiver.url}}}
+        values = {"redis_url": server.url, "notifications": notifications}
+        async with open_service(settings_from(values)) as service:
+            worker = asyncio.create_task(keep_delivering(service))
+            due = f"tocsin:outbox:due:{NAME}"
+            await asyncio.to_thread(wait_for, lambda: not server.client.exists(due))
+            worker.cancel()
+            await asyncio.wait([worker])
+
+    heard = [
+        (r.json["type"], r.json["data"]["id"], r.json["data"]["error"]) for r in receiver.requests
+    ]
+    assert sorted(heard) == [
+        ("incident.failed", broken.record.id, "it reached max_steps"),
+        ("incident.report", mended.record.id, None),
+    ]
+    assert await bench.statuses(mended.record.id) == [("latest", "delivered")]
