@@ -18,6 +18,7 @@ from tests.support.waiting import wait_for
 from workers.deliveries import keep_delivering
 
 NAME = "webhooks.ops"
+REPORT = '{"summary": "Final", "citations": []}'
 
 
 class Bench:
@@ -186,7 +187,7 @@ async def test_a_slow_receiver_is_told_once_and_a_silent_one_times_out(bench, se
         values = {"redis_url": server.url, "workers": {"lease": 2}, "notifications": notifications}
         async with open_service(settings_from(values)) as service:
             claim = await bench.running()
-            claim.run.stage(("HSET", claim.run.key(), "report", "{}"))
+            claim.run.stage(("HSET", claim.run.key(), "report", REPORT))
             incident_id = await bench.announced(claim=claim)
             workers = [asyncio.create_task(keep_delivering(service)) for _ in range(2)]
             due = f"tocsin:outbox:due:{NAME}"
@@ -208,7 +209,7 @@ async def test_after_an_outage_only_news_that_still_holds_is_told(bench, server)
         await bench.leases.release(claim, Outcome("failed", error="it reached max_steps"))
     await bench.service.inputs.retry(mended.record.id, "dana")
     retried = await bench.leases.claim(LANES)
-    retried.run.stage(("HSET", retried.run.key(), "report", '{"summary": "Final"}'))
+    retried.run.stage(("HSET", retried.run.key(), "report", REPORT))
     announce(retried.run, settings, "report", "overtaken")
     await bench.announced("latest", retried)
 
