@@ -58,6 +58,25 @@ def add_step(builder: StateGraph[Any, Any, Any, Any], name: str, step: Step) -> 
     builder.add_node(name, node, input_schema=get_type_hints(step)["state"])
 
 
+def keep_routes_on_the_loop(builder: StateGraph[Any, Any, Any, Any]) -> None:
+    """LangGraph hands a plain function to a thread, which costs far more than any route does.
+
+    Those threads are also the ones that blocking work fills, and a route would queue behind it.
+    """
+    for branches in builder.branches.values():
+        for branch in branches.values():
+            path: Any = branch.path
+            if route := getattr(path, "func", None):
+                path.afunc, path.trace = _awaitable(route), False
+
+
+def _awaitable(route: Callable[..., Any]) -> Callable[..., Awaitable[Any]]:
+    async def call(*given: Any, **named: Any) -> Any:
+        return route(*given, **named)
+
+    return call
+
+
 def _beside_result(runtime: Runtime[GatherContext]) -> AbstractContextManager[None]:
     """Stored any earlier, the timeline could call a step finished that has to run again (G4)."""
     context, task = runtime.context, runtime.execution_info

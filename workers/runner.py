@@ -1,6 +1,7 @@
 """Claims incidents, runs them, and keeps their leases alive."""
 
 import asyncio
+import gc
 import logging
 import time
 from collections.abc import Callable, Sequence
@@ -11,6 +12,7 @@ from opentelemetry import context as tracing_context
 from opentelemetry import trace
 
 from domain.errors import LeaseLost, StoreUnavailable
+from graphs.steps import keep_routes_on_the_loop
 from incidents.service import Service
 from infra.store.leases import Claim, Leases
 from infra.store.presence import Presence
@@ -22,6 +24,8 @@ log = logging.getLogger(__name__)
 
 # One claim in this many takes the oldest incident whatever its risk, so that none starves.
 _FAIRNESS = 10
+# New objects between collections. At Python's default, those of runs in flight are walked often.
+_YOUNG_OBJECTS = 30_000
 
 
 class Runner:
@@ -41,6 +45,8 @@ class Runner:
         self._lanes = lanes
         self._attempts: set[Attempt] = set()
         self._claims = count(1)
+        keep_routes_on_the_loop(equipment.graph.builder)
+        gc.set_threshold(_YOUNG_OBJECTS)
 
     async def work(self) -> None:
         """Fill one slot until nothing is due."""

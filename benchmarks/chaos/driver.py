@@ -20,7 +20,6 @@ from benchmarks.chaos.witnesses import Witnesses
 from benchmarks.installation import Installation, holds_within
 from tests.support.stack import RedisServer
 
-_WORKERS = 3
 _WAVE = 40
 _OVERLAP = 2
 
@@ -32,6 +31,7 @@ class Plan:
     seed: int = 1
     backend: str = "core"
     faults: tuple[str, ...] = KINDS
+    workers: int = 3
     lease: float = 4
     # Seconds with no incident finishing, after the last fault, until the rest count as stuck.
     patience: float = 60
@@ -59,7 +59,7 @@ def run(plan, folder, say=lambda text: None):
         relay = held.enter_context(Relay(stack.redis.port))
         settings = settings_for(witnesses, plan.lease)
         settings |= {"redis_url": relay.url, "checkpoints": {"backend": plan.backend}}
-        stack.start(settings, workers=_WORKERS)
+        stack.start(settings, workers=plan.workers)
 
         people, faults = People(stack.http, cases), Faults(stack, relay, witnesses, plan.lease)
         calm = threading.Event()

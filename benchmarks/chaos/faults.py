@@ -8,6 +8,8 @@ from contextlib import contextmanager, suppress
 
 from redis import RedisError
 
+from tests.support.waiting import wait_for
+
 _WAKEUPS = "tocsin:broker:wakeups"
 
 KINDS = (
@@ -91,6 +93,7 @@ class Faults:
     def _busiest_worker(self):
         """Takes it off the stack's list. Harming an idle worker would prove nothing."""
         with self._locks["workers"]:
+            wait_for(lambda: self._stack.workers, "a worker to be back", timeout=120)
             for _ in _for_seconds(3):
                 if held := self._holdings():
                     break

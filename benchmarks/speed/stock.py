@@ -25,6 +25,7 @@ from domain.clock import stamp
 from evidence.sources import Sources
 from graphs.context import RunContext
 from graphs.investigation import build_graph
+from graphs.steps import keep_routes_on_the_loop
 from infra.models import Models
 from infra.settings import load_settings
 from infra.store.database import Database
@@ -103,6 +104,7 @@ class Investigator:
         saver = AsyncRedisSaver(url, connection_args={"max_connections": 1000})
         await saver.asetup()
         self._graph = build_graph().copy({"checkpointer": saver})
+        keep_routes_on_the_loop(self._graph.builder)
 
     async def _run(self, incident_id, alert, traceparent):
         whole = {**alert, "source": "api", "fingerprint": incident_id, "status": "firing"}

@@ -1,6 +1,7 @@
 """What the chaos driver found, and what tuning added, each without the luck of a race."""
 
 import asyncio
+import threading
 from types import SimpleNamespace
 
 import orjson
@@ -12,7 +13,7 @@ from redis.exceptions import ResponseError
 from domain.errors import LeaseLost, StoreUnavailable
 from graphs.context import RunContext
 from graphs.state import State
-from graphs.steps import add_step
+from graphs.steps import add_step, keep_routes_on_the_loop
 from incidents.intake import open_incident
 from incidents.service import open_service
 from infra.checkpoints.saver import saver_for
@@ -96,3 +97,16 @@ async def test_commands_that_share_a_trip_keep_their_own_replies_and_errors(held
     assert (first, last) == (b"first", b"last")
     assert isinstance(wrong_type, ResponseError)
     assert isinstance(fenced_out, LeaseLost)
+
+
+async def test_a_route_does_not_wait_for_a_thread():
+    def route(state):
+        threads.append(threading.current_thread())
+        return "__end__"
+
+    threads, builder = [], StateGraph(State)
+    graph = builder.add_conditional_edges(START, route).compile()
+    keep_routes_on_the_loop(graph.builder)
+    await graph.ainvoke({"requests": 0})
+
+    assert threads == [threading.current_thread()]
