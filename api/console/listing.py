@@ -78,5 +78,6 @@ async def listing(
 async def _find(
     catalogue: Catalogue, terms: list[str], limit: int, before: str = ""
 ) -> tuple[list[Incident], str | None]:
-    ids, cursor = await catalogue.search([LISTED, *terms], limit, before or None)
+    # Terms are tried in order, and nearly every incident has LISTED.
+    ids, cursor = await catalogue.search([*terms, LISTED], limit, before or None)
     return await catalogue.get_many(ids, samples=1) if ids else [], cursor

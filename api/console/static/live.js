@@ -5,8 +5,8 @@ import { patch } from "./patch.js";
 const PATIENCE = 10_000;
 const PAUSE = 250;
 // A costly search, or a server in a storm, is polled less: it rests this many times as long.
-const REST = 40;
-const LONGEST_REST = 15_000;
+const REST = 20;
+const LONGEST_REST = 10_000;
 const UNITS = [["d", 86_400], ["h", 3600], ["min", 60]];
 
 const connection = document.getElementById("connection");
