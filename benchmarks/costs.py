@@ -16,6 +16,7 @@ from tests.support.browser import chromium, watched_page
 from tests.support.stack import Stack
 
 PATHS = ("/costs?since=365d", "/costs?since=30d", "/v1/costs", "/metrics")
+LOADED = "performance.getEntriesByType('navigation')[0].loadEventStart"
 MODELS = {
     tier: {"model": name, "input_price": price, "output_price": price * 5}
     for tier, name, price in (("cheap", "small", 0.1), ("strong", "large", 2))
@@ -84,12 +85,15 @@ def main(days: int, loads: int, screenshot: Path | None) -> None:
             replies = [stack.http.get(path).raise_for_status() for _ in range(loads)]
             report(path, [reply.elapsed.total_seconds() * 1000 for reply in replies])
         with chromium() as browser, watched_page(browser) as page:
-            times = []
-            for _ in range(loads):
-                page.goto(stack.url + PATHS[0])
-                timing = "performance.getEntriesByType('navigation')[0].loadEventStart"
-                times.append(page.evaluate(timing))
-            report("a year, until Chromium's load", times)
+            for what, path in (
+                ("an empty period", "/costs?since=2999-01-01"),
+                ("a year", PATHS[0]),
+            ):
+                times = []
+                for _ in range(loads):
+                    page.goto(stack.url + path)
+                    times.append(page.evaluate(LOADED))
+                report(f"{what}, in Chromium", times)
             if screenshot:
                 page.screenshot(path=screenshot, full_page=True)
 
