@@ -5,6 +5,7 @@ counts only once the fenced journal names it: what a stale worker writes, nobody
 """
 
 import logging
+import logging
 from collections.abc import Awaitable
 from typing import Any, Self, TypeVar, cast
 
@@ -19,6 +20,9 @@ from infra.store.database import Database
 from infra.store.journal import Journal, StoredCheckpoint
 
 Reply = TypeVar("Reply")
+
+# It logs a traceback for each fault that it also raises: five a second for each run in an outage.
+logging.getLogger("redisvl.index.index").setLevel(logging.CRITICAL)
 
 # It logs a traceback for each fault that it then raises.
 logging.getLogger("redisvl").setLevel(logging.CRITICAL)

@@ -68,15 +68,18 @@ async def test_the_timeline_calls_a_step_finished_only_with_its_stored_result(he
 
 
 @pytest.mark.parametrize("held", ["modules"], indirect=True)
-async def test_loading_a_checkpoint_outwaits_a_redis_restart(held):
+async def test_checkpoints_quietly_outwait_a_redis_restart(held, caplog):
     head = await held.saver.aput(held.thread, empty_checkpoint(), {"step": 0}, {})
     held.redis.kill()
-    loading = asyncio.create_task(held.saver.aget_tuple(held.thread))
+    loading = asyncio.create_task(held.saver.aget_tuple(head))
+    storing = asyncio.create_task(held.saver.aput(head, empty_checkpoint(), {"step": 1}, {}))
     with pytest.raises(StoreUnavailable):
         await held.service.database.execute("PING")
     await asyncio.to_thread(held.redis.start)
 
     assert (await loading).config == head
+    assert await storing != head
+    assert not [record for record in caplog.records if record.exc_info]
 
 
 async def test_commands_that_share_a_trip_keep_their_own_replies_and_errors(held):
