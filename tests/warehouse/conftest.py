@@ -1,8 +1,14 @@
 import itertools
+import json
+import tempfile
+from pathlib import Path
 
 import psycopg
 import pytest
 
+from domain.errors import SourceUnavailable
+from evidence.warehouse.child import run_job
+from evidence.warehouse.processes import Processes
 from tests.support.waiting import missing
 from tests.warehouse.postgres import postgres_server
 from tests.warehouse.world import World
@@ -13,6 +19,20 @@ _databases = itertools.count()
 @pytest.fixture
 def world(tmp_path):
     return World(tmp_path)
+
+
+@pytest.fixture
+def no_children(monkeypatch):
+    """Jobs run in this process: starting their children takes longer than they do."""
+
+    async def run(self, request, deadline, progress):
+        with tempfile.TemporaryDirectory() as scratch:
+            answer = run_job(request, Path(scratch), progress or (lambda stage: None))
+        if "error" in answer:
+            raise SourceUnavailable(answer["error"])
+        return json.loads(json.dumps(answer["result"]))
+
+    monkeypatch.setattr(Processes, "run", run)
 
 
 @pytest.fixture(scope="session")

@@ -3,20 +3,28 @@ import subprocess
 import sys
 
 import pytest
+from click.testing import CliRunner
 
+from cli.check import command
 from tests.warehouse.test_incidents import shop
 from tests.warehouse.world import DAY, orders
 
 
+@pytest.fixture(autouse=True)
+def _in_the_worlds_folder(world, monkeypatch, no_children):
+    monkeypatch.chdir(world.folder)
+
+
 def check(world, *arguments):
-    command = [sys.executable, "-P", "-m", "cli", "check", "--warehouse", world.url, *arguments]
-    return subprocess.run(command, cwd=world.folder, capture_output=True, text=True, check=False)
+    return CliRunner().invoke(
+        command, ["--warehouse", world.url, *arguments], catch_exceptions=False
+    )
 
 
 def test_a_clean_warehouse_exits_0_and_says_what_was_compared(world):
     shop(world)
     done = check(world)
-    assert done.returncode == 0
+    assert done.exit_code == 0
     assert "order_id, customer, amount and placed_at" in done.stdout
 
 
@@ -31,7 +39,7 @@ def test_a_fault_exits_1_with_the_json_of_the_contract(world, more):
         table["faults"][0].items()
         >= {"kind": "missing_rows", "column": "currency", "rows": 13}.items()
     )
-    assert done.returncode == 1
+    assert done.exit_code == 1
     assert ("data_blame" in done.stderr) == bool(more)
 
 
@@ -48,12 +56,13 @@ def test_a_source_that_cannot_be_checked_exits_2(world):
     shop(world)
     world.file(b"\x1f\x8b cut short")
     done = check(world, "--json")
-    assert (done.returncode, json.loads(done.stdout)["tables"][0]["status"]) == (2, "unchecked")
+    assert (done.exit_code, json.loads(done.stdout)["tables"][0]["status"]) == (2, "unchecked")
 
 
 def test_a_misspelt_table_exits_2_with_the_nearest_name(world):
     shop(world)
-    done = check(world, "--table", "order")
+    argv = [sys.executable, "-P", "-m", "cli", "check", "--warehouse", world.url, "--table=order"]
+    done = subprocess.run(argv, capture_output=True, text=True, check=False)
     assert (done.returncode, done.stderr) == (
         2,
         "tocsin: the warehouse has no table order; did you mean orders?\n",

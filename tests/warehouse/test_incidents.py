@@ -13,6 +13,8 @@ from graphs.gather.data import graph
 from infra.settings import settings_from
 from tests.warehouse.world import DAY, day, orders
 
+pytestmark = pytest.mark.usefixtures("no_children")
+
 DAILY = {"day": "DATE", "revenue": "DOUBLE PRECISION"}
 
 
