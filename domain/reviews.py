@@ -6,7 +6,7 @@ from typing_extensions import TypedDict
 
 Verdict = Literal["approve", "reject", "edit", "request_info"]
 # Ways in which a review ends with nobody deciding. None of them is an approval.
-Lapse = Literal["expired", "withdrawn", "superseded"]
+Lapse = Literal["expired", "withdrawn", "superseded", "cancelled"]
 
 
 class Proposal(TypedDict):

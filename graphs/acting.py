@@ -5,15 +5,16 @@ from typing import cast
 from urllib.parse import quote
 
 from domain.errors import BadInput, TocsinError
+from domain.masking import MASK
 from domain.reviews import ActionRecord, Decision, Proposal, Question
 from graphs.context import RunContext
 from graphs.proposals import argv_of, target_of, url_of
 from graphs.reviewing import BY_SETTINGS, next_proposal, record_of
-from graphs.state import State, merge_by_id
+from graphs.state import State
 from infra.effects import Effect, call_url, run_command
 from infra.settings.actions import ActionSettings, McpCall
+from infra.settings.runtime import SHORTEST_SECRET
 from infra.store.intents import intend, store_outcome
-from infra.store.publishing import publication
 from observability.tracing import flush_spans
 
 
@@ -21,14 +22,7 @@ async def act(state: State, context: RunContext) -> State:
     proposal, *rest = state["proposals"]
     record = record_of(proposal, cast(Decision, state["approval"]), state)
     record["tries"] += 1
-    try:
-        record = await _carry_out(proposal, record, state, context)
-    except asyncio.CancelledError:
-        # This step will never be stored, yet readers must know that a call may have gone out.
-        record |= {"status": "unknown", "detail": "the run was stopped during the call"}
-        actions = merge_by_id(state.get("actions", []), [record])
-        context.run.stage(*publication(context.run, {"actions": actions}))
-        raise
+    record = await _carry_out(proposal, record, state, context)
     context.record("action", {"name": record["name"], "status": record["status"]})
     if record["status"] != "unknown" or proposal["idempotent"]:
         return {**next_proposal(rest, state, context), "actions": [record]}
@@ -62,9 +56,17 @@ async def _carry_out(
     else:
         await flush_spans()
         effect = await _call_until_settled(action, record, state, context, known == "again")
-        record |= {"status": effect.status, "detail": context.settings.mask(effect.detail)}
+        record |= {"status": effect.status, "detail": _masked(effect.detail, action, context)}
     await store_outcome(context.run, record)
     return record
+
+
+def _masked(output: str, action: ActionSettings, context: RunContext) -> str:
+    """A target may echo what it was sent."""
+    for secret in (*action.headers.values(), *action.env.values()):
+        if len(text := secret.get_secret_value()) >= SHORTEST_SECRET:
+            output = output.replace(text, MASK)
+    return context.settings.mask(output)
 
 
 def _as_approved(proposal: Proposal, context: RunContext) -> ActionSettings | None:

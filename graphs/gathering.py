@@ -99,7 +99,7 @@ def after_gathering(state: State) -> Literal["route_model", "compare"]:
 async def compare(state: State, context: RunContext) -> State:
     """A second look that finds nothing new keeps the report, and costs no model call."""
     context.record("second_look", {"new_findings": len(_news(state))})
-    return {"answer": None, "needs_human": None}
+    return {"answer": None}
 
 
 def after_comparing(state: State) -> Literal["route_model", "draft"]:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Literal
 from urllib.parse import quote
 
+import orjson
 from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
 from referencing import Registry
@@ -65,6 +66,10 @@ def propose(
     defaults = _with_labels(action.arguments, labels)
     given = suggestion["arguments"]
     arguments = defaults | (_with_labels(given, labels) if proposer == "runbook" else given)
+    try:
+        orjson.dumps(arguments)
+    except orjson.JSONEncodeError as error:
+        raise BadInput(f"arguments: {error}") from None
     if action.parameters is None:
         if arguments != defaults:
             raise BadInput("the action declares no parameters, so its arguments cannot be changed")

@@ -12,21 +12,20 @@ from graphs.state import State
 
 async def draft(state: State, context: RunContext) -> State:
     report, update = _placed(state)
-    # A reviewer who asked for more is still owed the question that they left open.
-    asking, proposals = state.get("asking"), state.get("proposals", [])
-    if asking and asking["kind"] == "unsupported" and report["cause"]:
-        asking = None
     if not state.get("effects", True):
         return {**update, "report": report}
 
+    # A reviewer who asked for more is still owed the question that they left open.
+    asking, proposals = state.get("asking"), state.get("proposals", [])
+    if "report" in update:
+        update["concern"] = _concern(state, context)
+        asking = asking if asking and asking["action"] else update["concern"]
     if not proposals:
         proposals, refusals = proposals_for(state, context.settings)
         report["unchecked"] = list(dict.fromkeys([*report["unchecked"], *refusals]))
-    if asking is None and "report" in update:
-        asking = _question_on_report(state, context)
     if proposals and not (asking and asking["action"]):
         # Whoever decides on the action sees the draft, so one review serves for both.
-        update |= next_proposal(proposals, state, context, needs_person=asking is not None)
+        update |= next_proposal(proposals, state | update, context)
     else:
         update["asking"] = asking
     report["draft"] = bool(asking or proposals)
@@ -59,7 +58,7 @@ def _placed(state: State) -> tuple[Report, State]:
     return earlier.copy(), {"messages": [reply]}
 
 
-def _question_on_report(state: State, context: RunContext) -> Question | None:
+def _concern(state: State, context: RunContext) -> Question | None:
     if reason := state.get("needs_human"):
         return Question(kind="unsupported", question=f"{reason} Please take a look.", action=None)
     lowest = context.settings.review.reports_from

@@ -17,20 +17,19 @@ from graphs.state import State
 BY_SETTINGS = "the settings"
 
 
-def next_proposal(
-    proposals: list[Proposal], state: State, context: RunContext, *, needs_person: bool = False
-) -> State:
+def next_proposal(proposals: list[Proposal], state: State, context: RunContext) -> State:
     """Put the first of these to a person, unless its settings approve it at this risk."""
     update: State = {"proposals": proposals, "asking": None, "approval": None}
     if not proposals:
         return update
-    first = proposals[0]
+    first, concern = proposals[0], state.get("concern")
     action = context.settings.actions.get(first["name"])
-    limit = None if needs_person or action is None else action.auto_approve_up_to
+    limit = None if concern or action is None else action.auto_approve_up_to
     if limit and RISK_LEVELS.index(state["risk"]["level"]) <= RISK_LEVELS.index(limit):
         update["approval"] = Decision(decision="approve", by=BY_SETTINGS, at=stamp())
     else:
         question = f"Run {first['name']}? {first['description']}".strip()
+        question = f"{concern['question']} {question}" if concern else question
         update["asking"] = Question(kind="action", question=question, action=first)
     return update
 
@@ -51,6 +50,8 @@ async def review(state: State, context: RunContext) -> State:
     # A resumed node starts again from the top, so nothing comes before this.
     decision: Decision = interrupt(asking)
     verdict, requests = decision["decision"], state.get("requests", 0)
+    if verdict == "cancelled":  # and since retried
+        return {"asking": asking}
     if verdict == "request_info" and requests < context.settings.review.max_requests:
         text, by = decision["comment"], decision["by"]
         asked = Message(id=f"request-{requests + 1}", role="user", text=text, by=by, at=stamp())
@@ -61,18 +62,23 @@ async def review(state: State, context: RunContext) -> State:
         update["report"] = cast(Report, {**state["report"], **edit, "edited_by": decision["by"]})
         if "cause" in edit and edit["cause"] != state["report"]["cause"]:
             update["report"]["basis"] = "likely" if edit["cause"] else "unknown"
+    if state.get("concern"):
+        agreed = verdict in ("approve", "edit")
+        update |= {"concern": None} if agreed else _doubted(state, decision)
     if (proposal := asking["action"]) is None:
-        return update if verdict in ("approve", "edit") else update | _doubted(state, decision)
+        return update
     if verdict == "edit" and "arguments" not in decision:
         return {**update, "asking": asking}  # mending the report is no yes to the action
     return update | _on_action(proposal, decision, state, context)
 
 
 def _doubted(state: State, decision: Decision) -> State:
-    said = f"rejected by {decision['by']}" if decision["decision"] == "reject" else "not approved"
-    note = f"review: this report was {said} ({decision.get('comment') or decision['decision']})"
+    rejected = decision["decision"] == "reject"
+    outcome = f"rejected by {decision['by']}" if rejected else decision["decision"]
+    said = ": ".join(filter(None, [outcome, decision.get("comment")]))
+    note = f"review: nobody has confirmed this report ({said})"
     report = state["report"].copy()
-    report["unchecked"] = [*report["unchecked"], note]
+    report["unchecked"] = list(dict.fromkeys([*report["unchecked"], note]))
     return {"report": report}
 
 

@@ -73,6 +73,8 @@ class State(ReasoningState, total=False):
     # Actions yet to be settled. The first is the one being asked about or approved.
     proposals: list[Proposal]
     asking: Question | None
+    # Why the report needs a person. While it does, the settings approve nothing.
+    concern: Question | None
     approval: Decision | None
     actions: Annotated[list[ActionRecord], merge_by_id]
     # Requests for more information, all told.

@@ -22,12 +22,14 @@ from evidence.sources import Sources
 from graphs.context import RunContext
 from graphs.investigation import Graph
 from graphs.reasoning.conclude import from_findings
+from graphs.state import merge_by_id
 from graphs.variants import assign, settings_for
 from infra.checkpoints.bodies import Bodies
 from infra.checkpoints.saver import saver_for
 from infra.models import Models
 from infra.settings import Settings
 from infra.store import database
+from infra.store.intents import calls_made
 from infra.store.leases import Claim, Outcome
 from infra.store.ledger import write_off
 from infra.store.outbox import announce
@@ -91,11 +93,15 @@ class Attempt:
             raise LeaseLost("the lease ran out")
         if outcome.status not in ("completed", "waiting"):
             await write_off(self._run)
+        if outcome.status in ("failed", "cancelled"):
+            await self._report_calls()
         if outcome.status == "failed":
             self._report_failure(outcome.error or "")
         if outcome.status in ("failed", "waiting"):
             key = outcome.review["id"] if outcome.review else str(self._run.fence)
             await self._conclude("review" if outcome.review else "failed", key, outcome)
+        elif outcome.status == "cancelled":
+            await count_incident(self._run, self._state, None, outcome.status)
         return outcome
 
     async def _guarded(self) -> Outcome:
@@ -142,9 +148,9 @@ class Attempt:
             result = await self._graph.ainvoke(
                 given, self._config, context=self._context, durability="sync", control=self.control
             )
-            if questions := result.get("__interrupt__"):
-                return Outcome("waiting", review=self._review_for(questions[0]))
             turn: Turn = result["turn"]
+            if questions := result.get("__interrupt__"):
+                return Outcome("waiting", self._review_for(questions[0]), turn["number"])
             if turn["kind"] == "message":
                 await self._conclude("answer", str(turn["number"]), Outcome("completed"))
             else:
@@ -192,6 +198,12 @@ class Attempt:
             announce(self._run, self._settings, kind, key)
         seconds = max(0.0, time.time() - self._record.count("created_at") / 1000)
         await count_incident(self._run, self._state, seconds, outcome.status)
+
+    async def _report_calls(self) -> None:
+        """An action's step may never be stored now, yet readers must know that a call went out."""
+        if called := await calls_made(self._run):
+            actions = merge_by_id(self._state.get("actions", []), called)
+            self._run.stage(*publication(self._run, {"actions": actions}))
 
     def _report_failure(self, error: str) -> None:
         """A failed incident still shows what it had found."""

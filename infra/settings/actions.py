@@ -66,3 +66,9 @@ class ReviewSettings(Section):
     # Requests for more information on one incident.
     max_requests: NonNegativeInt = 3
     pause_before: tuple[str, ...] = ()
+
+    @field_validator("pause_before")
+    @classmethod
+    def _one_pause_a_node(cls, nodes: tuple[str, ...]) -> tuple[str, ...]:
+        # `review` pauses anyway, and LangGraph lets a node's first answer serve for its second.
+        return tuple(node for node in nodes if node != "review")

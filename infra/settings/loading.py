@@ -9,11 +9,12 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, get_args
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, SecretStr, ValidationError
 from pydantic_core import ErrorDetails
 
 from domain.errors import BadSettings
 from infra.settings.root import Settings
+from infra.settings.runtime import SHORTEST_SECRET
 from infra.settings.section import settings_folder
 
 _PREFIX = "TOCSIN_"
@@ -44,7 +45,9 @@ def settings_from(values: Mapping[str, Any], folder: Path = Path()) -> Settings:
     """Validate settings given as data. Relative paths count from `folder`."""
     token = settings_folder.set(folder)
     try:
-        return Settings.model_validate(_expanded(dict(values), ()))
+        settings = Settings.model_validate(_expanded(dict(values), ()))
+        settings.masking.secrets.extend(map(SecretStr, _secrets_named(values)))
+        return settings
     except ValidationError as error:
         problems = "\n".join(f"  {_explain(problem)}" for problem in error.errors())
         raise BadSettings(f"the settings are wrong:\n{problems}") from None
@@ -103,6 +106,13 @@ def _expanded(value: Any, at: tuple[str, ...]) -> Any:
         return found
 
     return re.sub(r"(\$)?\$\{(\w+)(?::-([^}]*))?\}", look_up, value)
+
+
+def _secrets_named(values: Mapping[str, Any]) -> set[str]:
+    """Values of variables that are secrets by their names, wherever the settings use them."""
+    names = re.findall(r"(?i)\$\{(\w*(?:token|secret|key|pass|auth|hook|cred)\w*)", repr(values))
+    found = {os.environ.get(name, "") for name in names}
+    return {value for value in found if len(value) >= SHORTEST_SECRET}
 
 
 def _explain(problem: ErrorDetails) -> str:

@@ -1,5 +1,6 @@
 """Every setting, by section."""
 
+import re
 from functools import cached_property
 from typing import Annotated, Literal, Self
 
@@ -90,4 +91,5 @@ class Settings(Section):
 
     @cached_property
     def mask(self) -> Masker:
-        return Masker(self.masking.patterns)
+        secrets = [re.escape(secret.get_secret_value()) for secret in self.masking.secrets]
+        return Masker([*filter(None, secrets), *self.masking.patterns])

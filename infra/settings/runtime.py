@@ -2,9 +2,12 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt, SecretStr
 
 from infra.settings.section import Pattern, Seconds, Section
+
+# Masking anything shorter would mangle ordinary text.
+SHORTEST_SECRET = 8
 
 
 class StoreSettings(Section):
@@ -47,3 +50,4 @@ class RetentionSettings(Section):
 
 class MaskingSettings(Section):
     patterns: list[Pattern] = Field(default_factory=list)
+    secrets: list[SecretStr] = Field(default_factory=list)

@@ -18,8 +18,9 @@ async def intend(run: Run, action: ActionRecord, *, unattended_at: Severity | No
     With no person behind it, an approval holds only while the alerts fire at that severity.
     """
     # The token tells a repeat of this very request, after a lost reply, from an earlier intent.
+    intent = f"intent {token_hex(8)} {orjson.dumps(action).decode()}"
     reply = await run.call(
-        "intend", call=_field(action), intent=token_hex(8), unattended_at=unattended_at
+        "intend", call=_field(action), intent=intent, unattended_at=unattended_at
     )
     known: Known = orjson.loads(reply) if reply.startswith(b"{") else reply.decode()
     return known
@@ -27,6 +28,17 @@ async def intend(run: Run, action: ActionRecord, *, unattended_at: Severity | No
 
 async def store_outcome(run: Run, action: ActionRecord) -> None:
     await run.write(("HSET", run.key("actions"), _field(action), orjson.dumps(action)))
+
+
+async def calls_made(run: Run) -> list[ActionRecord]:
+    """Every try, earliest first. One with an intent and no outcome is `unknown`."""
+    stored = await run.patiently(lambda: run.database.execute("HVALS", run.key("actions")))
+    calls: list[ActionRecord] = []
+    for entry in stored:
+        calls.append(orjson.loads(entry[entry.index(b"{") :]))
+        if entry.startswith(b"intent"):
+            calls[-1] |= {"status": "unknown", "detail": "the run stopped around the call"}
+    return sorted(calls, key=lambda call: call["tries"])
 
 
 def _field(action: ActionRecord) -> str:

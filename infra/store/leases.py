@@ -41,7 +41,9 @@ class Claim:
 @dataclass(frozen=True)
 class Outcome:
     status: Status
+    # With `waiting`: the question, and the number of the turn that asks it.
     review: Review | None = None
+    turn: int = 0
     error: str | None = None
     # With `queued`: seconds until the next attempt.
     delay: float = 0
@@ -107,7 +109,7 @@ class Leases:
             delay=millis(outcome.delay),
             ran=millis(time.monotonic() - claim.began),
             inputs=claim.record.count("inputs"),
-            turns=len(claim.turns),
+            turn=outcome.turn,
             **lifetimes(self._settings),
         )
         released: Status = status.decode()

@@ -1,7 +1,9 @@
+from itertools import permutations
+
 import pytest
 
 from domain.errors import LeaseLost
-from incidents.intake import open_incident
+from incidents.intake import open_incident, take_alerts
 from incidents.service import open_service
 from infra.settings import settings_from
 from infra.store.keys import LANES
@@ -87,3 +89,35 @@ async def test_an_approval_after_the_deadline_does_not_count_with_no_sweeper(ser
     assert (await service.inputs.decide(incident_id, "r", "approve", "ana", {}))[
         "decision"
     ] == "expired"
+
+
+async def test_a_rise_in_severity_before_a_claim_supersedes_the_older_turn_s_review(
+    service, leases
+):
+    await opened(service, "low", dedup_key="k")
+    await leases.release(await leases.claim(LANES), Outcome("queued"))
+    await opened(service, "critical", dedup_key="k")
+    later = "2120-01-01T00:00:00.000Z"
+    review = {"id": "r", "kind": "action", "asked_at": later, "expires_at": later}
+    outcome = Outcome("waiting", review=review, turn=0)
+    assert await leases.release(await leases.claim(LANES), outcome) == "queued"
+    assert (await leases.claim(LANES)).reviews["r"]["decision"]["decision"] == "superseded"
+
+
+@pytest.mark.parametrize(("messages", "end"), [("F1 R1 F2", "firing"), ("F1 R1 F2 R2", "resolved")])
+async def test_two_episodes_end_in_the_same_state_in_any_order(service, messages, end):
+    def alert(name, message):
+        firing, hour = message[0] == "F", message[1]
+        text = {"source": "t", "fingerprint": name, "title": name, "description": "", "labels": {}}
+        return {
+            **text,
+            "severity": "low",
+            "status": "firing" if firing else "resolved",
+            "starts_at": f"2026-03-01T0{hour}:00:00.000Z",
+            **({} if firing else {"ends_at": f"2026-03-01T0{hour}:30:00.000Z"}),
+        }
+
+    for order in permutations(messages.split()):
+        ids = await take_alerts(service, [alert(str(order), one) for one in order], "t")
+        [incident_id] = set(ids) - {None}
+        assert (await service.catalogue.get(incident_id))["alert_status"] == end, order

@@ -1,6 +1,7 @@
 """Reviews (G6), actions and time travel, on one stack."""
 
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -9,7 +10,7 @@ from tests.spine.support import everything_of, finished_nodes, runbooks_in, send
 from tests.support.model_server import ModelServer, answer
 from tests.support.receiver import Receiver
 from tests.support.stack import Stack
-from tests.support.waiting import free_port
+from tests.support.waiting import free_port, wait_for
 
 REPLICAS = {"type": "object", "properties": {"replicas": {"type": "integer", "maximum": 9}}}
 ECHO = "import os, sys; print(sys.argv[1:], 'OPENAI_API_KEY' in os.environ)"
@@ -36,6 +37,12 @@ def stack(tmp_path_factory, receiver, model_server):
         "restart": action("~one|two"),
         "scale": action("two", parameters=REPLICAS, arguments={"replicas": 2}),
         "auto": action("auto", auto_approve_up_to="low"),
+        "held": action("held", auto_approve_up_to="high"),
+        "secret": {
+            "command": ["sh", "-c", 'echo "$0" "$OWN"', "${OPS_TOKEN}"],
+            "env": {"OWN": "sesame-of-its-own"},
+            "match": {"case": "secret"},
+        },
         "sync": action("sync", idempotent=True),
         "nowhere": action("nowhere", url=f"http://127.0.0.1:{free_port()}"),
         "echo": {
@@ -51,9 +58,12 @@ def stack(tmp_path_factory, receiver, model_server):
             "actions": actions,
             "models": model_server.models(),
             "incidents": {"second_look_after": 0.1},
-            "review": {"max_requests": 1},
+            "review": {"max_requests": 1, "pause_before": ["review"]},
         }
-        yield stack.start(settings, environment={"OPENAI_API_KEY": "sk-not-for-actions"})
+        yield stack.start(
+            settings,
+            environment={"OPENAI_API_KEY": "sk-not-for-actions", "OPS_TOKEN": "open-sesame"},
+        )
 
 
 def waiting(stack, case, severity="low", **labels):
@@ -106,7 +116,7 @@ def test_a_doubled_decision_does_not_answer_the_next_question(stack, receiver):
     assert stack.decide(first).status_code == 202
     assert stack.settled(first["id"], "waiting")["review"] == second["review"]
 
-    for wrong in ({"replicas": 10}, {"other": 1}):
+    for wrong in ({"replicas": 10}, {"other": 1}, {"replicas": -(2**70)}):
         refused = stack.decide(second, "edit", arguments=wrong)
         assert refused.status_code in (400, 422)
         assert "arguments" in refused.json()["detail"]
@@ -292,8 +302,45 @@ def test_a_cancelled_incident_stops_and_a_retry_goes_on_from_its_step(stack, mod
     assert stack.http.post(f"/v1/incidents/{incident_id}/cancel").status_code == 409
 
 
-def test_cancelling_closes_the_review(stack):
+def test_a_cancel_during_a_call_says_that_it_may_have_gone_out(stack, receiver):
+    incident = waiting(stack, "one")
+    gate = threading.Event()
+    receiver.reply = lambda call: gate.wait() and 200
+    try:
+        stack.decide(incident)
+        wait_for(lambda: receiver.calls_for(incident["id"]), "the call")
+        stack.post(f"/v1/incidents/{incident['id']}/cancel")
+        assert outcomes(stack.settled(incident["id"], "cancelled")) == [("restart", "unknown")]
+    finally:
+        gate.set()
+
+
+def test_an_action_held_for_a_person_stays_held_when_its_alert_flaps(stack, model_server, receiver):
+    labels = {"case": "held", "severity": "critical", "cluster": "flapping"}
+    model_server.queue(answer(citations=["invented"]))
+    incident_id = send(stack, "DiskFull", **labels)
+    for hour in range(10, 15):
+        question = stack.until(incident_id, lambda one: one["review"])["review"]["question"]
+        assert "Please take a look. Run held?" in question
+        send(stack, "DiskFull", "resolved", starts=f"2026-03-01T{hour}:00:00Z", **labels)
+        assert "nobody has confirmed" in stack.settled(incident_id)["report"]["unchecked"][-1]
+        send(stack, "DiskFull", starts=f"2026-03-01T{hour + 1}:00:00Z", **labels)
+    assert not receiver.calls_for(incident_id)
+
+
+def test_a_reviewer_sees_no_secret_of_the_settings(stack):
+    incident = waiting(stack, "secret")
+    stack.decide(incident)
+    done = stack.settled(incident["id"])
+    assert done["actions"][0]["detail"] == "exit status 0 [masked] [masked]"
+    assert "sesame" not in str(done)
+
+
+def test_cancelling_closes_the_review_and_a_retry_asks_again(stack):
     incident = waiting(stack, "one")
     stack.post(f"/v1/incidents/{incident['id']}/cancel")
     stack.settled(incident["id"], "cancelled")
     assert stack.decide(incident).status_code == 409
+    stack.post(f"/v1/incidents/{incident['id']}/retry")
+    again = stack.settled(incident["id"], "waiting")
+    assert again["review"]["action"] == incident["review"]["action"]

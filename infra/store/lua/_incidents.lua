@@ -111,7 +111,7 @@ end
 
 local function finish(id, status)
   if field(id, 'review') then
-    answer_review(id, {decision = 'withdrawn', by = 'tocsin'})
+    answer_review(id, {decision = 'cancelled', by = 'tocsin'})
   end
   redis.call('ZREM', due_key(id), id)
   redis.call('HDEL', incident_key(id), 'cancel', 'alone', 'crashes', 'errors', 'running_ms')

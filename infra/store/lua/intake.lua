@@ -7,6 +7,8 @@ check_format()
 
 local RANK = {info = 1, low = 2, medium = 3, high = 4, critical = 5}
 local SAMPLES = 20
+-- How often a flapping alert gets its withdrawn action proposed again.
+local FLAPS = 20
 local EARLY_RESOLVE_MEMORY = 15 * 60 * 1000
 
 local function open_incident_in(map, key)
@@ -15,8 +17,8 @@ local function open_incident_in(map, key)
 end
 
 -- Each late alert puts the second look off, but a steady trickle cannot put it off for ever.
-local function plan_second_look(id)
-  if field(id, 'fence') and count(id, 'second_looks') < args.max_second_looks then
+local function plan_second_look(id, most)
+  if field(id, 'fence') and count(id, 'second_looks') < most then
     redis.call('HSETNX', incident_key(id), 'late_since', now)
     local latest = count(id, 'late_since') + 5 * args.second_look_after
     set_timer('second_look', id, '', math.min(now + args.second_look_after, latest))
@@ -65,7 +67,7 @@ local function fire(alert)
     if redis.call('HINCRBY', incident, 'alert_count', 1) <= SAMPLES then
       redis.call('RPUSH', incident_key(id, 'samples'), alert.sample)
     end
-    plan_second_look(id)
+    plan_second_look(id, args.max_second_looks)
   end
 
   local firing = {status = 'firing', started = alert.started}
@@ -81,7 +83,7 @@ local function fire(alert)
     end
     -- The review that its resolve withdrew is needed after all.
     if redis.call('HDEL', incident, 'withdrew') == 1 then
-      plan_second_look(id)
+      plan_second_look(id, args.max_second_looks + FLAPS)
     end
   end
   if alert.lapses then
@@ -92,10 +94,14 @@ local function fire(alert)
   end
 
   local early = tonumber(redis.call('GET', prefix .. 'resolved:' .. alert.identity))
-  if early and alert.started and alert.started <= early then
+  if early and alert.started and firing.started <= early then
     resolve_alert(id, alert.identity, firing, early)
   end
   return id
+end
+
+local function latest(one, other)
+  return one and other and math.max(one, other) or one or other
 end
 
 local function resolve(alert)
@@ -104,13 +110,15 @@ local function resolve(alert)
   local episode, ended = alert.started or alert.ended, alert.ended or alert.started
   if episode and not (known and is_open(id)) then
     -- Its firing may still be on the way.
-    redis.call('SET', prefix .. 'resolved:' .. alert.identity, episode, 'PX', EARLY_RESOLVE_MEMORY)
+    local key = prefix .. 'resolved:' .. alert.identity
+    local newest = latest(episode, tonumber(redis.call('GET', key)))
+    redis.call('SET', key, newest, 'PX', EARLY_RESOLVE_MEMORY)
   end
   if not known then
     return ''
   end
   if not (ended and known.started and ended < known.started) then
-    resolve_alert(id, alert.identity, known, episode or known.episode)
+    resolve_alert(id, alert.identity, known, latest(episode, known.episode))
   end
   return id
 end

@@ -14,6 +14,7 @@ local standing = redis.call('HMGET', incident_key(args.id), 'cancel', 'resolved_
 if standing[1] then
   return 'cancelled'
 elseif args.unattended_at and standing[2] then
+  redis.call('HSET', incident_key(args.id), 'withdrew', 1)
   return 'resolved'
 elseif args.unattended_at and standing[3] ~= args.unattended_at then
   return 'reassessed'

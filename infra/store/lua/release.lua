@@ -34,15 +34,12 @@ elseif status == 'waiting' then
     set_timer('review', id, review.id, review.expires)
     add_event(id, {type = 'review_asked', review_id = review.id})
   end
+  local later_turns = table.concat(redis.call('LRANGE', incident_key(id, 'turns'), args.turn, -1))
+  local severity_rose = string.find(later_turns, '{"kind":"reassess"}', 1, true)
   if field(id, 'resolved_at') and lapse_review(id, 'withdrawn') then
     redis.call('HSET', incident, 'withdrew', 1)
     make_due(id, now)
-  elseif unseen_input then
-    -- Severity rose while the question was being prepared.
-    local turns = redis.call('LRANGE', incident_key(id, 'turns'), args.turns, -1)
-    if string.find(table.concat(turns), '{"kind":"reassess"}', 1, true) then
-      lapse_review(id, 'superseded')
-    end
+  elseif (severity_rose and lapse_review(id, 'superseded')) or unseen_input then
     make_due(id, now)
   else
     set_status(id, 'waiting')
