@@ -73,6 +73,8 @@ class _Scrape(Collector):
         routes = [(route,) for route in ROUTES]
         counted = self._read("incidents", routes)
         yield _counter("incidents", "Incidents investigated, by first route.", counted, "route")
+        ended = self._read("deliveries", labels=2)
+        yield _counter("notifications", "Notices, by their end.", ended, "status", "destination")
         yield _counter("incident_failures", "Investigations that failed.", self._one("failures"))
         moved = self._read("escalations", [("strong",), ("human",)])
         yield _counter("escalations", "Refused answers that were passed on.", moved, "to")

@@ -32,6 +32,7 @@ DECISIONS = {
     "expired": "Expired with no decision",
     "withdrawn": "Review withdrawn",
     "superseded": "Review superseded",
+    "cancelled": "Review closed with the incident",
 }
 
 
