@@ -16,7 +16,7 @@ from langgraph.types import Command, Interrupt
 
 from domain.clock import stamp
 from domain.errors import LeaseLost
-from domain.incidents import Turn
+from domain.incidents import NoticeKind, Turn
 from domain.reviews import Question, Review
 from evidence.sources import Sources
 from graphs.context import RunContext
@@ -192,7 +192,7 @@ class Attempt:
         expires_at = stamp(datetime.now(UTC) + lifetime)
         return Review(**asked, id=question.id, asked_at=stamp(), expires_at=expires_at)
 
-    async def _conclude(self, kind: Any, key: str, outcome: Outcome) -> None:
+    async def _conclude(self, kind: NoticeKind, key: str, outcome: Outcome) -> None:
         """Tell people and count the incident. Both may be repeated after a crash, to no effect."""
         if not self._record.count("quiet"):
             announce(self._run, self._settings, kind, key)
