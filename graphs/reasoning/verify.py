@@ -95,7 +95,7 @@ def _report(draft: Draft, cited: list[Finding], state: ReasoningState) -> Report
         proof = next((finding["summary"] for finding in cited if finding["conclusive"]), "")
         if proof not in report["summary"]:
             # What was measured comes first, whatever the model made of it.
-            report["summary"] = f"{proof} The model adds: {report['summary']}"
+            report["summary"] = f"Measured: {proof} The model adds: {report['summary']}"
     report["citations"] = [finding["id"] for finding in cited]
     report["steps"] = steps_of(cited, first=draft["steps"])
     return report

@@ -97,7 +97,7 @@ async def test_citing_the_proof_does_not_prove_an_unrelated_cause(worker, server
     report = (await worker().reason(incident(findings=[PROOF]))).report
 
     assert report["basis"] == "likely"
-    assert report["summary"].startswith(PROOF["summary"])
+    assert report["summary"].startswith(f"Measured: {PROOF['summary']}")
 
 
 GOOD = {"summary": "S.", "cause": "C.", "citations": ["svc-1"]}

@@ -80,7 +80,6 @@ def test_alerts_that_join_late_cause_one_second_look(tocsin):
     assert notices(tocsin, incident_id) == ["incident.report"]
 
 
-@pytest.mark.xfail(reason="intake.lua mixes up two episodes of one alert in some orders")
 @pytest.mark.parametrize(
     ("messages", "ending"),
     [
