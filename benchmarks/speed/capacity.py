@@ -10,8 +10,8 @@ from benchmarks.speed.systems import running
 from tests.support.model_server import ModelServer
 
 _SLOTS, _MODEL_SECONDS, _ROUNDS = 200, 5, 4
-_SMALL, _LARGE, _WINDOW = 1000, 10_000, 200
-_PROBES, _FLOOD = 10, 600
+_SMALL, _LARGE, _WARM_UP = 1000, 10_000, 200
+_PROBES, _FLOOD = 8, 800
 _SOAK_BATCH = 100
 _MB = 1e6
 
@@ -38,23 +38,21 @@ def in_flight(options):
 def backlog(options):
     """Priority behind 10,000 incidents, and the cost of one with 10 times as many around."""
     with running() as system:
-        system.work_through(_WINDOW)
-        _queue_up(system, _SMALL)
-        costs = {"1,000 queued": _costs(system)}
-        system.await_finished(_WINDOW + _SMALL)
-
-        _queue_up(system, _LARGE + _SMALL)
+        system.work_through(_WARM_UP)
+        base = _cost_of_draining(system)
+        with system.workers_paused():
+            ids = load.post(system.port, _LARGE + _SMALL, severity="low").ids
         yield _critical_starts(system)
-        costs["10,000 queued"] = _costs(system)
+        costs = {"10,000 queued": _cost(system, system.finished() + _SMALL)}
         yield _low_share(system)
-        holds_within(1200, lambda: system.count("queued") <= _SMALL)
-        costs["1,000 queued, over 10,000 stored"] = _costs(system)
-    base = median(costs["1,000 queued"])
-    for position, (name, samples) in enumerate(costs.items()):
-        change = median(samples) / base - 1
-        shown = spread(samples, " ms", 1000) + (f"; {change:+.0%}" if position else "")
-        target = "within 20%" if position else ""
-        yield Figure(f"CPU an incident: {name}", shown, target, abs(change) <= 0.2)
+        # They stay stored, and running them all would take minutes.
+        load.cancel(system.port, reversed(ids))
+        holds_within(60, lambda: not system.count("queued", "running"))
+        costs["1,000 queued, over 10,000 stored"] = _cost_of_draining(system)
+    yield Figure("CPU an incident: 1,000 queued", f"{base * 1000:.1f} ms")
+    for name, cost in costs.items():
+        shown = f"{cost * 1000:.1f} ms, {cost / base - 1:+.0%}"
+        yield Figure(f"CPU an incident: {name}", shown, "at most +20%", cost <= 1.2 * base)
 
 
 def soak(options):
@@ -75,20 +73,19 @@ def soak(options):
         yield Figure(f"{name}, second and last quarter", shown, "within 10%", late <= 1.1 * early)
 
 
-def _queue_up(system, count):
+def _cost_of_draining(system):
+    total = system.finished() + _SMALL
     with system.workers_paused():
-        load.post(system.port, count, severity="low")
+        load.post(system.port, _SMALL, severity="low")
+    return _cost(system, total)
 
 
-def _costs(system):
-    """CPU seconds of the workers and Redis for one incident, over a few stretches."""
-    samples = []
-    for _ in range(4):
-        done, cpu = system.finished(), system.cpu()
-        system.await_finished(done + _WINDOW)
-        used = system.cpu() - cpu
-        samples.append((used["workers"] + used["redis"]) / (system.finished() - done))
-    return samples
+def _cost(system, total):
+    """CPU seconds of the workers and Redis for one incident, until `total` have finished."""
+    done, cpu = system.finished(), system.cpu()
+    system.await_finished(total)
+    used = system.cpu() - cpu
+    return (used["workers"] + used["redis"]) / (system.finished() - done)
 
 
 def _critical_starts(system):

@@ -48,6 +48,21 @@ def post(port, count, *, clients=50, severity="medium", path="/v1/incidents"):
     return Burst(time.perf_counter() - began, latencies, ids)
 
 
+def cancel(port, ids):
+    """Those that have ended meanwhile are left as they are."""
+    left = iter(ids)
+
+    async def cancel_all():
+        async with _Client(port) as client:
+            for incident_id in left:
+                await client.ask("POST", f"/v1/incidents/{incident_id}/cancel", also_fine=409)
+
+    async def together():
+        await asyncio.gather(*(cancel_all() for _ in range(50)))
+
+    uvloop.run(together())
+
+
 def times_to_report(port, count):
     """One at a time, from sending the alert to reading its finished report."""
 
@@ -78,7 +93,7 @@ class _Client:
     async def __aexit__(self, *_):
         self._writer.close()
 
-    async def ask(self, method, path, body=None):
+    async def ask(self, method, path, body=None, also_fine=None):
         sent = orjson.dumps(body) if body else b""
         head = (
             f"{method} {path} HTTP/1.1\r\nHost: 127.0.0.1:{self._port}\r\n"
@@ -89,6 +104,6 @@ class _Client:
             headers = await self._reader.readuntil(b"\r\n\r\n")
             length = int(re.search(rb"content-length: (\d+)", headers, re.I)[1])
             answer = await self._reader.readexactly(length)
-        if not headers.startswith(b"HTTP/1.1 2"):
+        if int(headers.split()[1]) not in (200, 202, also_fine):
             raise RuntimeError(f"{method} {path}: {headers.splitlines()[0]} {answer}")
         return orjson.loads(answer)

@@ -6,12 +6,17 @@ from typing import Any, Protocol, cast
 from langgraph.checkpoint.base import ChannelVersions, Checkpoint
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
+from domain.errors import NotFound
 from infra.store.database import Database
 from infra.store.journal import Journal, StoredCheckpoint
 from infra.store.server import Backend
 
 # By default, loading a checkpoint imports and calls whatever it names.
 serde = JsonPlusSerializer(allowed_msgpack_modules=None)
+
+
+class Shed(NotFound):
+    """Retention dropped the checkpoints after their journal had been read."""
 
 
 class Bodies(Protocol):

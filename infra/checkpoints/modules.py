@@ -16,6 +16,7 @@ from redisvl.exceptions import RedisVLError  # type: ignore[import-untyped]
 
 from domain.errors import IncompatibleStore, StoreUnavailable
 from infra.checkpoints.bodies import serde
+from infra.checkpoints.bodies import Shed
 from infra.store.database import Database
 from infra.store.journal import Journal, StoredCheckpoint
 
@@ -72,6 +73,9 @@ class ModuleBodies:
             lambda: self._ask(self._saver.aget_tuple({"configurable": place}))
         )
         if found is None:
+            key = self._database.keys.incident(stored.body.rpartition("x")[0], "journal")
+            if not await self._database.execute("EXISTS", key):
+                raise Shed(f"checkpoint {stored.id} has just been shed")
             raise IncompatibleStore(f"Redis has lost checkpoint {stored.id}; is eviction on?")
         checkpoint = found.checkpoint
         # The package writes versions as text, and LangGraph compares them and counts on.

@@ -1,6 +1,7 @@
 """The LangGraph checkpointer. Heads and pending writes are in the fenced journal (G2, G4)."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -15,7 +16,7 @@ from langgraph.checkpoint.base import (
     get_checkpoint_metadata,
 )
 
-from infra.checkpoints.bodies import Bodies, serde
+from infra.checkpoints.bodies import Bodies, Shed, serde
 from infra.store.database import Command
 from infra.store.journal import Journal, StoredCheckpoint
 
@@ -106,8 +107,9 @@ class FencedSaver(BaseCheckpointSaver[int]):
             found = [
                 one for one in found if filter.items() <= serde.loads_typed(one.metadata).items()
             ]
-        for stored in found[:limit]:
-            yield await self._load(thread, journal, stored)
+        with suppress(Shed):  # half a history would be a wrong one
+            for loaded in [await self._load(thread, journal, one) for one in found[:limit]]:
+                yield loaded
 
     async def adelete_thread(self, thread_id: str) -> None:
         journal = await self._journal_of(thread_id)

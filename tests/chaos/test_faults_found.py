@@ -10,7 +10,7 @@ from langgraph.checkpoint.base import empty_checkpoint
 from langgraph.graph import START, StateGraph
 from redis.exceptions import ResponseError
 
-from domain.errors import LeaseLost, StoreUnavailable
+from domain.errors import IncompatibleStore, LeaseLost, StoreUnavailable
 from graphs.context import RunContext
 from graphs.state import State
 from graphs.steps import add_step, keep_routes_on_the_loop
@@ -18,6 +18,7 @@ from incidents.intake import open_incident
 from incidents.service import open_service
 from infra.checkpoints.saver import saver_for
 from infra.settings import settings_from
+from infra.store.journal import Journal
 from infra.store.keys import LANES
 from infra.store.leases import Leases
 from infra.store.run import Run
@@ -80,6 +81,19 @@ async def test_checkpoints_quietly_outwait_a_redis_restart(held, caplog):
     assert (await loading).config == head
     assert await storing != head
     assert not [record for record in caplog.records if record.exc_info]
+
+
+@pytest.mark.parametrize("held", ["modules"], indirect=True)
+async def test_a_history_that_is_shed_while_it_is_read_is_empty_and_a_lost_one_is_an_error(held):
+    await held.saver.aput(held.thread, empty_checkpoint(), {"step": 0}, {})
+    bodies = await held.service.bodies()
+    reader = saver_for(bodies, await Journal.read(held.service.database, held.run.incident_id))
+
+    await bodies.delete(held.run.incident_id, held.run.fence)
+    with pytest.raises(IncompatibleStore, match="has lost checkpoint"):
+        await anext(reader.alist(held.thread))
+    held.redis.client.delete(held.run.key("journal"))
+    assert [one async for one in reader.alist(held.thread)] == []
 
 
 async def test_commands_that_share_a_trip_keep_their_own_replies_and_errors(held):
