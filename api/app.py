@@ -6,7 +6,18 @@ from importlib.metadata import version
 
 from fastapi import FastAPI
 
-from api import changes, decisions, events, feedback, health, history, incidents, slack, webhooks
+from api import (
+    changes,
+    decisions,
+    events,
+    feedback,
+    health,
+    history,
+    incidents,
+    schedules,
+    slack,
+    webhooks,
+)
 from api.access import install_access
 from api.bodies import install_limits
 from api.console import install_console
@@ -32,8 +43,8 @@ def create_app(settings: Settings) -> FastAPI:
         # Its spans would hold ?token=, and one request can open many incidents, each with a trace.
         telemetry={"tracing": False},
     )
-    routes = (incidents, webhooks, events, decisions, history, feedback, changes, slack, health)
-    for module in routes:
+    of_incidents = (incidents, events, decisions, history, feedback)
+    for module in (*of_incidents, webhooks, changes, schedules, slack, health):
         app.include_router(module.router)
 
     install_costs(app)

@@ -83,9 +83,11 @@ async def list_incidents(
 ) -> Page:
     """Newest first. Go on until `next_cursor` is null: a filtered page may be short."""
     filters = {"status": status, "severity": severity, "alert_status": alert_status, "route": route}
-    terms = [LISTED, *(f"{name}={value}" for name, value in filters.items() if value)]
+    terms = [f"{name}={value}" for name, value in filters.items() if value]
     terms += [label_term(*pair.partition("=")[::2]) for pair in label]
-    ids, next_cursor = await service.catalogue.search([*terms, *word_terms(q)], limit, cursor)
+    # Terms are tried in order, and nearly every incident has the last.
+    terms += [*word_terms(q), LISTED]
+    ids, next_cursor = await service.catalogue.search(terms, limit, cursor)
     return Page(items=await service.catalogue.get_many(ids), next_cursor=next_cursor)
 
 
