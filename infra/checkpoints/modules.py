@@ -5,7 +5,6 @@ counts only once the fenced journal names it: what a stale worker writes, nobody
 """
 
 import logging
-import logging
 from collections.abc import Awaitable
 from typing import Any, Self, TypeVar, cast
 
@@ -15,15 +14,11 @@ from redis.exceptions import RedisError
 from redisvl.exceptions import RedisVLError  # type: ignore[import-untyped]
 
 from domain.errors import IncompatibleStore, StoreUnavailable
-from infra.checkpoints.bodies import serde
-from infra.checkpoints.bodies import Shed
+from infra.checkpoints.bodies import Shed, serde
 from infra.store.database import Database
 from infra.store.journal import Journal, StoredCheckpoint
 
 Reply = TypeVar("Reply")
-
-# It logs a traceback for each fault that it also raises: five a second for each run in an outage.
-logging.getLogger("redisvl.index.index").setLevel(logging.CRITICAL)
 
 # It logs a traceback for each fault that it then raises.
 logging.getLogger("redisvl").setLevel(logging.CRITICAL)
