@@ -57,12 +57,14 @@ def set_stage(port: int | None, with_local_model: bool) -> Iterator[Stage]:
             "actions": action_settings(operations),
             **(_local_models(running) if with_local_model else own_models()),
         }
-        shop = running.enter_context(running_shop(folder / "shop"))
+        shop = running.enter_context(_shop_in(folder))
         prometheus = _if_possible(
             running, local_prometheus(shop.prometheus_config(url)), "Prometheus"
         )
         if prometheus:
             values |= shop.settings(prometheus.url)
+            # The fault is seconds old when it is looked at, however long the shop has run.
+            values["prometheus"]["step"], values["services"]["baseline"] = 1, 60
         tracing: dict[str, str] = {}
         if exporter_names():
             say("Traces go where your OTEL_* variables say.")
@@ -90,6 +92,14 @@ def set_stage(port: int | None, with_local_model: bool) -> Iterator[Stage]:
             revenue_alert=revenue_alert,
             log=log,
         )
+
+
+@contextmanager
+def _shop_in(folder: Path) -> Iterator[Shop]:
+    with ExitStack() as held:
+        # Its last requests still write their logs, which would foil the folder's removal.
+        held.callback((folder / "shop").rename, folder / "closed")
+        yield held.enter_context(running_shop(folder / "shop"))
 
 
 def _if_possible(
