@@ -22,7 +22,7 @@ demo: install ## Run the whole stack on sample incidents (ARGS=--exit to end wit
 
 test: $(VENV)/.installed-dev ## Run the tests (ARGS goes to pytest)
 	$(BIN)/python -m tests.support.programs
-	$(BIN)/python -m pytest -n $(JOBS) --dist worksteal $(ARGS)
+	$(BIN)/python -m pytest -n $(JOBS) --dist loadfile $(ARGS)
 
 lint: $(VENV)/.installed-dev ## Check style, types and the direction of imports
 	$(BIN)/ruff check .

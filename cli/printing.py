@@ -137,7 +137,7 @@ def _report_rows(report: Report, incident: Incident) -> list[tuple[str, list[Tex
     summary, cause = report["summary"], report["cause"]
     if cause:
         told = "As above." if cause in summary else cause
-        causes = [Text.assemble(plain(told, "bold"), one_line(f" ({report['basis']})", "dim"))]
+        causes = [Text.assemble(plain(told, "bold"), " ", one_line(f"({report['basis']})", "dim"))]
     else:
         causes = [] if incident["asked"] else [Text("None found.")]
     findings = {finding["id"]: finding["summary"] for finding in incident["findings"]}

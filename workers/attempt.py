@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from hashlib import blake2b
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import orjson
 from langchain_core.runnables import RunnableConfig
@@ -17,7 +17,7 @@ from langgraph.types import Command, Interrupt
 from domain.clock import stamp
 from domain.errors import LeaseLost
 from domain.incidents import NoticeKind, Turn
-from domain.reviews import Question, Review
+from domain.reviews import Review
 from evidence.sources import Sources
 from graphs.context import RunContext
 from graphs.investigation import Graph
@@ -188,9 +188,9 @@ class Attempt:
 
     def _review_for(self, question: Interrupt) -> Review:
         lifetime = timedelta(seconds=self._settings.review.expires_after)
-        asked: Question = question.value
-        expires_at = stamp(datetime.now(UTC) + lifetime)
-        return Review(**asked, id=question.id, asked_at=stamp(), expires_at=expires_at)
+        asked = question.value
+        ends = stamp(datetime.now(UTC) + lifetime)
+        return cast(Review, {**asked, "id": question.id, "asked_at": stamp(), "expires_at": ends})
 
     async def _conclude(self, kind: NoticeKind, key: str, outcome: Outcome) -> None:
         """Tell people and count the incident. Both may be repeated after a crash, to no effect."""

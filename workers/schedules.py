@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
 from croniter import croniter
-from incidents.intake import take_alerts
 
 from domain.alerts import Alert
 from domain.clock import stamp
@@ -17,6 +16,7 @@ from domain.errors import LeaseLost, StoreUnavailable, TocsinError
 from evidence.warehouse import Warehouses
 from evidence.warehouse.findings import told
 from evidence.warehouse.results import ALL, Comparison, not_compared
+from incidents.intake import take_alerts
 from infra.store.schedules import Schedules
 
 if TYPE_CHECKING:

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from fastapi import Request
-from incidents.intake import take_alerts
-from incidents.service import Service
 
 from api.problems import Problem
 from api.senders.admission import Admission
@@ -17,6 +15,8 @@ from api.senders.values import text
 from domain.clock import stamp
 from domain.errors import StoreUnavailable
 from domain.masking import MASK, Masker
+from incidents.intake import take_alerts
+from incidents.service import Service
 from infra.settings import Settings
 from infra.store.rejects import Reject, keep_reject
 

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 # The folder of the settings file, while it is being read.
-settings_folder: ContextVar[Path] = ContextVar("settings_folder", default=Path())  # noqa: B039
+settings_folder: ContextVar[Path] = ContextVar("settings_folder", default=Path())
 
 _UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 

@@ -183,7 +183,7 @@ def test_the_way_a_file_was_saved_changes_nothing(run, saved):
         ("time,a::b\n1,2\n2,fast\n", {}, "line 3: 'fast' under a::b"),
         ("time,a::b\n1,2,5\n", {}, "line 2: it has 3 fields"),
         ("time,a::b\n01/02/2026,2\n", {}, "line 2: '01/02/2026' is not a time"),
-        (gzip.compress(b"time" * 99)[:-9], {}, "cannot read"),
+        (gzip.compress(b"time" * 99, mtime=0)[:-9], {}, "cannot read"),
         (SLOW_PAYMENTS, {"at": "nan"}, "is not a time"),
         (SLOW_PAYMENTS, {"at": AT + 86400}, "no samples near.*covers 2026-04-26T01:00:00Z to"),
         (SLOW_PAYMENTS, {"at": START}, "too few samples before"),
