@@ -9,7 +9,7 @@ from benchmarks.speed.figures import Figure, spread
 from benchmarks.speed.systems import running
 from tests.support.model_server import ModelServer
 
-_SLOTS, _MODEL_SECONDS, _ROUNDS = 200, 5, 4
+_SLOTS, _MODEL_SECONDS, _ROUNDS = 200, 5, 5
 _SMALL, _LARGE, _WARM_UP = 1000, 10_000, 200
 _PROBES, _FLOOD = 8, 800
 _SOAK_BATCH = 100
