@@ -25,7 +25,8 @@ log = logging.getLogger(__name__)
 # One claim in this many takes the oldest incident whatever its risk, so that none starves.
 _FAIRNESS = 10
 # New objects between collections. At Python's default, those of runs in flight are walked often.
-_YOUNG_OBJECTS = 30_000
+# The older generations are then due sooner, or finished runs would pile up in them.
+_COLLECT_AFTER = (20_000, 1, 1)
 
 
 class Runner:
@@ -46,7 +47,7 @@ class Runner:
         self._attempts: set[Attempt] = set()
         self._claims = count(1)
         keep_routes_on_the_loop(equipment.graph.builder)
-        gc.set_threshold(_YOUNG_OBJECTS)
+        gc.set_threshold(*_COLLECT_AFTER)
 
     async def work(self) -> None:
         """Fill one slot until nothing is due."""
