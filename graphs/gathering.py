@@ -16,7 +16,7 @@ from graphs.context import RunContext
 from graphs.gather import data, history, runbooks, services
 from graphs.risk import assess_risk
 from graphs.state import GatherInput, GatherOutput, State
-from graphs.steps import Step
+from graphs.steps import Step, keep_routes_on_the_loop
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +25,8 @@ warnings.filterwarnings("ignore", "`durability` has no effect")
 
 
 def _subgraph(graph: CompiledStateGraph[Any, Any, Any, Any]) -> Step:
+    keep_routes_on_the_loop(graph.builder)
+
     async def run(state: GatherInput, context: RunContext) -> Any:
         durability: Durability = "exit" if graph.checkpointer is False else "sync"
         return await graph.ainvoke(state, context=context, durability=durability)

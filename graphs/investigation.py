@@ -19,7 +19,7 @@ from graphs.reasoning import add_reasoning
 from graphs.reporting import draft, report
 from graphs.reviewing import after_review, next_step, review
 from graphs.state import State
-from graphs.steps import add_step
+from graphs.steps import add_step, keep_routes_on_the_loop
 
 Graph = CompiledStateGraph[State, RunContext, Any, Any]
 
@@ -47,4 +47,5 @@ def build_graph() -> Graph:
     builder.add_conditional_edges("act", next_step)
     add_step(builder, "report", report)
     builder.add_edge("report", END)
+    keep_routes_on_the_loop(builder)
     return builder.compile(name="investigation")

@@ -28,6 +28,9 @@ log = logging.getLogger(__name__)
 
 # Redis may be starting beside this process.
 _START_PATIENCE = 8.0
+# New objects between collections. At Python's default, those of runs in flight are walked often.
+# The older generations are then due sooner, or finished runs would pile up in them.
+_COLLECT_AFTER = (20_000, 1, 1)
 
 
 @asynccontextmanager
@@ -51,6 +54,7 @@ async def open_runner(
         sources.load()
         # What is loaded by now stays, so the collector need not walk it again and again.
         gc.freeze()
+        gc.set_threshold(*_COLLECT_AFTER)
         yield service, Runner(service, equipment, name, lanes, slots)
     await flush_spans(patience=2)
 

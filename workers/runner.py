@@ -1,7 +1,6 @@
 """Claims incidents, runs them, and keeps their leases alive."""
 
 import asyncio
-import gc
 import logging
 import time
 from collections.abc import Callable, Sequence
@@ -12,7 +11,6 @@ from opentelemetry import context as tracing_context
 from opentelemetry import trace
 
 from domain.errors import LeaseLost, StoreUnavailable
-from graphs.steps import keep_routes_on_the_loop
 from incidents.service import Service
 from infra.store.leases import Claim, Leases
 from infra.store.presence import Presence
@@ -24,9 +22,6 @@ log = logging.getLogger(__name__)
 
 # One claim in this many takes the oldest incident whatever its risk, so that none starves.
 _FAIRNESS = 10
-# New objects between collections. At Python's default, those of runs in flight are walked often.
-# The older generations are then due sooner, or finished runs would pile up in them.
-_COLLECT_AFTER = (20_000, 1, 1)
 
 
 class Runner:
@@ -46,8 +41,6 @@ class Runner:
         self._lanes = lanes
         self._attempts: set[Attempt] = set()
         self._claims = count(1)
-        keep_routes_on_the_loop(equipment.graph.builder)
-        gc.set_threshold(*_COLLECT_AFTER)
 
     async def work(self) -> None:
         """Fill one slot until nothing is due."""

@@ -15,7 +15,6 @@ from workers.runner import Runner
 log = logging.getLogger(__name__)
 
 _TICK = 0.4
-_TIMERS_PER_TURN = 500
 
 
 async def keep_reaping(service: Service, runner: Runner) -> None:
@@ -45,11 +44,8 @@ async def keep_timers(service: Service) -> None:
         with suppress(StoreUnavailable):
             if not await service.database.take_turn("timers", _TICK):
                 continue
-            while fired := await fire_timers(service.database, service.settings, _TIMERS_PER_TURN):
+            while await fire_timers(service.database, service.settings, bodies.delete):
                 service.wakeups.soon()
-                for timer in fired:
-                    if timer.dropped_up_to:
-                        await bodies.delete(timer.incident_id, timer.dropped_up_to)
 
 
 async def keep_waking(service: Service, watch: Callable[[Backlog | None], None]) -> None:

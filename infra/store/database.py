@@ -1,5 +1,6 @@
 """The connection to Redis: commands and Lua scripts, with faults translated at the boundary."""
 
+import asyncio
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -44,11 +45,18 @@ class Database:
 
     async def pipeline(self, commands: Sequence[Command], *, atomic: bool = False) -> list[Any]:
         """Several commands in one round trip."""
-        with self.translating():
+
+        async def travel() -> list[Any]:
             async with self.redis.pipeline(transaction=atomic) as pipe:
                 for command in commands:
                     pipe.execute_command(*command)
                 return await pipe.execute()
+
+        # On Python 3.11, redis-py's `wait_for` can swallow the cancellation of its task.
+        trip = asyncio.create_task(travel())
+        trip.add_done_callback(lambda task: task.cancelled() or task.exception())
+        with self.translating():
+            return await asyncio.shield(trip)
 
     async def call(self, script: str, /, *raw: Argument, **named: Any) -> Any:
         """Run `lua/<script>.lua`, which finds `named` in `args` and `raw` from ARGV[3] on.

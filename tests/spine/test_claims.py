@@ -2,12 +2,13 @@ from itertools import permutations
 
 import pytest
 
-from domain.errors import LeaseLost
+from domain.errors import LeaseLost, StoreUnavailable
 from incidents.intake import open_incident, take_alerts
 from incidents.service import open_service
 from infra.settings import settings_from
 from infra.store.keys import LANES
 from infra.store.leases import Leases, Outcome
+from infra.store.timers import fire_timers
 from tests.support.stack import RedisServer
 
 
@@ -121,3 +122,20 @@ async def test_two_episodes_end_in_the_same_state_in_any_order(service, messages
         ids = await take_alerts(service, [alert(str(order), one) for one in order], "t")
         [incident_id] = set(ids) - {None}
         assert (await service.catalogue.get(incident_id))["alert_status"] == end, order
+
+
+async def test_bodies_whose_deletion_was_cut_short_are_deleted_later(service):
+    deleted, timer = [], "bodies|01A|3"
+
+    async def delete(incident_id, fence):
+        deleted.append((incident_id, fence))
+        if len(deleted) == 1:
+            raise StoreUnavailable
+
+    await service.database.execute("ZADD", "tocsin:timers", 1, timer)
+    with pytest.raises(StoreUnavailable):
+        await fire_timers(service.database, service.settings, delete)
+    assert await service.database.execute("ZADD", "tocsin:timers", "XX", "CH", 1, timer) == 1
+    await fire_timers(service.database, service.settings, delete)
+    assert deleted == [("01A", 3)] * 2
+    assert await service.database.execute("ZCARD", "tocsin:timers") == 0

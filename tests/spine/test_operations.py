@@ -51,6 +51,7 @@ def test_finished_incidents_shed_and_expire_and_waiting_ones_stay(stack, receive
     wait_for(shed, "the follow-up's checkpoints to go")
     client.zadd("tocsin:timers", {f"expire|{done['id']}|": 1}, xx=True)
     wait_for(lambda: stack.http.get(path).status_code == 404, "the incident to expire")
+    wait_for(lambda: not any(b"bodies|" in one for one in client.zrange("tocsin:timers", 0, -1)))
     traces = [*client.keys(), *client.hvals("tocsin:alerts")]
     traces += [*client.zrange("tocsin:index", 0, -1), *client.zrange("tocsin:timers", 0, -1)]
     assert not [trace for trace in traces if done["id"].encode() in trace]

@@ -56,6 +56,13 @@ local function take_timer()
     and redis.call('EXISTS', incident_key(args.id)) == 1
 end
 
+local function drop_checkpoints(id)
+  redis.call('UNLINK', incident_key(id, 'journal'))
+  if redis.call('HGET', prefix .. 'meta', 'backend') == 'modules' then
+    set_timer('bodies', id, count(id, 'fence'), now)
+  end
+end
+
 local function due_key(id)
   return prefix .. 'due:' .. (field(id, 'alone') and 'alone' or field(id, 'lane'))
 end

@@ -1,5 +1,5 @@
 #!lua flags=allow-oom
--- Deletes a finished incident and all that points to it. Returns its last fence.
+-- Deletes a finished incident and all that points to it.
 --include incidents
 --include alerts
 local id = args.id
@@ -36,9 +36,8 @@ for _, term in ipairs(terms) do
   redis.call('ZREM', prefix .. 'index', index_entry(term, id))
 end
 
-local fence = count(id, 'fence')
+drop_checkpoints(id)
 for _, part in ipairs(args.parts) do
   redis.call('UNLINK', incident_key(id, part))
 end
 redis.call('UNLINK', incident_key(id))
-return fence
