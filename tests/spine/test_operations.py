@@ -144,3 +144,19 @@ def test_a_worker_that_cannot_start_says_why(tmp_path, settings, cause):
     assert cause in process.output
     assert "Traceback" not in process.output
     assert "sesame" not in process.output
+
+
+def test_an_mcp_tool_is_called_as_an_action_with_redis_on_a_unix_socket(stack, tmp_path_factory):
+    socket = tmp_path_factory.mktemp("s") / "r"  # short: a socket's path is limited
+    stack.redis = RedisServer(stack.folder, "--unixsocket", str(socket))
+    clock = {"command": sys.executable, "args": ["-m", "mcp_server_time"], "connect_timeout": 60}
+    action = {"mcp": {"server": "clock", "tool": "get_current_time"}, "match": {}}
+    action["arguments"] = {"timezone": "{labels.zone}"}
+    settings = {"mcp": {"clock": clock}, "actions": {"tell_time": action}}
+    stack.start({"redis_url": f"unix://{socket}?db=0", **settings})
+    for zone, status in (("Asia/Tokyo", "succeeded"), ("Nowhere/Land", "failed")):
+        incident = stack.settled(stack.open(labels={"zone": zone}), "waiting")
+        stack.decide(incident)
+        [called] = stack.settled(incident["id"])["actions"]
+        assert (called["status"], zone in called["detail"]) == (status, True)
+    wait_for(lambda: any(c["cmd"] == "brpop" for c in stack.redis.client.client_list()), "Celery")
