@@ -220,7 +220,9 @@ class _Server(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        sent = self.rfile.read(int(self.headers["Content-Length"]))
+        length = int(self.headers["Content-Length"])
+        if len(sent := self.rfile.read(length)) < length:
+            return  # the client was killed in mid-request
         headers = {name.lower(): value for name, value in self.headers.items()}
         request = Request(json.loads(sent), headers)
         reply = self.server.owner._reply_to(request)
