@@ -3,7 +3,6 @@
 suspected:<suspect>   zset   incident id -> when it named that suspect; expires
 """
 
-from infra.store.database import Database
 from infra.store.run import Run
 
 # Linking every pair of a storm's incidents would take memory by the square.
@@ -21,8 +20,3 @@ async def link(run: Run, suspect: str, stale_after: float) -> list[str]:
         keep=_KEEP_MILLIS,
     )
     return [other.decode() for other in others]
-
-
-async def linked(database: Database, incident_id: str) -> list[str]:
-    others = await database.execute("SMEMBERS", database.keys.incident(incident_id, "links"))
-    return sorted(other.decode() for other in others)
