@@ -3,6 +3,7 @@
 import json
 import re
 import threading
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -11,7 +12,8 @@ from playwright.sync_api import expect
 from cli.samples import warehouse
 from tests.support.browser import watched_page
 from tests.support.model_server import ModelServer, answer
-from tests.support.stack import Stack
+from tests.support.stack import AT_REST, Stack
+from tests.support.waiting import wait_for
 
 MARKUP = '<img src=x onerror="alert(1)"><script>alert(2)</script>'
 # Leaves the event stream as the only way in which a page hears of a change.
@@ -80,10 +82,35 @@ def tocsin(tmp_path_factory, receiver, model):
         )
 
 
+@pytest.fixture(autouse=True)
+def _leave_nothing_running(tocsin):
+    """It would take the answer that the next test queues for the model."""
+    yield
+    wait_for(lambda: all(one["status"] in AT_REST for one in listed(tocsin)), "a rest")
+
+
+def listed(tocsin):
+    return tocsin.http.get("/v1/incidents").raise_for_status().json()["items"]
+
+
 def visit(page, tocsin, path, role="approver"):
+    """Returns without waiting for the page's scripts, as a person would."""
     page.goto(tocsin.url + path)
     page.get_by_label("Token").fill(SECRETS[role])
     page.get_by_role("button", name="Sign in").click()
+
+
+@contextmanager
+def held_back(page, *scripts):
+    """These scripts are asked for within the block, and arrive after it."""
+    requests = []
+    pattern = re.compile("|".join(f"/{script}$" for script in scripts))
+    page.route(pattern, lambda request: requests.append(request))
+    yield
+    assert requests
+    page.route(pattern, lambda request: request.continue_())
+    for request in requests:
+        request.continue_()
 
 
 def waiting(tocsin, title="Checkout is slow", **fields):
@@ -190,6 +217,44 @@ def test_whoever_decides_second_is_told_that_it_did_not_count(page, tocsin):
     expect(page.locator("#decisions")).to_contain_text("Rejected by approver")
 
 
+def test_a_press_counts_while_the_pages_modules_are_still_on_their_way(page, tocsin):
+    incident = waiting(tocsin)
+    with held_back(page, "incident.js", "live.js"):
+        visit(page, tocsin, f"/incidents/{incident['id']}")
+        with page.expect_response("**/reviews/*") as decision:
+            press(page, "Reject")
+        assert decision.value.status == 202
+    expect(page.locator("#decisions")).to_contain_text("Rejected by approver")
+
+    tocsin.open("Okapi sighted", severity="info")
+    with held_back(page, "listing.js"):
+        page.get_by_role("link", name="Incidents").click()
+        page.get_by_label("Search", exact=True).fill("okapi")
+    expect(page.locator("a.incident")).to_have_text(["Okapi sighted"])
+
+
+def test_no_button_is_offered_without_the_script_that_sends_it(page, tocsin):
+    incident = waiting(tocsin)
+    path = f"/incidents/{incident['id']}"
+    visit(page, tocsin, path)
+    expect(page.locator("#connection")).to_have_text("Live")
+    expect(page.locator("#no-script")).to_be_hidden()
+
+    with held_back(page, "forms.js"):
+        page.reload(wait_until="commit")
+        page.wait_for_function("document.querySelector('script[src$=\"forms.js\"]')", polling=50)
+        assert page.evaluate("document.body") is None
+    expect(page.get_by_role("button", name="Approve", exact=True)).to_be_visible()
+
+    page.route("**/forms.js", lambda script: script.abort())
+    for address in ("/", path, f"{path}/history"):
+        page.goto(tocsin.url + address)
+        expect(page.get_by_text("This page can only be read.")).to_be_visible()
+        expect(page.locator("main").get_by_role("button")).to_have_count(0)
+        methods = page.locator("[data-json]").evaluate_all("forms => forms.map(f => f.method)")
+        assert set(methods) == {"dialog"}
+
+
 def test_a_fork_from_the_history_takes_the_chosen_route(page, tocsin):
     original = tocsin.settled(tocsin.open("Checkout is slow tonight"))
     visit(page, tocsin, f"/incidents/{original['id']}")
@@ -232,6 +297,7 @@ def test_a_viewer_reads_without_scripts_is_offered_no_decision_and_signs_out(bro
         expect(page.get_by_role("region", name="Decision needed")).to_contain_text("Run restart?")
         expect(page.locator("main button, main input")).to_have_count(0)
         press(page, "Sign out")
+        expect(page.get_by_label("Token")).to_be_visible()
         page.goto(tocsin.url)
         expect(page.get_by_label("Token")).to_be_visible()
 
@@ -251,6 +317,7 @@ def test_the_page_outlives_the_api_and_a_worker_and_keeps_what_was_typed(page, t
     expect(page.locator(".diagram [data-state=running]")).to_contain_text("diagnose")
     question = page.get_by_label("Follow-up question")
     question.fill("half a thought")
+    expect(page.locator("#connection")).to_have_text("Live")
 
     tocsin.api.kill()
     expect(page.locator("#connection")).to_have_text("Reconnecting…")

@@ -5,37 +5,45 @@
 //   data-cleared            is sent when emptied; a field left as it was served is never sent
 //   data-needs="comment"    on a button: that field must be filled
 //   data-json="open"        goes to the incident that the answer names
-
-import { refresh } from "./live.js";
+//
+// Not a module: a module runs after the buttons are shown, and would miss an early press. Should
+// this never run, method="dialog" keeps the browser from posting the form itself.
+"use strict";
 
 const PATIENCE = 20_000;
 
+const parsed = new Promise((resume) => document.addEventListener("readystatechange", resume));
+const refresh = () => import("./live.js").then((live) => live.refresh());
+
+document.documentElement.classList.add("sends-forms");
 document.addEventListener("submit", async (event) => {
   const form = event.target;
   if (!("json" in form.dataset)) return;
   event.preventDefault();
   if (form.ariaBusy === "true") return;
+  form.ariaBusy = "true";
+  await parsed;
+  await send(form, event.submitter).finally(() => (form.ariaBusy = null));
+});
 
+async function send(form, button) {
   const outcome = form.querySelector("output");
+  const opens = form.dataset.json === "open";
   outcome.textContent = "";
   showRefusal("");
-  form.ariaBusy = "true";
   try {
-    const answer = await post(form.getAttribute("action"), bodyOf(form, event.submitter));
+    const answer = await post(form.getAttribute("action"), bodyOf(form, button));
+    if (opens && !answer.id) throw new Error("Not done: a rule in the settings ignores this.");
     form.reset();
-    if (form.dataset.json === "open") return location.assign(`/incidents/${answer.id}`);
-    await refresh();
+    if (opens) location.assign(`/incidents/${answer.id}`);
+    else await refresh().catch(() => location.reload());
   } catch (error) {
     outcome.textContent = error.message;
     // Someone else may have decided first, and the refresh then takes this form away.
-    if (error.cause === 409) {
-      if (form.dataset.json !== "open") await refresh();
-      if (!form.isConnected) showRefusal(error.message);
-    }
-  } finally {
-    form.ariaBusy = null;
+    if (error.cause === 409 && !opens) await refresh().catch(() => {});
+    if (!form.isConnected) showRefusal(error.message);
   }
-});
+}
 
 function showRefusal(text) {
   const refusal = document.getElementById("refusal");

@@ -1,4 +1,3 @@
-import "./forms.js";
 import { refresh, refreshEvery, showConnection } from "./live.js";
 
 const RETRY = 2000;

@@ -1,4 +1,3 @@
-import "./forms.js";
 import { refresh, refreshEvery } from "./live.js";
 
 const filters = document.getElementById("filters");
@@ -31,3 +30,7 @@ document.addEventListener("keydown", (event) => {
 });
 
 refreshEvery(2000);
+// On a slow link, a filter can be changed before this script has arrived.
+const asked = new URLSearchParams(location.search);
+const isAsked = ([name, value]) => (asked.has(name) ? asked.getAll(name).includes(value) : !value);
+if (![...new FormData(filters)].every(isAsked)) filter();
