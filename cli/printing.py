@@ -13,8 +13,9 @@ from rich.text import Text
 
 from domain.clock import millis_of_stamp
 from domain.incidents import Incident, Message
-from domain.reports import Report, Usage
+from domain.reports import Report
 from domain.reviews import Review
+from domain.usage import Usage
 
 # Controls, lone surrogates, and the marks that reorder text.
 _UNSAFE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")

@@ -14,4 +14,8 @@ def stamp_of_millis(millis: int) -> str:
 
 
 def millis_of_stamp(text: str) -> int:
-    return round(datetime.fromisoformat(text).timestamp() * 1000)
+    return millis(datetime.fromisoformat(text).timestamp())
+
+
+def millis(seconds: float) -> int:
+    return round(seconds * 1000)

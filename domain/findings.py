@@ -39,3 +39,8 @@ class Evidence(TypedDict):
 
     findings: list[Finding]
     unchecked: list[Unchecked]
+
+
+def note_of(gap: Unchecked) -> str:
+    """As a report's `unchecked` lists it."""
+    return f"{gap['source']}: {gap['reason']}"

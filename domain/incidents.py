@@ -6,8 +6,9 @@ from typing_extensions import TypedDict
 
 from domain.alerts import Alert, AlertStatus, Severity
 from domain.findings import Finding
-from domain.reports import Report, Route, RouteDecision, Usage
+from domain.reports import Report, Route, RouteDecision
 from domain.reviews import ActionRecord, Review
+from domain.usage import Usage
 
 Status = Literal["queued", "running", "waiting", "completed", "failed", "cancelled"]
 RiskLevel = Literal["low", "medium", "high"]

@@ -64,6 +64,10 @@ class Masker:
             text = pattern.sub(_hide, text)
         return text
 
+    def error(self, error: BaseException) -> str:
+        """An unforeseen fault, short enough to store and to show."""
+        return self(f"{type(error).__name__}: {error}")[:500]
+
 
 def _hide(match: re.Match[str]) -> str:
     if not match[0]:

@@ -1,4 +1,4 @@
-"""What an investigation concludes, by which route, and at what cost."""
+"""What an investigation concludes, and by which route."""
 
 from typing import Any, Literal, NotRequired, get_args
 
@@ -42,14 +42,3 @@ class Suggestion(TypedDict):
 
     name: str
     arguments: dict[str, Any]
-
-
-class Usage(TypedDict):
-    model_calls: int
-    input_tokens: int
-    output_tokens: int
-    # The priced calls; None when there were calls and none had a price.
-    cost_usd: float | None
-    unpriced_calls: int
-    # Calls cut off by a worker's death. They are among the model calls and the unpriced ones.
-    lost_calls: int

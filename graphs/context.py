@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from evidence.sources import Sources
 from infra.settings import Settings
 
+# `tocsin check` runs gatherers without Redis, and should not wait for its client to load.
 if TYPE_CHECKING:
     from infra.models import Models
     from infra.store.run import Run

@@ -6,7 +6,6 @@ from typing import Any, Literal
 
 from langgraph.errors import GraphBubbleUp
 from langgraph.graph.state import CompiledStateGraph
-from langgraph.types import Durability
 
 from domain.clock import stamp
 from domain.errors import LeaseLost
@@ -26,10 +25,14 @@ warnings.filterwarnings("ignore", "`durability` has no effect")
 
 def _subgraph(graph: CompiledStateGraph[Any, Any, Any, Any]) -> Step:
     keep_routes_on_the_loop(graph.builder)
+    checkpointed = graph.copy({"checkpointer": None})
 
     async def run(state: GatherInput, context: RunContext) -> Any:
-        durability: Durability = "exit" if graph.checkpointer is False else "sync"
-        return await graph.ainvoke(state, context=context, durability=durability)
+        # A quick subgraph may go without checkpoints, unless it has to go on from a pause.
+        pauses = any(node in graph.nodes for node in context.settings.review.pause_before)
+        if graph.checkpointer is False and not pauses:
+            return await graph.ainvoke(state, context=context, durability="exit")
+        return await checkpointed.ainvoke(state, context=context, durability="sync")
 
     return run
 
@@ -44,13 +47,14 @@ def _gatherer(source: str, step: Step) -> Step:
             raise
         except Exception as error:
             log.exception("gathering %s failed", source)
-            reason = context.settings.mask(f"gathering failed: {type(error).__name__}: {error}")
+            reason = f"gathering failed: {context.settings.mask.error(error)}"
             gap = Unchecked(id=f"{source}-failed", source=source, reason=reason[:300])
             return GatherOutput(unchecked=[gap])
 
     return gather
 
 
+SUBGRAPHS = (runbooks.graph, data.graph, services.graph)
 GATHERERS: dict[str, Step] = {
     "runbooks": _gatherer("runbooks", _subgraph(runbooks.graph)),
     "data": _gatherer("warehouse", _subgraph(data.graph)),

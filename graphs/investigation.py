@@ -9,6 +9,7 @@ from graphs.acting import act
 from graphs.context import RunContext
 from graphs.gathering import (
     GATHERERS,
+    SUBGRAPHS,
     after_comparing,
     after_gathering,
     assess,
@@ -16,6 +17,7 @@ from graphs.gathering import (
     to_gatherers,
 )
 from graphs.reasoning import add_reasoning
+from graphs.reasoning.investigate import LOOP_STEPS
 from graphs.reporting import draft, report
 from graphs.reviewing import after_review, next_step, review
 from graphs.state import State
@@ -49,3 +51,9 @@ def build_graph() -> Graph:
     builder.add_edge("report", END)
     keep_routes_on_the_loop(builder)
     return builder.compile(name="investigation")
+
+
+def node_names(graph: Graph) -> list[str]:
+    """The graph's own, then those of its subgraphs."""
+    inner = [name for subgraph in SUBGRAPHS for name in subgraph.builder.nodes]
+    return [*graph.builder.nodes, *inner, *(step.__name__ for step in LOOP_STEPS)]

@@ -44,9 +44,9 @@ def proposals_for(state: State, settings: Settings) -> tuple[list[Proposal], lis
 
 def _suggestions(state: State, settings: Settings) -> Iterator[tuple[Proposer, Suggestion]]:
     subject = state["subject"]
-    labels = {**subject["labels"], "severity": subject["severity"]}
+    labels, severity = subject["labels"], subject["severity"]
     for name, action in settings.actions.items():
-        if action.match is not None and matches(action.match, labels):
+        if action.match is not None and matches(action.match, labels, severity):
             yield "rule", Suggestion(name=name, arguments={})
     for finding in state.get("findings", []):
         # A runbook found by search may be a neighbour's: worth reading, not worth acting on.

@@ -21,7 +21,7 @@ def assess_risk(rules: Sequence[Rule], severity: Severity, labels: Mapping[str, 
     level = _BY_SEVERITY[severity]
     reasons = [f"severity {severity} is {level} risk"]
     for rule in rules:
-        if rule.risk and matches(rule.match, {**labels, "severity": severity}):
+        if rule.risk and matches(rule.match, labels, severity):
             level = rule.risk
             tests = ", ".join(f"{name}={test}" for name, test in rule.match.items())
             reasons.append(f"the rule for {tests or 'all alerts'} makes it {level}")

@@ -47,7 +47,7 @@ def add_step(builder: StateGraph[Any, Any, Any, Any], name: str, step: Step) -> 
                 end("node_paused")
                 raise
             except Exception as error:
-                text = context.settings.mask(f"{type(error).__name__}: {error}")[:500]
+                text = context.settings.mask.error(error)
                 mark_failed(current, error, text)
                 end("node_failed", error=text)
                 raise

@@ -1,6 +1,5 @@
 """Which experiment group an incident falls in, and the settings that its group runs with."""
 
-import weakref
 from hashlib import blake2b
 from typing import Any
 
@@ -12,9 +11,6 @@ from infra.settings.models import ModelSettings, RouterSettings, RouteRule
 
 # In the route decision of a pinned trial whose worker has the variant otherwise, or not at all.
 STALE = "this worker's settings do not have the variant as it was asked for"
-
-# By the identity of the main settings, which hold lists and so cannot be hashed.
-_varied: dict[int, dict[str, Settings]] = {}
 
 
 def assign(settings: Settings, incident_id: str) -> str | None:
@@ -42,16 +38,11 @@ def settings_for(settings: Settings, variant: str | None) -> Settings:
     """An incident may outlive its variant's section; it then runs with the main settings."""
     if variant is None:
         return settings
-    if id(settings) not in _varied:
-        _varied[id(settings)] = {
-            spelling: _apply(settings, each)
-            for name, each in settings.experiments.known.items()
-            for spelling in (name, pinned(name, each))
-        }
-        weakref.finalize(settings, _varied.pop, id(settings))
-    if found := _varied[id(settings)].get(variant):
-        return found
-    if "@" not in variant:
+    name, is_pinned, _ = variant.partition("@")
+    defined = settings.experiments.known.get(name)
+    if defined and variant in (name, pinned(name, defined)):
+        return _apply(settings, defined)
+    if not is_pinned:
         return settings
     refusal = RouterSettings(rules=[RouteRule(route="none", reason=STALE)])
     return settings.model_copy(update={"router": refusal})

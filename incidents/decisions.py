@@ -1,4 +1,4 @@
-"""What people do to an incident: decide, ask, resolve, retry, cancel."""
+"""What people do to an incident: decide, ask, resolve, retry, cancel, resend."""
 
 from typing import Any
 
@@ -8,6 +8,7 @@ from domain.reports import Suggestion
 from domain.reviews import Decision, ReportEdit, Review, Verdict
 from graphs.proposals import propose
 from incidents.service import Service
+from infra.store import outbox
 
 
 async def decide(
@@ -93,3 +94,9 @@ async def retry(service: Service, incident_id: str, *, by: str) -> None:
 async def cancel(service: Service, incident_id: str, *, by: str) -> None:
     if status := await service.inputs.cancel(incident_id, by):
         raise Conflict(f"the incident has already {status}")
+
+
+async def resend(service: Service, incident_id: str, *, by: str) -> None:
+    record = await service.catalogue.record(incident_id)
+    if not await outbox.resend(service.database, service.settings, record.id, by):
+        raise Conflict("no notification of this incident has failed for a destination that is set")

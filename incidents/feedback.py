@@ -35,11 +35,21 @@ async def forget_cause(service: Service, incident_id: str) -> None:
         raise NotFound(f"no cause is kept for incident {incident_id}; it may have expired")
 
 
-def _confirmed(incident: Incident, feedback: Feedback, service: Service) -> ConfirmedCause | None:
-    reported = incident["report"]["cause"] if incident["report"] else None
-    cause = feedback["cause"] or (reported if feedback["correct"] else None)
-    if not cause:
+def known_cause(incident: Incident) -> str | None:
+    """The cause that a person gave, or that of a report which a person marked right."""
+    if not (feedback := incident["feedback"]):
         return None
+    return feedback["cause"] or (_reported_cause(incident) if feedback["correct"] else None)
+
+
+def _reported_cause(incident: Incident) -> str | None:
+    return incident["report"]["cause"] if incident["report"] else None
+
+
+def _confirmed(incident: Incident, feedback: Feedback, service: Service) -> ConfirmedCause | None:
+    if not (cause := known_cause(incident | {"feedback": feedback})):
+        return None
+    reported = _reported_cause(incident)
     # It is kept for long and shown on other teams' incidents.
     mask = service.settings.mask
     labels = incident["labels"].items()

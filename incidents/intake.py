@@ -64,14 +64,18 @@ async def open_incident(
 def plan_opening(
     settings: Settings, alert: Alert, origin: str, fields: dict[str, str], *, listed: bool = True
 ) -> tuple[Opening, Span]:
-    """A new incident, and the root of its trace, which is exported only if someone ends it."""
+    """A new incident, and the root of its trace, which is exported only if someone ends it.
+
+    An unlisted one is a replay's trial, and must not stand before a real incident in the queue.
+    """
+    risk = assess_risk(settings.rules, alert["severity"], alert["labels"])
     incident_id = str(ULID())
     attributes = {"tocsin.incident.id": incident_id, "tocsin.source": alert["source"]}
     root = tracer.start_span(origin, Context(), SpanKind.SERVER, attributes)
     opening = Opening(
         id=incident_id,
         severity=alert["severity"],
-        lane=assess_risk(settings.rules, alert["severity"], alert["labels"])["level"],
+        lane=risk["level"] if listed else "low",
         traceparent=traceparent_of(root),
         terms=[LISTED, *incident_terms(alert["title"], alert["labels"])] if listed else [],
         fields=fields,
@@ -112,7 +116,7 @@ async def _take(
 def _ruled(settings: Settings, alert: Alert) -> Alert | None:
     """The alert as the rules leave it. A resolve is never ignored: its firing may have got in."""
     for rule in settings.rules:
-        if matches(rule.match, {**alert["labels"], "severity": alert["severity"]}):
+        if matches(rule.match, alert["labels"], alert["severity"]):
             if rule.ignore and alert["status"] == "firing":
                 return None
             alert = alert.copy()

@@ -13,13 +13,16 @@ from typing_extensions import TypedDict
 from domain.clock import stamp
 from domain.errors import BadInput, Conflict, NotFound
 from domain.incidents import Incident
+from domain.usage import NANO
 from graphs.variants import settings_for
 from incidents.archive import stored_incidents
-from incidents.scoring import Judge, NoVerdict, known_cause, words_match
+from incidents.feedback import known_cause
+from incidents.judge import Judge, NoVerdict
+from incidents.scoring import words_match
 from incidents.service import Service
 from incidents.trials import CAPPED, Trial, run_trial
 from infra.settings import Settings
-from infra.store.ledger import NANO, OverBudget
+from infra.store.ledger import OverBudget
 from infra.store.presence import roll_call
 from infra.store.replays import HOLD_SECONDS, ReplayHold, save_result
 from observability.experiments import ReplayResult, Score, compare_trials

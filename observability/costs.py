@@ -9,40 +9,37 @@ from typing_extensions import TypedDict
 from domain.clock import stamp_of_millis
 from domain.incidents import RISK_LEVELS, RiskLevel
 from domain.reports import ROUTES, Route
+from domain.usage import MEASURES, NANO, Usage, usage_of
 from infra.models.exchange import Tokens
 from infra.settings import Settings
 from infra.store.database import Database
-from infra.store.ledger import NANO
 from infra.store.periods import DAY, Period, Sums, Today, read_series, read_sums, read_today
 from observability.experiments import Comparison, compare_groups
-from observability.figures import Results, Spend, results_of, spend_of
+from observability.figures import Results, results_of
 from observability.prices import cost_nano
 
-_SERIES = (
-    *("incidents", "model_calls", "input_tokens", "output_tokens"),
-    *("cost_nano", "unpriced_calls", "lost_calls"),
-)
+_SERIES = ("incidents", *MEASURES)
 
 
 class RouteRow(Results):
     route: Route
 
 
-class ModelRow(Spend):
+class ModelRow(Usage):
     model: str
     tier: str
 
 
-class NodeRow(Spend):
+class NodeRow(Usage):
     node: str
 
 
-class ServiceRow(Spend):
+class ServiceRow(Usage):
     service: str
     incidents: int
 
 
-class PointRow(Spend):
+class PointRow(Usage):
     route: Route
     incidents: int
 
@@ -97,7 +94,7 @@ class Costs(TypedDict):
     nodes: list[NodeRow]
     services: list[ServiceRow]
     # Replays and their judge, which are in no other figure but the budget.
-    replays: Spend
+    replays: Usage
     budget: Budget
     always_strong: AlwaysStrong
     risk_by_route: list[RiskRow]
@@ -128,15 +125,15 @@ async def read_costs(
         routes=[RouteRow(route=route, **results_of(sums["route"][route])) for route in ROUTES],
         total=results_of(total),
         models=[
-            ModelRow(model=name.partition("|")[2], tier=name.partition("|")[0], **spend_of(row))
+            ModelRow(model=name.partition("|")[2], tier=name.partition("|")[0], **usage_of(row))
             for name, row in _dearest_first(sums, "model")
         ],
-        nodes=[NodeRow(node=name, **spend_of(row)) for name, row in _dearest_first(sums, "node")],
+        nodes=[NodeRow(node=name, **usage_of(row)) for name, row in _dearest_first(sums, "node")],
         services=[
-            ServiceRow(service=name, incidents=row["incidents"], **spend_of(row))
+            ServiceRow(service=name, incidents=row["incidents"], **usage_of(row))
             for name, row in _dearest_first(sums, "service")
         ],
-        replays=spend_of(sums["replays"]["all"]),
+        replays=usage_of(sums["replays"]["all"]),
         budget=_budget(settings, today),
         # The first look at the price library takes a good part of a second.
         always_strong=await asyncio.to_thread(_always_strong, settings, sums, total),
@@ -157,7 +154,7 @@ async def _read_points(database: Database, period: Period, step: int) -> list[Po
 
     def row(route: Route, amounts: Counter[str]) -> PointRow:
         own = Counter({name: amounts[field] for name, field in fields[route].items()})
-        return PointRow(route=route, incidents=own["incidents"], **spend_of(own))
+        return PointRow(route=route, incidents=own["incidents"], **usage_of(own))
 
     return [
         Point(since=_stamp(each.since), routes=[row(route, amounts) for route in ROUTES])

@@ -9,7 +9,7 @@ from typing import Literal
 
 from typing_extensions import TypedDict
 
-from infra.store.ledger import NANO
+from domain.usage import NANO
 from observability.figures import histogram, percentile, ratio, results_of
 
 _ALPHA = 0.05

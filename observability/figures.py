@@ -3,24 +3,11 @@
 import math
 from collections import Counter
 
-from typing_extensions import TypedDict
-
-from infra.store.ledger import NANO
+from domain.usage import Usage, usage_of
 from infra.store.rollups import GROWTH
 
 
-class Spend(TypedDict):
-    model_calls: int
-    input_tokens: int
-    output_tokens: int
-    # The priced calls; None when there were calls and none had a price.
-    cost_usd: float | None
-    unpriced_calls: int
-    # Cut off by a worker's death. They are among the model calls and the unpriced ones.
-    lost_calls: int
-
-
-class Results(Spend):
+class Results(Usage):
     """A rate or a percentile of nothing is None."""
 
     incidents: int
@@ -38,24 +25,12 @@ class Results(Spend):
     share_right: float | None
 
 
-def spend_of(row: Counter[str]) -> Spend:
-    calls = row["model_calls"]
-    return Spend(
-        model_calls=calls,
-        input_tokens=row["input_tokens"],
-        output_tokens=row["output_tokens"],
-        cost_usd=None if calls and calls == row["unpriced_calls"] else row["cost_nano"] / NANO,
-        unpriced_calls=row["unpriced_calls"],
-        lost_calls=row["lost_calls"],
-    )
-
-
 def results_of(row: Counter[str]) -> Results:
-    spend, millis = spend_of(row), histogram(row, "ms")
+    usage, millis = usage_of(row), histogram(row, "ms")
     return Results(
         incidents=row["incidents"],
-        **spend,
-        cost_per_incident_usd=ratio(spend["cost_usd"], row["incidents"]),
+        **usage,
+        cost_per_incident_usd=ratio(usage["cost_usd"], row["incidents"]),
         p50_seconds=_seconds(percentile(millis, 0.5)),
         p95_seconds=_seconds(percentile(millis, 0.95)),
         escalated=row["escalated"],

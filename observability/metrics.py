@@ -18,10 +18,10 @@ from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
 from domain.reports import ROUTES
+from domain.usage import NANO
 from infra.settings import Settings
 from infra.store.catalogue import Catalogue
 from infra.store.database import Database
-from infra.store.ledger import NANO
 from infra.store.periods import Today, read_today
 from infra.store.presence import roll_call
 from infra.store.rollups import LIMITS, read_counters

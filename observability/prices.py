@@ -3,9 +3,30 @@
 from contextlib import suppress
 from decimal import Decimal
 
-from infra.models.exchange import Tokens
+from domain.usage import NANO
+from infra.models.exchange import Completion, ModelFault, Prompt, Tokens
 from infra.settings.models import ModelSettings
-from infra.store.ledger import NANO
+from infra.store.ledger import CallOutcome, WorstCase
+
+
+def worst_case(model: ModelSettings, prompt: Prompt) -> WorstCase:
+    most = Tokens(prompt.most_tokens, model.max_output_tokens)
+    return WorstCase(most.input + most.output, cost_nano(model, most))
+
+
+def outcome_of(model: ModelSettings, result: Completion | ModelFault, ms: int) -> CallOutcome:
+    """What the ledger is told of a request. A fault's text must be masked already."""
+    if isinstance(result, ModelFault):
+        return CallOutcome(
+            state="unanswered" if result.may_be_billed else "rejected", ms=ms, error=str(result)
+        )
+    outcome = CallOutcome(state="answered", ms=ms)
+    if tokens := result.tokens:
+        outcome["input_tokens"], outcome["output_tokens"] = tokens.input, tokens.output
+        outcome["cached_tokens"] = tokens.cached
+        if (cost := cost_nano(model, tokens)) is not None:
+            outcome["cost_nano"] = cost
+    return outcome
 
 
 def cost_nano(model: ModelSettings, tokens: Tokens) -> int | None:

@@ -3,15 +3,13 @@
 import logging
 import random
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from domain.clock import stamp
 from domain.incidents import Incident
+from incidents.service import Service
 from infra.notify.notices import Channel, Notice, Undelivered
 from infra.store.outbox import Claim, Entry, Settlement
-
-if TYPE_CHECKING:
-    from incidents.service import Service
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +33,7 @@ class _Parcel:
 
 
 class Courier:
-    def __init__(self, service: "Service", name: str, channel: Channel) -> None:
+    def __init__(self, service: Service, name: str, channel: Channel) -> None:
         self._catalogue = service.catalogue
         self._name = name
         self._channel = channel

@@ -3,16 +3,13 @@
 import asyncio
 import logging
 from contextlib import aclosing, suppress
-from typing import TYPE_CHECKING
 
 from domain.errors import LeaseLost, StoreUnavailable
+from incidents.service import Service
 from infra.notify.notices import Channel, Undelivered
 from infra.settings.notifications import SlackSettings
 from infra.store.outbox import Claim, Outbox
 from workers.courier import Courier, Round
-
-if TYPE_CHECKING:
-    from incidents.service import Service
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +19,7 @@ _PARTING_SECONDS = 1.5
 _SETTLE_PATIENCE = 300
 
 
-async def keep_delivering(service: "Service") -> None:
+async def keep_delivering(service: Service) -> None:
     """Runs until it is cancelled."""
     async with asyncio.TaskGroup() as group:
         for name in service.settings.notifications.destinations:
@@ -34,7 +31,7 @@ async def keep_delivering(service: "Service") -> None:
 class _Destination:
     """Each has its own loop, so that one that hangs delays no other."""
 
-    def __init__(self, service: "Service", name: str) -> None:
+    def __init__(self, service: Service, name: str) -> None:
         self._name = name
         self._lease = service.settings.workers.lease
         self._outbox = Outbox(service.database, service.settings, name)
@@ -112,7 +109,7 @@ def _is_cancelled() -> bool:
     return bool(task and task.cancelling())
 
 
-def _channel(service: "Service", name: str) -> Channel:
+def _channel(service: Service, name: str) -> Channel:
     """Imported only when configured, since an unused client costs start-up time and memory."""
     destination = service.settings.notifications.destinations[name]
     if isinstance(destination, SlackSettings):
@@ -124,7 +121,7 @@ def _channel(service: "Service", name: str) -> Channel:
     return Webhook(service.settings, destination)
 
 
-async def _keep_beating(service: "Service") -> None:
+async def _keep_beating(service: Service) -> None:
     """The turn is a write to Redis, so a beat says that both a worker and Redis are up."""
     notifications = service.settings.notifications
     if notifications.heartbeat_url is None:

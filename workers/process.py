@@ -14,15 +14,15 @@ from typing import Any
 
 from domain.errors import BadSettings, StoreUnavailable
 from evidence.sources import Sources
-from graphs.investigation import build_graph
+from graphs.investigation import build_graph, node_names
 from incidents.service import Service, open_service
 from infra.checkpoints.bodies import Bodies
 from infra.models import Models
 from infra.settings import Settings
 from observability.logs import start_logging
 from observability.tracing import flush_spans, start_tracing
-from workers.attempt import Equipment
 from workers.runner import Runner
+from workers.turns import Equipment
 
 log = logging.getLogger(__name__)
 
@@ -42,8 +42,8 @@ async def open_runner(
     start_logging(settings)
     start_tracing(name)
     graph = build_graph()
-    if unknown := set(settings.review.pause_before) - graph.builder.nodes.keys():
-        nodes = ", ".join(graph.builder.nodes)
+    if unknown := set(settings.review.pause_before).difference(node_names(graph)):
+        nodes = ", ".join(node_names(graph))
         raise BadSettings(f"review.pause_before: no node {min(unknown)}; the nodes are {nodes}")
     async with (
         open_service(settings) as service,

@@ -16,7 +16,8 @@ from infra.store.leases import Claim, Leases
 from infra.store.presence import Presence
 from observability.logs import current_incident
 from observability.tracing import context_of, tracer
-from workers.attempt import Attempt, Equipment
+from workers.attempt import Attempt
+from workers.turns import Equipment
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +38,7 @@ class Runner:
         self._slots = slots
         self._vacancy = asyncio.Semaphore(slots)
         self._service = service
-        self._equipment = equipment
+        self.equipment = equipment
         self._lanes = lanes
         self._attempts: set[Attempt] = set()
         self._claims = count(1)
@@ -78,7 +79,7 @@ class Runner:
         for callback in self.on_drain:
             callback()
         for attempt in self._attempts:
-            attempt.control.request_drain()
+            attempt.turns.control.request_drain()
         if not await self._idle_within(self._service.settings.workers.drain):
             for attempt in self._attempts:
                 attempt.stop("drain")
@@ -94,8 +95,8 @@ class Runner:
 
     async def _attempt(self, claim: Claim) -> None:
         current_incident.set(claim.record.id)
-        attempt = Attempt(self._equipment, claim)
-        _enter_trace(claim, attempt.variant)
+        attempt = Attempt(self.equipment, claim)
+        _enter_trace(claim, attempt.turns.variant)
         self._attempts.add(attempt)
         if self.draining:  # the claim was on its way when the drain began
             attempt.stop("drain")

@@ -3,24 +3,22 @@
 import asyncio
 import logging
 import uuid
-from contextlib import aclosing, suppress
+from contextlib import suppress
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from zoneinfo import ZoneInfo
 
 from croniter import croniter
 
 from domain.alerts import Alert
-from domain.clock import stamp
+from domain.clock import millis, stamp
 from domain.errors import LeaseLost, StoreUnavailable, TocsinError
 from evidence.warehouse import Warehouses
 from evidence.warehouse.findings import told
 from evidence.warehouse.results import ALL, Comparison, not_compared
 from incidents.intake import take_alerts
+from incidents.service import Service
 from infra.store.schedules import Schedules
-
-if TYPE_CHECKING:
-    from incidents.service import Service
 
 log = logging.getLogger(__name__)
 
@@ -28,14 +26,15 @@ _POLL_SECONDS = 1
 _MOST_RECORDED = 200
 
 
-async def keep_schedules(service: "Service") -> None:
-    async with aclosing(Warehouses(service.settings)) as warehouses, asyncio.TaskGroup() as group:
+async def keep_schedules(service: Service, warehouses: Warehouses) -> None:
+    """`warehouses` are the incidents' own, so that one limit on comparisons holds for both."""
+    async with asyncio.TaskGroup() as group:
         for name in service.settings.schedules:
             group.create_task(_Schedule(service, warehouses, name).keep())
 
 
 class _Schedule:
-    def __init__(self, service: "Service", warehouses: Warehouses, name: str) -> None:
+    def __init__(self, service: Service, warehouses: Warehouses, name: str) -> None:
         self._service = service
         self._warehouses = warehouses
         self._name = name
@@ -58,7 +57,7 @@ class _Schedule:
     async def _try_latest_firing(self) -> None:
         now = datetime.fromtimestamp(await self._store.now(), ZoneInfo(self._settings.timezone))
         moment: datetime = croniter(self._settings.cron, now).get_prev(datetime)
-        firing = round(moment.timestamp() * 1000)
+        firing = millis(moment.timestamp())
         if not await self._store.hold(self._name, firing, self._holder, self._lease):
             return
         async with asyncio.TaskGroup() as group:

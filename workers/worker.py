@@ -51,7 +51,7 @@ async def serve(settings: Settings, slots: int) -> None:
         if settings.schedules:
             from workers.schedules import keep_schedules  # brings in the warehouse code
 
-            jobs.append(keep_schedules(service))
+            jobs.append(keep_schedules(service, runner.equipment.sources.warehouses))
         runner.on_drain += [consumer.stop, isolation.stop]
         try:
             await run_until_stopped(runner, *jobs)

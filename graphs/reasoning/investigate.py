@@ -71,7 +71,7 @@ def build_investigate() -> Step:
 
 def _build_loop() -> CompiledStateGraph[Any, Any, Any, Any]:
     builder = StateGraph(LoopState, context_schema=RunContext)
-    for step in (consult, use_tool, last_word):
+    for step in LOOP_STEPS:
         add_step(builder, step.__name__, step)
     builder.add_edge(START, "consult")
     builder.add_conditional_edges("consult", _next)
@@ -165,6 +165,9 @@ async def last_word(state: LoopState, context: RunContext) -> LoopState:
     except NoAnswer as failure:
         update = {"failure": str(failure)}
     return update | {"spent": _sum(state["spent"], meter.spent)}
+
+
+LOOP_STEPS = (consult, use_tool, last_word)
 
 
 def _cap_reached(state: LoopState, caps: InvestigatorSettings) -> str | None:

@@ -2,21 +2,25 @@
 
 import json
 import time
+from collections.abc import Awaitable
 from urllib.parse import urlsplit
 
 from opentelemetry import trace
 from opentelemetry.trace import Span, SpanKind
 from typing_extensions import TypedDict
 
+from domain.clock import millis
+from domain.masking import Masker
+from domain.usage import NANO
 from graphs.context import RunContext
 from graphs.reasoning.text import line
 from graphs.state import ReasoningState
 from infra.models.dialect import Dialect
-from infra.models.exchange import Completion, ModelFault, Prompt, Tokens
-from infra.settings.models import OPENAI_URL, ModelSettings, Tier
+from infra.models.exchange import Completion, ModelFault, Prompt
+from infra.settings.models import OPENAI_URL, Tier
 from infra.store import ledger
-from infra.store.ledger import NANO, Claim, Outcome, Purpose
-from observability.prices import cost_nano
+from infra.store.ledger import CallOutcome, Purpose, WorstCase
+from observability.prices import outcome_of, worst_case
 from observability.tracing import flush_spans, mark_failed, span
 
 
@@ -44,9 +48,12 @@ def nothing_spent() -> Spent:
     )
 
 
-def claim_of(model: ModelSettings, prompt: Prompt) -> Claim:
-    worst = Tokens(prompt.most_tokens, model.max_output_tokens)
-    return Claim(worst.input + worst.output, cost_nano(model, worst))
+async def result_of(request: Awaitable[Completion], mask: Masker) -> Completion | ModelFault:
+    """A fault is masked, since an endpoint's refusal may quote the request."""
+    try:
+        return await request
+    except ModelFault as fault:
+        return ModelFault(fault.kind, line(str(fault), 300, mask), fault.retry_after)
 
 
 def show_on_node(spent: Spent) -> None:
@@ -83,41 +90,24 @@ class Meter:
         """Raises `OverBudget` or `ModelFault`. A call that is cut short is left to `write_off`."""
         run, settings = self.context.run, self.context.settings
         client = await self.context.models.client(self.model)
-        claim = claim_of(self.model, prompt)
+        worst = worst_case(self.model, prompt)
         await flush_spans()
         call_id = await ledger.reserve(
-            run, settings.budget, self._purpose, claim, room_for=room_for
+            run, settings.budget, self._purpose, worst, room_for=room_for
         )
         began = time.perf_counter()
         with span(f"chat {self.model.model}", self._attributes(prompt), SpanKind.CLIENT) as current:
-            result: Completion | ModelFault
-            try:
-                result = await client.send(prompt, dialect)
-            except ModelFault as fault:
-                text = line(str(fault), 300, settings.mask)
-                result = ModelFault(fault.kind, text, fault.retry_after)
-            outcome = self._outcome(result, round((time.perf_counter() - began) * 1000))
+            result = await result_of(client.send(prompt, dialect), settings.mask)
+            outcome = outcome_of(self.model, result, millis(time.perf_counter() - began))
             self._describe(current, result, outcome)
         await ledger.settle(run, call_id, outcome)
-        self._count(outcome, claim)
+        self._count(outcome, worst)
         self._record(outcome)
         if isinstance(result, ModelFault):
             raise result
         return result
 
-    def _outcome(self, result: Completion | ModelFault, millis: int) -> Outcome:
-        if isinstance(result, ModelFault):
-            state: ledger.CallState = "unanswered" if result.may_be_billed else "rejected"
-            return Outcome(state=state, ms=millis, error=str(result))
-        outcome = Outcome(state="answered", ms=millis)
-        if tokens := result.tokens:
-            outcome["input_tokens"], outcome["output_tokens"] = tokens.input, tokens.output
-            outcome["cached_tokens"] = tokens.cached
-            if (cost := cost_nano(self.model, tokens)) is not None:
-                outcome["cost_nano"] = cost
-        return outcome
-
-    def _count(self, outcome: Outcome, claim: Claim) -> None:
+    def _count(self, outcome: CallOutcome, worst: WorstCase) -> None:
         self.spent["requests"] += 1
         if outcome["state"] == "rejected":
             return
@@ -127,10 +117,10 @@ class Meter:
         self.spent["input_tokens"] += sent
         self.spent["output_tokens"] += written
         self.spent["cost_nano"] += outcome.get("cost_nano", 0)
-        self.spent["held_tokens"] += sent + written or claim.tokens
+        self.spent["held_tokens"] += sent + written or worst.tokens
         show_on_node(self.spent)
 
-    def _record(self, outcome: Outcome) -> None:
+    def _record(self, outcome: CallOutcome) -> None:
         cost = outcome.get("cost_nano")
         event = {
             "node": self._purpose["node"],
@@ -159,7 +149,9 @@ class Meter:
             attributes["gen_ai.input.messages"] = json.dumps(prompt.messages)
         return attributes
 
-    def _describe(self, current: Span, result: Completion | ModelFault, outcome: Outcome) -> None:
+    def _describe(
+        self, current: Span, result: Completion | ModelFault, outcome: CallOutcome
+    ) -> None:
         settings = self.context.settings
         if isinstance(result, ModelFault):
             mark_failed(current, result, str(result))

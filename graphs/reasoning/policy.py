@@ -43,7 +43,7 @@ def _applies(rule: RouteRule, state: ReasoningState) -> bool:
         (not rule.risk or state["risk"]["level"] in rule.risk)
         and rule.proved in (None, is_proved(state))
         and rule.question in (None, bool(state.get("question")))
-        and matches(rule.match, state["subject"]["labels"])
+        and matches(rule.match, state["subject"]["labels"], state["subject"]["severity"])
         and (not rule.keywords or _mentions(rule.keywords, state))
         and len(findings) >= rule.min_findings
         and (rule.max_findings is None or len(findings) <= rule.max_findings)

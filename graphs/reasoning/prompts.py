@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from domain.findings import Finding
+from domain.findings import Finding, note_of
 from domain.masking import Masker
 from graphs.reasoning.drafts import answer_schema
 from graphs.reasoning.text import CHARS_PER_TOKEN, clip, line, size
@@ -106,9 +106,7 @@ def _action_lines(settings: Settings) -> list[str]:
 def _briefing(state: ReasoningState, settings: Settings, scale: float) -> str:
     mask = settings.mask
     room = round(settings.models.evidence_tokens * CHARS_PER_TOKEN * scale)
-    gaps = [
-        line(f"{gap['source']}: {gap['reason']}", 160, mask) for gap in state.get("unchecked", [])
-    ]
+    gaps = [line(note_of(gap), 160, mask) for gap in state.get("unchecked", [])]
     parts = [*_subject_lines(state, mask, scale), *_finding_lines(state, mask, room)]
     if gaps:
         parts.append(

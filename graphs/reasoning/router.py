@@ -7,12 +7,12 @@ from opentelemetry import trace
 from domain.reports import Route, RouteDecision
 from graphs.context import RunContext
 from graphs.reasoning.lookup import runbooks_for
-from graphs.reasoning.metering import claim_of
 from graphs.reasoning.policy import is_proved, rule_for
 from graphs.reasoning.prompts import single_prompt
 from graphs.state import ReasoningState, merge_by_id
 from infra.settings.models import Tier
 from infra.store import ledger
+from observability.prices import worst_case
 
 _OTHER: dict[Tier, Tier] = {"cheap": "strong", "strong": "cheap"}
 
@@ -123,9 +123,9 @@ async def _obstacle(state: ReasoningState, context: RunContext, tier: Tier) -> s
         return f"was not called, since a moment ago it {outage}"
     # Also loads the price list, off the event loop, for a model that only a variant has.
     await context.models.client(model)
-    claim = claim_of(model, single_prompt(state, settings))
+    worst = worst_case(model, single_prompt(state, settings))
     try:
-        await ledger.check(context.run, settings.budget, state["risk"]["level"], claim)
+        await ledger.check(context.run, settings.budget, state["risk"]["level"], worst)
     except ledger.OverBudget as refusal:
         return f"was not called: that {refusal}"
     return None

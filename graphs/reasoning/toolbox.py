@@ -13,7 +13,9 @@ from jsonschema.exceptions import best_match
 from jsonschema.validators import validator_for
 from referencing import Registry
 
+from domain.clock import millis
 from domain.errors import BadInput, LeaseLost, SourceUnavailable, TocsinError
+from domain.findings import note_of
 from domain.incidents import Subject
 from evidence.tools import Tool
 from graphs.context import RunContext
@@ -39,7 +41,7 @@ async def tools_for(subject: Subject, context: RunContext) -> tuple[dict[str, To
     if context.settings.mcp:
         remote, unchecked = await context.sources.mcp.tools()
         tools = [*tools, *remote]
-        gaps = [f"{gap['source']}: {gap['reason']}" for gap in unchecked]
+        gaps = [note_of(gap) for gap in unchecked]
 
     room = context.settings.investigator.max_prompt_tokens * CHARS_PER_TOKEN // 2
     offered: dict[str, Tool] = {}
@@ -117,7 +119,7 @@ async def run_call(call: ToolCall, tools: dict[str, Tool], context: RunContext) 
             result = Result(text, failed=True, unavailable=isinstance(error, SourceUnavailable))
             mark_failed(current, error, text)
     error_text = result.text if result.failed else None
-    record_call(call, context, ms=round((time.perf_counter() - began) * 1000), error=error_text)
+    record_call(call, context, ms=millis(time.perf_counter() - began), error=error_text)
     return result
 
 

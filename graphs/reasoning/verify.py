@@ -3,7 +3,7 @@
 import re
 from typing import cast
 
-from domain.findings import Finding
+from domain.findings import Finding, note_of
 from domain.reports import Report, Route
 from graphs.context import RunContext
 from graphs.reasoning.conclude import from_findings, steps_of
@@ -164,5 +164,5 @@ def _accept_findings(state: ReasoningState, context: RunContext) -> ReasoningSta
 
 
 def _finished(report: Report, state: ReasoningState, *notes: str) -> Report:
-    gaps = [f"{gap['source']}: {gap['reason']}" for gap in state.get("unchecked", [])]
+    gaps = map(note_of, state.get("unchecked", []))
     return report | {"unchecked": list(dict.fromkeys([*gaps, *state.get("setbacks", []), *notes]))}

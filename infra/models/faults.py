@@ -1,14 +1,12 @@
 """Sorts what a request can raise by what is worth doing about it."""
 
-import math
 import re
-import time
-from collections.abc import Mapping
-from email.utils import parsedate_to_datetime
 
 import openai
 
+from domain.masking import MASK
 from infra.models.exchange import FaultKind, ModelFault
+from infra.retry_after import seconds_asked
 from infra.settings.models import ModelSettings
 
 _TOO_LONG = re.compile(
@@ -25,7 +23,8 @@ def fault_of(error: Exception, model: ModelSettings) -> ModelFault:
     if isinstance(error, openai.APIStatusError):
         detail = _detail(error, model)
         message = f"answered HTTP {error.status_code}" + (f": {detail}" if detail else "")
-        return ModelFault(_kind(error), message, _retry_after(error.response.headers))
+        wait = seconds_asked(error.response.headers.get("retry-after"))
+        return ModelFault(_kind(error), message, wait)
     if _never_sent(error):
         return ModelFault("busy", "could not be reached")
     if isinstance(error, TimeoutError | openai.APITimeoutError):
@@ -50,23 +49,10 @@ def _detail(error: openai.APIStatusError, model: ModelSettings) -> str:
     body = error.body
     text = str((body.get("message") or body) if isinstance(body, dict) else body or "")
     if model.api_key:
-        text = text.replace(model.api_key.get_secret_value(), "[masked]")
+        text = text.replace(model.api_key.get_secret_value(), MASK)
     return text[:2000]
 
 
 def _never_sent(error: BaseException) -> bool:
     cause = error.__cause__
     return type(error).__name__ in _NEVER_SENT or (cause is not None and _never_sent(cause))
-
-
-def _retry_after(headers: Mapping[str, str]) -> float | None:
-    """Seconds to wait. The header holds either those or a date."""
-    text = headers.get("retry-after", "")
-    try:
-        seconds = float(text)
-    except ValueError:
-        try:
-            seconds = parsedate_to_datetime(text).timestamp() - time.time()
-        except (ValueError, OverflowError):
-            return None
-    return max(seconds, 0) if math.isfinite(seconds) else None

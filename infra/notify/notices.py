@@ -1,15 +1,14 @@
 """What a destination is given to tell, and how it says that it could not."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from email.utils import parsedate_to_datetime
 from typing import Protocol
 
 from domain.errors import TocsinError
 from domain.findings import Finding
 from domain.incidents import Delivery, Incident, Message
 from domain.reviews import Review
+from infra.retry_after import seconds_asked
 from infra.settings import Settings
 
 # What a destination called a message.
@@ -78,14 +77,7 @@ def link(settings: Settings, incident_id: str | None = None) -> str | None:
 
 def pause_asked(retry_after: str | None) -> float:
     """The seconds that a Retry-After header asks for, within reason."""
-    text = (retry_after or "0").strip()
-    try:
-        seconds = (
-            int(text) if text.isdigit() else parsedate_to_datetime(text).timestamp() - time.time()
-        )
-    except (ValueError, OverflowError):
-        return 0
-    return min(max(seconds, 0), _LONGEST_PAUSE)
+    return min(seconds_asked(retry_after) or 0, _LONGEST_PAUSE)
 
 
 def clip(text: str, most: int) -> str:

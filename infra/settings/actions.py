@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, NonNegativeInt, PositiveInt, SecretStr, field_validator, model_validator
 
 from domain.incidents import RiskLevel
-from infra.settings.section import LabelMatch, Seconds, Section, WebUrl
+from infra.settings.section import Headers, LabelMatch, Period, Section, WebUrl
 
 
 class McpCall(Section):
@@ -19,7 +19,7 @@ class ActionSettings(Section):
     description: str = ""
     url: WebUrl | None = None
     method: Literal["POST", "PUT", "PATCH", "DELETE"] = "POST"
-    headers: dict[str, SecretStr] = Field(default_factory=dict)
+    headers: Headers = Field(default_factory=dict)
     command: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
     env: dict[str, SecretStr] = Field(default_factory=dict)
     mcp: McpCall | None = None
@@ -34,7 +34,7 @@ class ActionSettings(Section):
     idempotent: bool = False
     # Calls of an idempotent action that meets a passing fault.
     attempts: PositiveInt = 3
-    timeout: Annotated[Seconds, Field(gt=0)] = 30
+    timeout: Period = 30
     auto_approve_up_to: RiskLevel | None = None
 
     @field_validator("parameters")
@@ -60,7 +60,7 @@ class ActionSettings(Section):
 
 
 class ReviewSettings(Section):
-    expires_after: Annotated[Seconds, Field(gt=0)] = 3 * 86400
+    expires_after: Period = 3 * 86400
     # From this risk up, a person reviews every report.
     reports_from: RiskLevel | None = None
     # Requests for more information on one incident.

@@ -1,5 +1,6 @@
 """Variants to compare on the same incidents."""
 
+from functools import cached_property
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
@@ -60,7 +61,7 @@ class ExperimentSettings(Section):
             raise ValueError(f"the variants' shares add up to {total:g}, which is more than 1")
         return self
 
-    @property
+    @cached_property
     def known(self) -> dict[str, VariantSettings]:
         """The configured variants, and those that need no configuring."""
         routes: dict[str, VariantSettings] = {name: VariantSettings(route=name) for name in ROUTES}

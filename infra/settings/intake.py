@@ -6,7 +6,6 @@ from typing import Annotated, Literal, Self, get_args
 
 from pydantic import (
     AfterValidator,
-    BeforeValidator,
     Field,
     NonNegativeInt,
     PositiveInt,
@@ -16,7 +15,7 @@ from pydantic import (
 
 from domain.alerts import Severity
 from domain.errors import BadSettings
-from infra.settings.section import Seconds, Section
+from infra.settings.section import Name, OneOrMany, Seconds, Section
 
 Role = Literal["intake", "viewer", "approver", "admin"]
 Format = Literal[
@@ -47,10 +46,6 @@ def _trimmed(secret: SecretStr) -> SecretStr:
     return SecretStr(text)
 
 
-def _listed(value: object) -> object:
-    return [value] if isinstance(value, str) else value
-
-
 def _topic(arn: str) -> str:
     parts = arn.split(":")
     if len(parts) != 6 or parts[0] != "arn" or parts[2] != "sns" or not all(parts):
@@ -59,8 +54,7 @@ def _topic(arn: str) -> str:
 
 
 _Secret = Annotated[SecretStr, AfterValidator(_trimmed)]
-_Strings = Annotated[tuple[str, ...], BeforeValidator(_listed)]
-_HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")]
+_Strings = Annotated[tuple[str, ...], OneOrMany]
 
 
 class IntakeSettings(Section):
@@ -108,8 +102,8 @@ class SenderSettings(Section):
     format: Format | None = None
     mapping: FieldMapping | None = None
     secret: _Secret | None = None
-    signature_header: _HeaderName | None = None
-    timestamp_header: _HeaderName | None = None
+    signature_header: Name | None = None
+    timestamp_header: Name | None = None
     topics: tuple[Annotated[str, AfterValidator(_topic)], ...] = ()
     # Added to each alert that lacks them.
     labels: dict[str, str] = Field(default_factory=dict)

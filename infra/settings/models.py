@@ -4,7 +4,6 @@ import os
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
-    BeforeValidator,
     Field,
     NonNegativeInt,
     PositiveInt,
@@ -15,11 +14,10 @@ from pydantic import (
 
 from domain.incidents import RiskLevel
 from domain.reports import Route
-from infra.settings.section import LabelMatch, Seconds, Section, WebUrl
+from infra.settings.section import LabelMatch, OneOrMany, Period, Seconds, Section, WebUrl
 
 Tier = Literal["cheap", "strong"]
 Dollars = Annotated[float, Field(ge=0, le=1e6, allow_inf_nan=False)]
-_one_or_many = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 
 OPENAI_URL = "https://api.openai.com/v1"
 _OPENAI_MODELS = {"cheap": {"model": "gpt-6-luna"}, "strong": {"model": "gpt-6.2-sol"}}
@@ -42,7 +40,7 @@ class ModelSettings(Section):
     input_price: Dollars | None = None
     cached_input_price: Dollars | None = None
     output_price: Dollars | None = None
-    timeout: Annotated[Seconds, Field(gt=0)] = 90
+    timeout: Period = 90
     max_output_tokens: PositiveInt = 2000
     temperature: Annotated[float, Field(ge=0, le=2)] | None = None
     # Further fields of every request, such as `reasoning_effort`.
@@ -87,10 +85,10 @@ class ModelsSettings(Section):
 class RouteRule(Section):
     """Applies when every condition that it gives holds."""
 
-    risk: Annotated[tuple[RiskLevel, ...], _one_or_many] = ()
+    risk: Annotated[tuple[RiskLevel, ...], OneOrMany] = ()
     match: LabelMatch = Field(default_factory=dict)
     # Any one of them, as whole words in the title, the description or the question.
-    keywords: Annotated[tuple[Annotated[str, Field(min_length=1)], ...], _one_or_many] = ()
+    keywords: Annotated[tuple[Annotated[str, Field(min_length=1)], ...], OneOrMany] = ()
     proved: bool | None = None
     question: bool | None = None
     min_findings: NonNegativeInt = 0
@@ -133,7 +131,7 @@ class InvestigatorSettings(Section):
     max_rounds: Annotated[int, Field(ge=1, le=50)] = 8
     max_tool_calls: Annotated[int, Field(ge=1, le=100)] = 16
     max_tokens: PositiveInt = 40_000
-    max_time: Annotated[Seconds, Field(gt=0)] = 300
-    tool_timeout: Annotated[Seconds, Field(gt=0)] = 60
+    max_time: Period = 300
+    tool_timeout: Period = 60
     max_result_tokens: Annotated[int, Field(ge=50)] = 600
     max_prompt_tokens: Annotated[int, Field(ge=1000)] = 8000

@@ -4,11 +4,9 @@ import re
 from base64 import b64decode
 from functools import cached_property
 from typing import Annotated, Self
-from urllib.parse import urlsplit
 
 from pydantic import (
     AfterValidator,
-    BeforeValidator,
     Field,
     NonNegativeInt,
     SecretStr,
@@ -17,27 +15,19 @@ from pydantic import (
 
 from domain.alerts import SEVERITIES, Severity
 from domain.incidents import NOTICE_KINDS, Incident, NoticeKind
-from infra.settings.section import LabelMatch, Seconds, Section, WebUrl, matches
-
-
-def _one_line(secret: SecretStr) -> SecretStr:
-    # A secret read from a file often ends in a newline, which no header can carry.
-    text = secret.get_secret_value().strip()
-    if not (text and text.isascii() and text.isprintable()):
-        raise ValueError("give one line of ASCII text")
-    return SecretStr(text)
-
-
-def _web_url(url: SecretStr) -> SecretStr:
-    text = url.get_secret_value()
-    try:
-        parts = urlsplit(text)
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:  # its message would quote the URL
-        usable = False
-    if not usable or " " in text:
-        raise ValueError("give a URL that starts with http:// or https://")
-    return url
+from infra.settings.section import (
+    Headers,
+    HeaderSecret,
+    LabelMatch,
+    Name,
+    OneOrMany,
+    Period,
+    Seconds,
+    SecretUrl,
+    Section,
+    WebUrl,
+    matches,
+)
 
 
 def signing_key(secret: SecretStr) -> bytes:
@@ -65,14 +55,7 @@ def _member_id(text: str) -> str:
     return text
 
 
-def _listed(value: object) -> object:
-    return [value] if isinstance(value, str) else value
-
-
-_Secret = Annotated[SecretStr, AfterValidator(_one_line)]
-_SecretUrl = Annotated[_Secret, AfterValidator(_web_url)]
-_SigningSecret = Annotated[_Secret, AfterValidator(_signing_secret)]
-_Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")]
+_SigningSecret = Annotated[HeaderSecret, AfterValidator(_signing_secret)]
 _MemberId = Annotated[str, AfterValidator(_member_id)]
 
 
@@ -82,25 +65,25 @@ class Destination(Section):
     min_severity: Severity = "info"
     # Messages in one window, after which the rest wait for a digest. 0: never.
     digest_after: NonNegativeInt = 0
-    digest_window: Annotated[Seconds, Field(gt=0)] = 60
+    digest_window: Period = 60
 
     def covers(self, incident: Incident) -> bool:
         grave = SEVERITIES.index(incident["severity"]) >= SEVERITIES.index(self.min_severity)
-        return grave and matches(self.match, incident["labels"])
+        return grave and matches(self.match, incident["labels"], incident["severity"])
 
 
 class WebhookSettings(Destination):
-    url: _SecretUrl
+    url: SecretUrl
     # Several while one replaces another.
-    secret: Annotated[tuple[_SigningSecret, ...], BeforeValidator(_listed)] = ()
-    headers: dict[_Name, _Secret] = Field(default_factory=dict)
+    secret: Annotated[tuple[_SigningSecret, ...], OneOrMany] = ()
+    headers: Headers = Field(default_factory=dict)
 
 
 class SlackSettings(Destination):
-    webhook_url: _SecretUrl | None = None
-    bot_token: _Secret | None = None
+    webhook_url: SecretUrl | None = None
+    bot_token: HeaderSecret | None = None
     channel: str | None = None
-    signing_secret: _Secret | None = None
+    signing_secret: HeaderSecret | None = None
     approvers: frozenset[_MemberId] = frozenset()
     api_url: WebUrl = "https://slack.com/api/"
     digest_after: NonNegativeInt = 10
@@ -117,12 +100,12 @@ class SlackSettings(Destination):
 
 
 class NotificationSettings(Section):
-    webhooks: dict[_Name, WebhookSettings] = Field(default_factory=dict)
-    slack: dict[_Name, SlackSettings] = Field(default_factory=dict)
-    timeout: Annotated[Seconds, Field(gt=0)] = 15
+    webhooks: dict[Name, WebhookSettings] = Field(default_factory=dict)
+    slack: dict[Name, SlackSettings] = Field(default_factory=dict)
+    timeout: Period = 15
     # The pause before each further attempt. After the last, the delivery has failed.
     retry_after: tuple[Seconds, ...] = (1, 5, 30, 120, 600, 1800, 3600, 7200, 14400)
-    heartbeat_url: _SecretUrl | None = None
+    heartbeat_url: SecretUrl | None = None
     heartbeat_every: Annotated[Seconds, Field(ge=0.1)] = 60
 
     @cached_property

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt, SecretStr
 
-from infra.settings.section import Pattern, Seconds, Section
+from infra.settings.section import Pattern, Period, Seconds, Section
 
 # Masking anything shorter would mangle ordinary text.
 SHORTEST_SECRET = 8
@@ -12,7 +12,7 @@ SHORTEST_SECRET = 8
 
 class StoreSettings(Section):
     prefix: Annotated[str, Field(pattern=r"^[\w-]+$")] = "tocsin"
-    timeout: Annotated[Seconds, Field(gt=0)] = 5
+    timeout: Period = 5
     # Replicas that must hold an incident before it is answered 2xx.
     wait_for_replicas: NonNegativeInt = 0
     # The share of Redis's `maxmemory` past which intake is refused.
@@ -37,7 +37,7 @@ class WorkerSettings(Section):
     max_attempts: PositiveInt = 3
     # Graph steps and running time of one turn. Waiting for a person does not count.
     max_steps: PositiveInt = 200
-    max_running_time: Annotated[Seconds, Field(gt=0)] = 1800
+    max_running_time: Period = 1800
 
 
 class RetentionSettings(Section):

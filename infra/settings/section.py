@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
+
+from domain.alerts import Severity
 
 # The folder of the settings file, while it is being read.
 settings_folder: ContextVar[Path] = ContextVar("settings_folder", default=Path())
@@ -33,10 +35,27 @@ def _beside_settings(path: Path) -> Path:
 
 
 def _web_url(url: str) -> str:
-    parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname:
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:  # its message would quote the URL, which may hold a secret
+        usable = False
+    if not usable or " " in parts.netloc:
         raise ValueError("give a URL that starts with http:// or https://")
     return url
+
+
+def _secret_url(url: SecretStr) -> SecretStr:
+    _web_url(url.get_secret_value())
+    return url
+
+
+def _one_line(secret: SecretStr) -> SecretStr:
+    # A secret read from a file often ends in a newline, which no header can carry.
+    text = secret.get_secret_value().strip()
+    if not (text and text.isascii() and text.isprintable()):
+        raise ValueError("give one line of ASCII text")
+    return SecretStr(text)
 
 
 def _pattern(text: str) -> str:
@@ -54,16 +73,27 @@ def _label_test(text: str) -> str:
 
 
 Seconds = Annotated[float, BeforeValidator(_seconds), Field(ge=0, allow_inf_nan=False)]
+Period = Annotated[Seconds, Field(gt=0)]
+# Annotates a list for which one string may stand.
+OneOrMany = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 # A relative path counts from the settings file.
 LocalPath = Annotated[Path, AfterValidator(_beside_settings)]
 WebUrl = Annotated[str, AfterValidator(_web_url)]
+HeaderSecret = Annotated[SecretStr, AfterValidator(_one_line)]
+SecretUrl = Annotated[HeaderSecret, AfterValidator(_secret_url)]
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")]
+Headers = dict[Name, HeaderSecret]
 Pattern = Annotated[str, AfterValidator(_pattern)]
 # Label name to value. A value that starts with "~" is a regular expression for the whole value.
 LabelMatch = dict[str, Annotated[str, AfterValidator(_label_test)]]
 
 
-def matches(wanted: Mapping[str, str], labels: Mapping[str, str]) -> bool:
-    """Whether the labels pass every test of a `LabelMatch`. A missing label counts as empty."""
+def matches(wanted: Mapping[str, str], labels: Mapping[str, str], severity: Severity) -> bool:
+    """Whether the labels pass every test of a `LabelMatch`. A missing label counts as empty.
+
+    The label `severity` is in Tocsin's own words, whatever the sender called it.
+    """
+    labels = {**labels, "severity": severity}
     return all(
         re.fullmatch(test[1:], labels.get(name, ""))
         if test.startswith("~")

@@ -10,13 +10,13 @@ import orjson
 from redis.exceptions import NoPermissionError
 
 from domain.alerts import Alert, Severity
-from domain.clock import millis_of_stamp
+from domain.clock import millis, millis_of_stamp
 from domain.errors import StoreUnavailable
 from domain.incidents import RiskLevel
 from infra.settings import Settings
 from infra.store.database import Database
 from infra.store.keys import FORMAT
-from infra.store.lifetimes import lifetimes, millis
+from infra.store.lifetimes import lifetimes
 
 # Redis serves nobody else while a script runs.
 _BATCH = 200

@@ -10,11 +10,11 @@ from hashlib import blake2s
 
 import orjson
 
+from domain.clock import millis
 from domain.incidents import ConfirmedCause, Feedback
 from infra.settings import Settings
 from infra.store.catalogue import checked_id, no_such_incident
 from infra.store.database import Database
-from infra.store.lifetimes import millis
 
 # The latest holders of each term that a search weighs, since Redis serves nobody else meanwhile.
 _SEARCH_EFFORT = 200

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import orjson
 
 from domain.changes import Change
-from domain.clock import millis_of_stamp
+from domain.clock import millis, millis_of_stamp
 from infra.store.database import Database
 
 _MOST_PER_SERVICE = 2000
@@ -26,7 +26,7 @@ async def record(database: Database, change: Change, keep: float) -> None:
         orjson.dumps(change),
         key=_key(database, change["service"]),
         at=millis_of_stamp(change["at"]),
-        keep=round(keep * 1000),
+        keep=millis(keep),
         most=_MOST_PER_SERVICE,
     )
 
@@ -35,7 +35,7 @@ async def between(
     database: Database, services: Sequence[str], start: float, end: float
 ) -> list[Change]:
     """The changes to these services, and those that name none, latest first."""
-    bounds = (round(end * 1000), round(start * 1000), "LIMIT", 0, _MOST_READ)
+    bounds = (millis(end), millis(start), "LIMIT", 0, _MOST_READ)
     replies = await database.pipeline(
         [("ZREVRANGEBYSCORE", _key(database, service), *bounds) for service in (*services, None)]
     )

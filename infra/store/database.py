@@ -12,6 +12,7 @@ from typing import Any
 import orjson
 from redis import exceptions
 
+from domain.clock import millis
 from domain.errors import BadSettings, IncompatibleStore, LeaseLost, StoreUnavailable
 from infra.settings import Settings
 from infra.store.address import Address
@@ -76,7 +77,7 @@ class Database:
         """As `call`, but return only once that many replicas hold the script's writes."""
         # WAIT covers the writes of its own connection, which a pipeline shares.
         run = ("EVAL", _load(script)[0], *self._arguments(named))
-        reply, reached = await self.pipeline([run, ("WAIT", replicas, round(patience * 1000))])
+        reply, reached = await self.pipeline([run, ("WAIT", replicas, millis(patience))])
         if reached < replicas:
             raise StoreUnavailable(
                 f"{reached} of the {replicas} replicas that store.wait_for_replicas asks for "
@@ -86,7 +87,7 @@ class Database:
 
     async def take_turn(self, job: str, seconds: float) -> bool:
         """True for one caller in each period, however many workers ask."""
-        return bool(await self.call("take_turn", job=job, millis=round(seconds * 1000)))
+        return bool(await self.call("take_turn", job=job, millis=millis(seconds)))
 
     async def aclose(self) -> None:
         await self.redis.aclose()

@@ -7,14 +7,14 @@ from typing import Literal
 
 import orjson
 
-from domain.clock import millis_of_stamp
+from domain.clock import millis, millis_of_stamp
 from domain.incidents import Status, Turn
 from domain.reviews import Review
 from infra.settings import Settings
 from infra.store.database import Database
 from infra.store.journal import Journal
 from infra.store.keys import FORMAT
-from infra.store.lifetimes import lifetimes, millis
+from infra.store.lifetimes import lifetimes
 from infra.store.records import Record, read_reviews
 from infra.store.run import Run
 

@@ -2,9 +2,7 @@
 
 spend:<day>  hash  `held_nano` and `held_tokens` of one UTC day, counted from 1970; expires
 
-The incident's hash has the same two fields, and the totals `model_calls`, `input_tokens`,
-`output_tokens`, `cost_nano`, `unpriced_calls` and `lost_calls`. Money is in billionths of a
-dollar, so that sums are exact.
+The incident's hash has the same two fields, and the totals that `domain.usage.MEASURES` names.
 """
 
 from collections.abc import Awaitable, Callable
@@ -18,11 +16,11 @@ from typing_extensions import TypedDict
 from domain.errors import TocsinError
 from domain.incidents import RiskLevel
 from domain.reports import Route
+from domain.usage import NANO
 from infra.settings.models import BudgetSettings, Tier
 from infra.store.database import Database
 from infra.store.run import Run
 
-NANO = 1_000_000_000
 # In the message of every `OverBudget`, and so in the report of every run that met a cap.
 OVER_CAP = "would pass the cap"
 
@@ -52,7 +50,7 @@ class Purpose(TypedDict):
     service: str | None
 
 
-class Outcome(TypedDict):
+class CallOutcome(TypedDict):
     """A figure that is absent is unknown, which is not 0."""
 
     state: CallState
@@ -64,7 +62,7 @@ class Outcome(TypedDict):
     error: NotRequired[str]
 
 
-class Entry(Purpose, Outcome):
+class Entry(Purpose, CallOutcome):
     id: str
     number: int
     at: int
@@ -78,41 +76,41 @@ class Entry(Purpose, Outcome):
 
 
 @dataclass(frozen=True)
-class Claim:
+class WorstCase:
     """The most that a call can use. `nano` is None when the price is unknown."""
 
     tokens: int
     nano: int | None
 
 
-async def check(run: Run, budget: BudgetSettings, risk: RiskLevel, claim: Claim) -> None:
-    """Raise `OverBudget` if the claim would be refused now. Reserves nothing."""
-    await _admit(run.call, budget, risk, claim, 1, None)
+async def check(run: Run, budget: BudgetSettings, risk: RiskLevel, worst: WorstCase) -> None:
+    """Raise `OverBudget` if such a call would be refused now. Reserves nothing."""
+    await _admit(run.call, budget, risk, worst, 1, None)
 
 
 async def reserve(
-    run: Run, budget: BudgetSettings, purpose: Purpose, claim: Claim, *, room_for: int = 1
+    run: Run, budget: BudgetSettings, purpose: Purpose, worst: WorstCase, *, room_for: int = 1
 ) -> str:
-    """Open an entry and return its id, provided that `room_for` such claims would fit."""
-    entry = {**purpose, **_reservation(claim), "worker": run.worker, "fence": run.fence}
-    await _admit(run.call, budget, purpose["risk"], claim, room_for, entry)
+    """Open an entry and return its id, provided that `room_for` such calls would fit."""
+    entry = {**purpose, **_reservation(worst), "worker": run.worker, "fence": run.fence}
+    await _admit(run.call, budget, purpose["risk"], worst, room_for, entry)
     return str(entry["id"])
 
 
-async def settle(run: Run, call_id: str, outcome: Outcome) -> None:
+async def settle(run: Run, call_id: str, outcome: CallOutcome) -> None:
     await run.call("ledger_settle", call=call_id, outcome=outcome)
 
 
 async def reserve_for_judge(
-    database: Database, budget: BudgetSettings, tier: Tier, model: str, claim: Claim
+    database: Database, budget: BudgetSettings, tier: Tier, model: str, worst: WorstCase
 ) -> str:
     """As `reserve`, for the judge of the replay under way."""
-    entry = {"node": "judge", "route": "judge", "tier": tier, "model": model, **_reservation(claim)}
-    await _admit(database.call, budget, None, claim, 1, entry)
+    entry = {"node": "judge", "route": "judge", "tier": tier, "model": model, **_reservation(worst)}
+    await _admit(database.call, budget, None, worst, 1, entry)
     return str(entry["id"])
 
 
-async def settle_for_judge(database: Database, call_id: str, outcome: Outcome) -> None:
+async def settle_for_judge(database: Database, call_id: str, outcome: CallOutcome) -> None:
     await database.call("ledger_settle", call=call_id, outcome=outcome)
 
 
@@ -132,7 +130,7 @@ async def _admit(
     call: Callable[..., Awaitable[Any]],
     budget: BudgetSettings,
     risk: RiskLevel | None,
-    claim: Claim,
+    worst: WorstCase,
     times: int,
     entry: dict[str, object] | None,
 ) -> None:
@@ -148,10 +146,10 @@ async def _admit(
     if risk:
         caps["incident_nano"] = round(budget.per_incident_usd * NANO)
         caps["incident_tokens"] = budget.per_incident_tokens
-    need = {"tokens": claim.tokens * times}
+    need = {"tokens": worst.tokens * times}
     # A free model passes a spent cap. One of unknown price does not, nor a cap of 0.
-    if claim.nano != 0:
-        need["nano"] = (claim.nano or 1) * times
+    if worst.nano != 0:
+        need["nano"] = (worst.nano or 1) * times
     if cap := await call("ledger_reserve", caps=caps, need=need, entry=entry):
         scope, unit = cap.decode().split("_")
         if scope == "replay":
@@ -161,9 +159,9 @@ async def _admit(
         raise OverBudget(f"{OVER_CAP} budget.{name} = {getattr(budget, name):,}{kept}")
 
 
-def _reservation(claim: Claim) -> dict[str, object]:
+def _reservation(worst: WorstCase) -> dict[str, object]:
     return {
         "id": uuid4().hex[:12],
-        "reserved_nano": claim.nano or 0,
-        "reserved_tokens": claim.tokens,
+        "reserved_nano": worst.nano or 0,
+        "reserved_tokens": worst.tokens,
     }

@@ -1,10 +1,7 @@
 """The settings that scripts need to tell how long an incident lives."""
 
+from domain.clock import millis
 from infra.settings import Settings
-
-
-def millis(seconds: float) -> int:
-    return round(seconds * 1000)
 
 
 def lifetimes(settings: Settings) -> dict[str, int]:

@@ -3,6 +3,7 @@
 suspected:<suspect>   zset   incident id -> when it named that suspect; expires
 """
 
+from domain.clock import millis
 from infra.store.run import Run
 
 # Linking every pair of a storm's incidents would take memory by the square.
@@ -15,7 +16,7 @@ async def link(run: Run, suspect: str, stale_after: float) -> list[str]:
     others = await run.call(
         "link",
         suspect=suspect,
-        stale_after=round(stale_after * 1000),
+        stale_after=millis(stale_after),
         most=_MOST_LINKS,
         keep=_KEEP_MILLIS,
     )

@@ -9,6 +9,7 @@ This is advice and no part of an incident: it needs no fence, and Redis being aw
 from contextlib import suppress
 from hashlib import sha256
 
+from domain.clock import millis
 from domain.errors import StoreUnavailable
 from infra.settings.models import ModelSettings
 from infra.store.database import Database
@@ -31,7 +32,7 @@ class Outages:
         """Before a call: why not to make it, and whether it is the one trial after a hang."""
         with suppress(StoreUnavailable):
             reason, trial = await self._database.call(
-                "outage_admit", key=self._key(model), millis=_millis(model.timeout)
+                "outage_admit", key=self._key(model), millis=_lifetime(model.timeout)
             )
             return (reason.decode() or None), bool(trial)
         return None, False
@@ -40,7 +41,7 @@ class Outages:
         if not seconds:
             return
         key = self._key(model)
-        commands = [("SET", key, reason, "PX", _millis(seconds))]
+        commands = [("SET", key, reason, "PX", _lifetime(seconds))]
         if hung:
             commands.append(("SET", f"{key}:hung", reason, "PX", _HANG_MEMORY_MILLIS))
         with suppress(StoreUnavailable):
@@ -57,5 +58,6 @@ class Outages:
         return self._database.keys("outage", digest[:16])
 
 
-def _millis(seconds: float) -> int:
-    return max(1, round(seconds * 1000))
+def _lifetime(seconds: float) -> int:
+    """Redis refuses an expiry of 0."""
+    return max(1, millis(seconds))

@@ -17,11 +17,10 @@ from typing import Any
 
 import orjson
 
-from domain.clock import stamp
+from domain.clock import millis, stamp
 from domain.incidents import Delivery, NoticeKind
 from infra.settings import Settings
 from infra.store.database import Database
-from infra.store.lifetimes import millis
 from infra.store.run import Run
 
 # Incidents that one claim looks at, and so the most in one digest.
@@ -84,6 +83,23 @@ def announce(run: Run, settings: Settings, kind: NoticeKind, key: object) -> Non
             ("HSETNX", run.key("deliveries"), delivery["id"], orjson.dumps(entry)),
             ("ZADD", run.database.keys("outbox", "due", name), "NX", 0, run.incident_id),
         )
+
+
+async def resend(database: Database, settings: Settings, incident_id: str, by: str) -> int:
+    """Owe again what was given up, to the destinations that are still set. Returns how many."""
+    failed = []
+    for stored in await database.execute(
+        "HVALS", database.keys.incident(incident_id, "deliveries")
+    ):
+        [entry] = read_entries([stored])
+        delivery = entry.delivery
+        destination = delivery["destination"]
+        if delivery["status"] == "failed" and destination in settings.notifications.destinations:
+            delivery.update({"status": "pending", "attempts": 0, "error": None, "ended_at": None})
+            texts = {"stored": stored.decode(), "anew": orjson.dumps(entry).decode()}
+            failed.append({"id": delivery["id"], "destination": destination, **texts})
+    await database.call("outbox_again", id=incident_id, failed=failed, by=by)
+    return len(failed)
 
 
 def read_entries(stored: Iterable[bytes]) -> list[Entry]:

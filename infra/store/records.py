@@ -9,15 +9,16 @@ from domain.alerts import Alert, AlertStatus, Severity
 from domain.clock import stamp_of_millis
 from domain.errors import IncompatibleStore
 from domain.incidents import Delivery, Incident, Status, Subject
-from domain.reports import Usage
 from domain.reviews import ActionRecord, Decision, Review
+from domain.usage import MEASURES, usage_of
 from infra.store.keys import FORMAT
 
 # State fields that are copied into the incident's hash with the checkpoint that changes them.
+# Once its checkpoints are shed, follow-ups and forks start from these.
 PUBLISHED = frozenset(
     {
         *("turn", "risk", "variant", "findings", "route", "final_route", "decisions"),
-        *("report", "actions", "messages"),
+        *("unchecked", "report", "actions", "messages"),
     }
 )
 
@@ -111,7 +112,7 @@ class Record:
             reviews=sorted(reviews.values(), key=lambda review: review["asked_at"]),
             actions=self._actions(),
             messages=self.json("messages") or [],
-            usage=self._usage(),
+            usage=usage_of({name: self.count(name) for name in MEASURES}),
             variant=self.json("variant"),
             forked_from=self.json("forked_from"),
             linked=linked,
@@ -125,17 +126,6 @@ class Record:
             if action["status"] in ("succeeded", "unknown"):
                 action["alert_cleared"] = (self.time("resolved_at") or "") >= action["at"]
         return actions
-
-    def _usage(self) -> Usage:
-        calls, unpriced = self.count("model_calls"), self.count("unpriced_calls")
-        return Usage(
-            model_calls=calls,
-            input_tokens=self.count("input_tokens"),
-            output_tokens=self.count("output_tokens"),
-            cost_usd=None if calls and calls == unpriced else self.count("cost_nano") / 1e9,
-            unpriced_calls=unpriced,
-            lost_calls=self.count("lost_calls"),
-        )
 
 
 def read_reviews(flat: Sequence[bytes]) -> dict[str, Review]:

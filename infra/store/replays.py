@@ -14,10 +14,10 @@ from typing import Any
 
 import orjson
 
+from domain.clock import millis
 from domain.errors import Conflict
+from domain.usage import NANO
 from infra.store.database import Database
-from infra.store.ledger import NANO
-from infra.store.lifetimes import millis
 
 HOLD_SECONDS = 15
 _RESULTS_KEPT = 20

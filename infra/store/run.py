@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import orjson
 
+from domain.clock import millis
 from domain.errors import LeaseLost, StoreUnavailable
 from infra.store.database import Argument, Command, Database
 
@@ -84,7 +85,7 @@ class Run:
 
     def record(self, kind: str, fields: dict[str, Any]) -> None:
         """Add an event to the timeline: with the next write, or alone if none comes soon."""
-        event = {"type": kind, "at": round(time.time() * 1000), "worker": self.worker, **fields}
+        event = {"type": kind, "at": millis(time.time()), "worker": self.worker, **fields}
         self.stage(("RPUSH", self.key("events"), orjson.dumps(event)))
         if self._event_timer is None:
             self._event_timer = asyncio.get_running_loop().call_later(_EVENT_DELAY, self._send)

@@ -8,6 +8,7 @@ from typing import Any
 
 import orjson
 
+from domain.clock import millis
 from infra.store.database import Database
 
 _OUTCOMES_KEPT = 90
@@ -27,7 +28,7 @@ class Schedules:
     async def hold(self, name: str, firing: int, holder: str, lease: float) -> bool:
         """Take an unfinished firing that nobody else holds, or renew the hold on it."""
         held = await self._database.call(
-            "schedule_claim", name=name, firing=firing, holder=holder, lease=round(lease * 1000)
+            "schedule_claim", name=name, firing=firing, holder=holder, lease=millis(lease)
         )
         return bool(held)
 
