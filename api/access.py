@@ -16,27 +16,12 @@ from fastapi.openapi.models import HTTPBearer
 from fastapi.security.base import SecurityBase
 
 from api.keyring import Caller, Keyring
+from api.openapi import amend_openapi, operations
 from api.origins import OriginGuard, is_loopback
-from api.problems import Problem, amend_openapi, described, operations
+from api.problems import Problem, described
 from domain.errors import BadSettings
 from infra.settings import Settings
-from infra.settings.intake import Role, check_senders, check_tokens
-
-__all__ = [
-    "Admin",
-    "Approver",
-    "Caller",
-    "Intake",
-    "Opener",
-    "Public",
-    "SelfChecked",
-    "Viewer",
-    "check_binding",
-    "identify",
-    "install_access",
-    "sign_in",
-    "sign_out",
-]
+from infra.settings.intake import Role
 
 SESSION_COOKIE = "tocsin_session"
 # Whoever reaches the port of an API that has no tokens.
@@ -99,8 +84,6 @@ SelfChecked = Depends(_self_checked)
 
 
 def install_access(app: FastAPI, settings: Settings) -> None:
-    check_tokens(settings.tokens)
-    check_senders(settings.senders)
     app.state.keyring = Keyring(settings.tokens)
     app.state.session_lifetime = settings.intake.session_lifetime
     app.state.https_only = (settings.public_url or "").startswith("https:")

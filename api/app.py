@@ -25,6 +25,7 @@ from api.costs import install_costs
 from api.problems import install_problems
 from incidents.service import open_service
 from infra.settings import Settings
+from observability.tracing import flush_spans
 
 
 def create_app(settings: Settings) -> FastAPI:
@@ -32,6 +33,8 @@ def create_app(settings: Settings) -> FastAPI:
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         async with open_service(settings) as app.state.service:
             yield
+        # Here, since uvicorn ends the process by raising the signal that stopped it again.
+        await flush_spans(patience=2)
 
     app = FastAPI(
         title="Tocsin",
@@ -43,6 +46,8 @@ def create_app(settings: Settings) -> FastAPI:
         # Its spans would hold ?token=, and one request can open many incidents, each with a trace.
         telemetry={"tracing": False},
     )
+    # Set by the server. Event streams end at it, or they would hold up every stop.
+    app.state.is_stopping = lambda: False
     of_incidents = (incidents, events, decisions, history, feedback)
     for module in (*of_incidents, webhooks, changes, schedules, slack, health):
         app.include_router(module.router)

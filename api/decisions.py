@@ -39,7 +39,7 @@ class NewMessage(BaseModel):
     text: Line
 
 
-class Taken(TypedDict):
+class IncidentId(TypedDict):
     id: str
 
 
@@ -63,27 +63,27 @@ async def decide_review(
 @router.post("/messages", status_code=202)
 async def ask_follow_up(
     incident_id: str, body: NewMessage, service: ServiceDep, caller: Approver
-) -> Taken:
+) -> IncidentId:
     """The answer appears in the incident's `messages`."""
     await decisions.ask(service, incident_id, body.text, by=caller.name)
-    return Taken(id=incident_id)
+    return IncidentId(id=incident_id)
 
 
 @router.post("/resolve", status_code=202)
-async def resolve_incident(incident_id: str, service: ServiceDep, caller: Approver) -> Taken:
+async def resolve_incident(incident_id: str, service: ServiceDep, caller: Approver) -> IncidentId:
     """Mark every alert resolved, for senders that never do."""
     await decisions.resolve(service, incident_id, by=caller.name)
-    return Taken(id=incident_id)
+    return IncidentId(id=incident_id)
 
 
 @router.post("/retry", status_code=202)
-async def retry_incident(incident_id: str, service: ServiceDep, caller: Approver) -> Taken:
+async def retry_incident(incident_id: str, service: ServiceDep, caller: Approver) -> IncidentId:
     """Go on from the step at which it failed or was cancelled."""
     await decisions.retry(service, incident_id, by=caller.name)
-    return Taken(id=incident_id)
+    return IncidentId(id=incident_id)
 
 
 @router.post("/cancel", status_code=202)
-async def cancel_incident(incident_id: str, service: ServiceDep, caller: Approver) -> Taken:
+async def cancel_incident(incident_id: str, service: ServiceDep, caller: Approver) -> IncidentId:
     await decisions.cancel(service, incident_id, by=caller.name)
-    return Taken(id=incident_id)
+    return IncidentId(id=incident_id)

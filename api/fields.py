@@ -1,4 +1,4 @@
-"""Types of the fields in request bodies."""
+"""Types of the fields in requests."""
 
 from typing import Annotated
 
@@ -28,6 +28,8 @@ def _label_values(labels: object) -> object:
     }
 
 
+# A form or a script leaves a parameter empty to say that it has none.
+EmptyIsAbsent = BeforeValidator(lambda value: None if value == "" else value)
 Storable = AfterValidator(_without_nul)
 Line = Annotated[
     str, StringConstraints(strip_whitespace=True, min_length=1, max_length=4000), Storable

@@ -16,11 +16,14 @@ class Readiness(TypedDict):
     workers: int
 
 
+# Uptime monitors ask with HEAD.
+@router.head("/healthz", dependencies=[Public], include_in_schema=False)
 @router.get("/healthz", dependencies=[Public])
 async def check_alive() -> dict[str, str]:
     return {"status": "ok"}
 
 
+@router.head("/readyz", dependencies=[Public], include_in_schema=False)
 @router.get("/readyz", dependencies=[Public])
 async def check_ready(service: ServiceDep) -> Readiness:
     """Ready while Redis answers. Alerts are safe with no worker, so none is required."""

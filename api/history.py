@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, StrictBool
 from typing_extensions import TypedDict
 
 from api.access import Approver, Viewer
-from api.decisions import Taken
+from api.decisions import IncidentId
 from api.dependencies import ServiceDep
 from api.fields import Labels, Line, Prose
 from api.incidents import NO_SUCH
@@ -37,6 +37,9 @@ class ForkChanges(BaseModel):
 
 
 class NewFork(BaseModel):
+    # A misspelt `changes` must not pay for a fork that changes nothing.
+    model_config = ConfigDict(extra="forbid")
+
     checkpoint_id: Annotated[
         str | None, Field(description="By default, the one at which the evidence was in.")
     ] = None
@@ -54,7 +57,7 @@ async def list_checkpoints(incident_id: str, service: ServiceDep, caller: Viewer
 @router.post("/forks", status_code=202, responses={409: described("There is nothing to fork yet.")})
 async def fork_incident(
     incident_id: str, body: NewFork, service: ServiceDep, caller: Approver
-) -> Taken:
+) -> IncidentId:
     """The original is left as it is."""
     changes = body.changes.model_dump(exclude_none=True) if body.changes else {}
     fork_id = await history.fork(
@@ -65,4 +68,4 @@ async def fork_incident(
         by=caller.name,
         effects=body.effects,
     )
-    return Taken(id=fork_id)
+    return IncidentId(id=fork_id)

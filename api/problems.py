@@ -1,7 +1,7 @@
 """Every error as an RFC 9457 problem document."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any
 
@@ -12,6 +12,7 @@ from starlette.exceptions import HTTPException as StarletteHTTPException
 from starlette.requests import ClientDisconnect
 from starlette.responses import JSONResponse, Response
 
+from api.openapi import amend_openapi, operations
 from domain.errors import (
     BadInput,
     Conflict,
@@ -100,27 +101,6 @@ def install_problems(app: FastAPI) -> None:
     amend_openapi(app, _describe)
 
 
-def amend_openapi(app: FastAPI, amend: Callable[[dict[str, Any]], None]) -> None:
-    """Have `amend` edit the OpenAPI document, once each time that FastAPI builds it."""
-    build = app.openapi
-    amended: dict[str, Any] | None = None
-
-    def openapi() -> dict[str, Any]:
-        nonlocal amended
-        if (document := build()) is not amended:
-            amend(document)
-            amended = document
-        return document
-
-    app.openapi = openapi  # type: ignore[method-assign]
-
-
-def operations(document: Mapping[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
-    for path, methods in document.get("paths", {}).items():
-        for operation in methods.values():
-            yield path, operation
-
-
 def described(meaning: str) -> dict[str, Any]:
     """The OpenAPI response that is a problem document."""
     schema = {"$ref": "#/components/schemas/Problem"}
@@ -156,8 +136,12 @@ def _methods_at(app: FastAPI, path: str) -> str:
 
 async def _invalid(request: Request, error: RequestValidationError) -> Response:
     errors = [_explain(fault) for fault in error.errors()[:_MOST_ERRORS]]
-    detail = "; ".join(f"{entry['field']} {entry['detail']}" for entry in errors)
-    return problem_response(422, detail, errors=errors)
+    return problem_response(422, explained(error), errors=errors)
+
+
+def explained(error: RequestValidationError) -> str:
+    faults = map(_explain, error.errors()[:_MOST_ERRORS])
+    return "; ".join(f"{fault['field']} {fault['detail']}" for fault in faults)
 
 
 def _explain(fault: Mapping[str, Any]) -> dict[str, str]:

@@ -13,7 +13,7 @@ from domain.errors import BadSettings, StoreUnavailable
 from incidents.service import open_service
 from infra.settings import Settings
 from observability.logs import start_logging
-from observability.tracing import flush_spans, start_tracing
+from observability.tracing import start_tracing
 
 log = logging.getLogger(__name__)
 
@@ -23,26 +23,24 @@ async def serve(settings: Settings) -> None:
     start_logging(settings)
     start_tracing(f"{socket.gethostname()}-{os.getpid()}-api")
     backend = await _try_redis(settings)
+    app = create_app(settings)
     config = uvicorn.Config(
-        create_app(settings),
+        app,
         log_config=None,
         # URLs can hold tokens.
         access_log=False,
         server_header=False,
-        # Event streams never end by themselves.
         timeout_graceful_shutdown=3,
         # Longer than the idle time of the usual load balancers.
         timeout_keep_alive=75,
     )
+    server = uvicorn.Server(config)
+    app.state.is_stopping = lambda: server.should_exit
     with _listen(settings.host, settings.port) as listener:
         port = listener.getsockname()[1]
         log.info("listening on %s:%d", settings.host, port, extra={"checkpoints": backend})
         gc.freeze()
-        server = uvicorn.Server(config)
-        # `serve` would raise the signal again at its end, before the last spans are sent.
-        with server.capture_signals():
-            await server._serve([listener])
-            await flush_spans(patience=2)
+        await server.serve([listener])
 
 
 async def _try_redis(settings: Settings) -> str | None:
@@ -58,7 +56,6 @@ async def _try_redis(settings: Settings) -> str | None:
 def _listen(host: str, port: int) -> socket.socket:
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, port), family=family, backlog=2048)
+        return socket.create_server((host, port), family=family, backlog=2048)
     except OSError as error:
         raise BadSettings(f"cannot listen on {host}:{port}: {error.strerror}") from None
-    return listener

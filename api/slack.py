@@ -13,6 +13,7 @@ from fastapi import APIRouter, BackgroundTasks, Request, Response
 from api.access import SelfChecked
 from api.dependencies import ServiceDep
 from api.problems import Problem, described
+from api.senders.values import inner, items
 from domain.errors import Conflict, NotFound
 from incidents.decisions import decide
 from incidents.service import Service
@@ -103,7 +104,7 @@ def _read(body: bytes) -> _Click | None:
             member=str(user["id"]),
             name=str(user.get("username") or user.get("name") or "")[:80],
             response_url=url if url.startswith(("https://", "http://")) else None,
-            blocks=[dict(block) for block in payload.get("message", {}).get("blocks", [])],
+            blocks=[inner(block) for block in items(inner(payload, "message").get("blocks"))],
         )
     except (ValueError, LookupError, TypeError, AttributeError):
         raise Problem(400, "the form has no payload that is a click on a button") from None

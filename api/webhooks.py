@@ -134,9 +134,11 @@ async def take_as_pagerduty(request: Request) -> Response:
     sender = sender_named(request, "pagerduty_events")
     try:
         receipt = await receive(request, sender, "POST /v2/enqueue")
+        if not (events := items(receipt.document)):
+            raise Problem(400, "the body holds no event")
     except Problem as problem:
         return refused_as_pagerduty(problem)
-    key = pagerduty_events.dedup_key(inner(items(receipt.document)[:1]))
+    key = pagerduty_events.dedup_key(inner(events[0]))
     return _json({"status": "success", "message": "Event processed", "dedup_key": key}, 202)
 
 

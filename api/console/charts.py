@@ -63,7 +63,7 @@ class Chart:
 def chart_of(data: Series) -> Chart:
     series, unit = sorted(data.series), data.unit or ""
     name, reference = ("limit", data.memory_limit) if data.memory_limit else ("usual", data.usual)
-    levels = _levels([value for _, value in series] + [reference or 0], unit)
+    levels = round_levels([*(value for _, value in series), reference or 0], binary=unit == "B")
     moments = [time for time, _ in series] + ([data.onset] if data.onset else [])
     start, end = min(moments), max(moments)
 
@@ -92,17 +92,17 @@ def chart_of(data: Series) -> Chart:
     )
 
 
-def _levels(values: list[float], unit: str) -> list[float]:
+def round_levels(values: list[float], *, binary: bool = False) -> list[float]:
     """A few round values that span these and zero."""
     low, high = min(0, *values), max(0, *values)
     rough = max((high - low) / 4, 1e-30) if high > low else 1
-    if unit == "B":
+    if binary:
         step = 2.0 ** math.ceil(math.log2(rough))
     else:
         power = 10.0 ** math.floor(math.log10(rough))
         step = next(power * factor for factor in (1, 2, 5, 10, 20) if power * factor >= rough)
     first = math.floor(low / step)
-    return [step * n for n in range(first, max(math.ceil(high / step), first + 1) + 1)]
+    return [step * n for n in range(first, max(math.ceil(round(high / step, 9)), first + 1) + 1)]
 
 
 def _caption(data: Series) -> str:

@@ -12,10 +12,11 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from fastapi.routing import APIRoute
 from jinja2 import Environment, FileSystemLoader
 
-from api.access import Caller, Guard, identify
+from api.access import Guard, identify
 from api.console.assets import Assets
 from api.console.wording import FILTERS
-from api.problems import RETRY_AFTER
+from api.keyring import Caller
+from api.problems import RETRY_AFTER, explained
 from domain.errors import BadInput, NotFound, TocsinError
 
 _POLICY = (
@@ -98,8 +99,7 @@ class _PageRoute(APIRoute):
                 wanted = f"{request.url.path}?{request.url.query}".removesuffix("?")
                 return RedirectResponse(f"/sign-in?{urlencode({'next': wanted})}", 303, _HEADERS)
             except RequestValidationError as error:
-                faults = (f"{fault['loc'][-1]}: {fault['msg']}" for fault in error.errors())
-                return _fault(request, 400, "; ".join(faults))
+                return _fault(request, 400, explained(error))
             except BadInput as error:
                 return _fault(request, 400, str(error))
             except NotFound as error:

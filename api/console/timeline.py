@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from api.console.wording import dollars, duration, sentence
+from api.console.wording import duration, sentence
 from domain.clock import millis_of_stamp
+from observability.figures import money
 
 Event = dict[str, Any]
 StepState = Literal["running", "finished", "paused", "failed", "cut off"]
@@ -169,5 +170,5 @@ def _spending(call: Event) -> str:
     if "input_tokens" in call:
         parts.append(f"{call['input_tokens']:,} in, {call.get('output_tokens', 0):,} out")
     if parts or call.get("cost_usd"):
-        parts.append(dollars(call.get("cost_usd")))
+        parts.append(money(call.get("cost_usd")))
     return " · ".join(filter(None, [*parts, call.get("error")]))

@@ -9,6 +9,7 @@ import orjson
 from markupsafe import Markup, escape
 
 from evidence.services.phrases import clipped, counted
+from observability.figures import money
 
 _WEB_URL = re.compile(r"https?://[^\s/<>\"'`\\][^\s<>\"'`\\]*", re.IGNORECASE)
 _CODE_OR_URL = re.compile(
@@ -51,14 +52,6 @@ def number(value: object) -> str:
     return f"{value:.3g}"
 
 
-def dollars(amount: float | None) -> str:
-    if amount is None:
-        return "unpriced"
-    if 0 < amount < 0.0001:
-        return "<$0.0001"
-    return f"${amount:,.4f}" if 0 < amount < 1 else f"${amount:,.2f}"
-
-
 def duration(millis: float) -> str:
     if millis < 1:
         return "<1 ms"
@@ -85,6 +78,6 @@ FILTERS: dict[str, Callable[..., Any]] = {
     function.__name__: function
     for function in (
         *(web_url, prose, sentence, number, counted, clipped),
-        *(dollars, duration, moment, json_text),
+        *(money, duration, moment, json_text),
     )
 }

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, NamedTuple
 
+from api.console.charts import round_levels
 from domain.reports import ROUTES
 from observability.costs import Costs, Point
 from observability.experiments import Comparison, Interval
@@ -16,6 +17,7 @@ from observability.figures import money
 
 Measure = Literal["cost_usd", "tokens", "incidents"]
 
+_CENT = 0.01
 _SHADES = 5
 _TIME_LABELS = 4
 _MOST_DAYS = 100
@@ -84,7 +86,7 @@ def bars(costs: Costs, measure: Measure) -> Bars:
     series, hourly = [group[0] for group in groups], hours == 1
     stacks = [_amounts(group, measure) for group in groups]
     highest = max((sum(stack.values()) for stack in stacks), default=0)
-    marks = _scale(highest if measure == "cost_usd" else max(highest, 4))
+    marks = round_levels([highest or _CENT] if measure == "cost_usd" else [highest, 4])
     text = money if measure == "cost_usd" else "{:,.0f}".format
     slot = 100 / max(len(series), 1)
     width = min(slot * 0.8, 8)
@@ -119,7 +121,7 @@ def scatter(comparison: Comparison) -> Scatter:
         for each in comparison["variants"]
         if (cost := each["cost_per_incident_usd"]) and (share := each["share_right"])
     ]
-    scale = _scale(max((cost["high"] for _, cost, _ in plotted), default=0))
+    scale = round_levels([max((cost["high"] for _, cost, _ in plotted), default=0) or _CENT])
     marks: list[Mark] = []
     for name, cost, share in plotted:
         x, left, right = (100 * at / scale[-1] for at in (cost["value"], cost["low"], cost["high"]))
@@ -146,14 +148,6 @@ def _amounts(points: Sequence[Point], measure: Measure) -> dict[str, float]:
         amount = row["input_tokens"] + row["output_tokens"] if measure == "tokens" else row[measure]
         amounts[row["route"]] += amount or 0
     return {route: amount for route, amount in amounts.items() if amount}
-
-
-def _scale(highest: float) -> list[float]:
-    """Round marks from 0 to at least `highest`."""
-    highest = highest or 0.01
-    unit = 10 ** math.floor(math.log10(highest / 4))
-    step = next(unit * times for times in (1, 2, 5, 10) if unit * times * 4 >= highest)
-    return [step * count for count in range(math.ceil(round(highest / step, 9)) + 1)]
 
 
 def _when(point: Point, hourly: bool) -> str:
