@@ -1,7 +1,29 @@
+import signal
+
 import pytest
 
+from infra.local.jaeger import JAEGER, local_jaeger
 from tests.support.model_server import ModelServer
 from tests.support.stack import Stack
+from tests.support.waiting import require
+
+
+def pytest_configure():
+    # A shell's background job ignores Ctrl-C, and so would every process that a test starts.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.fixture(autouse=True)
+def _no_ambient_model(monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    monkeypatch.delenv("OPENAI_BASE_URL", raising=False)
+
+
+@pytest.fixture(scope="module")
+def jaeger():
+    require(JAEGER)
+    with local_jaeger() as running:
+        yield running
 
 
 @pytest.fixture

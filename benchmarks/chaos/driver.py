@@ -126,6 +126,7 @@ def _judge(cases, people, witnesses):
         breaches[promise] = [
             f"{story.incident['id']}: {breach}" for story in stories for breach in check(story)
         ]
+    breaches["no decision refused"] = people.refusals
     costs = people.ask("GET", "/v1/costs")
     breaches["the roll-ups agree with the ledger"] = [*checks.wrong_rollups(incidents, costs)]
     actions = [action for incident in incidents for action in incident["actions"]]

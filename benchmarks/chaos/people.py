@@ -16,6 +16,7 @@ class People:
         self._cases = cases
         # By case number, the id that came with its 202.
         self.accepted = {}
+        self.refusals = []
 
     def send(self, cases):
         for case in cases:
@@ -28,7 +29,10 @@ class People:
                     case = self._cases[number_in(incident["title"])]
                     path = f"/v1/incidents/{incident['id']}/reviews/{review['id']}"
                     for _ in range(1 + case.number % 2):  # half of them click twice
-                        self.ask("POST", path, {"decision": _decision(case, review)})
+                        try:
+                            self.ask("POST", path, {"decision": _decision(case, review)})
+                        except httpx.HTTPStatusError as refusal:
+                            self.refusals.append(f"{path}: {refusal.response.text}")
 
     def incidents(self, **filters):
         found, query = [], {"limit": 200, **filters}

@@ -4,11 +4,9 @@ import os
 import signal
 import sys
 import tempfile
-import threading
 import time
 from collections import Counter
-from contextlib import ExitStack, contextmanager, suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from contextlib import ExitStack, contextmanager
 from importlib.resources import files
 from pathlib import Path
 
@@ -17,6 +15,7 @@ import psutil
 from benchmarks.installation import Installation, holds_within
 from benchmarks.speed import load
 from infra.settings.runtime import WorkerSettings
+from tests.support.http import LocalServer
 from tests.support.stack import RedisServer
 
 CORES = min(len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count(), 4)
@@ -89,7 +88,7 @@ def running(kind=System, settings=None, *, workers=CORES, backend="core"):
     with ExitStack() as held:
         folder = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="tocsin-speed-")))
         environment = {
-            "OTEL_EXPORTER_OTLP_ENDPOINT": held.enter_context(_collector()),
+            "OTEL_EXPORTER_OTLP_ENDPOINT": held.enter_context(LocalServer(keep_alive=True)).url,
             "PYTHONPATH": str(Path(__file__).parents[2]),
         }
         system = held.enter_context(kind(folder))
@@ -108,29 +107,3 @@ def _with_children(processes):
     for process in processes:
         parent = psutil.Process(process.pid)
         yield from (parent, *parent.children(recursive=True))
-
-
-@contextmanager
-def _collector():
-    """Takes spans over OTLP, and drops them."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), _Drop) as server:
-        threading.Thread(target=server.serve_forever, args=(0.2,), daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
-
-
-class _Drop(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-
-    def handle(self):
-        with suppress(ConnectionError):
-            super().handle()
-
-    def do_POST(self):
-        self.rfile.read(int(self.headers["Content-Length"]))
-        self.send_response(200)
-        self.send_header("Content-Length", "0")
-        self.end_headers()
-
-    def log_message(self, *_):
-        pass

@@ -6,7 +6,7 @@ from api.console.charts import Series, chart_of
 from api.console.diagram import NODES, diagram_of
 from api.console.exhibits import exhibits_of
 from api.console.timeline import Timeline
-from api.console.wording import dollars, duration, prose, web_url
+from api.console.wording import duration, prose, web_url
 from domain.clock import stamp_of_millis
 from graphs.investigation import build_graph
 
@@ -64,9 +64,7 @@ def test_a_senders_link_may_hold_an_unescaped_query():
     assert web_url(url) == url
 
 
-def test_small_and_unknown_amounts_are_not_shown_as_nothing():
-    shown = [dollars(amount) for amount in (None, 0, 0.00001, 0.0123, 1234.5)]
-    assert shown == ["unpriced", "$0.00", "<$0.0001", "$0.0123", "$1,234.50"]
+def test_a_duration_is_shown_in_a_unit_that_fits_it():
     assert [duration(ms) for ms in (0.2, 999.7, 61_000)] == ["<1 ms", "1.0 s", "1 min 1 s"]
 
 

@@ -54,8 +54,8 @@ class Booked:
             "service": self.state["subject"]["labels"].get("service"),
             "variant": self.state["variant"],
         } | named
-        claim = ledger.Claim(sent + written, nano)
-        call_id = await ledger.reserve(self.run, self.books.settings.budget, purpose, claim)
+        worst = ledger.WorstCase(sent + written, nano)
+        call_id = await ledger.reserve(self.run, self.books.settings.budget, purpose, worst)
         redis, key = self.books.database.redis, self.run.key("ledger")
         entry = json.loads(await redis.hget(key, call_id)) | {"at": self.millis}
         await redis.hset(key, call_id, json.dumps(entry))

@@ -9,12 +9,6 @@ from tests.support.browser import browser, page
 __all__ = ["browser", "page"]
 
 
-@pytest.fixture(autouse=True)
-def _no_ambient_model(monkeypatch):
-    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
-    monkeypatch.delenv("OPENAI_BASE_URL", raising=False)
-
-
 @pytest.fixture(scope="package")
 def rollup_redis(tmp_path_factory):
     with local_redis(tmp_path_factory.mktemp("redis")) as redis:

@@ -14,13 +14,11 @@ import yaml
 from playwright.sync_api import expect
 
 import infra
-from infra.local.children import CannotStart
-from infra.local.jaeger import local_jaeger
 from infra.local.prometheus import local_prometheus
 from tests.costs.site import figure, runbooks, scrape, tocsin
 from tests.support.model_server import ModelServer, answer, calls
 from tests.support.stack import Stack
-from tests.support.waiting import missing, program, wait_for
+from tests.support.waiting import program, wait_for
 
 DEPLOY = Path(infra.__file__).parent / "deploy"
 HOSTILE = '=HYPERLINK("x")<img src=x onerror=alert(1)>'
@@ -32,15 +30,6 @@ def script(request):
     if request.tools and not request.tool_results:
         return calls("search_runbooks", query="connection pool")
     return answer()
-
-
-@pytest.fixture(scope="module")
-def jaeger():
-    try:
-        with local_jaeger() as running:
-            yield running
-    except CannotStart as error:
-        missing(str(error))
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,6 @@ import subprocess
 import tarfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -16,6 +15,7 @@ from infra.local import llama
 from infra.local.children import CannotStart
 from infra.local.programs import Program, find
 from infra.local.redis import REDIS
+from tests.support.http import LocalServer
 from tests.support.waiting import free_port
 
 GREETER = Program(("tocsin-test-greeter",), "greeter", "the greeter (apt install greeter)")
@@ -38,36 +38,26 @@ def channel_files():
     return {f"/noarch/{ARCHIVE}": package, "/noarch/repodata.json": json.dumps(listing).encode()}
 
 
-class Channel(BaseHTTPRequestHandler):
-    def do_GET(self):
-        if self.path.endswith(ARCHIVE) and self.command == "GET":
-            self.server.downloads += 1
-            self.server.flowing.wait()
-        body = self.server.files.get(self.path, b"")
-        self.send_response(200 if body else 404)
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        if self.command == "GET":
-            self.wfile.write(body)
+class Channel(LocalServer):
+    def __init__(self):
+        super().__init__()
+        self.files, self.downloads, self.flowing = channel_files(), 0, threading.Event()
+        self.flowing.set()
 
-    def do_HEAD(self):
-        self.do_GET()
-
-    def log_message(self, *arguments):
-        pass
+    def respond(self, call):
+        if call.path.endswith(ARCHIVE) and call.method == "GET":
+            self.downloads += 1
+            self.flowing.wait()
+        return (200, self.files[call.path]) if call.path in self.files else 404
 
 
 @pytest.fixture(autouse=True)
 def channel(tmp_path, monkeypatch):
-    with ThreadingHTTPServer(("127.0.0.1", 0), Channel) as server:
-        server.files, server.downloads, server.flowing = channel_files(), 0, threading.Event()
-        server.flowing.set()
-        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+    with Channel() as server:
         monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-        monkeypatch.setenv("TOCSIN_CONDA_CHANNEL", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("TOCSIN_CONDA_CHANNEL", server.url)
         yield server
         server.flowing.set()
-        server.shutdown()
 
 
 def greeting(path):

@@ -12,12 +12,11 @@ import redis
 
 from infra.local.children import CannotStart, Child
 from infra.local.jaeger import JAEGER, local_jaeger
-from infra.local.programs import find
 from infra.local.prometheus import PROMETHEUS, local_prometheus
 from infra.local.redis import local_redis, running_redis_url
 from tests.local.processes import listening_hosts, wait_until_gone
 from tests.support.modules import modules_server_command
-from tests.support.waiting import free_port, listening, missing, wait_for
+from tests.support.waiting import free_port, listening, require, wait_for
 
 HOLD_SERVERS = """
 import pathlib, sys, time
@@ -37,13 +36,6 @@ provider.add_span_processor(SimpleSpanProcessor(ZipkinExporter()))
 with provider.get_tracer("test").start_as_current_span("hello") as span:
     print(format(span.get_span_context().trace_id, "032x"))
 """
-
-
-def require(program):
-    try:
-        find(program)
-    except CannotStart as error:
-        missing(str(error))
 
 
 @contextmanager

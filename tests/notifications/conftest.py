@@ -4,7 +4,7 @@ from base64 import b64encode
 
 import pytest
 
-from tests.notifications.receiver import BOT_TOKEN, Receiver
+from tests.notifications.destinations import BOT_TOKEN, Destinations
 from tests.support.stack import Stack
 from tests.support.waiting import free_port
 
@@ -48,7 +48,7 @@ def _settings(url):
 
 @pytest.fixture(scope="package")
 def receiver():
-    with Receiver() as receiver:
+    with Destinations() as receiver:
         yield receiver
 
 

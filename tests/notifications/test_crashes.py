@@ -1,10 +1,10 @@
 from tests.notifications.conftest import told
-from tests.notifications.receiver import HANG, Receiver
+from tests.notifications.destinations import HANG, Destinations
 from tests.support.waiting import wait_for
 
 
 def test_a_notification_outlives_its_worker_and_redis_and_keeps_its_id(stack):
-    with Receiver() as receiver:
+    with Destinations() as receiver:
         webhooks = {name: {"url": f"{receiver.url}/{name}"} for name in ("stuck", "well")}
         stack.start({"workers": {"lease": 1}, "notifications": {"webhooks": webhooks}})
         receiver.queue("/stuck", HANG)

@@ -11,7 +11,7 @@ from domain.errors import BadSettings
 from infra.notify.blocks import digest_message, escaped, notice_message
 from infra.notify.notices import Notice, pause_asked
 from infra.settings import settings_from
-from tests.notifications.receiver import slack_would_take
+from tests.notifications.destinations import slack_would_take
 from tests.notifications.test_slack import buttons
 
 SETTINGS = settings_from({})

@@ -12,7 +12,7 @@ from infra.settings import settings_from
 from infra.store.keys import LANES
 from infra.store.leases import Leases, Outcome
 from infra.store.outbox import Outbox, Settlement, announce
-from tests.notifications.receiver import HANG, Receiver
+from tests.notifications.destinations import HANG, Destinations
 from tests.support.stack import RedisServer
 from tests.support.waiting import wait_for
 from workers.deliveries import keep_delivering
@@ -64,8 +64,8 @@ class Bench:
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    yield (server := RedisServer(tmp_path_factory.mktemp("outbox")))
-    server.kill()
+    with RedisServer(tmp_path_factory.mktemp("outbox")) as server:
+        yield server
 
 
 @pytest.fixture
@@ -177,7 +177,7 @@ async def test_a_storm_of_what_the_destination_does_not_want_holds_nothing_back(
 
 
 async def test_a_slow_receiver_is_told_once_and_a_silent_one_times_out(bench, server):
-    with Receiver() as receiver:
+    with Destinations() as receiver:
         receiver.queue("/", HANG)
         notifications = {
             "webhooks": {"ops": {"url": receiver.url}},
@@ -213,7 +213,7 @@ async def test_after_an_outage_only_news_that_still_holds_is_told(bench, server)
     announce(retried.run, settings, "report", "overtaken")
     await bench.announced("latest", retried)
 
-    with Receiver() as receiver:
+    with Destinations() as receiver:
         notifications = {"webhooks": {"ops": {"url": receiver.url}}}
         values = {"redis_url": server.url, "notifications": notifications}
         async with open_service(settings_from(values)) as service:

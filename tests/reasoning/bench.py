@@ -7,6 +7,7 @@ from uuid import uuid4
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import END, START, StateGraph
 
+from domain.usage import MEASURES
 from evidence.sources import Sources
 from evidence.tools import Tool
 from graphs.context import RunContext
@@ -17,11 +18,6 @@ from infra.settings import settings_from
 from infra.store.database import Database
 from infra.store.ledger import read_ledger
 from infra.store.run import Run
-
-TOTALS = (
-    *("model_calls", "input_tokens", "output_tokens"),
-    *("cost_nano", "unpriced_calls", "lost_calls"),
-)
 
 
 def finding(id, kind="fault", source="metrics", conclusive=False, summary=None, steps=()):  # noqa: A002
@@ -144,11 +140,11 @@ class Worker:
         config = {"configurable": {"thread_id": run.incident_id}}
         end = await self.graph.ainvoke(state, config, context=context, durability="sync")
         await run.write()
-        totals = await self.database.execute("HMGET", run.key(), *TOTALS)
+        totals = await self.database.execute("HMGET", run.key(), *MEASURES)
         events = await self.database.execute("LRANGE", run.key("events"), 0, -1)
         return Outcome(
             end,
-            {name: int(total or 0) for name, total in zip(TOTALS, totals, strict=True)},
+            {name: int(total or 0) for name, total in zip(MEASURES, totals, strict=True)},
             await read_ledger(self.database, run.incident_id),
             [json.loads(event) for event in events],
         )

@@ -7,17 +7,10 @@ from tests.support.model_server import ModelServer
 from tests.support.stack import RedisServer
 
 
-@pytest.fixture(autouse=True)
-def _no_ambient_model(monkeypatch):
-    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
-    monkeypatch.delenv("OPENAI_BASE_URL", raising=False)
-
-
 @pytest.fixture(scope="package")
 def ledger_redis(tmp_path_factory):
-    redis = RedisServer(tmp_path_factory.mktemp("redis"), "--appendonly", "no")
-    yield redis.url
-    redis.kill()
+    with RedisServer(tmp_path_factory.mktemp("redis"), "--appendonly", "no") as redis:
+        yield redis.url
 
 
 @pytest.fixture

@@ -3,8 +3,9 @@ import asyncio
 import pytest
 
 from domain.errors import LeaseLost
+from domain.usage import NANO
 from infra.store import ledger
-from infra.store.ledger import NANO, Claim, OverBudget
+from infra.store.ledger import OverBudget, WorstCase
 from tests.reasoning.bench import Lookup, incident
 from tests.support.model_server import Reply, answer, calls
 
@@ -138,9 +139,9 @@ async def test_a_call_in_flight_at_a_takeover_is_lost_and_its_late_answer_change
 async def test_a_settlement_that_is_sent_twice_counts_once(worker):
     one = worker(budget={"per_incident_tokens": 1000})
     run, budget = await one.claim("twice"), one.settings.budget
-    call = await ledger.reserve(run, budget, PURPOSE, Claim(900, 5000))
+    call = await ledger.reserve(run, budget, PURPOSE, WorstCase(900, 5000))
     with pytest.raises(OverBudget, match="per_incident_tokens = 1,000"):
-        await ledger.check(run, budget, "high", Claim(101, 1))
+        await ledger.check(run, budget, "high", WorstCase(101, 1))
 
     outcome = {"state": "answered", "input_tokens": 70, "output_tokens": 30, "cost_nano": 400}
     for _ in range(2):

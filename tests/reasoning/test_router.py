@@ -42,6 +42,7 @@ async def test_the_default_policy_goes_by_risk_and_proof(
             {"subject": {"description": "Possible DATA LOSS."}},
             {"subject": {"description": "metadata lossless"}},
         ),
+        ({"match": {"severity": "high"}}, {"subject": {"severity": "high"}}, {}),
         ({"min_findings": 2}, {"findings": [SUSPECT, RUNBOOK]}, {}),
         ({"max_findings": 0}, {"findings": []}, {}),
         ({"min_evidence_tokens": 100}, {"findings": [finding("a", summary="x" * 500)]}, {}),

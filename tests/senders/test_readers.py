@@ -7,7 +7,7 @@ from api.problems import Problem
 from api.senders.values import labels_of, link, moment
 from domain.errors import BadSettings
 from infra.settings import settings_from
-from infra.settings.intake import FORMATS, check_senders
+from infra.settings.intake import FORMATS
 from tests.senders.bodies import EXPECTED, batch, changed, pod_alert, read, sample, source_of
 
 
@@ -307,4 +307,4 @@ def test_a_mapping_reads_any_json():
 )
 def test_sender_settings_that_would_do_nothing_are_refused(senders, advice):
     with pytest.raises(BadSettings, match=advice):
-        check_senders(settings_from({"senders": senders}).senders)
+        settings_from({"senders": senders})

@@ -4,7 +4,8 @@ import signal
 import sys
 import threading
 
-from tests.spine.support import finished_nodes
+from tests.spine.support import finished_nodes, runbooks_in
+from tests.support.model_server import calls
 from tests.support.waiting import wait_for
 
 
@@ -21,7 +22,7 @@ def both_waiting(stack):
 
 
 def keys(receiver, incident):
-    return [call.headers["Idempotency-Key"] for call in receiver.calls_for(incident["id"])]
+    return [call.headers["idempotency-key"] for call in receiver.calls_for(incident["id"])]
 
 
 def test_a_kill_before_during_or_after_the_call_never_doubles_it(stack, receiver):
@@ -104,6 +105,22 @@ def test_dry_run_report_reviews_and_breakpoints(stack, receiver):
     assert (kinds, incident["actions"][0]["status"]) == (["breakpoint", "action"], "dry_run")
     assert not receiver.calls
     assert questions(severity="critical")[0] == ["breakpoint", "report"]
+
+
+def test_a_pause_inside_a_subgraph_goes_on_from_there(stack, model_server):
+    nodes = ["runbooks_search", "investigate", "use_tool"]
+    settings = {"runbooks": runbooks_in(stack.folder), "models": model_server.models()}
+    stack.start({**settings, "review": {"pause_before": nodes}})
+    model_server.queue(calls("search_runbooks", query="volume"))
+    incident_id = stack.open("A volume has no space left", severity="critical")
+    for node in nodes:
+        paused = stack.settled(incident_id, "waiting")
+        assert paused["review"]["question"] == f"Go on to {node}?"
+        assert node not in finished_nodes(stack, incident_id)
+        stack.decide(paused)
+    assert stack.settled(incident_id)["usage"]["model_calls"] == 2
+    finished = finished_nodes(stack, incident_id)
+    assert [finished[node] for node in ("runbooks_look_up", *nodes)] == [1] * 4
 
 
 def test_an_incident_that_kills_workers_runs_alone_and_fails_visibly(stack, model_server):

@@ -16,13 +16,10 @@ from tests.support.stack import RedisServer
 
 @pytest.fixture
 async def service(tmp_path, backend):
-    redis = RedisServer(tmp_path, backend=backend)
-    try:
+    with RedisServer(tmp_path, backend=backend) as redis:
         async with open_service(settings_from({"redis_url": redis.url})) as service:
             assert await service.backend() == backend
             yield service
-    finally:
-        redis.kill()
 
 
 async def test_the_base_capabilities_conform(service):

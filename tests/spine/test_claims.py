@@ -3,24 +3,23 @@ from itertools import permutations
 import pytest
 
 from domain.errors import LeaseLost, StoreUnavailable
+from incidents.history import fork
 from incidents.intake import open_incident, take_alerts
 from incidents.service import open_service
 from infra.settings import settings_from
 from infra.store.keys import LANES
 from infra.store.leases import Leases, Outcome
+from infra.store.publishing import publication
 from infra.store.timers import fire_timers
 from tests.support.stack import RedisServer
 
 
 @pytest.fixture
 async def service(tmp_path):
-    redis = RedisServer(tmp_path)
     rules = [{"match": {"team": "~pay.*"}, "risk": "high"}]
-    try:
+    with RedisServer(tmp_path) as redis:
         async with open_service(settings_from({"redis_url": redis.url, "rules": rules})) as service:
             yield service
-    finally:
-        redis.kill()
 
 
 @pytest.fixture
@@ -48,6 +47,15 @@ async def test_higher_risk_is_claimed_first_and_the_oldest_on_request(service, l
         low,
         None,
     ]
+
+
+async def test_a_replayed_critical_incident_waits_behind_a_real_medium_one(service, leases):
+    original = await opened(service, "critical")
+    run = (await leases.claim(LANES)).run
+    await run.write(*publication(run, {"route": "strong"}))
+    trial = await fork(service, original, by="replay", listed=False)
+    real = await opened(service)
+    assert [(await leases.claim(LANES)).record.id for _ in range(2)] == [real, trial]
 
 
 async def test_a_rise_in_severity_moves_a_queued_incident_up(service, leases):

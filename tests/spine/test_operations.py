@@ -23,6 +23,19 @@ def test_a_cap_ends_the_incident_with_what_it_had_and_a_retry_goes_on(stack, mod
     assert set(finished_nodes(stack, incident["id"]).values()) == {1}
 
 
+def test_what_was_not_checked_outlives_a_failure_and_the_checkpoints(stack, model_server):
+    settings = {"runbooks": {"dir": "absent"}, "models": model_server.models()}
+    stack.start({**settings, "workers": {"max_steps": 3}, "retention": {"checkpoints": 0}})
+    failed = stack.settled(stack.open(), "failed")
+    gap, failure = failed["report"]["unchecked"]
+    assert (gap.startswith("runbooks: "), "workers.max_steps" in failure) == (True, True)
+
+    path = f"/v1/incidents/{failed['id']}"
+    wait_for(lambda: not stack.http.get(f"{path}/checkpoints").json()["items"], "shedding")
+    fork = stack.settled(stack.post(f"{path}/forks")["id"], "failed")
+    assert fork["report"]["unchecked"] == [gap, failure]
+
+
 def test_finished_incidents_shed_and_expire_and_waiting_ones_stay(stack, receiver, backend):
     settings = {
         "runbooks": runbooks_in(stack.folder),

@@ -3,22 +3,10 @@
 import signal
 
 import httpx
-import pytest
 
-from domain.errors import TocsinError
-from infra.local.jaeger import local_jaeger
 from tests.spine.support import everything_of, finished_nodes, runbooks_in, send
 from tests.support.model_server import answer
-from tests.support.waiting import missing, wait_for
-
-
-@pytest.fixture(scope="module")
-def jaeger():
-    try:
-        with local_jaeger() as jaeger:
-            yield jaeger
-    except TocsinError as error:
-        missing(str(error))
+from tests.support.waiting import wait_for
 
 
 def start(stack, model_server, backend, *, environment=None, **workers):

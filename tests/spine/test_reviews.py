@@ -90,7 +90,7 @@ def test_an_action_waits_for_approval_and_runs_once(stack, receiver):
     assert stack.decide(incident).status_code == 202
     assert stack.decide(incident, "reject").status_code == 409
     [call] = receiver.calls_for(incident["id"])
-    assert call.headers["Idempotency-Key"] == done["actions"][0]["id"]
+    assert call.headers["idempotency-key"] == done["actions"][0]["id"]
 
     assert done["actions"][0]["alert_cleared"] is False
     stack.post(f"/v1/incidents/{incident['id']}/resolve")

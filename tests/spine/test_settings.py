@@ -60,6 +60,8 @@ def test_strings_name_variables_and_paths_count_from_the_file(load, tmp_path, en
         ("[actions.a]\ndescription = 'x'", {}, "exactly one of url, command and mcp"),
         ("[actions.a]\nurl = 'http://{host}/x'", {}, "cannot choose the host"),
         ("[actions.a]\nurl = 'http://a'\nparameters = {type = 'nope'}", {}, "not a JSON Schema"),
+        ("[actions.a]\nurl = 'http://a:b/'", {}, "actions.a.url: give a URL"),
+        ("[actions.a]\nurl = 'http://a'\nheaders.A = 'é'", {}, "one line of ASCII"),
         ("port =", {}, "not valid TOML"),
     ],
 )

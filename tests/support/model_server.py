@@ -12,9 +12,9 @@ import json
 import re
 import threading
 from collections import deque
-from contextlib import suppress
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.support.http import LocalServer
 
 _call_numbers = itertools.count(1)
 
@@ -126,31 +126,25 @@ class Held:
         return self._reply
 
 
-class ModelServer:
+class ModelServer(LocalServer):
     """Replies from the queue, else by `script(request)`, else with `answer()`.
 
     A reply is a `Reply`, plain text, or a function from the request to a reply.
     """
 
     def __init__(self, script=None):
+        super().__init__()
         self.script = script
         self.requests = []
         self._queue = deque()
         self._held = []
         self._lock = threading.Lock()
-        self._http = _Server(("127.0.0.1", 0), _Handler)
-        self._http.owner = self
-        self.url = f"http://127.0.0.1:{self._http.server_port}/v1"
-
-    def __enter__(self):
-        threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
-        return self
+        self.url += "/v1"
 
     def __exit__(self, *_):
         for held in self._held:
             held.release()
-        self._http.shutdown()
-        self._http.server_close()
+        super().__exit__()
 
     def models(self, **both):
         """The `models` section of the settings: models named cheap and strong, with prices."""
@@ -180,6 +174,11 @@ class ModelServer:
     @property
     def output_tokens(self):
         return sum(request.usage["completion_tokens"] for request in self.requests if request.usage)
+
+    def respond(self, call):
+        reply = self._reply_to(request := Request(call.json, call.headers))
+        body = _completion(request, reply) if reply.raw is None else reply.raw
+        return reply.status, body, {"Content-Type": "application/json"} | reply.headers
 
     def _reply_to(self, request):
         with self._lock:
@@ -212,28 +211,3 @@ def _completion(request, reply):
         "usage": request.usage,
     }
     return json.dumps(completion).encode()
-
-
-class _Server(ThreadingHTTPServer):
-    request_queue_size = 512
-
-
-class _Handler(BaseHTTPRequestHandler):
-    def do_POST(self):
-        length = int(self.headers["Content-Length"])
-        if len(sent := self.rfile.read(length)) < length:
-            return  # the client was killed in mid-request
-        headers = {name.lower(): value for name, value in self.headers.items()}
-        request = Request(json.loads(sent), headers)
-        reply = self.server.owner._reply_to(request)
-        body = _completion(request, reply) if reply.raw is None else reply.raw
-        with suppress(ConnectionError):  # the client timed out, or was killed
-            self.send_response(reply.status)
-            for name, value in ({"Content-Type": "application/json"} | reply.headers).items():
-                self.send_header(name, value)
-            self.send_header("Content-Length", str(len(body)))
-            self.end_headers()
-            self.wfile.write(body)
-
-    def log_message(self, *_):
-        pass

@@ -10,11 +10,9 @@ from contextlib import suppress
 import httpx
 import redis
 
-from domain.errors import TocsinError
-from infra.local.programs import find
 from infra.local.redis import REDIS
 from tests.support.modules import modules_server_command
-from tests.support.waiting import free_port, missing, wait_for
+from tests.support.waiting import free_port, require, wait_for
 
 AT_REST = ("completed", "failed", "cancelled", "waiting")
 # Without cached bytecode, every process would take a second longer to start.
@@ -72,11 +70,17 @@ class RedisServer:
         data = folder / f"redis-{self.port}"
         data.mkdir(parents=True)
         self._argv = [
-            *(modules_server_command() if backend == "modules" else [_redis_program()]),
+            *(modules_server_command() if backend == "modules" else [require(REDIS)]),
             *("--bind", "127.0.0.1", "--port", str(self.port), "--dir", str(data), "--save", ""),
             *("--appendonly", "yes", "--appendfsync", "always", *options),
         ]
         self.start()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
 
     def start(self):
         self.process = Process(self._argv, self._log)
@@ -88,13 +92,6 @@ class RedisServer:
     def _answers(self):
         with suppress(redis.RedisError):
             return self.client.ping()
-
-
-def _redis_program():
-    try:
-        return str(find(REDIS))
-    except TocsinError as error:
-        missing(str(error))
 
 
 class Stack:

@@ -7,6 +7,9 @@ import time
 
 import pytest
 
+from infra.local.children import CannotStart
+from infra.local.programs import find
+
 
 def wait_for(condition, what="the condition", timeout=60):
     """Poll until `condition()` is truthy, and return its value."""
@@ -37,3 +40,11 @@ def program(*names, install):
     """The path of the first of these programs on PATH."""
     found = next(filter(None, map(shutil.which, names)), None)
     return found or missing(f"{names[0]} is missing: {install}")
+
+
+def require(wanted):
+    """The path of a program that Tocsin can fetch by itself."""
+    try:
+        return str(find(wanted))
+    except CannotStart as error:
+        missing(str(error))

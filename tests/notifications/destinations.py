@@ -2,29 +2,14 @@
 
 import json
 import threading
-import time
 from collections import defaultdict, deque
-from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from tests.support.http import LocalServer
 from tests.support.waiting import wait_for
 
 BOT_TOKEN = "xoxb-for-tests"
 HANG = object()
 _LONGEST = {"header": 150, "section": 3000, "button": 75}
-
-
-@dataclass
-class Request:
-    path: str
-    headers: dict
-    body: bytes
-    at: float
-    answer: dict | None = None
-
-    @property
-    def json(self):
-        return json.loads(self.body)
 
 
 def slack_would_take(message):
@@ -42,28 +27,22 @@ def slack_would_take(message):
     )
 
 
-class Receiver:
+class Destinations(LocalServer):
     """Paths under /slack/api/ are Slack's Web API, and those under /slack/ incoming webhooks.
 
-    A queued answer is `(status, body, headers)`, or `HANG` until `release()`.
+    A queued answer is `(status, body, headers)`, or `HANG` until `release()`. A request to the Web
+    API keeps its `answer`.
     """
 
     def __init__(self):
+        super().__init__()
         self.requests = []
         self._queued = defaultdict(deque)
         self._released = threading.Event()
-        self._http = _Server(("127.0.0.1", 0), _Handler)
-        self._http.owner = self
-        self.url = f"http://127.0.0.1:{self._http.server_port}"
-
-    def __enter__(self):
-        threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
-        return self
 
     def __exit__(self, *_):
         self.release()
-        self._http.shutdown()
-        self._http.server_close()
+        super().__exit__()
 
     def queue(self, path, *answers):
         self._queued[path].extend(answers)
@@ -79,7 +58,7 @@ class Receiver:
             lambda: len(found := self.sent(path, about)) >= count and found, f"{count} at {path}"
         )
 
-    def _answer(self, request):
+    def respond(self, request):
         queue = self._queued[request.path]
         answer = queue.popleft() if queue else self._usual(request)
         self.requests.append(request)
@@ -99,29 +78,3 @@ class Receiver:
         if request.path.startswith("/slack/") and not slack_would_take(request.json):
             return 400, "invalid_payload", {}
         return 200, "ok", {}
-
-
-class _Server(ThreadingHTTPServer):
-    request_queue_size = 128
-
-    def handle_error(self, *_):
-        """A sender that was killed has left."""
-
-
-class _Handler(BaseHTTPRequestHandler):
-    def do_POST(self):
-        body = self.rfile.read(int(self.headers.get("content-length", 0)))
-        headers = {name.lower(): value for name, value in self.headers.items()}
-        request = Request(self.path, headers, body, time.time())
-        status, text, extra = self.server.owner._answer(request)
-        self.send_response(status)
-        for name, value in {**extra, "Content-Length": len(text.encode())}.items():
-            self.send_header(name, str(value))
-        self.end_headers()
-        self.wfile.write(text.encode())
-
-    def do_GET(self):
-        self.do_POST()
-
-    def log_message(self, *_):
-        pass

@@ -1,4 +1,4 @@
-"""What the chaos driver found, and what tuning added, each without the luck of a race."""
+"""Races between a run, Redis and its readers, played one step at a time."""
 
 import asyncio
 import threading
@@ -28,8 +28,7 @@ from tests.support.stack import RedisServer
 @pytest.fixture
 async def held(tmp_path, request):
     """A claimed incident, on the backend that the test names."""
-    redis = RedisServer(tmp_path, backend=getattr(request, "param", "core"))
-    try:
+    with RedisServer(tmp_path, backend=getattr(request, "param", "core")) as redis:
         async with open_service(settings_from({"redis_url": redis.url})) as service:
             await open_incident(service, title="Disk", origin="test")
             claim = await Leases(service.database, service.settings, "worker").claim(LANES)
@@ -40,8 +39,6 @@ async def held(tmp_path, request):
                 saver=saver_for(await service.bodies(), claim.journal),
                 thread={"configurable": {"thread_id": claim.record.id, "checkpoint_ns": ""}},
             )
-    finally:
-        redis.kill()
 
 
 async def test_the_timeline_calls_a_step_finished_only_with_its_stored_result(held):
