@@ -3,7 +3,6 @@
 import fcntl
 import os
 import shutil
-import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,12 +10,7 @@ from pathlib import Path
 from typing import IO
 
 from infra.local.children import CannotStart
-
-
-def say(message: str) -> None:
-    with suppress(OSError):
-        sys.stderr.write(f"{message}\n")
-        sys.stderr.flush()
+from infra.local.progress import say
 
 
 def cache_folder() -> Path:

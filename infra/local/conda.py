@@ -13,7 +13,7 @@ from pathlib import Path
 from rattler import Client, Gateway, VirtualPackage, install, solve
 from rattler.networking import RetryMiddleware
 
-from infra.local.cache import say
+from infra.local.progress import say
 
 
 async def _install(spec: str, prefix: Path) -> None:

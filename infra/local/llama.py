@@ -11,9 +11,10 @@ from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
 
-from infra.local.cache import cached, say
+from infra.local.cache import cached
 from infra.local.children import LOOPBACK, CannotStart, Child, answers, free_ports
 from infra.local.programs import Program, find, run_fetcher
+from infra.local.progress import say
 
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 LARGER = "HuggingFaceTB/SmolLM2-360M-Instruct"

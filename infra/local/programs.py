@@ -8,8 +8,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from infra.local.cache import cached, say
+from infra.local.cache import cached
 from infra.local.children import CannotStart, Child
+from infra.local.progress import say
 
 _PROGRESS_EVERY = 5
 

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from domain.errors import LeaseLost
+from domain.errors import Conflict, LeaseLost
+from incidents.decisions import resend
 from incidents.intake import open_incident
 from incidents.service import open_service
 from infra.settings import settings_from
@@ -90,6 +91,24 @@ async def test_what_was_told_is_not_told_again_when_it_is_announced_again(bench,
     assert await bench.outbox.claim() is None
     assert await bench.statuses(incident_id) == [("first", "delivered")]
     assert not server.client.exists(f"tocsin:outbox:due:{NAME}", f"tocsin:outbox:claims:{NAME}")
+
+
+async def test_only_what_failed_is_owed_again_and_under_the_same_id(bench):
+    incident_id = await bench.announced()
+    await bench.deliver(await bench.claim())
+    await bench.announced("second", await bench.taken_up_again(incident_id))
+    claim = await bench.claim()
+    del claim.entries[incident_id][0]
+    await bench.deliver(claim, "failed")
+    assert await bench.outbox.claim() is None
+
+    await resend(bench.service, incident_id, by="dana")
+
+    assert await bench.statuses(incident_id) == [("first", "delivered"), ("second", "pending")]
+    again = (await bench.claim()).entries[incident_id][1]
+    assert again.delivery["id"] == claim.entries[incident_id][0].delivery["id"]
+    with pytest.raises(Conflict, match="no notification of this incident has failed"):
+        await resend(bench.service, incident_id, by="dana")
 
 
 async def test_nothing_goes_out_before_the_run_has_let_go(bench):
