@@ -1,4 +1,4 @@
-"""Reviews, follow-ups, and resolving, retrying and cancelling."""
+"""Reviews, follow-ups, and resolving, retrying, cancelling and resending."""
 
 from typing import Annotated, Any
 
@@ -86,4 +86,13 @@ async def retry_incident(incident_id: str, service: ServiceDep, caller: Approver
 @router.post("/cancel", status_code=202)
 async def cancel_incident(incident_id: str, service: ServiceDep, caller: Approver) -> IncidentId:
     await decisions.cancel(service, incident_id, by=caller.name)
+    return IncidentId(id=incident_id)
+
+
+@router.post("/resend", status_code=202)
+async def resend_notifications(
+    incident_id: str, service: ServiceDep, caller: Approver
+) -> IncidentId:
+    """Send the notifications that failed again."""
+    await decisions.resend(service, incident_id, by=caller.name)
     return IncidentId(id=incident_id)

@@ -31,7 +31,7 @@ def command(
         _converse(client, labels, as_json)
         return
     incident = _ask(client, " ".join(question), labels)
-    _show(incident, as_json)
+    _show(client, incident, as_json)
     sys.exit(int(incident["status"] in ("failed", "cancelled")))
 
 
@@ -43,7 +43,7 @@ def follow_up(client: Client, incident_id: str, text: str, as_json: bool) -> Inc
     known = {message["id"] for message in before["messages"]}
     new = [m for m in incident["messages"] if m["role"] == "assistant" and m["id"] not in known]
     if as_json or not new or incident["status"] != "completed":
-        _show(incident, as_json)
+        _show(client, incident, as_json)
     else:
         print_message(new[-1], terminal())
     return incident
@@ -76,16 +76,16 @@ def _followed(client: Client, incident_id: str, since: str = "") -> Incident:
                     if incident["status"] == "waiting":
                         return incident
     except KeyboardInterrupt:
-        click.echo(f"It goes on without you: tocsin incidents watch {incident_id}", err=True)
+        click.echo(f"It goes on without you: {client.hint('watch', incident_id)}", err=True)
         raise
     return client.incident(incident_id)
 
 
-def _show(incident: Incident, as_json: bool) -> None:
+def _show(client: Client, incident: Incident, as_json: bool) -> None:
     if as_json:
         print_json(incident, indent=None)
     else:
-        print_incident(incident, terminal())
+        print_incident(incident, terminal(), client)
 
 
 def _converse(client: Client, labels: dict[str, str], as_json: bool) -> None:
@@ -124,5 +124,5 @@ def _take(
             raise BadInput("there is no question to follow up on yet")
         return follow_up(client, last["id"], line[1:].strip(), as_json)
     incident = _ask(client, line, labels)
-    _show(incident, as_json)
+    _show(client, incident, as_json)
     return incident

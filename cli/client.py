@@ -1,6 +1,7 @@
 """Calls a running Tocsin's HTTP API."""
 
 import json
+import shlex
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -32,6 +33,7 @@ class Client:
     def __init__(self, url: str | None = None, token: str | None = None) -> None:
         address = _checked(url or _configured_url())
         self.url = str(address.copy_with(userinfo=b"")).rstrip("/")
+        self._naming = ("--url", self.url) if url else ()
         token = (token or "").strip()
         if not token.isprintable():
             raise BadInput("the token has a line break or a control character in it")
@@ -48,6 +50,10 @@ class Client:
 
     def __exit__(self, *_: object) -> None:
         self._http.close()
+
+    def hint(self, *words: str) -> str:
+        """The `tocsin incidents` command that does this at the same Tocsin, to be pasted."""
+        return shlex.join(["tocsin", "incidents", *words, *self._naming])
 
     def get(self, path: str, **query: Any) -> Any:
         given = {name: value for name, value in query.items() if value is not None}

@@ -79,7 +79,7 @@ def show(client: Client, incident_id: str, as_json: bool) -> None:
     if as_json:
         print_json(incident)
     else:
-        print_incident(incident, terminal())
+        print_incident(incident, terminal(), client)
 
 
 @command.command()
@@ -108,11 +108,11 @@ def watch(client: Client, incident_id: str, until_waiting: bool, as_json: bool) 
             if until_waiting:
                 break
             if not as_json:
-                print_incident(incident, console)
+                print_incident(incident, console, client)
     incident = client.incident(incident_id)
     if not as_json:
         console.print()
-        print_incident(incident, console)
+        print_incident(incident, console, client)
     sys.exit(int(incident["status"] in ("failed", "cancelled")))
 
 

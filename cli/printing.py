@@ -3,7 +3,7 @@
 import json
 import re
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import click
@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from cli.client import Client
 from domain.clock import millis_of_stamp
 from domain.incidents import Incident, Message
 from domain.reports import Report
@@ -67,7 +68,7 @@ def print_table(console: Console, headings: Iterable[str], rows: Iterable[Iterab
     _print_grid(console, table)
 
 
-def print_incident(incident: Incident, console: Console) -> None:
+def print_incident(incident: Incident, console: Console, client: Client) -> None:
     console.print(one_line(incident["title"], "bold"))
     states = [] if incident["asked"] else [word(incident["severity"]), _alerts(incident)]
     heading = [one_line(incident["id"], "dim"), word(incident["status"]), *states]
@@ -83,7 +84,9 @@ def print_incident(incident: Incident, console: Console) -> None:
     if review := incident["review"]:
         console.print()
         print_review(review, console)
-        _print_choices(incident["id"], review, console)
+        console.print()
+    for words in _choices(incident):
+        console.print(one_line(client.hint(*words), "cyan"), soft_wrap=True)
 
 
 def print_review(review: Review, console: Console) -> None:
@@ -219,11 +222,12 @@ def _spent(usage: Usage) -> str:
     return f"{calls} model call{'' if calls == 1 else 's'}, {tokens:,} tokens, {cost}"
 
 
-def _print_choices(incident_id: str, review: Review, console: Console) -> None:
-    console.print()
-    for verb in ("approve", "reject"):
-        line = f"tocsin incidents {verb} {incident_id} --review {review['id']}"
-        console.print(one_line(line, "cyan"), soft_wrap=True)
+def _choices(incident: Incident) -> Iterator[tuple[str, ...]]:
+    if review := incident["review"]:
+        for verb in ("approve",) if review["kind"] == "breakpoint" else ("approve", "reject"):
+            yield verb, incident["id"], "--review", review["id"]
+    if any(delivery["status"] == "failed" for delivery in incident["deliveries"]):
+        yield "resend", incident["id"]
 
 
 def _print_rows(console: Console, rows: Iterable[tuple[str, list[Text]]]) -> None:

@@ -8,8 +8,8 @@ from pydantic import SecretStr
 
 from cli.samples.operations import Operations
 from domain.errors import BadSettings
-from infra.local.cache import say
 from infra.local.children import LOOPBACK
+from infra.local.progress import say
 from infra.settings import load_settings
 
 REBUILD_INDEX = "rebuild_search_index"

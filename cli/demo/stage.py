@@ -13,10 +13,10 @@ from cli.demo.settings import action_settings, isolated_environment, own_models
 from cli.samples import warehouse
 from cli.samples.operations import Operations, running_operations
 from cli.samples.shop import Shop, running_shop
-from infra.local.cache import say
 from infra.local.children import LOOPBACK, CannotStart, port_or_free
 from infra.local.jaeger import local_jaeger
 from infra.local.llama import LARGER, SMALL, local_model
+from infra.local.progress import say
 from infra.local.prometheus import local_prometheus
 from infra.local.stack import Stack, local_stack
 from infra.settings import Settings, settings_from

@@ -109,7 +109,6 @@ def _decide(teller: Teller, incident: Incident, review: Review) -> dict[str, Any
     if not teller.attended:
         teller.say("Nobody is asked with --exit or with no terminal, so the demo approves it.")
         return {"decision": "approve", "comment": "by the demo itself"}
-    teller.say(f"In another terminal, those commands take --url {teller.stage.stack.url}.")
     teller.say("Approve it? Type y or n, or decide in the console.", "bold")
     while teller.client.incident(incident["id"])["review"] == review:
         if select.select([sys.stdin], [], [], 0.3)[0]:

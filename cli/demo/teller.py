@@ -109,7 +109,7 @@ class Teller:
 
     def show(self, incident: Incident) -> None:
         self.console.print()
-        print_incident(incident, self.console)
+        print_incident(incident, self.console, self.client)
         if self.stage.settings.models.configured and (report := incident["report"]):
             by = report["written_by"]
             self._link("Written by", "code, with no model" if by == "code" else f"the model {by}")

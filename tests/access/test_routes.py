@@ -17,7 +17,7 @@ POLICY = [
         "intake admin",
     ),
     (r"POST /v1/incidents", "intake approver admin"),
-    (r"POST /v1/incidents/[^/]+/(reviews/.*|messages|feedback)", "approver admin"),
+    (r"POST /v1/incidents/[^/]+/.+", "approver admin"),
     (r"GET /v1/rejects", "admin"),
     (r"GET /(v1/(incidents|costs|schedules).*|metrics)", "viewer approver admin"),
 ]

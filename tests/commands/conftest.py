@@ -27,9 +27,11 @@ def tocsin(tmp_path_factory, receiver):
         "arguments": {"replicas": 2},
         "parameters": {"type": "object", "properties": {"replicas": {"type": "integer"}}},
     }
+    chat = {"url": f"{receiver.url}/chat", "match": {"tell": "chat"}}
     settings = {
         "runbooks": {"dir": "runbooks"},
         "actions": {"scale": scale},
+        "notifications": {"webhooks": {"chat": chat}},
         "tokens": [{"name": "dana", "secret": TOKEN, "role": "admin"}],
     }
     with Stack(folder) as stack:

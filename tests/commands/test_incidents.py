@@ -32,6 +32,7 @@ def test_show_prints_the_exact_action_and_a_command_that_decides_it(tocsin, run,
     assert waiting["review"]["action"]["target"] in shown
     assert '{"replicas": 2}' in shown
     [approve] = [line for line in shown.splitlines() if line.startswith("tocsin incidents approve")]
+    assert approve.endswith(f" --url {tocsin.url}")
 
     run(*approve.split()[1:], "-m", "go")
     run(*approve.split()[1:])
@@ -76,6 +77,20 @@ def test_cancel_retry_and_resolve(tocsin, run, waiting):
 
     incident = tocsin.until(waiting["id"], lambda found: found["status"] == "completed")
     assert incident["alert_status"] == "resolved"
+
+
+def test_show_prints_a_command_that_sends_a_failed_notification_again(tocsin, run, receiver):
+    answers = [410]
+    receiver.reply = lambda call: answers.pop() if call.path == "/chat" and answers else 200
+    incident_id = tocsin.open("Mail bounces", labels={"tell": "chat"})
+    tocsin.until(incident_id, lambda one: [d["status"] for d in one["deliveries"]] == ["failed"])
+    resend = run("incidents", "show", incident_id).stdout.splitlines()[-1].split()[1:]
+
+    run(*resend)
+
+    tocsin.until(incident_id, lambda one: one["deliveries"][0]["status"] == "delivered")
+    with pytest.raises(Conflict, match="no notification"):
+        run(*resend)
 
 
 def test_a_checkpoint_from_history_can_be_forked(tocsin, run):
