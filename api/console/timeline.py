@@ -22,6 +22,7 @@ _NOTES = {
     "review_asked": ("Asked for a decision", "warn"),
     "cancel_asked": ("Cancel requested", "plain"),
     "retry_asked": ("Retry requested", "plain"),
+    "resend_asked": ("Resend requested", "plain"),
     "message": ("Follow-up", "plain"),
     "second_look": ("Second look", "plain"),
 }

@@ -1,10 +1,7 @@
 """Chromium against real Redis, API and worker processes."""
 
-import json
 import re
-import threading
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from playwright.sync_api import expect
@@ -12,6 +9,7 @@ from playwright.sync_api import expect
 from cli.samples import warehouse
 from tests.support.browser import watched_page
 from tests.support.model_server import ModelServer, answer
+from tests.support.receiver import Receiver
 from tests.support.stack import AT_REST, Stack
 from tests.support.waiting import wait_for
 
@@ -21,28 +19,10 @@ NO_POLLING = "window.setInterval = () => 0"
 SECRETS = {role: f"{role}-0123456789abcdef" for role in ("intake", "viewer", "approver")}
 
 
-class Receiver(BaseHTTPRequestHandler):
-    """Takes an action, and refuses a notification."""
-
-    def do_POST(self):
-        body = self.rfile.read(int(self.headers.get("content-length", 0)))
-        if self.path == "/restart":
-            self.server.restarts.append(json.loads(body))
-        self.send_response(200 if self.path == "/restart" else 404)
-        self.send_header("Content-Length", "0")
-        self.end_headers()
-
-    def log_message(self, *_):
-        pass
-
-
 @pytest.fixture(scope="module")
 def receiver():
-    with ThreadingHTTPServer(("127.0.0.1", 0), Receiver) as server:
-        server.restarts = []
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+    with Receiver() as server:
         yield server
-        server.shutdown()
 
 
 @pytest.fixture(scope="module")
@@ -58,14 +38,13 @@ def tocsin(tmp_path_factory, receiver, model):
     (folder / "runbooks" / "checkout.md").write_text(
         "# Checkout is slow\n\nThe pool is stuck.\n\n## Mitigation\n\n1. Restart checkout.\n"
     )
-    outside = f"http://127.0.0.1:{receiver.server_port}"
     restart = {
-        "url": f"{outside}/restart",
+        "url": f"{receiver.url}/restart",
         "match": {"service": "checkout"},
         "arguments": {"build": 1},
         "parameters": {"type": "object", "properties": {"build": {"type": "integer"}}},
     }
-    chat = {"url": f"{outside}/gone", "match": {"team": "unreachable"}}
+    chat = {"url": f"{receiver.url}/chat", "match": {"team": "unreachable"}}
     with Stack(folder) as stack:
         stack.data_incident = warehouse.build(folder)
         stack.http.headers["Authorization"] = f"Bearer {SECRETS['approver']}"
@@ -101,15 +80,14 @@ def visit(page, tocsin, path, role="approver"):
 
 
 @contextmanager
-def held_back(page, *scripts):
-    """These scripts are asked for within the block, and arrive after it."""
-    requests = []
-    pattern = re.compile("|".join(f"/{script}$" for script in scripts))
-    page.route(pattern, lambda request: requests.append(request))
-    yield
-    assert requests
-    page.route(pattern, lambda request: request.continue_())
-    for request in requests:
+def held_back(page, ending):
+    """Requests for this are made within the block, and answered after it."""
+    pattern, held, holding = re.compile(f"/({ending})$"), [], True
+    page.route(pattern, lambda request: held.append(request) if holding else request.continue_())
+    with page.expect_request(pattern):
+        yield
+    holding = False
+    for request in held:
         request.continue_()
 
 
@@ -121,10 +99,32 @@ def press(page, name):
     page.get_by_role("button", name=name, exact=True).click()
 
 
+def stop_updates(page):
+    """The page is then fetched again only after a press, or by `update`."""
+    page.route("**/events*", lambda stream: None)
+    page.add_init_script(NO_POLLING)
+
+
+def update(page):
+    with page.expect_request_finished(lambda request: request.resource_type == "fetch"):
+        page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+
+
+def middle(button):
+    box = button.bounding_box()
+    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+
+
+def posts_of(page):
+    """Grows by the last word of each address that the page posts to."""
+    sent = []
+    page.on("request", lambda r: r.method == "POST" and sent.append(r.url.rpartition("/")[2]))
+    return sent
+
+
 def test_from_the_list_to_an_approval_and_a_follow_up_with_markup_shown_as_text(
     page, tocsin, receiver, model
 ):
-    receiver.restarts.clear()
     visit(page, tocsin, "/")
     expect(page.get_by_role("heading", name="Incidents", exact=True)).to_be_visible()
     model.queue(answer(summary=f"The model says {MARKUP}"))
@@ -145,7 +145,7 @@ def test_from_the_list_to_an_approval_and_a_follow_up_with_markup_shown_as_text(
     expect(page.locator("#status")).to_have_text("completed")
     expect(page.locator("#decisions")).to_contain_text("Approved by approver")
     expect(page.locator("#decisions")).to_contain_text("succeeded")
-    assert len(receiver.restarts) == 1
+    assert len(receiver.calls_for(incident)) == 1
 
     model.queue(answer(summary="It began at noon."))
     page.get_by_label("Follow-up question").fill(f"When did checkout slow down? {MARKUP}")
@@ -185,14 +185,13 @@ def test_a_data_incident_draws_its_evidence_and_fits_a_phone(page, tocsin):
 
 
 def test_edits_are_sent_exactly_and_saving_the_report_approves_nothing(page, tocsin, receiver):
-    receiver.restarts.clear()
     incident = waiting(tocsin)
     visit(page, tocsin, f"/incidents/{incident['id']}")
     page.get_by_text("Edit the report").click()
     page.get_by_label("Steps, one a line").fill("Drain.\n\nRestart.")
     press(page, "Save the report")
     expect(page.locator("#next-steps li")).to_have_text(["Drain.", "Restart."])
-    assert receiver.restarts == []
+    assert receiver.calls_for(incident["id"]) == []
 
     page.get_by_text("Edit the arguments").click()
     for text, refusal in (("{", "not valid JSON"), ('{"build": "new"}', "integer")):
@@ -202,13 +201,13 @@ def test_edits_are_sent_exactly_and_saving_the_report_approves_nothing(page, toc
     page.get_by_label("Arguments, as JSON").fill('{"build": 9007199254740993}')
     press(page, "Approve with these arguments")
     expect(page.locator("#status")).to_have_text("completed")
-    assert "9007199254740993" in json.dumps(receiver.restarts)
+    [call] = receiver.calls_for(incident["id"])
+    assert call.json["arguments"] == {"build": 9007199254740993}
 
 
 def test_whoever_decides_second_is_told_that_it_did_not_count(page, tocsin):
     incident = waiting(tocsin)
-    page.route("**/events*", lambda stream: None)
-    page.add_init_script(NO_POLLING)
+    stop_updates(page)
     visit(page, tocsin, f"/incidents/{incident['id']}")
     expect(page.get_by_role("button", name="Approve")).to_be_visible()
     tocsin.decide(incident, "reject").raise_for_status()
@@ -219,7 +218,7 @@ def test_whoever_decides_second_is_told_that_it_did_not_count(page, tocsin):
 
 def test_a_press_counts_while_the_pages_modules_are_still_on_their_way(page, tocsin):
     incident = waiting(tocsin)
-    with held_back(page, "incident.js", "live.js"):
+    with held_back(page, "incident.js|live.js"):
         visit(page, tocsin, f"/incidents/{incident['id']}")
         with page.expect_response("**/reviews/*") as decision:
             press(page, "Reject")
@@ -242,7 +241,7 @@ def test_no_button_is_offered_without_the_script_that_sends_it(page, tocsin):
 
     with held_back(page, "forms.js"):
         page.reload(wait_until="commit")
-        page.wait_for_function("document.querySelector('script[src$=\"forms.js\"]')", polling=50)
+        expect(page.locator("script[src$='forms.js']")).to_be_attached()
         assert page.evaluate("document.body") is None
     expect(page.get_by_role("button", name="Approve", exact=True)).to_be_visible()
 
@@ -255,15 +254,57 @@ def test_no_button_is_offered_without_the_script_that_sends_it(page, tocsin):
         assert set(methods) == {"dialog"}
 
 
-def test_a_fork_from_the_history_takes_the_chosen_route(page, tocsin):
+def test_a_press_counts_though_an_update_would_move_its_button(page, tocsin):
+    incident = waiting(tocsin)
+    stop_updates(page)
+    visit(page, tocsin, f"/incidents/{incident['id']}")
+    expect(page.locator("#connection")).to_have_text("Live")
+    tocsin.post(f"/v1/incidents/{incident['id']}/feedback", correct=False, cause="Long. " * 150)
+    page.get_by_role("button", name="Reject").hover()
+    page.mouse.down()
+    update(page)
+    page.mouse.up()
+    expect(page.locator("#decisions")).to_contain_text("Rejected by approver")
+
+
+def test_the_second_click_on_cancel_does_not_press_the_retry_that_replaces_it(page, tocsin):
+    visit(page, tocsin, f"/incidents/{waiting(tocsin)['id']}")
+    expect(page.locator("#connection")).to_have_text("Live")
+    sent, devtools = posts_of(page), page.context.new_cdp_session(page)
+    devtools.send("Animation.setPlaybackRate", {"playbackRate": 0})
+    press(page, "Cancel")
+    page.mouse.click(*middle(page.get_by_role("button", name="Retry")))
+    devtools.send("Animation.setPlaybackRate", {"playbackRate": 1})
+    press(page, "Resolve")
+    expect(page.locator("#timeline")).to_contain_text("Alerts resolved")
+    assert sent == ["cancel", "resolve"]
+
+
+def test_the_page_says_so_and_lives_on_when_something_else_answers_for_tocsin(page, tocsin):
+    stop_updates(page)
+    visit(page, tocsin, "/")
+    expect(page.locator("#connection")).to_have_text("Live")
+    page.route(f"{tocsin.url}/", lambda request: request.fulfill(body="Back soon"))
+    update(page)
+    expect(page.locator("#connection")).to_have_text("Reconnecting…")
+    page.route(f"{tocsin.url}/", lambda request: request.continue_())
+    update(page)
+    expect(page.locator("#connection")).to_have_text("Live")
+
+
+def test_a_fork_from_the_history_takes_the_chosen_route_and_is_made_once(page, tocsin):
     original = tocsin.settled(tocsin.open("Checkout is slow tonight"))
     visit(page, tocsin, f"/incidents/{original['id']}")
-    page.get_by_role("link", name="History").click()
+    page.get_by_role("link", name="History", exact=True).click()
     page.get_by_role("combobox", name="Route").select_option("none")
-    press(page, "Fork")
+    sent = posts_of(page)
+    # The second press comes after the answer, as the page is being left.
+    fork = page.get_by_role("button", name="Fork")
+    fork.evaluate("b => navigation.addEventListener('navigate', () => setTimeout(() => b.click()))")
+    fork.click()
     expect(page.get_by_role("link", name="Forked from")).to_be_visible()
     expect(page.locator("#conclusion")).to_contain_text("written by code")
-    assert original["route"] == "cheap"
+    assert (original["route"], sent) == ("cheap", ["forks"])
 
 
 def test_the_list_is_searched_by_keyboard_and_takes_a_question(page, tocsin):
@@ -302,10 +343,18 @@ def test_a_viewer_reads_without_scripts_is_offered_no_decision_and_signs_out(bro
         expect(page.get_by_label("Token")).to_be_visible()
 
 
-def test_a_notification_that_failed_is_shown_with_its_reason(page, tocsin):
+def test_a_notification_that_failed_is_shown_with_its_reason_and_sent_again(page, tocsin, receiver):
+    answers = [410]
+    receiver.reply = lambda call: answers.pop() if answers else 200
     incident = tocsin.open("Checkout is slow, tell someone", labels={"team": "unreachable"})
     visit(page, tocsin, f"/incidents/{incident}")
-    expect(page.get_by_role("region", name="Notifications")).to_contain_text("404")
+    deliveries = page.get_by_role("region", name="Notifications")
+    expect(deliveries).to_contain_text("410")
+
+    press(page, "Send again")
+    expect(deliveries).to_contain_text("delivered")
+    expect(deliveries.get_by_role("button")).to_have_count(0)
+    expect(page.locator("#timeline")).to_contain_text("Resend requested by approver")
 
 
 def test_the_page_outlives_the_api_and_a_worker_and_keeps_what_was_typed(page, tocsin, model):

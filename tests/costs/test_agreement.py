@@ -151,6 +151,7 @@ def test_the_page_is_driven_by_period_and_gives_a_label_only_as_text(day, page):
     assert {row["service"]: row["incidents"] for row in rows}[f"'{HOSTILE}"] == "1"
 
     page.set_viewport_size({"width": 375, "height": 800})
+    page.reload()
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
     page.get_by_label("First day").fill("2020-01-01")
     page.get_by_label("Last day").fill("2020-01-31")

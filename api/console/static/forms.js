@@ -35,7 +35,7 @@ async function send(form, button) {
     const answer = await post(form.getAttribute("action"), bodyOf(form, button));
     if (opens && !answer.id) throw new Error("Not done: a rule in the settings ignores this.");
     form.reset();
-    if (opens) location.assign(`/incidents/${answer.id}`);
+    if (opens) await leaveFor(`/incidents/${answer.id}`);
     else await refresh().catch(() => location.reload());
   } catch (error) {
     outcome.textContent = error.message;
@@ -43,6 +43,12 @@ async function send(form, button) {
     if (error.cause === 409 && !opens) await refresh().catch(() => {});
     if (!form.isConnected) showRefusal(error.message);
   }
+}
+
+// The form stays busy until the page is back, or a double click would fork twice.
+function leaveFor(url) {
+  location.assign(url);
+  return new Promise((resume) => addEventListener("pageshow", ({ persisted }) => persisted && resume()));
 }
 
 function showRefusal(text) {

@@ -10,31 +10,30 @@ const LONGEST_REST = 10_000;
 const UNITS = [["d", 86_400], ["h", 3600], ["min", 60]];
 
 const connection = document.getElementById("connection");
-let wanted = false;
-let running = null;
+const pause = (millis) => new Promise((resume) => setTimeout(resume, millis));
+let turn = Promise.resolve();
+let next = null;
 let restUntil = 0;
 
 // Resolves once the page shows the state at the time of the call, or has failed to.
 export function refresh() {
-  wanted = true;
-  running ??= (async () => {
-    while (wanted) {
-      wanted = false;
-      const began = performance.now();
-      await load();
-      restUntil = began + Math.min((performance.now() - began) * REST, LONGEST_REST);
-      if (wanted) await new Promise((resume) => setTimeout(resume, PAUSE));
-    }
-    running = null;
-  })();
-  return running;
+  if (next) return next;
+  next = turn.then(async () => {
+    next = null;
+    restUntil = Infinity;
+    const began = performance.now();
+    showConnection(await load().catch(() => "Reconnecting…"));
+    restUntil = began + Math.min((performance.now() - began) * REST, LONGEST_REST);
+  });
+  turn = next.then(() => pause(PAUSE));
+  return next;
 }
 
 export function refreshEvery(millis) {
   const whenSeen = () => document.hidden || refresh();
-  setInterval(() => running || performance.now() < restUntil || whenSeen(), millis);
+  setInterval(() => performance.now() < restUntil || whenSeen(), millis);
   document.addEventListener("visibilitychange", whenSeen);
-  showAges(document);
+  released().then(() => showAges(document));
   showConnection();
 }
 
@@ -44,23 +43,26 @@ export function showConnection(trouble) {
   connection.classList.toggle("lost", Boolean(trouble));
 }
 
+// Resolves to what is wrong, if anything is.
 async function load() {
-  let response, text;
-  try {
-    response = await fetch(location.href, { signal: AbortSignal.timeout(PATIENCE) });
-    text = await response.text();
-  } catch {
-    return showConnection("Reconnecting…");
-  }
-  if (response.redirected) return showConnection("Signed out: reload");
-  if (response.status === 404) return showConnection("No longer stored");
-  if (!response.ok) return showConnection("Reconnecting…");
-
+  const response = await fetch(location.href, { signal: AbortSignal.timeout(PATIENCE) });
+  const text = await response.text();
+  if (response.redirected) return "Signed out: reload";
+  if (response.status === 404) return "No longer stored";
   const fresh = new DOMParser().parseFromString(text, "text/html");
+  const main = fresh.getElementById("main");
+  if (!response.ok || !main) return "Reconnecting…";
+
+  await released();
   showAges(fresh);
   document.title = fresh.title;
-  patch(document.getElementById("main"), fresh.getElementById("main"));
-  showConnection();
+  patch(document.getElementById("main"), main);
+}
+
+// A button that moves between press and release is never clicked.
+async function released() {
+  const latest = performance.now() + PATIENCE;
+  while (document.querySelector(":active") && performance.now() < latest) await pause(50);
 }
 
 function showAges(page) {

@@ -2,6 +2,10 @@
 // text and opened sections survive. An element with an id only ever becomes its own newer self.
 
 const READERS_ATTRIBUTES = new Set(["open", "aria-busy"]);
+// A new button is deaf at first: Retry must not take a press meant for Cancel, nor the next
+// review's Approve one meant for the last.
+const ARRIVAL = { opacity: [0.3, 1], pointerEvents: ["none", "none"] };
+const ARRIVAL_MILLIS = 600;
 
 export function patch(old, fresh) {
   if (old.nodeType !== Node.ELEMENT_NODE) {
@@ -36,6 +40,7 @@ function patchChildren(old, fresh) {
     if (kept && kept === next) next = next.nextSibling;
     else old.insertBefore(kept ?? child, next);
     if (kept) patch(kept, child);
+    else child.querySelectorAll?.("button").forEach((one) => one.animate(ARRIVAL, ARRIVAL_MILLIS));
   }
 }
 
