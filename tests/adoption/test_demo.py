@@ -12,7 +12,7 @@ from infra.local.programs import find
 from infra.local.prometheus import PROMETHEUS
 from infra.local.redis import REDIS, local_redis
 from tests.adoption.commands import TOCSIN, AtTerminal, tocsin
-from tests.services.support import serving
+from tests.support.http import LocalServer
 from tests.support.model_server import ModelServer
 from tests.support.waiting import missing, wait_for
 
@@ -22,8 +22,8 @@ def only_redis(tmp_path):
     """The variables of a machine that has Redis, and can fetch nothing."""
     (programs := tmp_path / "bin").mkdir()
     (programs / "redis-server").symlink_to(find(REDIS))
-    with serving(lambda *_: (404, "")) as channel:
-        yield {"PATH": programs, "XDG_CACHE_HOME": tmp_path, "TOCSIN_CONDA_CHANNEL": channel}
+    with LocalServer(lambda call: 404) as channel:
+        yield {"PATH": programs, "XDG_CACHE_HOME": tmp_path, "TOCSIN_CONDA_CHANNEL": channel.url}
 
 
 def test_with_no_key_it_tells_every_story_and_a_person_approves(tmp_path):

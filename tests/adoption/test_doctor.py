@@ -1,8 +1,5 @@
 import json
 import sys
-import threading
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import redis
@@ -10,7 +7,7 @@ import redis
 from cli.samples import warehouse
 from infra.local.redis import local_redis
 from tests.adoption.commands import ROOT, tocsin
-from tests.services.support import serving
+from tests.support.http import LocalServer
 from tests.support.model_server import ModelServer, error
 
 
@@ -18,23 +15,6 @@ from tests.support.model_server import ModelServer, error
 def server(tmp_path):
     with local_redis(tmp_path / "redis") as running:
         yield running
-
-
-class Refusal(BaseHTTPRequestHandler):
-    def do_GET(self):
-        self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        self.send_error(401)
-
-    def do_POST(self):
-        self.do_GET()
-
-
-@contextmanager
-def refusing():
-    with ThreadingHTTPServer(("127.0.0.1", 0), Refusal) as http:
-        threading.Thread(target=http.serve_forever, args=(0.01,), daemon=True).start()
-        yield f"http://127.0.0.1:{http.server_port}"
-        http.shutdown()
 
 
 def doctor(folder, settings=None, **variables):
@@ -74,11 +54,16 @@ def test_working_parts_pass(tmp_path, server):
         "/api/dependencies": [{"parent": "a", "child": "b"}],
     }
     mcp = [str(ROOT / "tests/mcp_servers/server.py"), str(tmp_path / "journal")]
+
+    def answer(call):
+        return 200, json.dumps({"data": answers.get(call.path.partition("?")[0])})
+
     with (
         ModelServer() as models,
         ModelServer(lambda request: "") as unused,
-        serving(lambda path, *_: (200, json.dumps({"data": answers.get(path)}))) as url,
+        LocalServer(answer) as monitoring,
     ):
+        url = monitoring.url
         settings = {
             "redis_url": server.url,
             "models": models.models(),
@@ -108,7 +93,11 @@ def test_working_parts_pass(tmp_path, server):
 
 
 def test_each_broken_part_is_named_with_its_cause(tmp_path, server):
-    with ModelServer(lambda request: error(401, "bad key sk-mine")) as models, refusing() as url:
+    with (
+        ModelServer(lambda request: error(401, "bad key sk-mine")) as models,
+        LocalServer(lambda call: 401) as refusing,
+    ):
+        url = refusing.url
         settings = {
             "redis_url": server.url.replace("redis://:", "redis://:wrong"),
             "models": models.models(api_key="sk-mine"),

@@ -7,7 +7,7 @@ from starlette.testclient import TestClient
 from api.app import create_app
 from infra.settings import settings_from
 from tests.senders.tokens import ADMIN, TOKENS
-from tests.services.support import serving
+from tests.support.http import LocalServer
 from tests.support.stack import RedisServer, Stack
 
 RUNBOOKS = {
@@ -45,7 +45,7 @@ def tocsin(tmp_path_factory):
     for name, text in RUNBOOKS.items():
         (folder / "runbooks" / name).write_text(text)
     with (
-        serving(lambda path, body, headers: told.append(body) or (200, "")) as receiver,
+        LocalServer(lambda call: told.append(call.json) or 200) as receiver,
         Stack(folder) as stack,
     ):
         stack.told = told
@@ -56,6 +56,6 @@ def tocsin(tmp_path_factory):
                 "runbooks": {"dir": "runbooks"},
                 "rules": [{"match": {"alertname": "Watchdog"}, "ignore": True}],
                 "incidents": {"second_look_after": 1.5},
-                "notifications": {"webhooks": {"team": {"url": receiver}}},
+                "notifications": {"webhooks": {"team": {"url": receiver.url}}},
             }
         )
