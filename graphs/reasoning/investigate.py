@@ -37,6 +37,8 @@ _LONGEST_ARGUMENTS = 8000
 
 class LoopState(ReasoningState, total=False):
     calls: list[Call]
+    # By the number of the round.
+    thoughts: dict[str, str]
     results: Annotated[list[Finding], merge_by_id]
     rounds: int
     spent: Spent
@@ -201,8 +203,8 @@ def _prompt(state: LoopState, settings: Settings, tools: dict[str, Tool], scale:
     declared = [toolbox.declaration(tool) for tool in tools.values()]
     room = settings.investigator.max_prompt_tokens * CHARS_PER_TOKEN
     room -= size(json.dumps([system, user, declared], ensure_ascii=False))
-    calls, results = state["calls"], state.get("results", [])
-    rounds = rounds_within(calls, results, round(room * scale**2), settings.mask)
+    calls, results, thoughts = state["calls"], state.get("results", []), state.get("thoughts", {})
+    rounds = rounds_within(calls, results, thoughts, round(room * scale**2), settings.mask)
     user["content"] += dropped(calls, results, rounds)
     return Prompt([system, user, *rounds], tools=declared)
 
@@ -229,7 +231,10 @@ def _read(
         )
         for call in reply.tool_calls[:_MOST_CALLS_A_ROUND]
     ]
-    return {"calls": [*state["calls"], *calls]}
+    update: LoopState = {"calls": [*state["calls"], *calls]}
+    if reply.thoughts:
+        update["thoughts"] = state.get("thoughts", {}) | {str(state["rounds"]): reply.thoughts}
+    return update
 
 
 def _finding(call: Call, result: str, state: LoopState, settings: Settings) -> Finding:

@@ -22,18 +22,20 @@ class Call(ToolCall):
 
 
 def rounds_within(
-    calls: list[Call], findings: list[Finding], room: int, mask: Masker
+    calls: list[Call], findings: list[Finding], thoughts: dict[str, str], room: int, mask: Masker
 ) -> list[dict[str, Any]]:
     """The latest rounds that fit. A round is kept or dropped whole, so no call is orphaned."""
     by_id = {finding["id"]: finding for finding in findings}
     kept: list[dict[str, Any]] = []
     for number in sorted({call["round"] for call in calls}, reverse=True):
         made = [call for call in calls if call["round"] == number]
-        messages = _round(made, by_id, None, mask)
+        thought = thoughts.get(str(number), "")
+        messages = _round(made, by_id, thought, None, mask)
         if size(json.dumps(messages, ensure_ascii=False)) > room:
             if kept:
                 break
-            messages = _round(made, by_id, max(room // len(made) - 400, 200), mask)
+            each = max((room - size(thought)) // len(made) - 400, 200)
+            messages = _round(made, by_id, thought, each, mask)
         room -= size(json.dumps(messages, ensure_ascii=False))
         kept = messages + kept
     return kept
@@ -48,7 +50,7 @@ def dropped(calls: list[Call], findings: list[Finding], kept: list[dict[str, Any
 
 
 def _round(
-    calls: list[Call], findings: dict[str, Finding], most: int | None, mask: Masker
+    calls: list[Call], findings: dict[str, Finding], thoughts: str, most: int | None, mask: Masker
 ) -> list[dict[str, Any]]:
     asked = [
         {
@@ -62,7 +64,8 @@ def _round(
         {"role": "tool", "tool_call_id": call["id"], "content": _answer(call, findings, most)}
         for call in calls
     ]
-    return [{"role": "assistant", "content": "", "tool_calls": asked}, *answers]
+    message = {"role": "assistant", "content": "", "tool_calls": asked}
+    return [message | {"thoughts": thoughts} if thoughts else message, *answers]
 
 
 def _echo(call: Call, mask: Masker) -> str:

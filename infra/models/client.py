@@ -13,6 +13,7 @@ from langchain_openai import ChatOpenAI
 from infra.models.dialect import Dialect
 from infra.models.exchange import Completion, Prompt, Tokens, ToolCall
 from infra.models.faults import fault_of
+from infra.models.thoughts import restore, thoughts_of
 from infra.settings.models import ModelSettings
 
 _CONNECT_TIMEOUT = 5.0
@@ -20,7 +21,14 @@ _MOST_TOKENS = 10**9
 
 
 class _TolerantChat(ChatOpenAI):
-    """Leaves tool calls and usage unparsed: LangChain drops a reply with a flaw in either."""
+    """LangChain drops a model's thoughts, and a whole reply with a flaw in its calls or usage."""
+
+    def _get_request_payload(self, input_: Any, **options: Any) -> dict[str, Any]:
+        payload = super()._get_request_payload(input_, **options)
+        for given, sent in zip(input_, payload["messages"], strict=True):
+            if thoughts := given.additional_kwargs.get("thoughts"):
+                restore(thoughts, sent)
+        return payload
 
     def _create_chat_result(
         self, response: dict[str, Any] | openai.BaseModel, generation_info: Any = None
@@ -31,7 +39,9 @@ class _TolerantChat(ChatOpenAI):
         message["role"] = "assistant"
         calls = message.pop("tool_calls", None) or []
         result = super()._create_chat_result(body, generation_info)
-        result.generations[0].message.additional_kwargs.update(raw_calls=calls, raw_usage=usage)
+        result.generations[0].message.additional_kwargs.update(
+            raw_calls=calls, raw_usage=usage, thoughts=thoughts_of(message, calls)
+        )
         return result
 
 
@@ -88,6 +98,7 @@ class ModelClient:
             finish_reason=finish_reason,
             refused=bool(extras.get("refusal")) or finish_reason == "content_filter",
             tokens=_tokens(extras["raw_usage"]),
+            thoughts=extras["thoughts"],
         )
 
 
@@ -113,6 +124,8 @@ def _tokens(usage: Any) -> Tokens | None:
     # Some gateways report zeros for "not counted"; no real prompt is empty.
     if not sent or written is None:
         return None
+    # Gemini and Grok bill their thinking as output, but count it only in the total.
+    written = max(written, (_count(usage.get("total_tokens")) or 0) - sent)
     details = usage.get("prompt_tokens_details")
     cached = _count(details.get("cached_tokens")) if isinstance(details, dict) else None
     return Tokens(sent, written, min(cached or 0, sent))

@@ -70,3 +70,5 @@ class Completion:
     refused: bool
     # None when the endpoint reported no usage.
     tokens: Tokens | None
+    # To be given back under this key, on the message that repeats these tool calls.
+    thoughts: str = ""

@@ -21,6 +21,16 @@ def with_usage(usage):
     return lambda request: Reply(answer()(request).content, usage=usage)
 
 
+@pytest.mark.parametrize(("total", "output"), [(1900, 900), (1100, 100), (0, 100), (None, 100)])
+async def test_thinking_that_only_the_total_counts_is_paid_as_output(worker, server, total, output):
+    server.queue(
+        with_usage({"prompt_tokens": 1000, "completion_tokens": 100, "total_tokens": total})
+    )
+    totals = (await worker().reason(incident())).totals
+
+    assert (totals["output_tokens"], totals["cost_nano"]) == (output, 1000 * 100 + output * 500)
+
+
 async def test_the_ledger_the_totals_and_the_timeline_agree_with_the_server(worker, server):
     server.queue(answer(citations=[]), calls("lookup", sql="a"))
     outcome = await worker([Lookup()]).reason(incident(variant="b"))

@@ -35,6 +35,22 @@ async def test_a_tools_result_becomes_a_finding_that_can_be_cited(worker, server
     assert_no_orphans(server)
 
 
+async def test_a_thinking_model_gets_its_thoughts_back_with_each_round(worker, server):
+    def thinking(thought):
+        signed = tool_call("lookup", {"sql": "a"}) | {"extra_content": {"signature": thought}}
+        extras = {"reasoning_content": thought, "reasoning_details": [{"data": thought}]}
+        return Reply(tool_calls=[signed, tool_call("lookup", {"sql": "b"})], extras=extras)
+
+    replies = [thinking("first"), thinking("the same again"), calls("lookup", sql="c")]
+    server.queue(*replies)
+    await worker([Lookup()]).reason(incident("high"))
+
+    assert [m for m in server.requests[3].messages if m["role"] == "assistant"] == [
+        {"role": "assistant", "content": None, "tool_calls": reply.tool_calls, **reply.extras}
+        for reply in replies
+    ]
+
+
 async def test_a_model_that_calls_the_same_tool_for_ever_is_stopped(worker, server):
     spellings = itertools.cycle(
         [

@@ -68,6 +68,8 @@ class Reply:
     tool_calls: list = field(default_factory=list)
     refusal: str | None = None
     finish_reason: str | None = None
+    # Further fields of the message.
+    extras: dict = field(default_factory=dict)
     # True for the server's own count, None for no figures, or the figures themselves.
     usage: dict | bool | None = True
     status: int = 200
@@ -191,6 +193,7 @@ class ModelServer(LocalServer):
 
 def _completion(request, reply):
     message = {"role": "assistant", "content": reply.content, "refusal": reply.refusal}
+    message |= reply.extras
     if reply.tool_calls:
         message["tool_calls"] = reply.tool_calls
     request.usage = reply.usage
