@@ -2,12 +2,10 @@
 
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 import orjson
-from redis.exceptions import NoPermissionError
 
 from domain.alerts import Alert, Severity
 from domain.clock import millis, millis_of_stamp
@@ -75,10 +73,9 @@ class Arrivals:
         """Refuse new work while the last of Redis's memory is needed to finish the old."""
         if time.monotonic() - self._memory_checked > _MEMORY_CHECK_PERIOD:
             self._memory_checked = time.monotonic()
-            with suppress(NoPermissionError):
-                memory = await self._database.execute("INFO", "memory")
-                limit = memory.get("maxmemory")
-                self._memory_share = memory["used_memory"] / limit if limit else 0.0
+            memory = await self._database.if_allowed("INFO", "memory")
+            limit = memory.get("maxmemory")
+            self._memory_share = memory["used_memory"] / limit if limit else 0.0
         if self._memory_share > self._settings.store.refuse_above:
             raise StoreUnavailable(
                 f"Redis is nearly full ({self._memory_share:.0%} of maxmemory): raise maxmemory "

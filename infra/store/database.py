@@ -23,6 +23,12 @@ Argument = str | bytes | int | float
 Command = Sequence[Argument]
 
 _PASSING_REFUSALS = ("MISCONF", "BUSY", "NOREPLICAS", "MASTERDOWN", "READONLY", "UNBLOCKED")
+# Within a script, an access list's refusal is a plain error, in Redis 7.0's words or in later ones.
+_FORBIDDEN = ("The user executing the script", "ACL failure")
+
+
+class Forbidden(StoreUnavailable):
+    """Redis's access list bars a command, a key or a channel."""
 
 
 class Database:
@@ -43,6 +49,13 @@ class Database:
         """One command that does not block. redis-py shapes the reply as for its own method."""
         with self.translating():
             return await self._batcher.send(command)
+
+    async def if_allowed(self, *command: str) -> dict[str, Any]:
+        """What the server says of itself. A managed one may bar the command, or have renamed it."""
+        try:
+            return dict(await self.execute(*command))
+        except (Forbidden, exceptions.ResponseError):
+            return {}
 
     async def pipeline(self, commands: Sequence[Command], *, atomic: bool = False) -> list[Any]:
         """Several commands in one round trip."""
@@ -115,6 +128,12 @@ class Database:
                     f"Redis at {self.address} holds data in format {str(error).split()[1]}, and "
                     f"this Tocsin reads format {FORMAT} and older: upgrade Tocsin"
                 ) from None
+            if isinstance(error, exceptions.NoPermissionError) or str(error).startswith(_FORBIDDEN):
+                ours = f"{self.keys.prefix}*"
+                raise Forbidden(
+                    f"Redis at {self.address} refuses: {error}; its user needs "
+                    f"~{ours} &{ours} +@all -@dangerous +info"
+                ) from error
             passing = exceptions.ReadOnlyError | exceptions.MasterDownError
             if isinstance(error, passing) or str(error).startswith(_PASSING_REFUSALS):
                 raise StoreUnavailable(f"Redis at {self.address} refuses: {error}") from error

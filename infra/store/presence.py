@@ -7,7 +7,8 @@ from contextlib import suppress
 
 from redis.exceptions import RedisError
 
-from infra.store.database import Database
+from domain.errors import StoreUnavailable
+from infra.store.database import Database, Forbidden
 
 log = logging.getLogger(__name__)
 
@@ -23,15 +24,19 @@ class Presence:
         return self.subscribed.is_set() and time.monotonic() - self._since >= seconds
 
     async def keep(self) -> None:
+        """Raises `Forbidden`: a new user of Redis has no channel, and waiting gives it none."""
         while True:
             try:
-                await self._hold()
-            except (RedisError, OSError) as error:
+                with self._database.translating():
+                    await self._hold()
+            except Forbidden:
+                raise
+            except (StoreUnavailable, RedisError) as error:
                 if not self.subscribed.is_set():
                     await asyncio.sleep(0.1)
                     continue
                 self.subscribed.clear()
-                log.warning("lost Redis at %s, and will wait: %s", self._database.address, error)
+                log.warning("lost Redis, and will wait: %s", error)
 
     async def _hold(self) -> None:
         # A bare connection: redis-py's PubSub reconnects unseen, and a break must be seen.

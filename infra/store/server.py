@@ -2,8 +2,6 @@
 
 from typing import Literal
 
-from redis.exceptions import NoPermissionError
-
 from domain.errors import BadSettings, IncompatibleStore
 from infra.settings import Settings
 from infra.store.database import Database
@@ -45,9 +43,7 @@ async def modules_obstacle(database: Database) -> str | None:
 
 
 async def _check_version(database: Database) -> None:
-    try:
-        server = await database.execute("INFO", "server")
-    except NoPermissionError:
+    if not (server := await database.if_allowed("INFO", "server")):
         return
     version = str(server["redis_version"])
     if int(version.split(".")[0]) < 7:

@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-from redis.exceptions import ResponseError
-
 from infra.store.database import Database
 
 
@@ -19,16 +17,9 @@ class Vitals:
 
 async def read_vitals(database: Database) -> Vitals:
     meta = await database.execute("HGETALL", database.keys("meta"))
-    config = await _if_allowed(database, "CONFIG GET", "appendfsync")
+    config = await database.if_allowed("CONFIG GET", "appendfsync")
     return Vitals(
-        info=await _if_allowed(database, "INFO"),
+        info=await database.if_allowed("INFO"),
         fsync=config.get("appendfsync", ""),
         meta={name.decode(): value.decode() for name, value in meta.items()},
     )
-
-
-async def _if_allowed(database: Database, *command: str) -> dict[str, Any]:
-    try:
-        return dict(await database.execute(*command))
-    except ResponseError:
-        return {}

@@ -1,14 +1,17 @@
-"""Redis behind TLS, for the store and for Celery, which read its URL apart."""
+"""Redis behind TLS and access lists, for the store and for Celery, which connect apart."""
 
 import subprocess
+import sys
 
 import pytest
 
 from domain.errors import StoreUnavailable
 from infra.settings import settings_from
 from infra.store.database import Database
-from tests.support.stack import RedisServer
+from tests.support.stack import Process, RedisServer
 from tests.support.waiting import free_port, program, wait_for
+
+RIGHTS = "~tocsin:* &tocsin:* +@all -@dangerous +info"
 
 
 @pytest.fixture
@@ -44,3 +47,30 @@ async def test_a_certificate_that_nobody_vouches_for_is_refused(url):
     with pytest.raises(StoreUnavailable, match="certificate verify failed"):
         await database.execute("PING")
     await database.aclose()
+
+
+def user_with(stack, rules):
+    stack.redis = RedisServer(stack.folder)
+    stack.redis.client.execute_command("ACL", "SETUSER", "ops", "on", ">sesame", *rules.split())
+    return f"redis://ops:sesame@127.0.0.1:{stack.redis.port}/0"
+
+
+@pytest.mark.parametrize("info", ["+info", "-info"])
+def test_the_rights_that_the_manual_names_are_enough(stack, info):
+    stack.start({"redis_url": user_with(stack, f"{RIGHTS} {info}")})
+
+    assert stack.settled(stack.open())["report"]
+    assert stack.http.get("/metrics").is_success
+    refused = {entry["object"] for entry in stack.redis.client.acl_log()}
+    assert refused == ({"info"} if info == "-info" else set())
+
+
+@pytest.mark.parametrize("rules", ["~* resetchannels +@all", "~other:* &* +@all", "~* &* +@read"])
+def test_a_worker_that_lacks_a_right_ends_and_names_those_it_needs(stack, rules):
+    stack.configure({"redis_url": user_with(stack, rules)})
+    argv = [sys.executable, "-P", "-m", "cli", "worker"]
+    worker = Process(argv, stack.folder / "log", stack.environment)
+
+    assert worker.popen.wait(120) == 2
+    assert f"its user needs {RIGHTS}" in worker.output
+    assert "Traceback" not in worker.output
