@@ -44,8 +44,9 @@ async def call_url(action: ActionSettings, url: str, key: str, body: Mapping[str
     detail = f"HTTP {status} {text.decode(errors='replace')}".strip()
     if 200 <= status < 300:
         return Effect("succeeded", detail)
-    # A gateway that gave up does not know what the service behind it did.
-    unknown = status in (502, 504)
+    # A gateway that gave up does not know what the service behind it did, and a redirect may lead
+    # to the result as well as to a login.
+    unknown = status in (302, 303, 502, 504, 520, 524)
     return Effect("unknown" if unknown else "failed", detail, status == 429 or status >= 500)
 
 

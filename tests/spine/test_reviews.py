@@ -229,6 +229,7 @@ def test_a_command_gets_a_label_as_one_argument_and_no_secrets(stack):
         ("one", [500], "failed"),
         ("one", [None], "unknown"),
         ("one", [504], "unknown"),
+        ("one", [303], "unknown"),
         ("sync", [None, 200], "succeeded"),
         ("nowhere", [], "failed"),
     ],
