@@ -32,6 +32,14 @@ class Raw:
     # DuckDB's type of each column.
     types: list[str]
 
+    @classmethod
+    def of(
+        cls, selected: Sequence[str], rows: str, names: list[str], types: list[str] | None = None
+    ) -> "Raw":
+        """From expressions over `rows`, a FROM clause. They are text unless `types` says more."""
+        columns = ", ".join(f"{expression} AS r{at}" for at, expression in enumerate(selected))
+        return cls(f"(SELECT {columns} FROM {rows})", names, types or ["VARCHAR"] * len(names))
+
 
 def read_csv(path: Path, width: int, *, crlf: bool, delimiter: str = ",", skip: int = 0) -> str:
     # DuckDB would guess the line end from the first line break, even one inside quotes.

@@ -127,6 +127,7 @@ class _Changes:
         for places in (0, 1, 2, 3, 4, 5, 6, -1, -2, -3):
             unit, share = 10.0**-places, 0.15 if places >= 0 else 0.9
             on_grid = f"abs(t - round(t, {places})) < {unit * 1e-6}"
+            on_grid += " AND (SELECT bool_or(t <> 0) FROM probe)" if places < 0 else ""
             near = f"{on_grid} AND abs(f - t) < {unit * (1 - 1e-7)}"
             to = counted(places, "decimal") if places > 0 else f"multiples of {unit:g}"
             to = "whole numbers" if places == 0 else to
@@ -153,6 +154,11 @@ class _Changes:
             )
             test = f"t <> 0 AND abs(f * {factor!r} - t) <= {slack}"
             found.append((("scaled", test, f"were {how}"), share))
+        for test, how in (
+            ("t = trunc(f) * 100", "cut to whole numbers, then multiplied by 100"),
+            ("t = trunc(f / 100)", "divided by 100, then cut to whole numbers"),
+        ):
+            found.append((("scaled", f"t <> 0 AND {test}", f"were {how}"), 0.6))
         found.append((("changed", "t = 0", "became 0"), 0.4))
         if step and not self._column.identifies:
             found.append(
@@ -249,7 +255,12 @@ def _agreeing(what: str, count: int) -> str:
 def _with_one_misalignment(sides: Sides, faults: list[Fault]) -> list[Fault]:
     """If most columns have moved against the key, it is the key that moved."""
     key, moved = sides.columns.key, [found for found in faults if found["kind"] == "misaligned"]
-    others = len(sides.columns.shared) - len(key)
+    # A constant cannot be seen to move, nor can a column that is damaged in another way.
+    damaged = {found["column"] for found in faults} - {found["column"] for found in moved}
+    others = sum(
+        column not in key and column.distinct > 1 and column.name not in damaged
+        for column in sides.columns.shared
+    )
     swapped = any("replaced by" in found["explanation"] for found in moved)
     if not key or swapped or len(moved) < max(2, math.ceil(others * 0.6)):
         return faults

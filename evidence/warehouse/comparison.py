@@ -1,21 +1,19 @@
 """One source on one day: its files against its table."""
 
-from collections.abc import Iterator
 from datetime import UTC, date, datetime
-from functools import cached_property
 from typing import Any
 
 import duckdb
 
 from domain.errors import BadInput, TocsinError
-from evidence.warehouse.bench import Bench, Raw
+from evidence.warehouse.bench import Bench, Sample
 from evidence.warehouse.calendar import day_named
 from evidence.warehouse.catalog import read_catalog
-from evidence.warehouse.columns import Aligner, Columns, alike
+from evidence.warehouse.columns import Aligner, Columns
 from evidence.warehouse.days import DateColumn, daily, glimpse
-from evidence.warehouse.files import FORMATS, File, Part, Reader
-from evidence.warehouse.folders import folders_of
+from evidence.warehouse.files import FORMATS, File, Part
 from evidence.warehouse.lineage import fields_read
+from evidence.warehouse.matching import Matcher, Matches
 from evidence.warehouse.results import (
     ROWS,
     Comparison,
@@ -27,15 +25,15 @@ from evidence.warehouse.results import (
     not_compared,
 )
 from evidence.warehouse.rows import Outcome, compare_rows
-from evidence.warehouse.sides import SMALL_ROWS, Sides
-from evidence.warehouse.values import folded, kind_of
+from evidence.warehouse.schema import check_schema
+from evidence.warehouse.sides import Sides
+from evidence.warehouse.supply import Supply
+from evidence.warehouse.values import folded
 from evidence.warehouse.volume import volume_of
 from evidence.warehouse.wording import clipped, counted, listed
-from infra.warehouse import quoted
 
 _MOST_FAULTS = 20
 _MOST_NAMES = 50
-_MOST_OTHER_DAYS = 90
 
 
 def compare(bench: Bench, table: str, day: str) -> Comparison:
@@ -62,22 +60,19 @@ class _Comparer:
         self._source = source
         self._day = day
         self._wanted = wanted
-        self._folders = folders_of(bench, source)
         self._overrides = bench.overrides(source["table"])
         self._seen = glimpse(bench, source["table"], day)
-        known = [column.name for column in self._seen.table.columns]
-        known += self._overrides.get("columns", {})
-        self._reader = Reader(bench, {folded(name) for name in known}, self._overrides)
+        self._supply = Supply(bench, source, day)
 
     def compare(self) -> Comparison:
-        parts = self._parts(self._day)
+        parts = self._supply.parts(self._day)
         if not parts:
             return self._without_file()
         self._bench.progress("reading the file")
         try:
             loaded = self._load(parts)
         except duckdb.InvalidInputException:
-            self._reader.careful = True
+            self._supply.reader.careful = True
             try:
                 loaded = self._load(parts)
             except duckdb.InvalidInputException as error:
@@ -86,30 +81,32 @@ class _Comparer:
         result["files"] = [name for _, name in parts[:_MOST_NAMES]]
         return result
 
-    def _parts(self, day: date) -> list[Part]:
-        return [(folder, name) for folder in self._folders for name in folder.days.get(day, ())]
-
     def _load(self, parts: list[Part]) -> tuple[File, Sides] | None:
-        file = self._reader.read(parts)
+        file = self._supply.reader.read(parts)
         if file is None:
             return None
         sample = self._bench.sample(file.raw)
         aligner = Aligner(file, sample, self._seen, self._day, self._overrides)
-        columns = aligner.align(lambda: self._earlier_pairs(file))
+        columns = aligner.align(self._matches(file, sample))
         sides = Sides(self._bench, self._seen, columns, self._day, self._wanted, file.raw.names)
         sides.load(file.raw)
         return file, sides
 
-    def _earlier_pairs(self, file: File) -> dict[int, int]:
-        day, before = self._previous_day, self._previous_file
-        if not day or not before or before.raw.names != file.raw.names:
-            return {}
-        try:
-            sample = self._bench.sample(before.raw)
-        except duckdb.InvalidInputException:
-            return {}
+    def _matches(self, file: File, sample: Sample) -> Matches:
+        matcher = Matcher(self._bench, file, sample, self._seen, self._day)
+        today = matcher.match()
+        if not matcher.open or not self._supply.previous:
+            return today
+        day, before = self._supply.previous
+        if before.raw.names != file.raw.names:
+            return today
         seen = glimpse(self._bench, self._source["table"], day)
-        return Aligner(before, sample, seen, day, self._overrides).pairs()
+        earlier = Matcher(self._bench, before, self._bench.sample(before.raw), seen, day)
+        if not earlier.was_loaded:
+            return today
+        columns = enumerate(seen.table.columns)
+        wanted = {at for at, column in columns if column.name.lower() in self._wanted}
+        return today.following(earlier.match(), wanted)
 
     def _compared(self, file: File, sides: Sides) -> Comparison:
         self._bench.progress("comparing")
@@ -117,11 +114,12 @@ class _Comparer:
         # A few columns of a file with no header are too little to match rows by.
         if columns.shared and (file.named or any(c.unique for c in columns.shared)):
             guessed = file.encoding == "cp1252" and "encoding" not in self._overrides
-            outcome = compare_rows(sides, lambda: self._other_files(sides), guessed)
+            outcome = compare_rows(sides, self._supply, guessed)
         else:
             outcome, columns.shared, columns.key = self._by_count(file, sides), [], []
         outcome.doubts += columns.doubts
-        self._check_schema(file, sides, outcome)
+        check_schema(file, sides, self._supply, outcome)
+        outcome.faults += self._resent(file, sides)
         result = self._verdict(outcome, sides.file_count)
         totals = sides.totals("file_rows")
         result["compared"] = [column.name for column in columns.shared[:_MOST_NAMES]]
@@ -156,113 +154,23 @@ class _Comparer:
             outcome.faults.append(fault(kind, None, abs(gap), explanation, {ROWS: gap}))
         return outcome
 
-    def _other_files(self, sides: Sides) -> Iterator[Raw]:
-        days = {day for folder in self._folders for day in folder.days} - {self._day}
-        nearest = sorted(days, key=lambda day: abs(day - self._day))[:_MOST_OTHER_DAYS]
-        reach = 3 if sides.file_count < SMALL_ROWS else 1
-        self._reader.careful = self._reader.careful or not sides.span
-        for day in nearest:
-            if (not sides.span or abs(day - self._day).days <= reach) and (
-                file := self._file_of(day)
-            ):
-                yield file.raw
-
-    def _file_of(self, day: date) -> File | None:
-        """Another day's file. If it cannot be read, that is its own day's matter."""
-        try:
-            file = self._reader.read(self._parts(day))
-            if file:
-                self._bench.count(file.raw.sql)
-        except (TocsinError, duckdb.InvalidInputException):
-            return None
-        return file
-
-    def _check_schema(self, file: File, sides: Sides, outcome: Outcome) -> None:
-        """Look at the table's columns that the file does not have."""
-        spare = [file.raw.names[at] for at in sides.columns.file_only]
-        for name in self._unfilled(sides) if file.named else ():
-            renamed = [other for other in spare if alike(other, name)]
-            if renamed or name.lower() in self._wanted or self._was_filled(name, sides):
-                now = f"; the file has {listed(map(clipped, renamed or spare))}" if spare else ""
-                explanation = f"the file has no column {name}, and the table's is left blank{now}"
-                outcome.faults.append(fault("schema_change", name, outcome.table_rows, explanation))
-        told = {found["column"] for found in outcome.faults}
-        numbers = [at for at, how in sides.columns.file_only.items() if how.kind == "number"]
-        for name in sides.columns.table_only if numbers and sides.columns.shared else ():
-            at = [column.name for column in self._seen.table.columns].index(name)
-            measure = any("." in value for value in self._seen.values(at))
-            related = measure or any(alike(name, file.raw.names[at]) for at in numbers)
-            # With no header, nothing says that a number of the file is not meant for this column.
-            matters = name.lower() in self._wanted or not file.named
-            if matters and name not in told and related:
-                outcome.doubts.append(
-                    f"{name} was not compared: no column of the file has its name or its values;"
-                    " map one with the setting columns, or list it in ignore_columns"
-                )
-        if any(found["kind"] == "missing_rows" and not found["column"] for found in outcome.faults):
-            outcome.faults += self._changed_layout(file, sides, outcome)
-
-    def _unfilled(self, sides: Sides) -> list[str]:
-        """Columns that only the table has, and that hold nothing but NULL or 0 for the day."""
-        names = [n for n in sides.columns.table_only if not sides.dated or n != sides.dated.name]
-        if not names or not sides.day_count:
+    def _resent(self, file: File, sides: Sides) -> list[Fault]:
+        """A file that repeats the one before, times and all, is not the day's."""
+        stale = sides.date_shared and sides.span and sides.span[1] <= sides.own_span[0]
+        if not stale or not self._supply.previous:
             return []
-        totals = [
-            f"count(NULLIF(NULLIF(NULLIF(CAST({quoted(name)} AS TEXT), ''), '0'), '0.0'))"
-            for name in names
-        ]
-        table = self._seen.table
-        if sides.dated:
-            counts = daily(self._bench, table, sides.dated, totals, self._day, 0).get(self._day)
-        else:
-            counts = list(
-                self._bench.client.rows(f"SELECT {', '.join(totals)} FROM {table.sql}")[0]
-            )
-        return [name for name, count in zip(names, counts or (), strict=False) if not count]
-
-    @cached_property
-    def _previous_day(self) -> date | None:
-        days = (day for folder in self._folders for day in folder.days if day < self._day)
-        return max(days, default=None)
-
-    @cached_property
-    def _previous_file(self) -> File | None:
-        day = self._previous_day
-        try:
-            return self._reader.read(self._parts(day)[:1]) if day else None
-        except TocsinError:
-            return None
-
-    def _was_filled(self, name: str, sides: Sides) -> bool:
-        """Whether the column used to come from the file."""
-        before = self._previous_file
-        if before and folded(name) in map(folded, before.raw.names):
-            return True
-        values = self._seen.values([column.name for column in self._seen.table.columns].index(name))
-        others = len(self._seen.rows) - min(sides.day_count, len(self._seen.rows) // 2)
-        # A constant is a tag, and a time may be a stamp that a later job sets.
-        varied = len(set(values)) > 2 and kind_of(name, values) != "time"
-        return varied and len(values) >= 0.8 * others
-
-    def _changed_layout(self, file: File, sides: Sides, outcome: Outcome) -> list[Fault]:
-        """A load that failed whole, on the day that its file changed shape."""
-        lost = sum(found["rows"] for found in outcome.faults if found["kind"] == "missing_rows")
-        before = self._previous_file if lost == sides.file_count else None
-        if before is None:
+        day, before = self._supply.previous
+        if self._bench.sample(before.raw) != self._bench.sample(file.raw):
             return []
-        if before.delimiter and file.delimiter and before.delimiter != file.delimiter:
-            words = f"the file's delimiter changed from {before.delimiter!r} to {file.delimiter!r}"
-        elif gone := sorted({*before.raw.names} - {*file.raw.names}):
-            words = f"the file no longer has {listed(map(clipped, gone))}"
-        else:
-            return []
-        return [fault("schema_change", None, lost, words)]
+        return [fault("missing_file", None, 0, f"the file for {self._day} repeats that for {day}")]
 
     def _without_file(self) -> Comparison:
-        if others := [name for folder in self._folders for name in folder.unreadable(self._day)]:
+        if others := [
+            name for folder in self._supply.folders for name in folder.unreadable(self._day)
+        ]:
             raise BadInput(f"cannot read {others[0]}: {FORMATS}")
         rows = self._table_rows()
-        places = listed(folder.location.rpartition("@")[2] for folder in self._folders)
+        places = listed(folder.location.rpartition("@")[2] for folder in self._supply.folders)
         explanation = f"there is no file for {self._day} in {places}"
         if rows:
             explanation += f", though the table has {counted(rows)} for that day"

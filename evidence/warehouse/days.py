@@ -79,6 +79,10 @@ class Glimpse:
     table: Table
     rows: Sample
     times: list[DateColumn]
+    # Whether these are all of its rows.
+    whole: bool
+    # A condition for the warehouse that the day's rows are likely to meet.
+    near: str
 
     def values(self, at: int) -> list[str]:
         return filled(row[at] for row in self.rows)
@@ -106,10 +110,11 @@ def glimpse(bench: Bench, name: str, day: date) -> Glimpse:
         whole_days = mostly(r"[^:]{6,9}|\D*\d+\D+\d+\D+\d+|\w+\W+\w+\W+\w+", values, 1)
         times.append(DateColumn(column, style, whole_days, next(iter(values), "")))
     times.sort(key=lambda found: (found.stamps_loading, bool(_SIDELINE.search(found.name))))
-    if times and len(rows) == _SAMPLE_ROWS:
+    whole, near = len(rows) < _SAMPLE_ROWS, "1 = 1"
+    if times and not whole:
         near = times[0].near(times[0].span(bench.calendar(table.name), day))
         rows = bench.sample(bench.fetch_all(table, f"WHERE {near} LIMIT {_SAMPLE_ROWS}")) + rows
-    return Glimpse(table, rows, times)
+    return Glimpse(table, rows, times, whole, near)
 
 
 def within(moment: str, span: Span) -> str:

@@ -16,7 +16,7 @@ DELIMITERS = ",;\t|"
 _HEAD_CHARACTERS = 256_000
 _HEAD_ROWS = 200
 _MOST_TITLE_ROWS = 30
-_TOTAL = re.compile(r"(?i)\s*((grand |sub)?totals?|sum|summe|gesamt)\b.{0,20}")
+_TOTAL = re.compile(r"(?i)\s*((grand |sub)?totals?|sum|summe|gesamt)\b(.{0,20})|\(?\d+ rows\)?")
 
 csv.field_size_limit(4_000_000)
 
@@ -128,8 +128,10 @@ def _is_blank(row: list[str]) -> bool:
 def _is_total(row: list[str]) -> bool:
     cells = [cell for cell in row if cell.strip()]
     labels = [cell for cell in cells if kind_of("", [cell.strip()]) != "number"]
-    sparse = len(cells) < len(row) or labels == row[:1]
-    return sparse and len(labels) == 1 and bool(_TOTAL.fullmatch(labels[0]))
+    total = _TOTAL.fullmatch(labels[0]) if len(labels) == 1 else None
+    # A full row may be that of a company whose name begins with Total.
+    bare = total and labels == row[:1] and not (total[3] or "").strip(" :")
+    return bool(total and (len(cells) < len(row) or bare))
 
 
 def _ends_in_total(path: Path) -> bool:

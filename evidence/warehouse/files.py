@@ -19,6 +19,7 @@ from evidence.warehouse import delimited
 from evidence.warehouse.bench import Bench, Raw, read_csv
 from evidence.warehouse.documents import rows_in
 from evidence.warehouse.folders import Folder
+from evidence.warehouse.logs import with_fields
 from evidence.warehouse.values import folded
 from infra.warehouse import literal
 
@@ -125,7 +126,7 @@ class Reader:
             nested = declared.startswith(("STRUCT", "MAP")) or declared.endswith("]")
             selected.append(f"to_json(#{at + 1})::VARCHAR" if nested else f"#{at + 1}")
             types.append("VARCHAR" if nested else declared)
-        return File(_raw(selected, rows, [column[0] for column in columns], types), "parquet")
+        return File(Raw.of(selected, rows, [column[0] for column in columns], types), "parquet")
 
     def _json(self, path: Path) -> File | None:
         path = self._unwrapped(path)
@@ -154,7 +155,7 @@ class Reader:
             for same in spellings.values()
         ]
         names = [".".join(paths[same[0]]) for same in spellings.values()]
-        return File(_raw(selected, cells, names), "json")
+        return File(Raw.of(selected, cells, names), "json")
 
     def _nested(self, rows: str) -> list[list[str]]:
         """The fields of objects within the first rows, which a loader may flatten."""
@@ -191,7 +192,9 @@ class Reader:
 
     def _delimited(self, path: Path, name: str) -> File:
         layout = delimited.sniff(path, self._known, self._overrides.get("delimiter"))
-        if layout is None or (layout.header is None and ".log" in name and layout.width < 3):
+        if layout is None:
+            return self._lines(path)
+        if layout.header is None and ".log" in name and (layout.width < 3 or b"=" in _head(path)):
             return self._lines(path)
         if layout.regular and not self.careful and path.stat().st_size > _SMALL_BYTES:
             crlf = _head(path).partition(b"\n")[0].endswith(b"\r")
@@ -212,7 +215,7 @@ class Reader:
         ]
         rows += f" WHERE coalesce({', '.join(cells)}) IS NOT NULL"
         named = layout.header is not None
-        return File(_raw(cells, rows, names), "csv", named, delimiter=layout.delimiter)
+        return File(Raw.of(cells, rows, names), "csv", named, delimiter=layout.delimiter)
 
     def _lines(self, path: Path) -> File:
         target = self._bench.scratch_file()
@@ -222,12 +225,8 @@ class Reader:
         ):
             lines = (line.strip().replace('"', '""') for line in source)
             out.writelines(f'"{line}"\n' for line in lines if line)
-        return File(_raw(["r0"], read_csv(target, 1, crlf=False), ["line"]), "lines", named=False)
-
-
-def _raw(selected: list[str], rows: str, names: list[str], types: list[str] | None = None) -> Raw:
-    columns = ", ".join(f"{expression} AS r{at}" for at, expression in enumerate(selected))
-    return Raw(f"(SELECT {columns} FROM {rows})", names, types or ["VARCHAR"] * len(names))
+        raw = Raw.of(["r0"], read_csv(target, 1, crlf=False), ["line"])
+        return File(with_fields(self._bench, raw), "lines", named=False)
 
 
 def _lookalikes(names: list[str]) -> list[str]:
@@ -254,7 +253,7 @@ def _stacked(files: list[File]) -> Raw:
     for file, header in zip(files, headers, strict=True):
         cells = {folded(name): f"r{at}::VARCHAR" for at, name in enumerate(header)}
         selected = [cells.get(name, "NULL::VARCHAR") for name in names]
-        selects.append(_raw(selected, file.raw.sql, []).sql)
+        selects.append(Raw.of(selected, file.raw.sql, []).sql)
     return Raw(f"({' UNION ALL '.join(selects)})", [*names.values()], ["VARCHAR"] * len(names))
 
 

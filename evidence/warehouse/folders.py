@@ -2,6 +2,7 @@
 
 import glob
 import re
+from collections.abc import Sequence
 from datetime import date, datetime
 from functools import cached_property
 from pathlib import Path
@@ -14,9 +15,18 @@ from evidence.warehouse.results import Source
 
 _DATA = re.compile(r"(?i)(\.(csv|tsv|psv|tab|txt|dat|log|jsonl?|ndjson|parquet|pq))(\.gz)?$|\.gz$")
 _OTHER_DATA = re.compile(r"(?i)\.(xlsx?|ods|xml|avro|orc|zip|tar|7z|bz2|xz|zst|lz4|gpg|pgp)$")
-_PART = re.compile(r"(?i)([._ -]*(part|chunk|batch|p)?[._ -]*\d+(-?of-?\d+)?|[._-][a-z])*|/.*")
+_ASIDE = re.compile(
+    r"(?i)\W*\(\d+\)|[\W_]*(back_?up|bak|copy|old|orig|te?mp|reject|err|bad|manifest|meta|schema"
+    r"|summary|stats|control|v\d).*"
+)
 _DATE = re.compile(r"\{date(?::([^}]*))?\}")
 _USUAL_PATTERNS = ("*{date}*", "*{date}/*")
+_OTHER_PATTERNS = (
+    "*{date:%Y%m%d}*",
+    "*{date:%Y%m%d}/*",
+    "*{date:%Y_%m_%d}*",
+    "{date:%Y/%m/%d}/*",
+)
 
 
 class Folder:
@@ -33,13 +43,19 @@ class Folder:
 
     @cached_property
     def days(self) -> dict[date, list[str]]:
+        if self._pattern:
+            return self._matching([self._pattern])
+        found = self._matching(_USUAL_PATTERNS) or self._matching(_OTHER_PATTERNS)
+        return {day: _parts(names) for day, names in found.items()}
+
+    def _matching(self, patterns: Sequence[str]) -> dict[date, list[str]]:
         found: dict[date, list[str]] = {}
-        for pattern in [self._pattern] if self._pattern else _USUAL_PATTERNS:
+        for pattern in patterns:
             any_day = _DATE.sub(lambda found: re.sub(r"%\w", "*", found[1] or "*"), pattern)
             for name in sorted(self._glob(any_day), key=_naturally):
                 if (day := _day_in(name, pattern)) and (self._pattern or _is_data(name, day)):
                     found.setdefault(day, []).append(name)
-        return found if self._pattern else {day: _parts(found[day], day) for day in found}
+        return found
 
     def unreadable(self, day: date) -> list[str]:
         """The day's files in formats that are not read, which are not for that reason missing."""
@@ -132,13 +148,15 @@ def _is_data(name: str, day: date) -> bool:
     return not hidden and (bool(_DATA.search(name)) or name == str(day))
 
 
-def _parts(names: list[str], day: date) -> list[str]:
-    """Leave out copies: day.csv.gz beside day.csv, and day_backup.csv beside either."""
+def _parts(names: list[str]) -> list[str]:
+    """Leave out day.csv.gz beside day.csv, and day_backup.csv or day_errors.csv beside either."""
     stems = {_DATA.sub("", name): name for name in reversed(names)}
-    if str(day) in stems:
-        parts = (stem for stem in stems if _PART.fullmatch(stem.removeprefix(str(day))))
-        stems = {stem: stems[stem] for stem in parts}
-    return [name for name in names if name in stems.values()]
+    kept = {
+        name
+        for stem, name in stems.items()
+        if not any(stem[:at] in stems and _ASIDE.fullmatch(stem[at:]) for at in range(len(stem)))
+    }
+    return [name for name in names if name in kept]
 
 
 def _naturally(name: str) -> list[str]:

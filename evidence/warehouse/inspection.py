@@ -5,11 +5,10 @@ from collections.abc import Iterable, Sequence
 
 from domain.errors import BadInput, SourceUnavailable
 from evidence.warehouse.bench import Bench
+from evidence.warehouse.calendar import day_named
 from evidence.warehouse.catalog import plan, read_catalog
-from evidence.warehouse.files import Reader
-from evidence.warehouse.folders import folders_of
 from evidence.warehouse.lineage import upstream
-from evidence.warehouse.values import folded
+from evidence.warehouse.supply import Supply
 from evidence.warehouse.wording import clipped, counted, listed
 
 _MOST_CHARACTERS = 4000
@@ -65,17 +64,11 @@ def source_file(bench: Bench, table: str, day: str | None, row: int | None) -> s
     if found.name not in sources:
         raise BadInput(f"{table} has no source files; these do: {listed(sources, 20)}")
     day = plan(bench, found.name, None, day, None)["date"]
-    parts = [
-        (folder, name)
-        for folder in folders_of(bench, sources[found.name])
-        for when, names in folder.days.items()
-        for name in names
-        if str(when) == day
-    ]
+    supply = Supply(bench, sources[found.name], day_named(day))
+    parts = supply.parts(supply.day)
     for folder, name in parts:
         folder.require_inside(name)
-    reader = Reader(bench, {folded(c.name) for c in found.columns}, bench.overrides(found.name))
-    file = reader.read(parts)
+    file = supply.reader.read(parts)
     if file is None:
         return f"{table} has {'an empty' if parts else 'no'} file for {day}"
     raw = file.raw

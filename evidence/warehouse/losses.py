@@ -33,6 +33,8 @@ class _Rule:
     freedom: float
     # Among rules that explain the same rows, the lowest wins.
     rank: int
+    # Some row is the largest or the first in any column: one lost row makes no threshold.
+    least: int = 1
 
 
 @dataclass(frozen=True)
@@ -100,7 +102,7 @@ class _Losses:
         for rule, met in zip(rules, counts, strict=True):
             surprise = _log_choose(among, met) - _log_choose(left, met) if 0 < met <= left else 0
             needed = _SURPRISE_OF_WHOLE if met == left else _SURPRISE_OF_PART
-            if surprise - rule.freedom > needed:
+            if surprise - rule.freedom > needed and met >= rule.least:
                 convincing.append((-met, rule.rank, rule.freedom, len(convincing), rule))
         return (min(convincing)[-1], -min(convincing)[0]) if convincing else None
 
@@ -141,6 +143,9 @@ class _Losses:
         if self._sides.columns.shared and self._bench.count(_REPEATED):
             test = f"id IN (SELECT id FROM lost SEMI JOIN {_REPEATED} USING (h))"
             yield _Rule(None, test, "each repeats a row that was loaded", 0, rank=5)
+        if key := ", ".join(column.v for column in self._sides.columns.key):
+            test = f"id IN (SELECT id FROM lost SEMI JOIN kept USING ({key}))"
+            yield _Rule(None, test, "each has the key of another row that was loaded", 0, rank=1)
 
     def _by_position(self, first: int | None, last: int | None) -> Iterator[_Rule]:
         if first is None or last is None:
@@ -170,7 +175,7 @@ class _Losses:
             if bound is not None:
                 test = f"{column.sql} {sign} {literal(bound)}"
                 words = f"every row where {column.name} is {word} {shown(bound)}"
-                yield _Rule(column.name, test, words, math.log(2 * rivals), rank=3)
+                yield _Rule(column.name, test, words, math.log(2 * rivals), rank=3, least=2)
         if isinstance(low, float) and low >= 0:
             words = f"every row where {column.name} is negative"
             yield _Rule(column.name, f"{column.sql} < 0", words, 0, rank=1)
@@ -196,7 +201,7 @@ class _Losses:
             words = f"every row where {column.name} is {listed(map(shown, texts), last='or')}"
             test = f"{v} IN ({', '.join(map(literal, some))})"
             freedom = _log_choose(max(kinds, len(some) + 1), len(some))
-            rank = 1 if len(some) == 1 or column.kind == "text" else 4
+            rank = 1 if len(some) == 1 else 3 if column.kind == "text" else 4
             yield _Rule(column.name, test, words, freedom, rank)
 
     def _repeats(self, v: str, value: object) -> bool:

@@ -1,28 +1,29 @@
 """Rows that cross midnight: late rows, which are no fault, and shifted ones, which are."""
 
-from collections.abc import Callable, Iterator
+import math
 from functools import cached_property
 
-from evidence.warehouse.bench import Raw
 from evidence.warehouse.days import within
 from evidence.warehouse.pairing import Pairing, signature
 from evidence.warehouse.results import Fault, fault
 from evidence.warehouse.sides import SMALL_ROWS
+from evidence.warehouse.supply import Supply
 from evidence.warehouse.wording import counted, duration
 
 _SAMPLE_ROWS = 200
 _MOST_CLUES = 3
+_MOST_LATER_ROWS = 300_000
 _DAY = 86_400_000_000
 # Keeps the ids of other days' rows apart from the day's own.
 _OUTSIDE_IDS = 1 << 50
 
 
 class Neighbours:
-    def __init__(self, pairing: Pairing, other_files: Callable[[], Iterator[Raw]]) -> None:
+    def __init__(self, pairing: Pairing, supply: Supply) -> None:
         self._pairing = pairing
         self._sides = pairing.sides
         self._bench = pairing.bench
-        self._other_files = other_files
+        self._supply = supply
         self._timeless = [column.v for column in pairing.shared if column.kind != "time"]
         self._key = [column.v for column in pairing.key]
         self._dated = self._sides.date_shared is not None
@@ -30,6 +31,8 @@ class Neighbours:
         self._shift: int | None = None
         # Rows of the day that other days' files account for.
         self.foreign = 0
+        # Rows of the file that a later file's have replaced in the table.
+        self.replaced = 0
 
     def settle(self) -> None:
         """Leave in `stray` only rows that this day's file may have to answer for."""
@@ -37,7 +40,9 @@ class Neighbours:
         if searched:
             self._search_other_days()
         # Where a row's hash leaves its date out, an equal row of another day is a different row.
-        if (self._dated or not self._sides.span) and self._unanswered("stray", "lost"):
+        comparable = self._dated or not self._sides.dated or self._sides.dated.stamps_loading
+        if comparable and self._unanswered("stray", "lost"):
+            self._set_aside_replaced()
             self._cancel_other_files()
         if self._dated:
             self._pair_shifted()
@@ -90,14 +95,38 @@ class Neighbours:
         if self._dated and self._bench.count("stray WHERE outside"):
             self._pairing.pair(["h"], among="outside")
 
+    def _set_aside_replaced(self) -> None:
+        """In a table with one row a key, a later file's row takes the place of this one's."""
+        if not self._key or not self._bench.count("lost") or not self._files_loaded:
+            return
+        if not self._bench.count("other_files WHERE later"):
+            return
+        key = signature(self._key)
+        table = f"SELECT {key} AS sign FROM day_rows"
+        if self._sides.span:
+            self._sides.load_other_days()
+            table += f" UNION ALL SELECT {key} FROM other_rows"
+        if self._bench.row(f"SELECT count(*) > count(DISTINCT sign) FROM ({table})")[0]:
+            return
+        later = f"SELECT {key} FROM stray SEMI JOIN (FROM other_files WHERE later) USING (h)"
+        self.replaced = self._bench.count(f"lost WHERE {key} IN ({later})")
+        self._pairing.keep("lost", f"WHERE {key} NOT IN ({later})")
+
     def _cancel_other_files(self) -> None:
         if not self._files_loaded:
             return
         before = self._bench.count("stray WHERE NOT outside")
+        copies = "SELECT h, 1 AS n FROM other_files"
+        if self._sides.span and not self._dated:
+            # Those files have to account for their own days' rows first.
+            self._sides.load_other_days()
+            copies += " UNION ALL SELECT h, -1 FROM other_rows"
+            copies += " UNION ALL SELECT h, 1 FROM stray WHERE outside"
         self._bench.run(
             "DELETE FROM stray WHERE id IN (SELECT id FROM stray JOIN"
-            " (SELECT h, count(*) AS copies FROM other_files SEMI JOIN stray USING (h) GROUP BY h)"
-            " USING (h) QUALIFY row_number() OVER (PARTITION BY h ORDER BY id) <= copies)"
+            f" (SELECT h, sum(n) AS copies FROM ({copies}) SEMI JOIN stray USING (h) GROUP BY h)"
+            " USING (h) QUALIFY row_number() OVER (PARTITION BY h ORDER BY outside DESC, id)"
+            " <= copies)"
         )
         if not self._sides.span and self._key:
             # Another day's row is that day's business even if it was damaged.
@@ -110,7 +139,17 @@ class Neighbours:
 
     @cached_property
     def _files_loaded(self) -> bool:
-        shapes = list(filter(None, map(self._sides.shaped_like_file, self._other_files())))
+        sides, supply = self._sides, self._supply
+        before: float = 3 if sides.file_count < SMALL_ROWS else 1
+        after = max(before, _MOST_LATER_ROWS / (sides.file_count + 1)) if self._key else before
+        if not sides.span:
+            before = after = math.inf
+            supply.reader.careful = True
+        shapes = [
+            f"SELECT *, {day > sides.day} AS later FROM ({shaped})"
+            for day, file in supply.around(before, after)
+            if (shaped := sides.shaped_like_file(file.raw))
+        ]
         moment = self._sides.date_shared.v if self._sides.date_shared else "NULL::TIMESTAMP"
         if shapes:
             self._bench.run(
@@ -168,12 +207,22 @@ class Neighbours:
                 (n for other, n, _ in gaps if other % _DAY and (other - gap) % _DAY), default=0
             )
             if gap % _DAY == 0:
-                plausible = gap and list(columns) == self._timeless and not self._recurring
+                sure = columns == self._timeless or (columns == self._key and self._irregular)
+                plausible = gap and sure and not self._recurring
             else:
                 plausible = count > 1.5 * rivals
             if plausible and count >= max(3, 0.3 * probed):
                 return int(gap)
         return None
+
+    @cached_property
+    def _irregular(self) -> bool:
+        """Whether the times follow no timetable, so that the same time of day says something."""
+        (irregular,) = self._bench.row(
+            "SELECT count(DISTINCT step) > 10 FROM (SELECT moment - lag(moment)"
+            " OVER (ORDER BY moment) AS step FROM (FROM file_rows LIMIT 2000))"
+        )
+        return bool(irregular)
 
     @cached_property
     def _recurring(self) -> bool:
@@ -192,9 +241,16 @@ class Neighbours:
 
     def _drop_unrelated(self) -> None:
         """Keep another day's row only if it could be one of this file's."""
-        telling = self._key or any(c.unique for c in self._pairing.shared if c.kind != "time")
-        if telling and self._bench.count("stray WHERE outside") and not self._recurring:
-            self._pairing.pair(self._timeless if self._dated else ["h"], among="outside")
+        sign = self._timeless if self._dated else ["h"]
+        rare = sum(c.unique for c in self._pairing.shared if c.kind != "time")
+        telling = bool(self._key) or rare > 1
+        if rare and not telling:
+            # One rare value is found on another day now and then by chance, but not that of most.
+            elsewhere = f"SELECT {signature(sign)} FROM stray WHERE outside"
+            found = self._bench.count(f"lost WHERE {signature(sign)} IN ({elsewhere})")
+            telling = found >= max(2, self._bench.count("lost") / 2)
+        if (telling or rare) and self._bench.count("stray WHERE outside") and not self._recurring:
+            self._pairing.pair(sign, among="outside" if telling else "moment IS NULL")
         span = self._sides.span
         assert span is not None
         self._pairing.keep(

@@ -6,6 +6,7 @@ and the table's `t0`, `t1`... A stray row is `outside` if the table has it on an
 """
 
 import math
+import operator
 from collections import Counter
 from collections.abc import Sequence
 
@@ -16,11 +17,14 @@ _SAMPLE_ROWS = 100
 _CANDIDATE_ROWS = 3000
 _JOIN_SAMPLE_ROWS = 20_000
 _MOST_PASSES = 12
-# What a loader may have done to a number, for rows that nothing else tells apart.
-_DAMAGES = (
-    *("trunc({})", "round({})", "floor({})", "round({}, 1)", "trunc({}, 1)", "round({}, 2)"),
-    *("{} * 100", "{} / 100", "{} * 1000", "{} / 1000", "NULL::DOUBLE"),
-)
+# What a loader may have done to a value, for rows that nothing else tells apart.
+_DAMAGES = {
+    "number": (
+        *("trunc({})", "round({})", "round_even({}, 0)", "floor({})", "round({}, 1)"),
+        *("trunc({}, 1)", "round({}, 2)", "{} * 100", "{} / 100", "{} * 1000", "{} / 1000", "-{}"),
+    ),
+    "time": tuple(f"date_trunc('{unit}', {{}})" for unit in ("second", "minute", "hour", "day")),
+}
 
 
 def signature(expressions: Sequence[str]) -> str:
@@ -125,8 +129,12 @@ class Pairing:
         theirs: Sequence[str] | None = None,
         among: str = "true",
         merged: bool = False,
+        by_value: bool = True,
     ) -> None:
-        """Pair one to one the lost and stray rows whose expressions agree."""
+        """Pair one to one the lost and stray rows whose expressions agree.
+
+        Where several do, it is in order of value, which most damage keeps; or else of position.
+        """
         if not self.open:
             return
         sides = [
@@ -135,8 +143,8 @@ class Pairing:
         ]
         on = "l.sign = s.sign"
         if self.bench.count("stray") < SMALL_ROWS or any(map(self._repeats, sides)):
-            # In order of value, since most damage keeps that order.
-            turn = f"row_number() OVER (PARTITION BY sign ORDER BY outside, {self.values}, id)"
+            order = f"outside, {self.values}, id" if by_value else "outside, id"
+            turn = f"row_number() OVER (PARTITION BY sign ORDER BY {order})"
             sides = [
                 f"(SELECT *, {turn} AS turn FROM {side} SEMI JOIN {other} USING (sign))"
                 for side, other in (sides, sides[::-1])
@@ -193,37 +201,50 @@ class Pairing:
         )
         total = sum(bits) - sum(bits[column.index] for column in self.key)
         passes = []
-        for mask, _ in Counter(tuple(mask) for (mask,) in found).most_common(_MOST_PASSES):
+        masks = Counter(tuple(mask) for (mask,) in found).most_common(_MOST_PASSES)
+        for mask, _ in masks:
             same = [column for column in self.shared if mask[column.index]]
             weight = sum(bits[column.index] for column in same)
             # Rows with different keys need more in common than one rare value.
             lone = self.key and sum(bits[column.index] >= 3 for column in same) < 2
             enough = max(math.log2(lost) + 3, total / (2 if lone else 3))
             if weight >= enough and not (self.key and {*self.key} <= {*same}):
-                passes.append((-weight, [column.v for column in same]))
-        for _, columns in sorted(passes):
+                # Rows alike in other columns than most are may be so by chance, and come last.
+                unusual = not all(map(operator.ge, mask, masks[0][0]))
+                passes.append((unusual, -weight, [column.v for column in same]))
+        for *_, columns in sorted(passes):
             self.pair(columns, among=self._no_copy)
 
     def _pair_by_known_damage(self) -> None:
-        if self.bench.count("lost") > SMALL_ROWS:
+        """Find, column by column, the damage that would turn most lost rows into stray ones."""
+        if not self.open or self.bench.count("lost") > SMALL_ROWS:
             return
-        theirs = [self._roughly(column, column.v) for column in self.shared]
-        for column in self.shared:
-            if column.kind != "number" or not self.open:
-                continue
-            damaged = [
-                [self._roughly(c, damage.format(c.v) if c is column else c.v) for c in self.shared]
-                for damage in _DAMAGES
-            ]
-            shares = self._shares_explained(damaged, theirs)
-            if max(shares) >= 0.5:
-                self.pair(damaged[shares.index(max(shares))], theirs)
+        ours: list[str] = []
+        theirs: list[str] = []
+        for column in sorted(self.shared, key=lambda column: -column.distinct):
+            values = [column.v, *(d.format(column.v) for d in _DAMAGES.get(column.kind, ()))]
+            if column.kind == "text":
+                values.append(f"trim({column.v}[:(SELECT max(length({column.v})) FROM stray)])")
+            values.append(f"nullif({column.v}, {column.v})")
+            theirs.append(self._roughly(column, column.v))
+            best, most = None, 0.5
+            for value in (self._roughly(column, value) for value in values):
+                if most < 1 and (share := self._share_explained([*ours, value], theirs)) > most:
+                    best, most = value, share
+            if best is None:
+                return
+            ours.append(best)
+        self.pair(ours, theirs, by_value=False)
 
     def _pair_by_all_but_one(self) -> None:
-        if not self.open or len(self.shared) < 2:
+        if not self.open:
+            return
+        if len(self.shared) == 1:
+            if self.bench.count("lost") == self.bench.count(f"stray WHERE {self._no_copy}"):
+                self.pair([], among=self._no_copy, by_value=False)
             return
         fewer = [[c.v for c in self.shared if c is not column] for column in self.shared]
-        shares = [self._shares_explained([columns], columns)[0] for columns in fewer]
+        shares = [self._share_explained(columns, columns) for columns in fewer]
         if max(shares) >= 0.8:
             self.pair(fewer[shares.index(max(shares))], among=self._no_copy)
 
@@ -241,13 +262,11 @@ class Pairing:
                 self.pair([column.v], among=f"{column.v} IS NOT NULL AND {self._no_copy}")
                 return
 
-    def _shares_explained(self, ours: list[list[str]], theirs: list[str]) -> list[float]:
-        tests = ", ".join(
-            f"avg((sign IN (SELECT {signature(expressions)} FROM lost))::INT)"
-            for expressions in ours
-        )
-        strays = f"(SELECT {signature(theirs)} AS sign FROM stray)"
-        return [share or 0 for share in self.bench.row(f"SELECT {tests} FROM {strays}")]
+    def _share_explained(self, ours: list[str], theirs: list[str]) -> float:
+        """The share of the fewer rows, lost or stray, that `pair` would take."""
+        lost, stray = f"{signature(ours)} FROM lost", f"{signature(theirs)} FROM stray"
+        paired = self.bench.count(f"(SELECT {lost} INTERSECT ALL SELECT {stray})")
+        return paired / min(self.bench.count("lost"), self.bench.count("stray"))
 
     def _repeats(self, side: str) -> bool:
         return bool(self.bench.row(f"SELECT count(*) > count(DISTINCT sign) FROM {side}")[0])

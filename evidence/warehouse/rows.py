@@ -1,9 +1,7 @@
 """Compares the loaded sides row by row, and names each fault."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from evidence.warehouse.bench import Raw
 from evidence.warehouse.changes import explain_changes
 from evidence.warehouse.delimited import DELIMITERS
 from evidence.warehouse.losses import explain_losses
@@ -11,6 +9,7 @@ from evidence.warehouse.neighbours import Neighbours
 from evidence.warehouse.pairing import Pairing, signature
 from evidence.warehouse.results import ROWS, Fault, fault
 from evidence.warehouse.sides import Sides
+from evidence.warehouse.supply import Supply
 from evidence.warehouse.values import Spelling
 from evidence.warehouse.wording import counted, shown
 from infra.warehouse import literal
@@ -23,9 +22,7 @@ class Outcome:
     doubts: list[str] = field(default_factory=list)
 
 
-def compare_rows(
-    sides: Sides, other_files: Callable[[], Iterator[Raw]], guessed_encoding: bool
-) -> Outcome:
+def compare_rows(sides: Sides, supply: Supply, guessed_encoding: bool) -> Outcome:
     bench = sides.bench
     outcome = Outcome(sides.day_count)
     if sides.file_count == sides.day_count and (
@@ -35,7 +32,7 @@ def compare_rows(
     bench.progress("pairing the rows that differ")
     pairing = Pairing(sides)
     pairing.start()
-    neighbours = Neighbours(pairing, other_files)
+    neighbours = Neighbours(pairing, supply)
     neighbours.settle()
     outcome.faults += _merged_fields(pairing)
     arrivals = neighbours.arrivals()
@@ -46,6 +43,11 @@ def compare_rows(
     outcome.faults += explain_losses(sides) + _with(arrivals, changes) + _misfiled(sides)
     outcome.faults += _duplicates(pairing)
     _extras(sides, outcome)
+    if neighbours.replaced:
+        outcome.doubts.append(
+            f"{counted(neighbours.replaced)} could not be compared:"
+            " the table has a later file's version of each"
+        )
     late = bench.count("pairs WHERE outside AND (f_moment = t_moment OR t_moment IS NULL)")
     outcome.table_rows += late - neighbours.foreign
     return outcome
@@ -124,7 +126,7 @@ def _merged_fields(pairing: Pairing) -> list[Fault]:
 
 
 def _as_text(how: Spelling) -> Spelling:
-    return Spelling(how.kind, how.style)
+    return replace(how, type="VARCHAR")
 
 
 def _duplicates(pairing: Pairing) -> list[Fault]:

@@ -42,6 +42,9 @@ class Sides:
     span: Span | None = None
     file_count: int = 0
     day_count: int = 0
+    # The condition that puts a row of the table in the day.
+    _inside: str = "true"
+    _has_other_days: bool = False
 
     @cached_property
     def measures(self) -> list[Shared]:
@@ -54,6 +57,12 @@ class Sides:
     def date_shared(self) -> Shared | None:
         column = self.dated and self.columns.named(self.dated.name)
         return column if column and column.kind == "time" else None
+
+    @property
+    def own_span(self) -> Span:
+        """The day by the calendar. `span` is what the file covers."""
+        assert self.dated is not None
+        return self.dated.span(self.bench.calendar(self.seen.table.name), self.day)
 
     @cached_property
     def small(self) -> bool:
@@ -69,19 +78,27 @@ class Sides:
         self._choose_day()
         moment = self.date_shared.v if self.date_shared else "NULL::TIMESTAMP"
         self.bench.run(f"CREATE VIEW file_rows AS SELECT *, {moment} AS moment FROM file_data")
-        inside = within("moment", self.span) if self.span else "true"
-        self._define("day_rows", self.span, inside)
+        read = self.span
+        if self.span:
+            self._inside = within("moment", self.span)
+            if retries := self._span_of_retries():
+                ours = f"{within('moment', retries)} AND h IN (SELECT h FROM file_data)"
+                self._inside, read = f"({self._inside} OR {ours})", retries
+        self._define("day_rows", read, self._inside)
         self.day_count = self.bench.count("day_rows")
 
     def load_other_days(self) -> None:
         """Define `other_rows`: the table's rows around the day, and those with no date."""
         assert self.span is not None
+        if self._has_other_days:
+            return
+        self._has_other_days = True
         first, last = self.bench.row("SELECT min(moment), max(moment) FROM file_rows")
         around = (
             min(first or self.span[0], self.span[0]) - _SEARCHED,
             max(last or self.span[1], self.span[1]) + _SEARCHED,
         )
-        self._define("other_rows", around, f"{within('moment', self.span)} IS NOT true", True)
+        self._define("other_rows", around, f"{self._inside} IS NOT true", True)
 
     def shaped_like_file(self, raw: Raw) -> str | None:
         """Another day's file in the same shape; None if it lacks a column."""
@@ -208,10 +225,10 @@ class Sides:
         partition = next((f for f in unshared if f.whole_days and not f.stamps_loading), None)
         if best and (best[0] >= 0.9 or not partition):
             self.dated = best[-1]
-            self.span = self._span_of_file(self.dated.span(calendar, self.day))
+            self.span = self._span_of_file(self.own_span)
         elif unshared:
             self.dated = partition or unshared[0]
-            self.span = self.dated.span(calendar, self.day)
+            self.span = self.own_span
             if self.dated.stamps_loading:
                 self._choose_day_of_loading(self.span)
 
@@ -234,7 +251,7 @@ class Sides:
 
     def _choose_day_of_loading(self, day: Span) -> None:
         after = (day[1], day[1] + DAY)
-        self._define("loaded", (day[0], after[1]), "true")
+        self._define("loaded", (day[0] - DAY, after[1] + _SEARCHED), "true")
         clue = max(self.columns.shared, key=lambda column: column.distinct, default=None)
         ours = f"{clue.v} IN (SELECT {clue.v} FROM file_data)" if clue else "true"
         on, later, same_on, same_later = self.bench.row(
@@ -250,3 +267,18 @@ class Sides:
             self.dated = self.span = None
         elif (same_later, later) > (same_on, on) and (clue or not on):
             self.span = after
+
+    def _span_of_retries(self) -> Span | None:
+        """A load may be repeated, or go on, after the day by whose stamp it was found."""
+        if not self.dated or self.date_shared or not self.dated.stamps_loading:
+            return None
+        if not self.columns.key:
+            return None
+        first, after = self.own_span
+        key = f"hash({', '.join(column.v for column in self.columns.key)})"
+        # In snapshots the same keys come day after day, and equal rows are no repeats.
+        (recurring,) = self.bench.row(
+            f"SELECT bool_or(moment < TIMESTAMP '{first}' OR h NOT IN (SELECT h FROM file_data))"
+            f" FROM loaded WHERE {key} IN (SELECT {key} FROM file_data)"
+        )
+        return None if recurring else (first, after + DAY + _SEARCHED)

@@ -91,6 +91,8 @@ class Spelling:
     style: str = ""
     # The DuckDB type that the column arrives in.
     type: str = "VARCHAR"
+    # What brings a number into the other side's unit.
+    factor: float = 1
 
     @property
     def native(self) -> bool:
@@ -103,10 +105,10 @@ class Spelling:
         text = f"{column}::VARCHAR"
         if self.kind == "time":
             return f"{column}::TIMESTAMP" if self.native else self._time(text)
-        if self.kind == "number" and self.native:
-            return f"{column}::DOUBLE"
         if self.kind == "number":
-            return f"{'comma' if self.style == ',' else 'point'}_number({text})"
+            mark = "comma" if self.style == "," else "point"
+            value = f"{column}::DOUBLE" if self.native else f"{mark}_number({text})"
+            return value if self.factor == 1 else f"round({value} * {self.factor!r}, 9)"
         if self.kind == "flag":
             return f"as_flag({text})"
         return {
@@ -147,6 +149,14 @@ def kind_of(name: str, values: Sequence[str]) -> Kind | None:
     if mostly(_NUMBER, values):
         return "number"
     return "flag" if {value.lower() for value in values} <= {*_TRUE, *_FALSE, "0", "1"} else "text"
+
+
+def guessed_spelling(name: str, values: Sequence[str], day: date) -> Spelling:
+    """By one side's values alone."""
+    kind = kind_of(name, values) or "text"
+    if kind == "number":
+        return Spelling(kind, decimal_mark(values) or ".")
+    return Spelling(kind, time_style(values, day) if kind == "time" else text_style(values))
 
 
 def decimal_mark(values: Sequence[str]) -> str | None:

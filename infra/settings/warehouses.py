@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from pydantic import AfterValidator, Field, PositiveInt, SecretStr
 
 from domain.alerts import Severity
-from infra.settings.section import LocalPath, Seconds, Section
+from infra.settings.section import LocalPath, OneOrMany, Period, Seconds, Section
 
 
 def _zone(name: str) -> str:
@@ -54,12 +54,12 @@ class TableSettings(Section):
     schema_note: str | None = None
     file_pattern: FilePattern | None = None
     # An empty list compares the rows as a multiset.
-    key: list[str] | None = None
+    key: Annotated[list[str], OneOrMany] | None = None
     # An empty name says that the table has none.
     date_column: str | None = None
     # A file's column to the table's.
     columns: dict[str, str] = Field(default_factory=dict)
-    ignore_columns: list[str] = Field(default_factory=list)
+    ignore_columns: Annotated[list[str], OneOrMany] = Field(default_factory=list)
     format: Literal["csv", "json", "parquet", "lines"] | None = None
     delimiter: Annotated[str, Field(min_length=1, max_length=1)] | None = None
     encoding: Annotated[str, AfterValidator(_encoding)] | None = None
@@ -93,11 +93,11 @@ class WarehouseSettings(Section):
     tables: dict[str, TableSettings] = Field(default_factory=dict)
 
     # Of one comparison, and how many a process runs at once.
-    timeout: Annotated[Seconds, Field(gt=0)] = 900
+    timeout: Period = 900
     memory_mb: Annotated[int, Field(ge=128)] = 2000
     max_comparisons: PositiveInt = 2
     # Of the investigator's SQL.
-    query_timeout: Annotated[Seconds, Field(gt=0)] = 15
+    query_timeout: Period = 15
     query_rows: PositiveInt = 50
 
 

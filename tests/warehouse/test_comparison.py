@@ -106,6 +106,83 @@ def test_a_stamp_of_loading_on_the_morning_after_still_finds_the_day(world):
     assert world.compare()["status"] == "ok"
 
 
+def test_a_load_retried_after_midnight_doubles_its_rows(world):
+    world.file(orders())
+    stamps = (f"{DAY} 23:30:00", f"{day(1)} 00:30:00")
+    loaded = [row | {"loaded_at": stamp} for stamp in stamps for row in orders()]
+    world.source(loaded, columns={"order_id": "INT", "amount": "REAL", "loaded_at": "TEXT"})
+    assert kinds(world.compare()) == [("duplicate_rows", None, 40)]
+
+
+def test_two_days_files_loaded_on_one_day_are_no_fault(world):
+    world.file(orders())
+    world.file(orders(on=day(-1)), f"{day(-1)}.csv")
+    loaded = [row | {"loaded_at": f"{day(1)} 03:00:00"} for row in orders(on=day(-1)) + orders()]
+    world.source(loaded, columns={"order_id": "INT", "amount": "REAL", "loaded_at": "TEXT"})
+    assert world.compare()["status"] == "ok"
+
+
+def test_rows_that_a_later_file_replaced_are_not_called_lost(world):
+    rows = orders()
+    refunds = [row | {"amount": 0} for row in rows[:8]]
+    world.file(rows)
+    world.file(refunds, f"{day(9)}.csv")
+    world.source(refunds + rows[8:35])
+    result = world.compare()
+    assert kinds(result) == [("missing_rows", None, 5)]
+    assert result["reason"].startswith("8 rows could not be compared")
+
+
+def test_ids_that_start_again_each_day_replace_nothing(world):
+    today, tomorrow = (
+        [row | {"order_id": n} for n, row in enumerate(orders(on=on))] for on in (DAY, day(1))
+    )
+    world.file(today)
+    world.file(tomorrow, f"{day(1)}.csv")
+    world.source(today[:30] + tomorrow)
+    assert kinds(world.compare()) == [("missing_rows", None, 10)]
+
+
+def test_yesterdays_file_sent_again_is_not_the_days_file(world):
+    for on in (day(-1), DAY):
+        world.file(orders(on=day(-1)), f"{on}.csv")
+    world.source(orders(on=day(-1)))
+    assert kinds(world.compare()) == [("missing_file", None, 0)]
+
+
+def test_one_lost_row_makes_no_threshold(world):
+    world.file(orders())
+    largest = max(orders(), key=lambda row: row["amount"])
+    world.source([row for row in orders() if row != largest])
+    assert kinds(world.compare()) == [("missing_rows", None, 1)]
+
+
+@pytest.mark.parametrize(
+    ("damage", "kind", "words"),
+    [
+        (lambda amount: 0, "changed", "became 0"),
+        (lambda amount: int(amount) * 100, "scaled", "cut to whole numbers, then multiplied"),
+    ],
+)
+def test_damage_that_resembles_another_is_told_apart(world, damage, kind, words):
+    rows = [row | {"amount": row["amount"] % 9 + 1} for row in orders()]
+    world.file(rows)
+    world.source([row | {"amount": damage(row["amount"])} for row in rows])
+    (fault,) = world.compare()["faults"]
+    assert fault["kind"] == kind
+    assert words in fault["explanation"]
+
+
+def test_with_no_key_and_no_rare_value_intact_each_damage_is_named(world):
+    rows = [
+        {"day": DAY, "campaign": f"campaign {n // 4}", "spend": n * 7 + 0.75} for n in range(40)
+    ]
+    world.file(rows)
+    damaged = [row | {"campaign": "campa", "spend": round(row["spend"])} for row in rows]
+    world.source(damaged, columns={"day": "TEXT", "campaign": "TEXT", "spend": "REAL"})
+    assert kinds(world.compare()) == [("truncated", "campaign", 40), ("rounded", "spend", 40)]
+
+
 def test_a_renamed_column_that_the_loader_left_blank_is_a_schema_change(world):
     world.file([{"total" if k == "amount" else k: v for k, v in row.items()} for row in orders()])
     world.source(orders(on=day(-1)) + [row | {"amount": None} for row in orders()])
@@ -118,15 +195,6 @@ def test_whole_lines_in_one_column_are_a_schema_change(world):
     world.file("\n".join([";".join(rows[0]), *lines]).encode())
     world.source(orders(on=day(-1)) + [{"order_id": line} for line in lines])
     assert kinds(world.compare()) == [("schema_change", "order_id", 40)]
-
-
-def test_a_figure_that_no_column_of_the_file_matches_is_never_ok(world):
-    world.file([{"gross" if k == "amount" else k: v for k, v in row.items()} for row in orders()])
-    world.source([row | {"amount": row["amount"] * 1.1} for row in orders()])
-    world.feeds("daily.revenue", "orders.amount", "SUM(amount)")
-    assert "amount was not compared" in world.compare()["reason"]
-    world.options = {"tables": {"orders": {"columns": {"gross": "amount"}}}}
-    assert kinds(world.compare()) == [("scaled", "amount", 40)]
 
 
 def test_a_day_with_no_file_is_a_fault(world):

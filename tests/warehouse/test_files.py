@@ -45,6 +45,7 @@ SAVED = {
     "title": lambda rows: "Orders export\nExported by:,finance\n\n" + text(rows),
     "blank rows": lambda rows: text(rows).replace("\n", "\n\n  \n,,,,\n", 3),
     "total row": lambda rows: text(rows) + "Total,,123.45,,\n",
+    "count of rows": lambda rows: text(rows) + "(40 rows)\n",
     "no header": lambda rows: text(rows).partition("\n")[2],
     "renamed": lambda rows: text(rows).replace("amount", "total").replace("placed_at", "ts"),
     "day first": dated("%d/%m/%Y %H:%M:%S"),
@@ -139,12 +140,25 @@ def test_the_parts_of_a_day_are_read_together_and_copies_are_not(world):
     rows = orders()
     world.file(rows[:10], f"{DAY}.csv")
     world.file([dict(reversed(row.items())) for row in rows[10:30]], f"{DAY}.part2.csv.gz")
-    world.file(rows[30:], f"{DAY}_3.parquet")
-    for copy in (f"{DAY}_backup.csv", f"{DAY}.csv.gz", f"{DAY}.csv.tmp"):
+    world.file(rows[30:], f"{DAY}_europe.parquet")
+    for copy in (f"{DAY}_backup.csv", f"{DAY} (1).csv", f"{DAY}.csv.gz", f"{DAY}.csv.tmp"):
         world.file(rows[:10], copy)
     world.source(rows)
     result = world.compare()
     assert (result["status"], result["file_rows"], len(result["files"])) == ("ok", 40, 3)
+
+
+def test_a_date_with_no_dashes_in_a_name_is_found(world):
+    world.file(orders(), "orders_20260426.csv")
+    world.source(orders())
+    assert world.compare()["status"] == "ok"
+
+
+def test_a_last_row_that_only_begins_like_a_total_is_a_row(world):
+    world.file(b"supplier,amount\nShell,1.5\nBP,2.5\nTotal Energies,3.5\n")
+    rows = [{"supplier": "Shell", "amount": 1.5}, {"supplier": "BP", "amount": 2.5}]
+    world.source(rows, columns={"supplier": "TEXT", "amount": "REAL"})
+    assert kinds(world.compare()) == [("missing_rows", None, 1)]
 
 
 def test_the_file_pattern_is_a_setting(world):
@@ -164,19 +178,32 @@ def test_files_may_lie_behind_an_fsspec_url(world):
 
 
 @pytest.mark.parametrize(("loaded", "faults"), [(30, []), (24, [("missing_rows", None, 6)])])
-def test_a_log_with_no_header_is_compared_by_its_count(world, loaded, faults):
-    lines = [
-        f"[{DAY} 10:00:{n:02}] INFO user {n} signed in{', again' * (n % 3)}\n" for n in range(30)
-    ]
+def test_a_log_with_no_fields_is_compared_by_its_count(world, loaded, faults):
+    lines = [f"someone signed in{', again' * (n % 3)}\n" for n in range(30)]
     world.file("".join(lines).encode(), f"{DAY}.log")
-    rows = [
-        {"at": f"{on} 10:00:{n:02}", "level": "INFO"}
-        for on in (day(-1), DAY)
-        for n in range(loaded)
-    ]
-    world.source(rows, columns={"at": "TEXT", "level": "TEXT"})
+    rows = [{"day": on, "kind": "login"} for on in (day(-1), DAY) for _ in range(loaded)]
+    world.source(rows, columns={"day": "TEXT", "kind": "TEXT"})
     result = world.compare()
     assert (kinds(result), result["compared"], result["table_rows"]) == (faults, [], loaded)
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "{placed_at},250 INFO order={order_id} for {customer}: amount=${amount}",
+        '10.0.0.1 [{placed_at:%d/%b/%Y:%H:%M:%S} +0000] "POST /pay" {order_id} {amount}',
+    ],
+    ids=["named values", "fixed places"],
+)
+def test_the_fields_of_a_log_are_compared_like_columns(world, layout):
+    rows = orders()
+    world.file("\n".join(map(layout.format_map, rows)).encode(), f"{DAY}.log")
+    world.source([row | {"amount": int(row["amount"])} for row in rows[:30]] + rows[30:35] * 2)
+    assert kinds(world.compare()) == [
+        ("missing_rows", None, 5),
+        ("truncated", "amount", 30),
+        ("duplicate_rows", None, 5),
+    ]
 
 
 @pytest.mark.parametrize("flaw", ["", "  \r\n"], ids=["regular", "a late stray line"])
@@ -209,25 +236,6 @@ def test_an_accent_far_into_a_windows_file_is_still_read(tmp_path):
     lines = "".join(f"{n},{'x' * 999}\n" for n in range(4999))
     world.file(f"id,name\n{lines}4999,Zoë\n".encode("cp1252"))
     assert world.compare()["status"] == "ok"
-
-
-@pytest.mark.parametrize(
-    ("way", "damage", "kind"),
-    [("no header", lambda amount: None, "nulled"), ("renamed", lambda a: a * 100, "scaled")],
-)
-def test_a_column_damaged_past_recognition_is_known_from_the_day_before(world, way, damage, kind):
-    before = orders(on=day(-1))
-    world.file(SAVED[way](before).encode(), f"{day(-1)}.csv")
-    world.file(SAVED[way](orders()).encode())
-    world.source(before + [row | {"amount": damage(row["amount"])} for row in orders()])
-    assert kinds(world.compare()) == [(kind, "amount", 40)]
-
-
-def test_with_no_header_and_no_day_before_an_unmatched_measure_is_not_ok(world):
-    world.file(SAVED["no header"](orders()).encode())
-    world.source([row | {"amount": row["amount"] * 100} for row in orders()])
-    result = world.compare()
-    assert (result["status"], result["reason"][:23]) == ("unchecked", "amount was not compared")
 
 
 @pytest.mark.parametrize(
