@@ -24,13 +24,17 @@ def read(message: Json) -> Iterator[Draft | Unusable]:
     if not any(essentials.values()):
         yield Unusable('there is no "data.essentials"; turn on the common alert schema')
         return
-    rule, note = text(essentials.get("alertRule")), text(essentials.get("description"))
+    # Managed Prometheus passes on the rule's labels and annotations.
+    notes = inner(context, "annotations")
+    rule = text(essentials.get("alertRule"))
+    note = text(essentials.get("description"), notes.get("description"), notes.get("summary"))
     resolved = word(essentials.get("monitorCondition")) in ("resolved", "deactivated")
     level = word(essentials.get("severity"))
     conditions = [inner(entry) for entry in items(inner(context, "condition").get("allOf"))]
     labels = labels_of(
         *(condition.get("dimensions") for condition in conditions),
         {"resource": _resource(essentials), "signal": essentials.get("signalType")},
+        inner(context, "labels"),
         inner(data, "customProperties"),
         {"alertname": rule},
     )
@@ -43,10 +47,11 @@ def read(message: Json) -> Iterator[Draft | Unusable]:
         labels=labels,
         starts_at=moment(essentials.get("firedDateTime")),
         ends_at=moment(essentials.get("resolvedDateTime")),
-        runbook_url=link(labels.get("runbook_url")) or runbook_in(note),
+        runbook_url=link(labels.get("runbook_url"), notes.get("runbook_url")) or runbook_in(note),
         url=link(
             essentials.get("investigationLink"),
             *(condition.get("linkToSearchResultsUI") for condition in conditions),
+            context.get("LinkToSearchResults"),
         ),
     )
 

@@ -25,6 +25,8 @@ def read(message: Json) -> Iterator[Draft | Unusable]:
         return
     enveloped = is_envelope(message)
     content = inner(message, "Message") if enveloped else message
+    if word(content.get("detail-type")) == "cloudwatch alarm configuration change":
+        return
     alarm = _from_eventbridge(content) if "alarmName" in inner(content, "detail") else content
     if subject := _SUBJECT.match(text(message.get("Subject"))[:1024]):
         said = {name: value for name, value in alarm.items() if value}
@@ -45,16 +47,28 @@ def _from_eventbridge(event: Json) -> Json:
         "AlarmDescription": inner(detail, "configuration").get("description"),
         "NewStateValue": state.get("value"),
         "NewStateReason": state.get("reason"),
+        "Trigger": {"Metrics": inner(detail, "configuration").get("metrics")},
         "StateChangeTime": text(state.get("timestamp"), event.get("time")),
     }
+
+
+def _metric(trigger: Json) -> Json:
+    """What the alarm watches, under lower-case keys. Of a formula's metrics, the first."""
+    entries = (_lowered(entry) for entry in items(trigger.get("Metrics")))
+    stats = (_lowered(entry.get("metricstat")).get("metric") for entry in entries)
+    return _lowered(next(filter(None, stats), trigger))
+
+
+def _lowered(value: object) -> Json:
+    return {key.lower(): field for key, field in inner(value).items()}
 
 
 def _draft(alarm: Json, sent_at: object) -> Draft:
     arn = _ARN.fullmatch(text(alarm.get("AlarmArn")))
     partition, region, account, arn_name = arn.groups() if arn else ("", "", "", "")
     name, state = text(alarm.get("AlarmName"), arn_name), word(alarm.get("NewStateValue"))
-    trigger = inner(alarm, "Trigger")
-    dimensions = labels_of(trigger.get("Dimensions"))
+    metric = _metric(inner(alarm, "Trigger"))
+    dimensions = labels_of(metric.get("dimensions"))
     note = text(alarm.get("AlarmDescription"))
     at = moment(alarm.get("StateChangeTime"), sent_at)
     console = f"https://{region}.console.aws.amazon.com/cloudwatch/home?region={region}"
@@ -65,8 +79,9 @@ def _draft(alarm: Json, sent_at: object) -> Draft:
         description=f"{note}\n{text(alarm.get('NewStateReason'))}".strip(),
         labels=labels_of(
             dimensions,
-            {usual: dimensions.get(theirs) for theirs, usual in _USUAL_NAMES.items()},
-            {"metric": trigger.get("MetricName"), "metric_namespace": trigger.get("Namespace")},
+            [[usual, dimensions.get(theirs)] for theirs, usual in _USUAL_NAMES.items()],
+            {"metric": text(metric.get("metricname"), metric.get("name"))},
+            {"metric_namespace": metric.get("namespace")},
             {"alertname": name, "region": region, "account": account},
         ),
         starts_at=None if state == "ok" else at,

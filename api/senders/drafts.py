@@ -59,7 +59,7 @@ def finish(draft: Draft, source: str, added_labels: Mapping[str, str]) -> Alert 
         "source": source,
         "fingerprint": _fingerprint(draft),
         "status": "resolved" if draft.resolved else "firing",
-        "severity": draft.severity or severity_of(labels.get("severity")) or "medium",
+        "severity": draft.severity or _labelled_severity(labels) or "medium",
         "title": _cut(
             " ".join(_title(draft, source)[: 4 * _LONGEST_TITLE].split()), _LONGEST_TITLE
         ),
@@ -81,6 +81,10 @@ def finish(draft: Draft, source: str, added_labels: Mapping[str, str]) -> Alert 
     if draft.url:
         alert["url"] = draft.url
     return alert
+
+
+def _labelled_severity(labels: Mapping[str, str]) -> Severity | None:
+    return severity_of(*(value for name, value in labels.items() if name.lower() == "severity"))
 
 
 def _fingerprint(draft: Draft) -> str:

@@ -19,6 +19,11 @@ def read(message: Json) -> Iterator[Draft | Unusable]:
             yield _enriched(draft, entry)
 
 
+def read_legacy(message: Json) -> Iterator[Draft | Unusable]:
+    """An upgrade turns a legacy channel into a contact point, and keeps its URL."""
+    return read(message) if "alerts" in message else grafana_legacy.read(message)
+
+
 def _is_test(draft: Draft) -> bool:
     return (draft.labels.get("alertname"), draft.labels.get("instance")) == ("TestAlert", "Grafana")
 

@@ -35,6 +35,8 @@ def routing_key(message: Json) -> str:
 
 def read(message: Json) -> Iterator[Draft | Unusable]:
     action = word(message.get("event_action"), message.get("event_type"))
+    # Scripts write "resolved", which must not be taken for a trigger.
+    action = action.removesuffix("d")
     if action == "acknowledge":
         return
     keyed = text(message.get("dedup_key"), message.get("incident_key"))

@@ -4,18 +4,11 @@ from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 from typing import Annotated, Literal, Self, get_args
 
-from pydantic import (
-    AfterValidator,
-    Field,
-    NonNegativeInt,
-    PositiveInt,
-    SecretStr,
-    model_validator,
-)
+from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt, SecretStr, model_validator
 
 from domain.alerts import Severity
 from domain.errors import BadSettings
-from infra.settings.section import Name, OneOrMany, Seconds, Section
+from infra.settings.section import HeaderSecret, Name, OneOrMany, Period, Seconds, Section
 
 Role = Literal["intake", "viewer", "approver", "admin"]
 Format = Literal[
@@ -39,13 +32,6 @@ _SIGNING_FORMATS = ("grafana", "pagerduty_events", "pagerduty_webhook", "sentry"
 _MIB = 1024 * 1024
 
 
-def _trimmed(secret: SecretStr) -> SecretStr:
-    # A secret read from a file often ends in a newline, which no header can carry.
-    if not (text := secret.get_secret_value().strip()):
-        raise ValueError("must not be empty")
-    return SecretStr(text)
-
-
 def _topic(arn: str) -> str:
     parts = arn.split(":")
     if len(parts) != 6 or parts[0] != "arn" or parts[2] != "sns" or not all(parts):
@@ -53,7 +39,6 @@ def _topic(arn: str) -> str:
     return arn
 
 
-_Secret = Annotated[SecretStr, AfterValidator(_trimmed)]
 _Strings = Annotated[tuple[str, ...], OneOrMany]
 
 
@@ -67,7 +52,7 @@ class IntakeSettings(Section):
     max_labels: PositiveInt = 256
     keep_rejects: NonNegativeInt = 100
     # The lease of a Prometheus alert that comes without `endsAt`.
-    resolve_timeout: Annotated[Seconds, Field(gt=0, le=365 * 86400)] = 300
+    resolve_timeout: Annotated[Period, Field(le=365 * 86400)] = 300
     # Labels that only tell the halves of a Prometheus pair apart.
     replica_labels: frozenset[str] = frozenset({"prometheus_replica", "__replica__"})
     session_lifetime: Annotated[Seconds, Field(ge=1)] = 12 * 3600
@@ -101,7 +86,7 @@ class SenderSettings(Section):
 
     format: Format | None = None
     mapping: FieldMapping | None = None
-    secret: _Secret | None = None
+    secret: HeaderSecret | None = None
     signature_header: Name | None = None
     timestamp_header: Name | None = None
     topics: tuple[Annotated[str, AfterValidator(_topic)], ...] = ()
@@ -123,7 +108,7 @@ class SenderSettings(Section):
 
 class TokenSettings(Section):
     name: Annotated[str, Field(min_length=1, max_length=100)]
-    secret: _Secret
+    secret: HeaderSecret
     role: Role
 
 

@@ -10,6 +10,7 @@ from tests.senders.tokens import ADMIN, TOKENS
 from tests.support.http import LocalServer
 from tests.support.stack import RedisServer, Stack
 
+SECOND_LOOK_AFTER = 1.5
 RUNBOOKS = {
     "checkout.md": "# CheckoutErrorRatio\n\nCheckout is failing.\n\n## Steps\n\n1. Roll it back.\n",
     "disks.md": "# DiskFillingUp\n\nA disk is filling.\n\n## Steps\n\n1. Delete old logs.\n",
@@ -55,7 +56,7 @@ def tocsin(tmp_path_factory):
                 "tokens": TOKENS,
                 "runbooks": {"dir": "runbooks"},
                 "rules": [{"match": {"alertname": "Watchdog"}, "ignore": True}],
-                "incidents": {"second_look_after": 1.5},
+                "incidents": {"second_look_after": SECOND_LOOK_AFTER},
                 "notifications": {"webhooks": {"team": {"url": receiver.url}}},
             }
         )

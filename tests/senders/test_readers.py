@@ -196,6 +196,11 @@ def test_a_reopened_pagerduty_incident_starts_anew():
     [
         ("alertmanager", {"alerts": []}),
         ("cloudwatch", {"Type": "Notification", "Message": "Hello from the console"}),
+        (
+            "cloudwatch",
+            {"detail-type": "CloudWatch Alarm Configuration Change", "detail": {"alarmName": "a"}},
+        ),
+        ("pagerduty_events", {"event_action": "acknowledged", "dedup_key": "a"}),
         ("grafana_legacy", {"ruleName": "Memory", "state": "pending"}),
         ("pagerduty_webhook", {"event": {"event_type": "service.updated", "data": {"id": "S"}}}),
         ("pagerduty_webhook", {"event": {"data": {"type": "incident_note", "incident": {}}}}),
@@ -242,6 +247,21 @@ def test_datadog_monitors_are_told_apart_by_scope():
             ("cpu", "firing", "medium"),
         ),
         (
+            "grafana_legacy",
+            {"title": "[RESOLVED] Disk", "alerts": [pod_alert("Disk", status="resolved")]},
+            ("Disk on pod-0", "resolved", "medium"),
+        ),
+        (
+            "alertmanager",
+            {"alerts": [pod_alert("Disk", Severity="Critical")]},
+            ("Disk on pod-0", "firing", "critical"),
+        ),
+        (
+            "pagerduty_events",
+            {"event_action": "Resolved", "dedup_key": "disk"},
+            ("disk", "resolved", "medium"),
+        ),
+        (
             "gcp",
             {"version": "1.0", "exception_info": {"type": "KeyError", "message": "id"}},
             ("KeyError: id", "firing", "medium"),
@@ -256,6 +276,24 @@ def test_datadog_monitors_are_told_apart_by_scope():
 def test_the_other_shapes_of_a_sender_are_read(source, body, expected):
     alert = read(source, body)
     assert (alert["title"], alert["status"], alert["severity"]) == expected
+
+
+_ERRORS = {"MetricName": "Errors", "Dimensions": [{"name": "FunctionName", "value": "pay"}]}
+_FORMULA = [{"Expression": "m1 / 60"}, {"Id": "m1", "MetricStat": {"Metric": _ERRORS}}]
+_BRIDGED = [{"metricStat": {"metric": {"name": "CPU", "dimensions": {"ServiceName": "pay"}}}}]
+
+
+@pytest.mark.parametrize(
+    ("source", "body"),
+    [
+        ("cloudwatch", {"AlarmName": "a", "Trigger": _ERRORS}),
+        ("cloudwatch", {"AlarmName": "a", "Trigger": {"Metrics": _FORMULA}}),
+        ("cloudwatch", {"detail": {"alarmName": "a", "configuration": {"metrics": _BRIDGED}}}),
+        ("azure", {"essentials": {"alertId": "a"}, "alertContext": {"labels": {"service": "pay"}}}),
+    ],
+)
+def test_the_service_is_found_in_every_kind_of_rule(source, body):
+    assert read(source, body)["labels"]["service"] == "pay"
 
 
 MAPPED = {
@@ -302,7 +340,7 @@ def test_a_mapping_reads_any_json():
         ({"gcp": {"topics": ["arn:aws:sns:eu-west-1:1:t"]}}, "only to the cloudwatch"),
         ({"cloudwatch": {"topics": ["alarms"]}}, "ARN"),
         ({"grafana": {"timestamp_header": "X-Time"}}, "without secret"),
-        ({"sentry": {"secret": " "}}, "must not be empty"),
+        ({"sentry": {"secret": " "}}, "give one line"),
     ],
 )
 def test_sender_settings_that_would_do_nothing_are_refused(senders, advice):

@@ -1,5 +1,6 @@
 """Storms, flapping and disorder, seen from outside a running Tocsin."""
 
+import time
 from datetime import UTC, datetime, timedelta
 from itertools import permutations
 
@@ -7,6 +8,7 @@ import pytest
 
 from domain.clock import stamp
 from tests.senders.bodies import pod_alert, sample
+from tests.senders.conftest import SECOND_LOOK_AFTER
 from tests.senders.listing import incidents
 from tests.support.waiting import wait_for
 
@@ -72,11 +74,14 @@ def test_a_rise_in_severity_reassesses_the_incident(tocsin):
 def test_alerts_that_join_late_cause_one_second_look(tocsin):
     (incident_id,) = send(tocsin, pod_alert("Spreading"))
     tocsin.settled(incident_id)
+    began = time.monotonic()
     for wave in range(2):
         send(tocsin, *(pod_alert("Spreading", f"late-{wave}-{number}") for number in range(25)))
+    # On a stalled machine the waves may come far enough apart to earn a look each.
+    most = 2 if time.monotonic() - began < SECOND_LOOK_AFTER else 3
     wait_for(lambda: assessments(tocsin, incident_id) > 1, "the second look")
     assert tocsin.settled(incident_id)["alert_count"] == 51
-    assert assessments(tocsin, incident_id) == 2
+    assert assessments(tocsin, incident_id) <= most
     assert notices(tocsin, incident_id) == ["incident.report"]
 
 
