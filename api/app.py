@@ -22,6 +22,7 @@ from api.access import install_access
 from api.bodies import install_limits
 from api.console import install_console
 from api.costs import install_costs
+from api.paths import IgnoreLastSlash
 from api.problems import install_problems
 from incidents.service import open_service
 from infra.settings import Settings
@@ -57,4 +58,5 @@ def create_app(settings: Settings) -> FastAPI:
     install_problems(app)
     install_limits(app, settings)
     install_access(app, settings)
+    app.add_middleware(IgnoreLastSlash)
     return app

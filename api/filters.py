@@ -2,9 +2,11 @@
 
 from typing import Annotated, Literal
 
+from fastapi import Request
 from pydantic import AfterValidator, BaseModel, Field
 
 from domain.alerts import AlertStatus, Severity
+from domain.errors import BadInput
 from domain.incidents import Status
 from domain.reports import Route
 from infra.store.terms import LISTED, label_term, word_terms
@@ -19,6 +21,13 @@ def _pair(label: str) -> str:
 
 
 _Label = Annotated[str, AfterValidator(_pair), Field(json_schema_extra={"pattern": "="})]
+
+
+async def refuse_repeats(request: Request) -> None:
+    """Of `status=waiting&status=failed`, only the last would count."""
+    for name in sorted(_CHOICES | {"q"}):
+        if len(request.query_params.getlist(name)) > 1:
+            raise BadInput(f"{name} is given more than once; ask for one value at a time")
 
 
 class Filters(BaseModel):

@@ -2,14 +2,14 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Depends, Query
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictInt
 from typing_extensions import TypedDict
 
 from api.access import Opener, Viewer
 from api.dependencies import ServiceDep
 from api.fields import Labels, Line, Prose, SeverityWord
-from api.filters import Filters
+from api.filters import Filters, refuse_repeats
 from api.problems import described
 from domain.incidents import Incident, Status
 from incidents.intake import open_incident
@@ -76,7 +76,7 @@ async def create_incident(body: NewIncident, service: ServiceDep, caller: Opener
     return Accepted(id=joined.id, status=joined.text("status"), duplicate=True)
 
 
-@router.get("")
+@router.get("", dependencies=[Depends(refuse_repeats)])
 async def list_incidents(
     service: ServiceDep, caller: Viewer, query: Annotated[ListQuery, Query()]
 ) -> Page:

@@ -3,11 +3,11 @@
 from typing import Annotated
 from urllib.parse import urlencode
 
-from fastapi import Query, Request, Response
+from fastapi import Depends, Query, Request, Response
 
 from api.console.pages import Reader, page_router, render
 from api.dependencies import ServiceDep
-from api.filters import Filters
+from api.filters import Filters, refuse_repeats
 from domain.alerts import SEVERITIES
 from domain.incidents import STATUSES, Incident
 from domain.reports import ROUTES
@@ -26,7 +26,7 @@ _CHOICES = (
 router = page_router()
 
 
-@router.get("/")
+@router.get("/", dependencies=[Depends(refuse_repeats)])
 async def listing(
     request: Request, _: Reader, service: ServiceDep, filters: Annotated[Filters, Query()]
 ) -> Response:

@@ -4,6 +4,7 @@ import math
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
+from pydantic import BaseModel, ConfigDict, Field
 from typing_extensions import TypedDict
 
 from api.access import Viewer
@@ -18,7 +19,19 @@ from observability.moments import FORMS, read_period
 
 router = APIRouter(tags=["costs"])
 
-Moment = Annotated[str | None, Query(description=f"Give {FORMS}.", examples=["7d"])]
+_Moment = Annotated[str | None, Field(description=f"Give {FORMS}.", examples=["7d"])]
+
+
+class Period(BaseModel):
+    # A misspelt `since` must not answer with the spend of all time.
+    model_config = ConfigDict(extra="forbid")
+
+    since: _Moment = None
+    until: _Moment = None
+
+
+class TableQuery(Period):
+    by: Table = "route"
 
 
 class Experiments(TypedDict):
@@ -39,23 +52,21 @@ async def costs_between(service: Service, since: str | None, until: str | None) 
 
 
 @router.get("/v1/costs")
-async def get_costs(
-    _: Viewer, service: ServiceDep, since: Moment = None, until: Moment = None
-) -> Costs:
+async def get_costs(_: Viewer, service: ServiceDep, period: Annotated[Period, Query()]) -> Costs:
     """Spend and results by route, model, node and service. By default, of all time."""
-    return await costs_between(service, since, until)
+    return await costs_between(service, period.since, period.until)
 
 
 @router.get(
     "/v1/costs.csv", response_class=Response, responses={200: {"content": {"text/csv": {}}}}
 )
 async def get_costs_csv(
-    _: Viewer, service: ServiceDep, since: Moment = None, until: Moment = None, by: Table = "route"
+    _: Viewer, service: ServiceDep, query: Annotated[TableQuery, Query()]
 ) -> Response:
     """One table of the costs, for a spreadsheet."""
-    text = as_csv(await costs_between(service, since, until), by)
+    text = as_csv(await costs_between(service, query.since, query.until), query.by)
     headers = {
-        "Content-Disposition": f'attachment; filename="tocsin-costs-by-{by}.csv"',
+        "Content-Disposition": f'attachment; filename="tocsin-costs-by-{query.by}.csv"',
         "X-Content-Type-Options": "nosniff",
     }
     return Response(text, media_type="text/csv", headers=headers)
@@ -63,10 +74,10 @@ async def get_costs_csv(
 
 @router.get("/v1/experiments")
 async def get_experiments(
-    _: Viewer, service: ServiceDep, since: Moment = None, until: Moment = None
+    _: Viewer, service: ServiceDep, period: Annotated[Period, Query()]
 ) -> Experiments:
     """Cost against quality for each variant, with 95% intervals."""
-    costs = await costs_between(service, since, until)
+    costs = await costs_between(service, period.since, period.until)
     return Experiments(live=costs["experiment"], replays=await read_results(service.database))
 
 

@@ -91,6 +91,13 @@ def test_a_route_that_checks_its_own_signature_lets_in_nobody_without_one(api):
             assert status(api, method, path) in (401, 403, 404), path
 
 
+def test_a_filter_that_is_given_twice_is_refused_since_only_one_would_count(api):
+    for path in ("/v1/incidents", "/"):
+        response = api.get(f"{path}?status=waiting&status=failed", headers=bearer("viewer"))
+        assert response.status_code == 400
+        assert "is given more than once" in response.text
+
+
 def test_probes_need_no_token(api):
     assert status(api, "GET", "/healthz") == 200
     assert status(api, "GET", "/readyz") in (200, 503)

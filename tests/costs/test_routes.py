@@ -71,6 +71,8 @@ async def test_any_period_gets_figures_or_a_complaint_that_names_it(books):
             refusal = client.get(f"/v1/costs?since={since}")
             assert refusal.is_client_error
             assert "since" in refusal.json()["detail"]
+        for path in PATHS[:3]:
+            assert "from is not a known field" in client.get(f"{path}?from=7d").json()["detail"]
 
 
 def test_times_are_read_as_people_write_them():

@@ -53,6 +53,12 @@ def test_no_dropped_nulled_or_retyped_field_gives_a_5xx(api, source):
             assert response.status_code in (202, 400), (name, path, response.text)
 
 
+def test_a_slash_at_the_end_of_the_url_is_no_redirect(api):
+    body = {"alerts": [pod_alert("Disk")]}
+    response = api.post("/v1/webhooks/alertmanager/", json=body, follow_redirects=False)
+    assert response.json()["alerts"][0]["incident_id"]
+
+
 def test_a_compressed_put_is_taken(api):
     body = gzip.compress(json.dumps(sample("grafana/firing_with_values")).encode())
     response = api.put("/v1/webhooks/grafana", content=body, headers={"Content-Encoding": "gzip"})
