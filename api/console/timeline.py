@@ -21,6 +21,7 @@ _NOTES = {
     "alerts_resolved": ("Alerts resolved", "good"),
     "review_asked": ("Asked for a decision", "warn"),
     "cancel_asked": ("Cancel requested", "plain"),
+    "resolve_asked": ("Resolve requested", "plain"),
     "retry_asked": ("Retry requested", "plain"),
     "resend_asked": ("Resend requested", "plain"),
     "message": ("Follow-up", "plain"),
@@ -87,6 +88,10 @@ class Timeline:
             case "action":
                 outcome = event["status"].replace("_", " ")
                 self._add(event, "note", f"{event['name']}: {outcome}", event["status"])
+            case "notified" | "not_notified":
+                verb, tone = ("Could not send", "bad") if "error" in event else ("Sent", "plain")
+                detail = ": ".join(filter(None, [event["destination"], event.get("error")]))
+                self._add(event, "note", f"{verb} the {event['kind']} notice", tone, detail)
             case "status":
                 self._change_status(event)
             case "worker_lost":

@@ -354,7 +354,8 @@ def test_a_notification_that_failed_is_shown_with_its_reason_and_sent_again(page
     press(page, "Send again")
     expect(deliveries).to_contain_text("delivered")
     expect(deliveries.get_by_role("button")).to_have_count(0)
-    expect(page.locator("#timeline")).to_contain_text("Resend requested by approver")
+    story = "Could not send the report.*410.*Resend requested by approver.*Sent the report"
+    expect(page.locator("#timeline")).to_contain_text(re.compile(story, re.S))
 
 
 def test_the_page_outlives_the_api_and_a_worker_and_keeps_what_was_typed(page, tocsin, model):
