@@ -32,7 +32,11 @@ def command(
         return
     incident = _ask(client, " ".join(question), labels)
     _show(client, incident, as_json)
-    sys.exit(int(incident["status"] in ("failed", "cancelled")))
+    sys.exit(exit_code(incident))
+
+
+def exit_code(incident: Incident) -> int:
+    return int(incident["status"] in ("failed", "cancelled"))
 
 
 def follow_up(client: Client, incident_id: str, text: str, as_json: bool) -> Incident:

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from cli import options, steering
+from cli.ask import exit_code
 from cli.client import Client, incident_path, path_of, with_client
 from cli.printing import (
     age,
@@ -113,7 +114,7 @@ def watch(client: Client, incident_id: str, until_waiting: bool, as_json: bool) 
     if not as_json:
         console.print()
         print_incident(incident, console, client)
-    sys.exit(int(incident["status"] in ("failed", "cancelled")))
+    sys.exit(exit_code(incident))
 
 
 @command.command()

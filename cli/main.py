@@ -37,7 +37,12 @@ class _Commands(click.Group):
             formatter.write_dl(list(_COMMANDS.items()))
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_Commands,
+    # Stand-ins, among which click finds the nearest to a mistyped name.
+    commands=[click.Command(name) for name in _COMMANDS],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(package_name="tocsin")
 def tocsin() -> None:
     """Tocsin investigates incidents. Settings come from tocsin.toml and the environment."""

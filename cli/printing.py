@@ -216,7 +216,7 @@ def _spent(usage: Usage) -> str:
     if not (calls := usage["model_calls"]):
         return "no model calls"
     tokens = usage["input_tokens"] + usage["output_tokens"]
-    cost = "price unknown" if usage["cost_usd"] is None else f"${usage['cost_usd']:.4f}"
+    cost = "price unknown" if usage["cost_usd"] is None else f"${usage['cost_usd']:.6f}"
     if usage["cost_usd"] is not None and usage["unpriced_calls"]:
         cost += f" and {usage['unpriced_calls']} unpriced"
     return f"{calls} model call{'' if calls == 1 else 's'}, {tokens:,} tokens, {cost}"

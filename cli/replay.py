@@ -11,7 +11,7 @@ from rich.text import Text
 
 from cli import printing
 from cli.connecting import connected_settings
-from cli.options import as_json
+from cli.options import as_json, labels
 from domain.errors import BadInput, Conflict
 from domain.incidents import Incident
 from graphs.variants import settings_for
@@ -30,7 +30,7 @@ from observability.prices import cost_nano
 @click.command("replay")
 @click.argument("variants", nargs=-1)
 @click.option("--incident", "ids", multiple=True, metavar="ID", help="Replay just these.")
-@click.option("--label", "labels", multiple=True, metavar="NAME=VALUE", help="Those with a label.")
+@labels("Those with a label.")
 @click.option("--since", metavar="TIME", help=f"Those opened from then on: {FORMS}.")
 @click.option("--until", metavar="TIME", help="Those opened before then.")
 @click.option("--limit", type=click.IntRange(1), default=50, show_default=True, help="The newest.")
@@ -82,12 +82,8 @@ def _chosen(settings: Settings, asked: Sequence[str]) -> list[str]:
 
 
 async def _cases(settings: Settings, options: dict[str, Any]) -> list[Incident]:
-    period, terms = read_period(options["since"], options["until"]), []
-    for label in options["labels"]:
-        name, equals, value = label.partition("=")
-        if not equals:
-            raise BadInput(f"--label {label[:40]} has no value: write NAME=VALUE")
-        terms.append(label_term(name, value))
+    period = read_period(options["since"], options["until"])
+    terms = [label_term(name, value) for name, value in options["labels"].items()]
     async with open_service(settings) as service:
         if options["ids"]:
             return [await _named(service, each) for each in dict.fromkeys(options["ids"])]

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from cli import options
-from cli.ask import follow_up
+from cli.ask import exit_code, follow_up
 from cli.client import Client, incident_path, with_client
 from cli.printing import one_line, print_json, print_review, terminal
 from domain.errors import Conflict
@@ -97,8 +97,7 @@ def request_info(client: Client, question: tuple[str, ...], **target: Any) -> No
 @with_client
 def ask_further(client: Client, incident_id: str, question: tuple[str, ...], as_json: bool) -> None:
     """Ask a further question on a finished incident, and wait for the answer."""
-    incident = follow_up(client, incident_id, " ".join(question), as_json)
-    sys.exit(int(incident["status"] in ("failed", "cancelled")))
+    sys.exit(exit_code(follow_up(client, incident_id, " ".join(question), as_json)))
 
 
 @click.command()

@@ -60,7 +60,7 @@ class Teller:
             self._link("Console", f"{url}/")
             self._link("Jaeger", jaeger)
             self._link("Try", f'{_own_command()} ask --url {url} "is the replica lagging?"')
-        self.say("For your own alerts: `tocsin init`, then `tocsin up`.")
+        self.say(f"For your own alerts: `{_own_command()} init`, then `{_own_command()} up`.")
 
     def heading(self, title: str) -> None:
         self.console.print()

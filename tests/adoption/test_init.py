@@ -37,6 +37,10 @@ def test_a_place_that_cannot_be_written_is_named(tmp_path):
     assert "cannot write file/tocsin.toml" in tocsin(tmp_path, "init", "file/tocsin.toml").stderr
 
 
+def test_a_mistyped_command_gets_the_nearest_one(tmp_path):
+    assert "'incidents'" in tocsin(tmp_path, "incident", "list").stderr
+
+
 def test_help_is_quick_because_it_imports_no_library_but_click(tmp_path):
     script = (
         "import sys; before = set(sys.modules); from cli.main import tocsin;"
