@@ -9,9 +9,10 @@ import click
 from domain.clock import stamp_of_millis
 from domain.errors import BadInput
 from evidence.services.callgraph import CallGraph
-from evidence.services.exports import read_call_graph, read_table, read_time
+from evidence.services.exports import read_call_graph, read_export
 from evidence.services.phrases import some
 from evidence.services.ranking import rank
+from evidence.services.sheet import read_time
 
 
 @click.command("suspects")
@@ -26,12 +27,17 @@ def command(
     """Rank services in exported metrics, likeliest cause first.
 
     METRICS is a CSV file, gzipped or not, with `time` and then one column for each
-    `service::metric`.
+    `service::metric` or `metric{service="name"}`; or with `time`, `service` and the metrics.
     """
     moment = read_time(at)
     graph = read_call_graph(topology) if topology else CallGraph()
-    table = read_table(metrics)
+    export = read_export(metrics, graph.services | {service or ""})
+    table = export.table
+    if export.inferred_from:
+        told = f"{table.metrics[0].service}::{table.metrics[0].name}"
+        click.echo(f"tocsin: reading names like {export.inferred_from} as {told}", err=True)
     services = {metric.service for metric in table.metrics}
+    graph = graph.spelt_as(services)
     if service and service not in services and service not in graph:
         nearest = get_close_matches(service, services, n=1)
         hint = f"; did you mean {nearest[0]}?" if nearest else ""

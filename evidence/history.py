@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from domain.findings import Finding
 from domain.incidents import ConfirmedCause, Subject
 from evidence.runbooks.words import compact, terms
+from evidence.services.phrases import clipped
 
 _MOST_FINDINGS = 3
 _MOST_WORDS = 24
@@ -92,8 +93,9 @@ def _similarity(new: _Trouble, old: _Trouble) -> float:
 
 def _finding(similarity: float, cause: ConfirmedCause, times: int) -> Finding:
     often = f", one of {times} with this cause" if times > 1 else ""
+    title = clipped(cause["title"], 120)
     summary = (
-        f"A similar incident (“{_cut(cause['title'], 120)}”, {cause['at'][:10]}{often}) had this "
+        f"A similar incident (“{title}”, {cause['at'][:10]}{often}) had this "
         f"confirmed cause: {_sentence(cause['cause'], 500)}"
     )
     if cause["mistaken_for"]:
@@ -108,11 +110,6 @@ def _finding(similarity: float, cause: ConfirmedCause, times: int) -> Finding:
     )
 
 
-def _cut(text: str, most: int) -> str:
-    line = " ".join(text.split())
-    return line if len(line) <= most else line[: most - 1] + "…"
-
-
 def _sentence(text: str, most: int) -> str:
-    line = _cut(text, most)
+    line = clipped(text, most)
     return line if line.endswith((".", "!", "?", "…")) else f"{line}."

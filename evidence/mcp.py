@@ -5,6 +5,8 @@ import json
 import re
 import time
 import zlib
+from collections.abc import Iterable
+from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from functools import lru_cache, partial
 from typing import Any
@@ -88,7 +90,7 @@ class McpServers:
         settings = self._settings[server]
         tools = []
         faults = [
-            f"has no tool {pattern}"
+            _no_such(pattern, listed)
             for pattern in settings.tools
             if not any(fnmatchcase(name, pattern) for name in listed)
         ]
@@ -106,6 +108,11 @@ class McpServers:
                 run = partial(self.call, server, name)
                 tools.append(Tool(_name_for_model(server, name), description, parameters, run))
         return tools, [_unchecked(server, "; ".join(faults[:5]))] if faults else []
+
+
+def _no_such(tool: str, listed: Iterable[str]) -> str:
+    nearest = get_close_matches(tool, listed, n=1, cutoff=0.8)
+    return f"has no tool {tool}" + "".join(f" (did you mean {name[:64]}?)" for name in nearest)
 
 
 def _says_read_only(tool: types.Tool) -> bool:

@@ -11,7 +11,7 @@ from infra.settings import Settings
 if TYPE_CHECKING:
     from evidence.mcp import McpServers
     from evidence.runbooks import Runbooks
-    from evidence.services import Services
+    from evidence.services.services import Services
     from evidence.warehouse import Warehouses
     from infra.store.database import Database
 
@@ -40,7 +40,7 @@ class Sources:
 
     @cached_property
     def services(self) -> "Services":
-        from evidence.services import Services
+        from evidence.services.services import Services
 
         services = Services(self._settings, self._database)
         self._open.push_async_callback(services.aclose)

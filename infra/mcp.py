@@ -115,8 +115,10 @@ class _Session:
             )
             await held.enter_async_context(http)
             return streamable_http_client(
-                settings.url, http_client=http, keep_open_on_network_error=True
+                settings.url.get_secret_value(), http_client=http, keep_open_on_network_error=True
             )
+        if not settings.cwd.is_dir():
+            raise NotSent(f"its cwd {settings.cwd} is not a folder")
         server = StdioServerParameters(
             command=_located(settings),
             args=list(settings.args),

@@ -3,7 +3,7 @@
 with running_shop(folder) as shop, local_prometheus(shop.prometheus_config(api)) as server:
     ...                          # run Tocsin with shop.settings(server.url)
     shop.wait_for_baseline()
-    shop.slow("payments")        # CheckoutSlow fires about five seconds later
+    shop.slow("payments")        # CheckoutSlow fires about seven seconds later
 """
 
 import random
@@ -34,13 +34,14 @@ CALLS = {
 
 _REQUESTS_A_SECOND = 8
 _BASELINE_SCRAPES = 10
+# On the median, since one stall of a busy machine is enough to lift a tail over any threshold.
 _RULE = {
     "alert": "CheckoutSlow",
-    "expr": "histogram_quantile(0.99, sum by (le, service) "
+    "expr": "histogram_quantile(0.5, sum by (le, service) "
     '(rate(http_request_duration_seconds_bucket{service="checkout"}[4s]))) > 1',
     "for": "2s",
     "labels": {"severity": "warning"},
-    "annotations": {"summary": "Checkout's p99 latency is over 1 s"},
+    "annotations": {"summary": "Checkout's median latency is over 1 s"},
 }
 
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Set
 from dataclasses import dataclass, field
+from itertools import permutations
 
 from evidence.services.callgraph import CallGraph
 from evidence.services.shifts import Shift
@@ -14,9 +15,14 @@ _ENOUGH = 0.3
 _KEPT_BY_VICTIM = 0.15
 _PASSED_ON = 0.7
 _DEEPEST_CHAIN = 8
-# The share explained by a callee that is only guessed at: too little to name it as the reason.
+# The most that a callee explains when it is only guessed at: too little to name it as the reason.
 _GUESSED = 0.45
 _MOST_GUESSED = 30
+# Moves within this ratio of each other are of one size.
+_ALIKE = 0.75
+# The share of its callers' blame that falls on a callee that shows nothing: when their outbound
+# calls are slow, when several of them suffer, and when one does.
+_BY_OUTBOUND, _BY_SEVERAL, _BY_ONE = 0.8, 0.5, 0.2
 
 
 @dataclass
@@ -27,6 +33,8 @@ class Trouble:
     strength: float
     # What is left of the strength, or added to it, once the call graph has had its say.
     blame: float
+    # The service's usual latency, or NaN.
+    pace: float
     # The callees that account for it, each with the share from 0 to 1 that it explains.
     explained_by: dict[str, float] = field(default_factory=dict)
 
@@ -79,26 +87,35 @@ def _share_explained(caller: Trouble, callee: Trouble) -> float:
 
 
 def _guess_callees(ill: dict[str, Trouble], graph: CallGraph) -> None:
-    """For services that the graph lacks. A caller's latency contains its callee's, so of two that
-    slow down together by the same amount, the one that is usually faster is likelier the callee.
-    """
+    """For services that the graph lacks, take the likelier sources of their trouble as callees."""
     unknown = [service for service in ill if service not in graph]
     worst = sorted(unknown, key=lambda service: -ill[service].strength)[:_MOST_GUESSED]
-    for caller in worst:
-        trouble = ill[caller]
-        inner = [other for other in worst if _fits_inside(ill[other], trouble)]
-        if inner:
-            trouble.explained_by[max(inner, key=lambda name: ill[name].strength)] = _GUESSED
+    for caller, callee in permutations(worst, 2):
+        if _could_cause(ill[callee], ill[caller]):
+            ill[caller].explained_by[callee] = _GUESSED * _share_explained(ill[caller], ill[callee])
 
 
-def _fits_inside(inner: Trouble, outer: Trouble) -> bool:
+def _could_cause(inner: Trouble, outer: Trouble) -> bool:
+    """Trouble is diluted on its way up.
+
+    A caller's latency contains its callee's, so it grows by a smaller factor, however often it
+    calls. A failure fails one of the caller's requests at most, and of two services that fail
+    alike, the usually faster one is likelier to be inside the other.
+    """
+    if inner.shifts[0].onset > max(shift.onset for shift in outer.shifts):
+        return False
+    waits, outer_waits = (is_outbound(t.shifts[0].metric.name) for t in (inner, outer))
+    if waits != outer_waits:
+        return outer_waits
     theirs = {shift.metric.name: shift for shift in outer.shifts}
     pairs = [(s, theirs[s.metric.name]) for s in inner.shifts if s.metric.name in theirs]
-    return (
-        inner.shifts[0].metric.signal == "latency"
-        and min(s.onset for s in inner.shifts) <= min(s.onset for s in outer.shifts)
-        and any(own.before < 0.8 * its.before and own.size > 0.7 * its.size for own, its in pairs)
-    )
+    if not pairs:
+        return False
+    # The lowest statistic that moved: a tail jumps when a mere few of the requests are slow.
+    own, its = min(pairs, key=lambda pair: pair[0].before)
+    if own.metric.signal == "latency":
+        return own.size * its.before > its.size * own.before
+    return own.size > its.size * (_ALIKE if inner.pace < outer.pace else 1 / _ALIKE)
 
 
 def _untie_cycles(ill: dict[str, Trouble]) -> None:
@@ -124,8 +141,9 @@ def quiet_dependencies(
             for trouble in waiting
             if any(is_outbound(shift.metric.name) for shift in trouble.shifts)
         ]
-        if outbound or len(waiting) > 1:
+        if waiting:
             worst = max(trouble.blame for trouble in outbound or waiting)
             agreement = (len(suffering) / len(callers)) ** 2 * min(len(suffering), 4) ** 0.5
-            leads[callee] = Lead(worst * agreement * (0.8 if outbound else 0.5), suffering)
+            share = _BY_OUTBOUND if outbound else _BY_SEVERAL if len(waiting) > 1 else _BY_ONE
+            leads[callee] = Lead(worst * agreement * share, suffering)
     return leads

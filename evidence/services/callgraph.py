@@ -16,6 +16,18 @@ class CallGraph:
     def __contains__(self, service: str) -> bool:
         return service in self._callees or service in self._callers
 
+    @property
+    def services(self) -> set[str]:
+        return {*self._callees, *self._callers}
+
+    def spelt_as(self, services: Iterable[str]) -> "CallGraph":
+        """Traces and metrics often name one service in two cases."""
+        known = set(services)
+        folded = {name.casefold(): name for name in sorted(known)}
+        new = {name: folded.get(name.casefold(), name) for name in self.services - known}
+        calls = ((one, other) for one, others in self._callees.items() for other in others)
+        return CallGraph((new.get(one, one), new.get(other, other)) for one, other in calls)
+
     def callers(self, service: str) -> set[str]:
         return self._callers.get(service, set())
 

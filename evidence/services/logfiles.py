@@ -20,11 +20,13 @@ _STAMP = re.compile(
     rb"(?P<iso>\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\d\d:\d\d)(?:[.,]\d+)?"
     rb"(?P<zone>Z| UTC| ?[+-]\d\d:?\d\d)?"
     rb"|\[(?P<access>\d\d/\w{3}/\d{4}:\d\d:\d\d:\d\d [+-]\d{4})"
+    rb"|(?P<day_first>\d\d[- ][A-Z][a-z]{2}[- ]\d{4} \d\d:\d\d:\d\d)"
+    rb"|^\[\w{3} (?P<apache>\w{3} \d\d \d\d:\d\d:\d\d)"
     rb"|^(?P<syslog>[A-Z][a-z]{2} [ \d]\d \d\d:\d\d:\d\d)"
     rb"|^[IWEF](?P<klog>\d{4} \d\d:\d\d:\d\d)"
     rb'|(?:^|\b(?:ts|time|timestamp)"?[=:] ?"?)(?P<unix>[12]\d{9})(?:\d{3}){0,3}\b'
 )
-_YEARLESS = {"syslog": "%b %d %H:%M:%S", "klog": "%m%d %H:%M:%S"}
+_YEARLESS = {"syslog": "%b %d %H:%M:%S", "apache": "%b %d %H:%M:%S", "klog": "%m%d %H:%M:%S"}
 
 
 @lru_cache(maxsize=256)
@@ -36,6 +38,8 @@ def _moment(form: str, stamp: bytes, zone: bytes | None, now: float) -> float | 
             return float(text)
         if form == "access":
             return datetime.strptime(text, "%d/%b/%Y:%H:%M:%S %z").timestamp()
+        if form == "day_first":
+            return time.mktime(time.strptime(text.replace("-", " "), "%d %b %Y %H:%M:%S"))
         if form in _YEARLESS:
             for year in (time.localtime(now).tm_year, time.localtime(now).tm_year - 1):
                 moment = time.mktime(time.strptime(f"{year} {text}", f"%Y {_YEARLESS[form]}"))

@@ -15,11 +15,12 @@ from evidence.services.queries import DEFAULT_QUERIES
 from evidence.services.ranking import Ranking, rank
 from evidence.services.results import not_checked, unchecked
 from evidence.services.rule import Rule, own_series, rule_finding, turned_at
-from evidence.services.scene import Scene, service_named
+from evidence.services.scene import Scene
 from evidence.services.series import Floats, Metric, Table
 from evidence.services.signals import signal_of
 from evidence.services.suspects import suspect_findings, worth_reporting
 from infra.monitoring.jaeger import Jaeger
+from infra.monitoring.labels import service_named
 from infra.monitoring.prometheus import Answers, Grid, Prometheus
 from infra.monitoring.templates import fill
 from infra.settings import Settings
@@ -158,7 +159,8 @@ class Metrics:
     ) -> dict[str, float]:
         def ranked() -> tuple[Table, Ranking]:
             table = Table([row[0] for row in rows], grid.times, np.array([row[1] for row in rows]))
-            return table, rank(table, at, graph, scene.service)
+            calls = graph.spelt_as(metric.service for metric in table.metrics)
+            return table, rank(table, at, calls, scene.service)
 
         try:
             if not rows:
@@ -172,8 +174,7 @@ class Metrics:
         if not any(metric.signal in symptoms for metric in table.metrics) and not scene.workload:
             reason = "no query found latency or errors of any service; see prometheus.queries"
             evidence["unchecked"].append(unchecked("metrics", "symptoms", reason))
-        reported = worth_reporting(ranking.suspects)
-        # In a large system something always moves, which says little about a full disk.
         bears = scene.names_symptom or ranking.shows_alert
+        reported = worth_reporting(ranking, bears)
         evidence["findings"] += suspect_findings(reported, ranking, table, bears)
         return {s.service: s.shift.onset for s in reported if bears and not s.is_weak}

@@ -23,15 +23,18 @@ _FEWEST = 3
 
 # Digits become 0, which is several times faster than a pattern, and is all that most lines need.
 _ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
-_SERVER_ERROR = re.compile(rb'(?:" |(?:status|code|Code)"?[=:] ?"?)5\d\d\b')
+# Read before the digits go: HTTP's 5xx, and the numeric levels of pino and bunyan.
+_ERROR_CODE = re.compile(rb'(?:" |(?:status|code|Code)"?[=:] ?"?)5\d\d\b|"level": ?[56]0\b')
 _KLOG_ERROR = (b"E0000 ", b"F0000 ")
 _VALUE = "<#>"
 _LEVEL = re.compile(r"\b(TRACE|DEBUG|INFO|WARN)|\b(?i:level=\"?(trace|debug|info|warn))")
 _TROUBLE = re.compile(
     r"(?i)error(?!s?[=:] ?(?:<#>|null|nil|none|false))|exception|fatal|panic|critical|traceback"
     r"|\berr\b|\bfail|refused|timed? ?out|denied|out of memory|unavailable|\bkilled"
+    r"|\b(?:severe|crit|emerg)\b"
 )
-_JSON_FIELDS = ("level", "severity", "levelname", "msg", "message", "event", "log", "error", "err")
+_LEVEL_FIELDS = ("level", "severity", "levelname", "log.level")
+_TEXT_FIELDS = ("msg", "message", "event", "log", "error", "err")
 
 
 @dataclass
@@ -73,7 +76,7 @@ class Miner:
         if not start <= time <= end:
             return
         line = line[:_LONGEST_LINE]
-        shape = line.translate(_ZEROS), _SERVER_ERROR.search(line) is not None
+        shape = line.translate(_ZEROS), _ERROR_CODE.search(line) is not None
         template = self._shapes.get(shape) or self._template_of(*shape)
         period = self.period_of(time)
         template.counts[period] += 1
@@ -91,7 +94,7 @@ class Miner:
         """Note that the period's lines before this time were not read."""
         self.covered_from[period] = min(max(self.bounds[period], time), self.bounds[period + 1])
 
-    def _template_of(self, shape: bytes, is_server_error: bool) -> Template:
+    def _template_of(self, shape: bytes, has_error_code: bool) -> Template:
         # Not Drain's own <*>, which it counts as a difference: such lines would never match.
         words = [
             word[: word.find("=") + 1] + _VALUE if "0" in word else word
@@ -99,12 +102,12 @@ class Miner:
         ]
         key = (
             " ".join(dropwhile(_VALUE.__eq__, words)),
-            is_server_error or shape.startswith(_KLOG_ERROR),
+            has_error_code or shape.startswith(_KLOG_ERROR),
         )
         template = self._shapes.get(key) or self._mined(*key)
         if len(self._shapes) >= _MOST_SHAPES:
             self._shapes.clear()
-        self._shapes[key] = self._shapes[shape, is_server_error] = template
+        self._shapes[key] = self._shapes[shape, has_error_code] = template
         return template
 
     def _mined(self, text: str, is_marked_as_error: bool) -> Template:
@@ -197,7 +200,6 @@ def _message(text: str) -> str:
         fields = orjson.loads(re.sub(r"(?<!\\u)(?<!0)0+", "0", text))
     except orjson.JSONDecodeError:
         return re.sub(r'[{}",]', " ", text)
-    names = [name for name in _JSON_FIELDS if fields.get(name)]
-    if not set(names) - set(_JSON_FIELDS[:3]):
-        names = list(fields)
-    return " ".join(f"{'level' if n in _JSON_FIELDS[:3] else n}={fields[n]}" for n in names)
+    told = [name for name in _TEXT_FIELDS if fields.get(name)]
+    names = [*filter(fields.get, _LEVEL_FIELDS), *told] if told else list(fields)
+    return " ".join(f"{'level' if n in _LEVEL_FIELDS else n}={fields[n]}" for n in names)

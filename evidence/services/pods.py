@@ -8,8 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from evidence.services.scene import POD_SUFFIX, Scene
+from evidence.services.scene import Scene
 from evidence.services.series import Floats
+from infra.monitoring.labels import POD_SUFFIX
 from infra.monitoring.prometheus import Answers, Grid, Prometheus, Series
 from infra.monitoring.templates import literal, quoted
 

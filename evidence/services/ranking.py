@@ -19,6 +19,11 @@ _WORTH_LISTING = 0.1
 _MOST_SUSPECTS = 10
 _WEIGHTS = {"other": 0.6, "traffic": 0.3}
 _HOST_WEIGHT = 0.3
+# A burst of CPU that recurs is a job. A symptom becomes a habit only after this many times.
+_RELAPSES = 3
+_HABIT_WEIGHT = 0.1
+# For latency when the alerted service shows only errors, and the other way round.
+_OTHER_SYMPTOM = 0.5
 # Trouble that a caller inherits from its callees.
 _SYMPTOMS = ("latency", "errors")
 # Alerts wait out a `for` clause, so the fault may be this many seconds older than its alert.
@@ -50,6 +55,8 @@ class Ranking:
     services: int
     # Whether the alerted service's own latency, errors or resources moved.
     shows_alert: bool
+    # The services that can have a part in the alert; None if nothing rules any out.
+    related: set[str] | None
 
 
 Troubles = dict[str, dict[str, Trouble]]  # by kind, then by service
@@ -84,6 +91,7 @@ def rank(table: Table, at: float, graph: CallGraph, alerted: str | None = None) 
         series=len(comparison.judged),
         services=len({metric.service for metric in comparison.judged}),
         shows_alert=shows_alert,
+        related=related or ({alerted} if alerted and (is_calm or graph.services) else None),
     )
 
 
@@ -118,6 +126,7 @@ def _strength_of(ill: dict[str, Trouble], service: str) -> float:
 
 def _troubles(comparison: Comparison, at: float, alerted: str | None) -> Troubles:
     strengths = {shift: _strength(shift) for shift in comparison.shifts}
+    strengths = _weighed_against_alert(strengths, alerted)
     # Gaps are ordinary, so silence is suspect only when there is a symptom for it to explain.
     if not any(
         _kind(shift.metric) in _SYMPTOMS and not shift.is_silence and strength >= _CLEAR
@@ -142,7 +151,8 @@ def _troubles(comparison: Comparison, at: float, alerted: str | None) -> Trouble
         # Of several percentiles, one that moves alone is often chance.
         has_siblings = kind == "latency" and watched[kind, service] > 1
         strength = (best + second) / 2 if has_siblings else best
-        troubles[kind][service] = Trouble(shifts, strength, blame=strength)
+        pace = comparison.paces.get(service, math.nan)
+        troubles[kind][service] = Trouble(shifts, strength, blame=strength, pace=pace)
     return troubles
 
 
@@ -151,6 +161,26 @@ def _strength(shift: Shift) -> float:
     if is_about_host(shift.metric.name):
         weight *= _HOST_WEIGHT
     return weight * math.log2(min(shift.deviations, 1e4) / 1.5) * min(1, 1.5 * shift.persistence)
+
+
+def _weighed_against_alert(
+    strengths: dict[Shift, float], alerted: str | None
+) -> dict[Shift, float]:
+    """Discount symptoms that the alerted service lacks, and what a series does again and again."""
+    own = [shift for shift in strengths if shift.metric.service == alerted]
+    felt = {shift: strengths[shift] for shift in own if _kind(shift.metric) in _SYMPTOMS}
+    worst = max(felt.values(), default=0)
+    kinds = {_kind(shift.metric) for shift, value in felt.items() if value >= worst / 3}
+    # If the alerted trouble itself comes and goes, so does its cause.
+    relapses = max([_RELAPSES, *(s.precedents for s, value in felt.items() if value >= _CLEAR)])
+
+    def weight(shift: Shift) -> float:
+        is_symptom = _kind(shift.metric) in _SYMPTOMS
+        novelty = 1 / max(1, shift.precedents / (relapses if is_symptom else 1))
+        is_other = is_symptom and worst >= 1 and _kind(shift.metric) not in kinds
+        return max(_HABIT_WEIGHT, novelty**2) * (_OTHER_SYMPTOM if is_other else 1)
+
+    return {shift: value * weight(shift) for shift, value in strengths.items()}
 
 
 def _beginning(strengths: dict[Shift, float], at: float, step: float) -> float:

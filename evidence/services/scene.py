@@ -1,36 +1,21 @@
 """Where and when to look, as read from an incident's labels and start."""
 
-import re
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from domain.clock import millis_of_stamp
-from domain.incidents import Subject
 from evidence.services.signals import names_symptom
+from infra.monitoring.labels import service_named
 from infra.monitoring.templates import literal, quoted
-from infra.settings import Settings
+
+if TYPE_CHECKING:
+    from domain.incidents import Subject
+    from infra.settings import Settings
 
 # How long after the alert things are judged, in seconds.
 HORIZON = 600
-
-# Kubernetes draws the random parts of a pod's name from letters that spell no words.
-_RANDOM = "[bcdfghjklmnpqrstvwxz2456789]"
-POD_SUFFIX = rf"-(?:(?:{_RANDOM}{{6,10}}-|[0-9]{{8,}}-)?{_RANDOM}{{5}}|[0-9]+)"
-# These report on others, so their name on a series says only who did the measuring.
-_EXPORTERS = re.compile(r"kube-state-metrics|kubelet|cadvisor|node.exporter|^kubernetes-")
-
-
-def workload_of(pod: str) -> str:
-    match = re.fullmatch(rf"(.+?){POD_SUFFIX}", pod)
-    return match[1] if match else pod
-
-
-def service_named(labels: Mapping[str, str], names: Sequence[str]) -> str | None:
-    for name in names:
-        if (value := labels.get(name)) and not _EXPORTERS.search(value):
-            return workload_of(value) if name == "pod" else value
-    return None
 
 
 @dataclass(frozen=True)
@@ -45,7 +30,7 @@ class Scene:
     names_symptom: bool = False
 
     @classmethod
-    def of(cls, subject: Subject, settings: Settings, at: float | None = None) -> "Scene":
+    def of(cls, subject: "Subject", settings: "Settings", at: float | None = None) -> "Scene":
         now = time.time()
         at = min(now, at or millis_of_stamp(subject["started_at"]) / 1000)
         service = service_named(subject["labels"], settings.services.labels)

@@ -1,11 +1,14 @@
 """Series on one clock, as the ranking takes them."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from infra.settings.services import Signal
+# The settings take longer to import than `tocsin suspects` takes to rank 10,000 series.
+if TYPE_CHECKING:
+    from infra.settings.services import Signal
 
 Floats = NDArray[np.float64]
 
@@ -16,7 +19,7 @@ _DRAWN_POINTS = 60
 class Metric:
     service: str
     name: str
-    signal: Signal
+    signal: "Signal"
     unit: str = ""
 
 

@@ -17,12 +17,16 @@ _MOST_BEFORE = 720
 _LEAST_NOISE = 0.05
 _LEAST_AVAILABILITY_NOISE = 0.001
 # By unit. A percentile jumps by milliseconds, and an idle service's CPU doubles, for no reason.
-_LEAST_NOISE_IN = {"s": 0.002, "ms": 2.0, "ratio": 0.002, "cores": 0.02}
+_LEAST_NOISE_IN = {"s": 0.002, "ms": 2.0, "ratio": 0.002, "%": 0.2, "cores": 0.02}
+# Whether it is a share or a rate, this little of an error is none.
+_LEAST_ERROR_NOISE = 0.002
 # Beside the largest move of the same metric in any service, this share is noise.
 _PEER_NOISE = 0.01
 # In deviations. The smallest moves accuse nobody alone, but corroborate others.
 _NOTICED = 2
 _UNUSUAL = 3
+# An earlier move of this share of the present one is a precedent for it.
+_ALIKE = 0.7
 _MAD_TO_SIGMA = 1.4826
 _P90_IN_SIGMAS = 1.28
 # Silence has no size. It counts as a clear move, short of a dramatic one.
@@ -41,6 +45,8 @@ class Shift:
     deviations: float
     # The share of the judged samples that are away from the usual level.
     persistence: float
+    # How often the series did the same before, as one with a batch job does.
+    precedents: float = 0
 
     @property
     def is_silence(self) -> bool:
@@ -57,6 +63,8 @@ class Comparison:
     # The series that had samples both before and after.
     judged: list[Metric]
     step: float
+    # For each service that has one, the usual level of its lowest latency.
+    paces: dict[str, float]
 
 
 def compare(table: Table, at: float) -> Comparison:
@@ -68,9 +76,17 @@ def compare(table: Table, at: float) -> Comparison:
     table, start = Table(table.metrics, table.times[first:end], values), start - first
     known = ~np.isnan(values)
     judged = (known[:, :start].sum(axis=1) >= _FEWEST_BEFORE) & known[:, start:].any(axis=1)
+    is_fresh = bool((table.times >= at).sum() < 2)
     with np.errstate(over="ignore", invalid="ignore"):
-        shifts = [*_moves(table, start, judged), *_silences(table, start)]
-    return Comparison(shifts, [table.metrics[row] for row in np.flatnonzero(judged)], step)
+        shifts = [*_moves(table, start, judged, is_fresh), *_silences(table, start)]
+    metrics = [table.metrics[row] for row in np.flatnonzero(judged)]
+    return Comparison(shifts, metrics, step, _paces(metrics, values[judged, :start]))
+
+
+def _paces(metrics: list[Metric], past: Floats) -> dict[str, float]:
+    rows = [row for row, metric in enumerate(metrics) if metric.signal == "latency"]
+    levels = zip(_median(past[rows]).tolist(), (metrics[row].service for row in rows), strict=True)
+    return {service: level for level, service in sorted(levels, reverse=True)}
 
 
 def _windows(times: Floats, at: float, step: float) -> tuple[int, int, int]:
@@ -85,13 +101,16 @@ def _windows(times: Floats, at: float, step: float) -> tuple[int, int, int]:
     return max(0, start - max(_MOST_BEFORE, 6 * (end - start))), start, end
 
 
-def _moves(table: Table, start: int, judged: NDArray[np.bool_]) -> list[Shift]:
+def _moves(table: Table, start: int, judged: NDArray[np.bool_], is_fresh: bool) -> list[Shift]:
     # The fault may be older than its alert, so the first guess at "usual" leans on the oldest.
     usual = _median(table.values[:, : max(_FEWEST_BEFORE, start * 2 // 3)])
     usual = np.where(np.isnan(usual), _median(table.values[:, :start]), usual)
     sign = _harmful_direction(table.metrics, _median(table.values[:, start:]) - usual)
     harm = table.values * sign[:, None]
     after = _held_level(harm[:, start:])
+    if is_fresh:
+        # A rule with no `for` fires on the first bad sample, which has had no time to hold.
+        after = np.fmax(after, harm[:, -1])
     onsets = _onsets(harm, (usual * sign + after) / 2, after, start)
 
     is_past = np.arange(start) < np.maximum(onsets, start // 4 + 1)[:, None]
@@ -101,6 +120,9 @@ def _moves(table: Table, start: int, judged: NDArray[np.bool_]) -> list[Shift]:
     deviations = np.divide(move, noise, out=np.zeros_like(move), where=noise > 0)
     away = harm[:, start:] >= (before + np.minimum(move / 2, _UNUSUAL * noise))[:, None]
     persistence = away.sum(axis=1) / np.maximum(1, _count(harm[:, start:]))
+    noticed = np.flatnonzero(deviations >= _NOTICED)
+    alike = harm[noticed] >= (before + _ALIKE * move)[noticed, None]
+    precedents = _precedents(alike[:, :start] & is_past[noticed], alike[:, start:])
     return [
         Shift(
             table.metrics[row],
@@ -110,9 +132,17 @@ def _moves(table: Table, start: int, judged: NDArray[np.bool_]) -> list[Shift]:
             onset=float(table.times[onsets[row]]),
             deviations=float(deviations[row]),
             persistence=float(persistence[row]),
+            precedents=float(times),
         )
-        for row in np.flatnonzero(deviations >= _NOTICED)
+        for row, times in zip(noticed, precedents, strict=True)
     ]
+
+
+def _precedents(earlier: NDArray[np.bool_], now: NDArray[np.bool_]) -> Floats:
+    """How many separate earlier spells at this level add up to one as long as the present one."""
+    spells = (earlier[:, 1:] & ~earlier[:, :-1]).sum(axis=1) + earlier[:, 0]
+    result: Floats = np.minimum(spells, earlier.sum(axis=1) / np.maximum(1, now.sum(axis=1)))
+    return result
 
 
 def _silences(table: Table, start: int) -> list[Shift]:
@@ -191,7 +221,8 @@ def _level_and_noise(past: Floats, metrics: list[Metric]) -> tuple[Floats, Float
 def _least_noise(metric: Metric, level: float) -> float:
     if metric.signal == "availability":
         return _LEAST_AVAILABILITY_NOISE * level
-    return max(_LEAST_NOISE * level, _LEAST_NOISE_IN.get(metric.unit, 0))
+    otherwise = _LEAST_ERROR_NOISE if metric.signal == "errors" else 0
+    return max(_LEAST_NOISE * level, _LEAST_NOISE_IN.get(metric.unit, otherwise))
 
 
 def _in_episodes(unusual: NDArray[np.bool_]) -> NDArray[np.bool_]:

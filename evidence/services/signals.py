@@ -2,34 +2,45 @@
 
 import re
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
-from infra.settings.services import Signal
+if TYPE_CHECKING:
+    from infra.settings.services import Signal
 
 # The first match wins, so that `request_errors` is about errors and `cpu_time` about saturation.
-_WORDS: tuple[tuple[Signal, str], ...] = (
+_WORDS: tuple[tuple["Signal", str], ...] = (
     ("other", r"idle|free|available|avail bytes|limits?|uptime|timestamp|(start|boot) time|info"),
     (
         "errors",
-        r"err(ors?)?|fail\w*|(?<!page )faults?|5xx|5\d\d|exceptions?|timeouts?|dropped|down",
+        r"err(s|ors?)?|fail\w*|(?<!page )faults?|5xx|5\d\d|exceptions?|timeouts?|drop(s|ped)?"
+        r"|down|loss|reject\w*|refused|retr(y|ies)|retrans\w*|un(healthy|available|successful)",
     ),
-    ("availability", r"availability|success\w*|up|health\w*|ready|apdex"),
+    ("availability", r"availability|succ\w*|sr|avail|up|health\w*|ready|apdex"),
     ("saturation", r"cpu|mem|memory|rss|heap|throttl\w*|restarts?|oom\w*|gc|iowait|saturation"),
     ("traffic", r"(seconds|duration|latency) (count|bucket)"),
-    ("latency", r"latenc\w*|lat|slow\w*|duration|delay|rt|rtt|(response|resp|request) time|p\d\d+"),
+    ("latency", r"latenc\w*|lat|slow\w*|duration|delay|elapsed|[am]?rt|rtt|ttfb|t?p\d\d+"),
+    ("latency", r"(response|resp|request|avg|mean|query|wait|processing|service) ?time"),
+    ("latency", r"(requests?|handling) (milli)?seconds"),
     ("saturation", r"queue\w*|backlog|lag|disk\w*|threads|goroutines|sockets?|fds|util\w*"),
-    ("traffic", r"req\w*|[rqt]ps|ops|throughput|traffic|\w*load|calls|count|bytes|packets"),
+    ("traffic", r"req\w*|[rqt]p[sm]|ops|throughput|traffic|\w*load|calls|count|bytes|packets"),
     ("traffic", r"reads?|writes?|net|network"),
 )
 _PATTERNS = [(signal, re.compile(rf"\b(?:{words})\b")) for signal, words in _WORDS]
+_UNITS = {
+    **dict.fromkeys(("s", "sec", "seconds"), "s"),
+    **dict.fromkeys(("ms", "millis", "milliseconds"), "ms"),
+    **dict.fromkeys(("percent", "pct"), "%"),
+    "bytes": "B",
+}
 
 
 def _words(metric: str) -> str:
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", metric)
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z]|5xx|5XX)|(?<=[A-Z])(?=[A-Z][a-z])", " ", metric)
     return re.sub(r"[\W_]+", " ", spaced).lower()
 
 
 @lru_cache(maxsize=4096)
-def signal_of(metric: str) -> Signal:
+def signal_of(metric: str) -> "Signal":
     """Read the signal from the common words of a metric's name."""
     words = _words(metric)
     return next((signal for signal, pattern in _PATTERNS if pattern.search(words)), "other")
@@ -53,9 +64,13 @@ def names_symptom(text: str) -> bool:
     return any(signal in symptoms and pattern.search(words) for signal, pattern in _PATTERNS)
 
 
+@lru_cache(maxsize=4096)
 def unit_of(metric: str) -> str:
-    last = _words(metric).rpartition(" ")[2]
-    return {"s": "s", "seconds": "s", "ms": "ms", "bytes": "B", "percent": "%"}.get(last, "")
+    """The last unit in the name, as in `latency_ms` and `request_duration_seconds_p99`."""
+    words = _words(metric.partition("{")[0].replace("%", " percent")).split()
+    if {"per", "count", "bucket"} & {*words}:
+        return ""
+    return next((_UNITS[word] for word in reversed(words) if word in _UNITS), "")
 
 
 @lru_cache(maxsize=4096)

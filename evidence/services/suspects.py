@@ -8,8 +8,13 @@ from evidence.services.series import Table, drawable
 _MOST_REPORTED = 3
 
 
-def worth_reporting(suspects: list[Suspect]) -> list[Suspect]:
-    """The first, and its close rivals."""
+def worth_reporting(ranking: Ranking, bears: bool) -> list[Suspect]:
+    """The first, and its close rivals. `bears` is false when nothing ties them to the alert."""
+    suspects = ranking.suspects
+    if not bears:
+        # In a large system something always moves, which says little about a full disk.
+        near = [s for s in suspects if ranking.related is None or s.service in ranking.related]
+        return [suspect for suspect in near[:1] if not (suspect.is_weak or suspect.is_victim)]
     rivals = [s for s in suspects[1:] if s.score >= suspects[0].score / 2 and not s.is_victim]
     return [*suspects[:1], *rivals][:_MOST_REPORTED]
 
@@ -17,13 +22,12 @@ def worth_reporting(suspects: list[Suspect]) -> list[Suspect]:
 def suspect_findings(
     reported: list[Suspect], ranking: Ranking, table: Table, bears: bool
 ) -> list[Finding]:
-    """`bears` is false when nothing ties the ranking to what the alert is about."""
     compared = {"compared_series": ranking.series, "compared_services": ranking.services}
     if not reported:
-        summary = (
-            f"Nothing stands out in {ranking.series:,} series of {ranking.services:,} services."
-        )
-        return [finding("metrics", "ranking", "clean", summary, compared)]
+        moved = [suspect.service for suspect in ranking.suspects]
+        verdict = "Nothing points to this alert" if moved else "Nothing stands out"
+        summary = f"{verdict} in {ranking.series:,} series of {ranking.services:,} services."
+        return [finding("metrics", "ranking", "clean", summary, {**compared, "moved": moved})]
     findings = []
     for place, suspect in enumerate(reported, 1):
         shift, service = suspect.shift, suspect.service
@@ -40,7 +44,7 @@ def suspect_findings(
         kind: FindingKind = "fault"
         steps: list[str] = []
         if not bears:
-            kind, lead = "context", "Perhaps unrelated"
+            kind, lead = "context", "At the same time"
         elif suspect.is_weak:
             kind, lead = "context", "Weak lead"
         elif place > 1:

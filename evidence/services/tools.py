@@ -9,8 +9,9 @@ from domain.errors import BadInput, SourceUnavailable
 from domain.findings import Evidence
 from domain.incidents import Subject
 from evidence.services.phrases import amount, clipped, clock
-from evidence.services.scene import Scene, workload_of
+from evidence.services.scene import Scene
 from evidence.tools import Tool
+from infra.monitoring.labels import workload_of
 
 if TYPE_CHECKING:
     from evidence.services.services import Services

@@ -10,10 +10,11 @@ from domain.findings import Evidence
 from domain.incidents import Subject
 from evidence.services.links import link_by_suspect
 from evidence.services.results import together
-from evidence.services.scene import Scene, service_named
+from evidence.services.scene import Scene
 from graphs.context import GatherContext, RunContext
 from graphs.state import GatherInput, GatherOutput
 from graphs.steps import add_step
+from infra.monitoring.labels import service_named
 
 _KINDS = ("fault", "context", "clean", "guidance")  # most telling first
 

@@ -75,7 +75,9 @@ class Prometheus(Server):
     def _grid(self, end: float, span: int, interval: int) -> Grid:
         step = max(interval, math.ceil(span / (_MOST_STEPS_IF_SET if self._step else _MOST_STEPS)))
         window = math.ceil(self._window or max(4 * interval, 3 * step))
-        return Grid(int(end) - int(end) % min(step, 5), step, math.ceil(span / step), window)
+        # Rounded up, or the sample that has just fired the alert could be left out.
+        rounding = min(step, 5)
+        return Grid(math.ceil(end / rounding) * rounding, step, math.ceil(span / step), window)
 
     async def _scrape_interval(self, end: float, deadline: float) -> float:
         parameters = {"query": _SCRAPE_INTERVAL, "time": int(end) // 5 * 5}

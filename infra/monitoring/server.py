@@ -103,7 +103,7 @@ class Server:
         return _Answer(len(body), result)
 
     async def _fetch(self, path: str, parameters: dict[str, str]) -> bytes:
-        url = self._settings.url.rstrip("/") + path
+        url = self._settings.url.get_secret_value().rstrip("/") + path
         is_long = sum(map(len, parameters.values())) > _LONGEST_GET
         try:
             client = self._connect()
@@ -113,8 +113,6 @@ class Server:
                 else client.stream("GET", url, params=parameters)
             ) as response:
                 body = await self._read(response)
-        except httpx.LocalProtocolError:  # its message would quote the header
-            raise SourceUnavailable(f"{self._section}.headers cannot be sent") from None
         except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
             cause = str(error) or type(error).__name__
             raise SourceUnavailable(f"cannot reach {self.name}: {cause}") from None
@@ -125,7 +123,7 @@ class Server:
 
     def _connect(self) -> httpx.AsyncClient:
         if self._client is None:
-            headers = {k: v.get_secret_value().strip() for k, v in self._settings.headers.items()}
+            headers = {k: v.get_secret_value() for k, v in self._settings.headers.items()}
             self._client = httpx.AsyncClient(headers=headers, timeout=None)
         return self._client
 

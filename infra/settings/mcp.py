@@ -6,7 +6,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, SecretStr, model_validator
 
-from infra.settings.section import LocalPath, Seconds, Section, WebUrl
+from infra.settings.section import Headers, LocalPath, OneOrMany, Period, SecretUrl, Section
 
 
 class McpServerSettings(Section):
@@ -16,22 +16,22 @@ class McpServerSettings(Section):
     env: dict[str, SecretStr] = Field(default_factory=dict)
     cwd: LocalPath = Field(default=Path(), validate_default=True)
     # Or a server on streamable HTTP.
-    url: WebUrl | None = Field(default=None, repr=False)
-    headers: dict[str, SecretStr] = Field(default_factory=dict)
+    url: SecretUrl | None = None
+    headers: Headers = Field(default_factory=dict)
 
     # The allow-list: names, or patterns such as "pods_*".
-    tools: tuple[str, ...] = ()
+    tools: Annotated[tuple[str, ...], OneOrMany] = ()
     # Allowed tools that the user vouches for, where the server does not mark them read-only.
-    read_only: tuple[str, ...] = ()
-    timeout: Annotated[Seconds, Field(gt=0)] = 30
-    connect_timeout: Annotated[Seconds, Field(gt=0)] = 10
+    read_only: Annotated[tuple[str, ...], OneOrMany] = ()
+    timeout: Period = 30
+    connect_timeout: Period = 10
 
     def allows(self, tool: str) -> bool:
         return any(fnmatchcase(tool, pattern) for pattern in self.tools)
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        if bool(self.command) == bool(self.url):
+        if bool(self.command and self.command.strip()) == bool(self.url):
             raise ValueError("give either command, for stdio, or url, for streamable HTTP")
         if self.url and (self.args or self.env):
             raise ValueError("args and env go with command, not with url")

@@ -3,10 +3,19 @@
 import re
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field, SecretStr
+from pydantic import AfterValidator, Field
 
+from infra.monitoring.labels import SERVICE_LABELS
 from infra.monitoring.templates import check
-from infra.settings.section import LocalPath, Seconds, Section, WebUrl
+from infra.settings.section import (
+    Headers,
+    LocalPath,
+    OneOrMany,
+    Period,
+    Seconds,
+    SecretUrl,
+    Section,
+)
 
 Signal = Literal["latency", "errors", "availability", "saturation", "traffic", "other"]
 
@@ -27,7 +36,6 @@ def _logql(template: str) -> str:
 
 LabelName = Annotated[str, AfterValidator(_label_name)]
 LogSelector = Annotated[str, AfterValidator(_logql)]
-Period = Annotated[Seconds, Field(gt=0)]
 WholePeriod = Annotated[Seconds, Field(ge=1)]
 Count = Annotated[int, Field(ge=1)]
 
@@ -35,8 +43,8 @@ Count = Annotated[int, Field(ge=1)]
 class ServerSettings(Section):
     """A server that is queried over HTTP, and the limits that protect it and us."""
 
-    url: WebUrl
-    headers: dict[str, SecretStr] = Field(default_factory=dict)
+    url: SecretUrl
+    headers: Headers = Field(default_factory=dict)
     # For all the queries of one step together, waiting in line included.
     timeout: Period = 10
     # Per process, over all incidents.
@@ -61,7 +69,7 @@ class PrometheusSettings(ServerSettings):
     rate_window: WholePeriod | None = None
     max_series: Count = 1000
     # An alert that has one of these labels is compared only with series that share its value.
-    scope_labels: list[LabelName] = Field(default_factory=lambda: ["cluster", "namespace"])
+    scope_labels: Annotated[tuple[LabelName, ...], OneOrMany] = ("cluster", "namespace")
     default_queries: bool = True
     queries: dict[str, QuerySettings] = Field(default_factory=dict)
     kubernetes: bool = True
@@ -85,12 +93,9 @@ class LogSettings(Section):
 
 class ServiceSettings(Section):
     # The labels that name a service, in an alert or a series. The first one present wins.
-    labels: Annotated[tuple[LabelName, ...], Field(min_length=1)] = (
-        *("service", "service_name", "app"),
-        *("deployment", "statefulset", "daemonset", "pod", "job"),
-    )
+    labels: Annotated[tuple[LabelName, ...], OneOrMany, Field(min_length=1)] = SERVICE_LABELS
     # Caller to callees.
-    calls: dict[str, list[str]] = Field(default_factory=dict)
+    calls: dict[str, Annotated[list[str], OneOrMany]] = Field(default_factory=dict)
     # A Jaeger that traces these services, for its call graph.
     jaeger: ServerSettings | None = None
     baseline: WholePeriod = 3600

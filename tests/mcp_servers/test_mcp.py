@@ -91,11 +91,11 @@ async def test_published_servers_offer_only_their_allowed_read_only_tools(connec
 async def test_a_tool_is_offered_only_if_the_server_or_the_settings_call_it_read_only(
     connect, stdio
 ):
-    listed = {"tools": ["pid", "unmarked", "restart", "gone"], "read_only": ["unmarked"]}
+    listed = {"tools": ["pid", "unmarked", "restart", "pids"], "read_only": ["unmarked"]}
     tools, [reason] = await offered(connect(ops={**stdio, **listed}))
 
     assert set(tools) == {"ops__pid", "ops__unmarked"}
-    assert "has no tool gone" in reason
+    assert "has no tool pids (did you mean pid?)" in reason
     assert "does not mark restart read-only" in reason
 
 
@@ -149,13 +149,15 @@ async def test_dead_and_silent_servers_are_unchecked_and_the_rest_still_work(con
             silent={**script, "args": ["-c", "import sys; sys.stdin.read()"], "connect_timeout": 1},
             deaf={"url": url, "tools": ["*"], "connect_timeout": 1},
             closed={"url": f"http://127.0.0.1:{free_port()}/mcp", "tools": ["*"]},
+            lost={**stdio, "cwd": "no-such-folder", "tools": ["*"]},
             ops={**stdio, "tools": ["pid"]},
         )
-        tools, (absent, broken, silent, unanswered, closed) = await offered(servers)
+        tools, (absent, broken, silent, unanswered, closed, lost) = await offered(servers)
 
     assert set(tools) == {"ops__pid"}
     assert "there is no program no-such-mcp-server" in absent
     assert "no kubeconfig" in broken
+    assert lost.endswith("no-such-folder is not a folder")
     assert "no answer within 1 s" in silent
     assert "no answer within 1 s" in unanswered
     assert closed.startswith("MCP server closed could not be reached")

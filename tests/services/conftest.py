@@ -11,7 +11,7 @@ from infra.local.prometheus import PROMETHEUS, local_prometheus
 from infra.settings import settings_from
 from infra.store.database import Database
 from tests.services.cluster import Cluster
-from tests.services.support import serving
+from tests.support.http import LocalServer
 from tests.support.stack import RedisServer
 from tests.support.waiting import missing, wait_for
 
@@ -35,15 +35,15 @@ def cluster(prometheus):
     past = Cluster(time.time() // 15 * 15 - 330)
     unscraped = ["".join(past.lines)]
 
-    def export(path, parameters, headers):
-        return 200, unscraped.pop() if unscraped else ""
+    def export(call):
+        return 200, unscraped.pop() if unscraped else "", {"Content-Type": "text/plain"}
 
-    with serving(export) as exporter:
+    with LocalServer(export) as exporter:
         job = {
             "job_name": "kube-state-metrics",
             "honor_labels": True,
             "scrape_interval": "2s",
-            "static_configs": [{"targets": [exporter.removeprefix("http://")]}],
+            "static_configs": [{"targets": [exporter.url.removeprefix("http://")]}],
         }
         with prometheus({"scrape_configs": [job]}) as server:
             query = {"query": "kube_pod_info", "time": past.now}

@@ -1,11 +1,8 @@
-"""Subjects, a way to run the gatherer, and local servers that play Loki and exporters."""
+"""Subjects, a way to run the gatherer, and a local server that plays Loki."""
 
 import json
 import re
-import threading
 import time
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from domain.clock import stamp_of_millis
@@ -13,6 +10,7 @@ from evidence.sources import Sources
 from graphs.context import GatherContext
 from graphs.gather import services
 from infra.settings import settings_from
+from tests.support.http import LocalServer
 
 
 def subject(labels, at=None, expression=None, origin="http://prometheus.invalid"):
@@ -57,39 +55,8 @@ async def use_tool(values, about, name, database=None, **arguments):
         await sources.aclose()
 
 
-@contextmanager
-def serving(answer):
-    """Serve `answer(path, query or body, headers) -> (status, text)` on loopback at the URL."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            url = urlsplit(self.path)
-            status, text = answer(url.path, dict(parse_qsl(url.query)), self.headers)
-            self.reply(status, text)
-
-        def do_POST(self):
-            body = self.rfile.read(int(self.headers["Content-Length"]))
-            self.reply(*answer(self.path, json.loads(body), self.headers))
-
-        def reply(self, status, text):
-            self.send_response(status)
-            self.send_header("Content-Type", "text/plain; version=0.0.4")
-            self.end_headers()
-            self.wfile.write(text.encode())
-
-        def log_message(self, *_):
-            pass
-
-    class Server(ThreadingHTTPServer):
-        request_queue_size = 64
-
-        def handle_error(self, *_):
-            """A client that has passed its deadline hangs up."""
-
-    with Server(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
+def parameters_of(call):
+    return dict(parse_qsl(urlsplit(call.path).query))
 
 
 def success(kind, result):
@@ -101,12 +68,13 @@ _MATCHER = rf"(\w+)(=~|=)({_STRING})"
 
 
 def loki(streams, tenant=None):
-    """Loki's query_range over `[(labels, [(seconds, line), ...]), ...]`, for `serving`."""
+    """A server for Loki's query_range over `[(labels, [(seconds, line), ...]), ...]`."""
 
-    def answer(path, parameters, headers):
-        if path != "/loki/api/v1/query_range":
+    def answer(call):
+        parameters = parameters_of(call)
+        if not call.path.startswith("/loki/api/v1/query_range?"):
             return 404, "404 page not found"
-        if headers.get("X-Scope-OrgID") != tenant:
+        if call.headers.get("x-scope-orgid") != tenant:
             return 401, "no org id"
         form = rf"\{{(?P<all>(?:{_MATCHER},? ?)+)\}}(?: \|~ (?P<test>{_STRING}))?"
         if not (query := re.fullmatch(form, parameters["query"])):
@@ -135,4 +103,4 @@ def loki(streams, tenant=None):
         ]
         return success("streams", result)
 
-    return answer
+    return LocalServer(answer)

@@ -10,7 +10,8 @@ import time
 import pytest
 
 from graphs.gather import services
-from tests.services.support import context_for, gather, loki, serving, subject, success
+from tests.services.support import context_for, gather, loki, parameters_of, subject, success
+from tests.support.http import LocalServer
 from tests.support.waiting import free_port
 
 CHECKOUT = {"service": "checkout"}
@@ -20,16 +21,13 @@ async def test_a_hung_prometheus_is_unchecked_and_holds_up_no_other_source():
     lines = [(time.time() - 3000, "INFO ready"), (time.time() - 30, "ERROR disk full")]
     released, order = threading.Event(), []
 
-    def hang(*request):
+    def hang(call):
         released.wait(30)
-        return 503, ""
+        return 503
 
-    def logs(*request):
-        order.append("loki")
-        return loki([({"app": "checkout"}, lines)])(*request)
-
-    with serving(hang) as hung, serving(logs) as url:
-        context = context_for({"prometheus": {"url": hung, "timeout": 1}, "loki": {"url": url}})
+    with LocalServer(hang) as hung, loki([({"app": "checkout"}, lines)]) as logs:
+        servers = {"prometheus": {"url": hung.url, "timeout": 1}, "loki": {"url": logs.url}}
+        context = context_for(servers)
         object.__setattr__(context, "record", lambda kind, what: order.append((kind, what["node"])))
         output = await services.graph.ainvoke({"subject": subject(CHECKOUT)}, context=context)
         await context.sources.aclose()
@@ -39,7 +37,8 @@ async def test_a_hung_prometheus_is_unchecked_and_holds_up_no_other_source():
         "Prometheus did not answer within 1 s (prometheus.timeout)"
     ]
     assert "disk full" in output["findings"][0]["summary"]
-    assert order.index("loki") < order.index(("node_finished", "services_metrics"))
+    logs_began = order.index(("node_started", "services_logs"))
+    assert logs_began < order.index(("node_finished", "services_metrics"))
 
 
 @pytest.mark.parametrize(
@@ -54,8 +53,8 @@ async def test_a_hung_prometheus_is_unchecked_and_holds_up_no_other_source():
     ],
 )
 async def test_an_unusable_answer_is_never_taken_for_a_clean_one(answer, told):
-    with serving(lambda *request: answer) as url:
-        server = {"url": url, "max_response_bytes": 1000}
+    with LocalServer(lambda call: answer) as broken:
+        server = {"url": broken.url, "max_response_bytes": 1000}
         about = subject({**CHECKOUT, "namespace": "prod"})
         findings, unchecked = await gather({"prometheus": server, "loki": server}, about)
 
@@ -75,18 +74,19 @@ async def test_a_server_that_is_down_is_reported_without_its_password():
 async def test_a_storm_shares_its_queries_and_keeps_to_the_parallel_limit():
     lock, asked, running, most = threading.Lock(), [], [], 0
 
-    def answer(path, parameters, headers):
+    def answer(call):
         nonlocal most
         with lock:
-            asked.append(parameters["query"])
-            running.append(path)
+            asked.append(parameters_of(call)["query"])
+            running.append(call)
             most = max(most, len(running))
         time.sleep(0.02)
         running.pop()
         return success("matrix", [])
 
-    with serving(answer) as url:
-        context = context_for({"prometheus": {"url": url, "max_parallel": 2, "timeout": 60}})
+    with LocalServer(answer) as server:
+        limits = {"max_parallel": 2, "timeout": 60}
+        context = context_for({"prometheus": {"url": server.url, **limits}})
         at = time.time() - 700
         storm = [subject({"service": f"service-{n}"}, at) for n in range(50)]
         await asyncio.gather(*map(context.sources.services.metrics, storm))
@@ -121,7 +121,7 @@ def test_all_the_tools_together_are_cheap_to_describe():
 
 def test_nothing_heavy_is_imported_until_a_source_is_read():
     code = (
-        "import sys, evidence.services as s, infra.settings as i;"
+        "import sys, evidence.services.services as s, infra.settings as i;"
         "about = {'title': '', 'labels': {}, 'started_at': '2026-01-01T00:00:00Z'};"
         "s.Services(i.Settings()).tools(about);"
         "sys.exit(bool({'numpy', 'drain3', 'httpx'} & {*sys.modules}))"

@@ -12,7 +12,7 @@ import pytest
 
 from domain.errors import BadInput
 from evidence.services.mining import Miner
-from tests.services.support import gather, loki, serving, subject, use_tool
+from tests.services.support import gather, loki, subject, use_tool
 
 AT = int(time.time()) - 900
 ABOUT = subject({"service": "checkout"}, AT)
@@ -57,8 +57,10 @@ def local(at, pattern):
         lambda at, line: f"{local(at, '%b %d %H:%M:%S')} host checkout[71]: {line}",
         lambda at, line: f'time={at}123 pod=a msg="{line}"',
         lambda at, line: json.dumps({"msg": line, "caller": "main.go:10", "ts": at + 0.5}),
+        lambda at, line: f"{local(at, '%d-%b-%Y %H:%M:%S')}.120 {line}",
+        lambda at, line: f"[{local(at, '%a %b %d %H:%M:%S.120 %Y')}] {line}",
     ],
-    ids=["rfc3339", "java", "offset", "syslog", "logfmt", "json"],
+    ids=["rfc3339", "java", "offset", "syslog", "logfmt", "json", "tomcat", "apache"],
 )
 async def test_new_and_surging_templates_are_counted_and_usual_errors_are_not(tmp_path, form):
     findings, unchecked = await gather(in_file(tmp_path / "a.log", history(), form), ABOUT)
@@ -97,6 +99,22 @@ async def test_server_errors_in_an_access_log_are_told_from_successes(tmp_path):
     findings, _ = await gather(in_file(tmp_path / "a.log", lines, access), ABOUT)
 
     assert counts(findings["logs:checkout"]) == [(True, True, 50)]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        '{"level":50,"msg":"pool is empty"}',
+        '{"log.level":"error","message":"pool is empty"}',
+        "SEVERE [main] pool is empty",
+        "[emerg] 7#7: no live upstreams",
+    ],
+)
+def test_a_lines_level_alone_makes_it_an_error(line):
+    miner = Miner(AT - 3600, AT, AT + 600)
+    miner.add(AT, line.encode())
+
+    assert [standout.template.is_error for standout in miner.standouts()] == [True]
 
 
 async def test_rotated_and_packed_files_supply_the_baseline(tmp_path):
@@ -139,8 +157,8 @@ async def test_loki_streams_are_merged_and_its_limit_invents_no_surge(max_lines)
     streams = [({"app": "checkout", "pod": str(n)}, lines[n::2]) for n in range(2)]
     streams.append(({"app": "other"}, [(AT, "FATAL not ours")]))
 
-    with serving(loki(streams, tenant="shop")) as url:
-        own = {"url": url, "headers": {"X-Scope-OrgID": "shop"}, "max_lines": max_lines}
+    with loki(streams, tenant="shop") as server:
+        own = {"url": server.url, "headers": {"X-Scope-OrgID": "shop"}, "max_lines": max_lines}
         findings, unchecked = await gather({"loki": own}, ABOUT)
 
     found = findings["logs:checkout"]
@@ -152,8 +170,8 @@ async def test_loki_streams_are_merged_and_its_limit_invents_no_surge(max_lines)
 
 async def test_an_odd_service_name_stays_a_value_in_the_selector():
     name = 'a"} |= "x\\'
-    with serving(loki([({"k8s_app": name}, list(history()))])) as url:
-        own = {"url": url, "selector": '{k8s_app="$service"}'}
+    with loki([({"k8s_app": name}, list(history()))]) as server:
+        own = {"url": server.url, "selector": '{k8s_app="$service"}'}
         findings, _ = await gather({"loki": own}, subject({"service": name}, AT))
 
     assert [found["kind"] for found in findings.values()] == ["fault"]
@@ -161,8 +179,8 @@ async def test_an_odd_service_name_stays_a_value_in_the_selector():
 
 async def test_the_tool_searches_files_and_loki_alike(tmp_path):
     files = in_file(tmp_path / "a.log", history())
-    with serving(loki([({"job": "checkout"}, list(history()))])) as url:
-        for settings in (files, {"loki": {"url": url}}):
+    with loki([({"job": "checkout"}, list(history()))]) as server:
+        for settings in (files, {"loki": {"url": server.url}}):
             told = await use_tool(
                 settings, ABOUT, "read_logs", service="checkout", contains="LOGIN"
             )

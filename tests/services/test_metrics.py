@@ -1,6 +1,7 @@
 """The queries and the ranking, against a real Prometheus."""
 
 import time
+from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -11,7 +12,8 @@ from infra.local.jaeger import local_jaeger
 from infra.monitoring.templates import fill
 from infra.settings import settings_from
 from tests.services.cluster import ODD_NAMESPACE
-from tests.services.support import gather, serving, subject, use_tool
+from tests.services.support import gather, subject, use_tool
+from tests.support.http import LocalServer
 from tests.support.waiting import wait_for
 
 CALLS = {"services": {"calls": {"checkout": ["payments", "catalog"]}}}
@@ -77,13 +79,27 @@ async def test_a_counter_reset_and_another_namespaces_fault_accuse_nobody(cluste
     assert unchecked == []
 
 
-async def test_a_slow_service_is_not_offered_as_the_cause_of_an_unrelated_alert(cluster):
-    about = subject({"service": "catalog", "namespace": "slow"}, cluster.at)
+@pytest.mark.parametrize(
+    ("labels", "told"),
+    [({"service": "catalog"}, "Nothing points to this alert"), ({}, "At the same time: payments")],
+)
+async def test_a_slow_service_is_not_offered_as_the_cause_of_another_matter(cluster, labels, told):
+    about = subject({**labels, "namespace": "slow"}, cluster.at)
 
     findings, _ = await gather(settings(cluster), {**about, "title": "Certificate expires soon"})
 
     assert faults(findings) == []
-    assert findings["metrics:payments"]["summary"].startswith("Perhaps unrelated: payments")
+    assert [found["summary"].startswith(told) for found in findings.values()] == [True]
+
+
+async def test_an_alert_that_fires_on_the_first_slow_sample_names_the_cause(cluster, monkeypatch):
+    first = cluster.ago(8) + 16
+    monkeypatch.setattr("evidence.services.scene.time", SimpleNamespace(time=lambda: first))
+    about = subject({"service": "checkout", "namespace": "slow"}, first, p99())
+
+    findings, _ = await gather(settings(cluster) | CALLS, about)
+
+    assert faults(findings) == ["payments"]
 
 
 async def test_finding_no_series_is_not_a_clean_result(cluster):
@@ -117,8 +133,8 @@ async def test_series_over_the_cap_are_said_to_be_left_out(cluster):
 
 async def test_the_host_in_the_alerts_url_is_never_contacted(cluster):
     visits = []
-    with serving(lambda *request: visits.append(request) or (200, "")) as elsewhere:
-        about = alert(cluster, "slow", p99(), origin=elsewhere)
+    with LocalServer(visits.append) as elsewhere:
+        about = alert(cluster, "slow", p99(), origin=elsewhere.url)
         findings, _ = await gather(settings(cluster), about)
 
     assert "turned true" in findings["metrics:alert-rule"]["summary"]

@@ -4,8 +4,8 @@ import pytest
 
 from domain.errors import SourceUnavailable
 from evidence.services.phrases import clock
-from evidence.services.scene import workload_of
-from tests.services.support import gather, loki, serving, subject, use_tool
+from infra.monitoring.labels import workload_of
+from tests.services.support import gather, loki, subject, use_tool
 
 EXPORTER = {"job": "kube-state-metrics", "service": "prom-kube-state-metrics", "cluster": "eu-1"}
 
@@ -77,8 +77,8 @@ async def test_the_last_lines_before_the_exit_are_shown_masked(cluster):
         (cluster.ago(3.1), "FATAL column orders.total does not exist"),
         (cluster.ago(1), "starting again"),
     ]
-    with serving(loki([(labels, lines)])) as url:
-        _, findings, _ = await pods(cluster, {"loki": {"url": url}}, pod="db-0")
+    with loki([(labels, lines)]) as server:
+        _, findings, _ = await pods(cluster, {"loki": {"url": server.url}}, pod="db-0")
 
     assert findings["logs:exit-db"]["data"]["lines"] == [
         "connecting with password=[masked]",

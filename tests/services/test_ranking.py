@@ -130,6 +130,35 @@ def test_an_earlier_fault_in_the_baseline_does_not_hide_this_one(names):
     assert names({"payments::latency": values, "stock::latency": level(0.1)}) == ["payments"]
 
 
+def test_a_job_that_recurs_is_not_accused_but_a_recurring_cause_of_the_alert_is(names):
+    def bursts(usual, then):
+        return np.where((STEPS - 74) % 12 < 4, level(then), level(usual))
+
+    assert names({"reports::cpu": bursts(1, 4), "web::latency": level(1)}) == []
+    flapping = {"web::latency": bursts(1, 3), "db::latency": bursts(0.1, 2)}
+    assert names(flapping, "--service", "web", calls=[("web", "db")])[0] == "db"
+
+
+def test_an_alert_about_errors_prefers_what_fails_to_what_is_slow(names):
+    failing = {"web::errors": level(1, 5), "stock::errors": level(1, 5), "web::latency": level(1)}
+    metrics = {**failing, "search::latency": level(0.1, 0.9)}
+    calls = [("web", "stock"), ("web", "search")]
+
+    assert names(metrics, "--service", "web", calls=calls)[0] == "stock"
+
+
+def test_with_no_call_graph_the_faster_of_two_that_fail_alike_is_the_likelier(names):
+    failing = {"a::errors": level(0, 41, noise=0), "b::errors": level(0, 40, noise=0)}
+
+    assert names({**failing, "a::latency": level(0.3), "b::latency": level(0.1)})[0] == "b"
+
+
+def test_the_callees_of_a_service_that_is_slow_for_no_reason_come_after_it(names):
+    metrics = {"checkout::latency": level(0.3, 3), "payments::latency": level(0.1)}
+
+    assert names(metrics, calls=CHAIN) == ["checkout", "payments", "stock"]
+
+
 def test_a_counter_is_judged_by_its_rate_across_a_reset(run):
     errors = np.cumsum(level(60, 1200, noise=0))
     errors[40:] -= errors[39]
@@ -180,6 +209,9 @@ def test_the_way_a_file_was_saved_changes_nothing(run, saved):
         ("", {}, "expected a `time` column"),
         ("time,a::b\n", {}, "no samples"),
         ("time,a::b,cpu\n1,2,3\n", {}, "'cpu' is not named like"),
+        ("time,cpu,mem\n1,2,3\n", {}, "'cpu' is not named like"),
+        ('time,cpu{zone="a"}\n1,2\n', {}, "'cpu' has none of service, "),
+        ("time,service,id,value\n1,a,x,2\n2,a,y,2\n", {}, "no series has two samples"),
         ("time,a::b\n1,2\n2,fast\n", {}, "line 3: 'fast' under a::b"),
         ("time,a::b\n1,2,5\n", {}, "line 2: it has 3 fields"),
         ("time,a::b\n01/02/2026,2\n", {}, "line 2: '01/02/2026' is not a time"),
@@ -193,6 +225,61 @@ def test_the_way_a_file_was_saved_changes_nothing(run, saved):
 def test_bad_input_names_its_cause(run, metrics, options, told):
     with pytest.raises(BadInput, match=told):
         run(metrics, **options)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "{service}_{metric}",
+        "{service}.{metric}",
+        "{metric}/{service}",
+        '"{metric}{{instance=""a:80"", service=""{service}""}}"',
+    ],
+)
+def test_columns_may_be_named_in_other_ways(run, form):
+    def renamed(form):
+        return {
+            form.format(service=name.partition("::")[0], metric="p99_s"): values
+            for name, values in SLOW_PAYMENTS.items()
+        }
+
+    assert run(renamed(form), calls=CHAIN) == run(SLOW_PAYMENTS, calls=CHAIN)
+
+
+def test_the_topology_tells_where_a_services_name_ends(names):
+    metrics = {"user_api_latency": level(1, 9), "user_db_latency": level(0.1, 8)}
+
+    assert names(metrics, calls=[("user_api", "user_db")]) == ["user_db", "user_api"]
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("time,service,p99_s", "{time},{service},{value}"),
+        ("Value;Metric;Pod;Timestamp", "{value};p99_s;{service}-5d8f7c6b9d-x2x7k;{scraped}"),
+    ],
+)
+def test_a_file_may_have_a_row_for_each_service(run, header, row):
+    rows = [
+        row.format(service=name.partition("::")[0], value=value, time=time, scraped=time + 3 * late)
+        for late, (name, values) in enumerate(SLOW_PAYMENTS.items())
+        for time, value in zip(START + STEPS * 60, values, strict=True)
+    ]
+
+    assert run("\n".join([header, *rows]), calls=CHAIN) == run(SLOW_PAYMENTS, calls=CHAIN)
+
+
+@pytest.mark.parametrize(
+    "topology",
+    [
+        {"data": [{"parent": caller, "child": callee} for caller, callee in CHAIN]},
+        {"Web": ["Checkout"], "Checkout": ["Payments", "Stock"]},
+    ],
+)
+def test_a_topology_may_have_other_forms(run, tmp_path, topology):
+    (path := tmp_path / "calls.json").write_text(json.dumps(topology))
+
+    assert run(SLOW_PAYMENTS, "--topology", str(path)) == run(SLOW_PAYMENTS, calls=CHAIN)
 
 
 def test_a_misspelt_service_is_refused_with_a_hint(run):
