@@ -4,7 +4,8 @@
 
 FOLDER holds corpus/, with the runbooks, and queries.json: a list of {alertname, summary,
 description, labels, expected_runbook}, where expected_runbook is null for an alert with none.
-reworded_alerts.json, beside this file, is another such list, model-written and model-labelled.
+reworded_alerts.json, beside this file, is another such list, and wiki/ another such folder, both
+model-written and model-labelled.
 """
 
 import argparse

@@ -56,7 +56,9 @@ def answer_text(runbook: Runbook, answer: Passage, room: int) -> Passage:
 
 def _finding(match: Match, room: int) -> Finding:
     runbook = match.runbook
-    label = shortened(f"Runbook {runbook.title} ({runbook.path})", room // 2)
+    # Search can take a neighbour's runbook for the alert's own, and the reader should know.
+    what = "Closest runbook" if match.by == "search" and not match.answer else "Runbook"
+    label = shortened(f"{what} {runbook.title} ({runbook.path})", room // 2)
     left = room - size(label)
     if match.answer:
         quote: Passage | None = answer_text(runbook, match.answer, min(_ROOM_FOR_ANSWER, left))

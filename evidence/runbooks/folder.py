@@ -1,6 +1,5 @@
 """The runbooks in a folder, read again as they change."""
 
-import codecs
 import os
 import time
 import zlib
@@ -10,6 +9,7 @@ from pathlib import Path
 
 from domain.errors import SourceUnavailable
 from evidence.runbooks.runbook import Runbook, read_runbooks
+from evidence.text import decoded
 
 _SUFFIXES = (".md", ".markdown", ".mdx")
 _LARGEST = 2_000_000
@@ -67,7 +67,7 @@ class Folder:
         checksum = zlib.crc32(raw)
         if known and known.checksum == checksum:
             return _File(trusted, checksum, known.runbooks, known.problem)
-        if (text := _decoded(raw)).rstrip("\0").count("\0") > 1:
+        if (text := decoded(raw)).rstrip("\0").count("\0") > 1:
             return _File(trusted, checksum, [], "not text")
         try:
             return _File(trusted, checksum, read_runbooks(path, text))
@@ -95,21 +95,3 @@ def _walk(
                     problems.append(f"{path}: a broken link, or not a regular file")
         except OSError as error:
             problems.append(f"{path}: {error.strerror}")
-
-
-def _decoded(raw: bytes) -> str:
-    if raw.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return raw.decode("utf-32", errors="replace")
-    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return raw.decode("utf-16", errors="replace")
-    # With no mark, UTF-16 shows as a zero in every other byte.
-    for zeros, others, encoding in ((raw[1::2], raw[::2], "le"), (raw[::2], raw[1::2], "be")):
-        if zeros.count(0) > len(zeros) / 2 > others.count(0) * 10:
-            return raw.decode(f"utf-16-{encoding}", errors="replace")
-    try:
-        return raw.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        # One stray byte does not make the rest Windows-1252.
-        text = raw.decode("utf-8-sig", errors="replace")
-        has_utf8 = any(letter > "\x7f" and letter != "\ufffd" for letter in text)
-        return text if has_utf8 else raw.decode("cp1252", errors="replace")

@@ -80,7 +80,7 @@ class Runbooks:
             return None
         return await asyncio.to_thread(lambda: rewritten(tried, self._index()))
 
-    def nothing_fits(self, subject: Subject, tried: list[Query]) -> Evidence:
+    async def nothing_fits(self, subject: Subject, tried: list[Query]) -> Evidence:
         alerts = subject["alerts"]
         ways = ["the runbook URL"] if any("runbook_url" in alert for alert in alerts) else []
         ways.append("the alert's name" if "alertname" in subject["labels"] else "the title")
@@ -89,6 +89,9 @@ class Runbooks:
         reason = (
             f"no runbook fits among {files}: tried {', '.join(ways)} and a search for {wordings}"
         )
+        nearest = await asyncio.to_thread(lambda: search(tried[-1], self._index())[:1])
+        for near in (one.runbook for one in nearest if one.fit.is_near):
+            reason += f"; the nearest is {near.title} ({near.path})"
         evidence = evidence_of([], self._contents.problems)
         evidence["unchecked"].insert(0, unchecked("none", reason))
         return evidence

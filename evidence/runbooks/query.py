@@ -72,7 +72,8 @@ def _rewrites(query: Query, index: Index) -> Iterator[Query]:
     # A title such as "Monitor 4711 triggered" says nothing, and the description says it all.
     if not any(is_specific(term) and index.knows(term) for term in terms(f"{headline} {name}")):
         first_sentence = re.split(r"(?<=[.!?])\s|\n", query["detail"].strip())[0]
-        yield {**query, "headline": plain(first_sentence[:300]), "name": ""}
+        # Its words stay, since "Redis is down" also says nothing to a folder with no Redis.
+        yield {**query, "headline": f"{headline} {plain(first_sentence[:300])}".strip(), "name": ""}
 
 
 def _respelled(word: str, index: Index) -> str:

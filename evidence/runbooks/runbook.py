@@ -33,7 +33,8 @@ _ROLE_TESTS = {
     role: re.compile(rf"[\W\d]*{_QUALIFIERS}(?:{words})", re.I) for role, words in _ROLES.items()
 }
 _TITLE_DRESSING = re.compile(
-    r"^\W*(?:runbook|playbook|alert(?: name)?|sop|how-?to)\s*[:–—-]\s*|\s+(?:runbook|playbook)$",
+    r"^\W*(?:runbook|playbook|alert(?: name)?|sop|how-?to)\s*[:–—-]\s*|\s+(?:runbook|playbook)$"
+    r"|^\W*(?-i:[A-Z]{2,4})-\d{2,}\W+",  # a number in a register: RB-014
     re.I,
 )
 _NAMES_ALERTS = re.compile(r"\W*alerts?(?: ?names?)?\s*[:;]", re.I)

@@ -15,7 +15,7 @@ from evidence.runbooks.passages import best_passage
 from evidence.runbooks.query import Query
 from evidence.runbooks.runbook import Runbook
 from evidence.runbooks.vocabulary import COMMONPLACE, is_specific
-from evidence.runbooks.words import compact, stem, terms
+from evidence.runbooks.words import IDENTIFIER, compact, stem, terms
 
 _SHORTLIST = 20
 _DETAIL_WEIGHT = 0.6
@@ -27,6 +27,8 @@ _SPOKEN_OF = 0.4
 _TELLING = 0.45
 # The same for a term that is part of some runbook's name.
 _DISTINCT = 0.2
+# And in a headline, which is worded less carefully than a rule's name.
+_DISTINCT_IN_HEADLINE = 0.35
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,9 @@ class Fit:
     substance: float
     # How far each has a word that the other lacks: payments against checkout.
     conflict: float
-    # The name of the alert's rule sets it apart from this runbook.
+    # The weight of the most telling word of the headline that the runbook lacks.
+    foreign: float
+    # The name of the alert's rule, or else its headline, sets it apart from this runbook.
     is_for_another_rule: bool
 
     @property
@@ -67,6 +71,15 @@ class Fit:
         return (self.names_it or self.describes_it) and not self.is_for_another_rule
 
     @property
+    def lacks_nothing(self) -> bool:
+        return self.foreign < _TELLING and self.covered >= 0.8 and self.substance >= 1.5
+
+    @property
+    def is_near(self) -> bool:
+        """Worth a person's glance, though not to be offered."""
+        return self.covered >= 0.45 and self.substance >= 1
+
+    @property
     def boost(self) -> float:
         """What a runbook's BM25 score is multiplied by."""
         by_name = (0.3 + self.named) * (1 - self.conflict / 2)
@@ -77,6 +90,7 @@ class Fit:
 class Candidate:
     runbook: Runbook
     score: float
+    fit: Fit
     fits: bool
 
 
@@ -88,12 +102,21 @@ def search(query: Query, index: Index) -> list[Candidate]:
     ranked = sorted((judge.candidate(*near) for near in nearest), key=lambda one: -one.score)
     if len(ranked) > 1 and _is_a_toss_up(ranked[0], ranked[1]):
         ranked[0] = replace(ranked[0], fits=False)
+    elif ranked and _stands_alone(*ranked):
+        ranked[0] = replace(ranked[0], fits=True)
     elif query["asked"] and ranked and not ranked[0].fits:
         answering = next((one for one in ranked if judge.is_answered_in(one.runbook)), None)
         if answering:
             ranked.remove(answering)
             ranked.insert(0, replace(answering, fits=True))
     return ranked
+
+
+def _stands_alone(best: Candidate, *rest: Candidate) -> bool:
+    """A title in prose has words that no alert says. With no rival, the text under it is enough."""
+    rivals = (one.score for one in rest if one.runbook.path != best.runbook.path)
+    is_prose = not IDENTIFIER.fullmatch(best.runbook.title)
+    return is_prose and best.fit.lacks_nothing and max(rivals, default=0) < best.score / 3
 
 
 def _is_a_toss_up(best: Candidate, second: Candidate) -> bool:
@@ -123,7 +146,7 @@ class _Judge:
 
     def candidate(self, entry: Entry, score: float) -> Candidate:
         fit = self._fit(entry)
-        return Candidate(entry.runbook, score * fit.boost, fit.is_good)
+        return Candidate(entry.runbook, score * fit.boost, fit, fit.is_good)
 
     def _fit(self, entry: Entry) -> Fit:
         name = max(map(self._credits, entry.names), key=self._share_said)
@@ -132,13 +155,19 @@ class _Judge:
         )
         foreign = [w.weight * _absence(w, entry) for w in self._core if w.term not in COMMONPLACE]
         shared = [w for w in self.everything if w.credit(entry.strengths) >= _SPOKEN_OF * 0.7]
+        if self._rule:
+            is_for_another = any(self._rules_out(w, entry, unsaid) for w in self._rule)
+        else:
+            siblings = (self._names_a_sibling(w, entry, unsaid) for w in self._core)
+            is_for_another = any(name.values()) and any(siblings)
         return Fit(
             named=self._share_said(name),
             covered=self._share_spoken_of(self._core, entry),
             overall=self._share_spoken_of(self.everything, entry),
             substance=sum(w.weight for w in shared if is_specific(w.term)),
             conflict=min(unsaid, max(foreign, default=0)),
-            is_for_another_rule=any(self._rules_out(w, entry, unsaid) for w in self._rule),
+            foreign=max(foreign, default=0),
+            is_for_another_rule=is_for_another,
         )
 
     def _rules_out(self, wanted: Wanted, entry: Entry, unsaid: float) -> bool:
@@ -151,6 +180,12 @@ class _Judge:
         # Siblings mention each other, so the text of NodeNotReady does not make it PodNotReady.
         names_others = wanted.term in self._index.title_terms
         return min(unsaid, wanted.weight) >= (_DISTINCT if names_others else _TELLING)
+
+    def _names_a_sibling(self, wanted: Wanted, entry: Entry, unsaid: float) -> bool:
+        """The headline has another title's word in place of one of this title's."""
+        is_anothers = wanted.term in self._index.title_terms and not wanted.credit(entry.in_name)
+        is_distinct = min(unsaid, wanted.weight) >= _DISTINCT_IN_HEADLINE
+        return is_anothers and is_distinct and is_specific(wanted.term)
 
     def _credits(self, name: list[str]) -> dict[str, float]:
         """For each term of a runbook's name, how nearly the query says it."""

@@ -14,7 +14,8 @@ COMMONPLACE = frozenset(
         threshold second minute hour day week time long longer less almost nearly soon running
         service instance cluster system production prod staging environment use used usage
         utilization fix resolve handle troubleshoot debug investigate check step procedure runbook
-        guide response cause caused due possible expected current new out up"""
+        guide response cause caused due possible expected current new out up monitor warn
+        fatal anomaly normal unusual"""
     )
 )
 
@@ -43,6 +44,7 @@ oom, out of memory, oomkilled
 cpu, processor
 node, host, machine, server, vm
 member, peer
+primary, master
 database, db
 postgres, postgresql, pg
 kubernetes, kube, k8s

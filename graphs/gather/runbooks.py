@@ -47,7 +47,7 @@ async def rewrite(state: RunbookState, context: GatherContext) -> dict[str, Any]
     runbooks = context.sources.runbooks
     if query := await runbooks.rewrite(state["tried"]):
         return {"query": query}
-    return {**runbooks.nothing_fits(state["subject"], state["tried"]), "query": None}
+    return {**await runbooks.nothing_fits(state["subject"], state["tried"]), "query": None}
 
 
 def _unreadable(error: SourceUnavailable) -> dict[str, Any]:

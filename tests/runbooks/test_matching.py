@@ -104,6 +104,31 @@ async def test_a_near_miss_is_not_offered(subject):
     assert reason.startswith("no runbook fits")
 
 
+async def test_a_declined_neighbour_is_named_without_its_steps():
+    findings, [reason] = await gather(alert("MySQL replication lag"))
+
+    assert findings == []
+    assert reason.endswith(f"the nearest is Postgres replication lag ({LAG})")
+
+
+async def test_a_numbered_title_in_prose_is_found_by_the_text_under_it(tmp_path):
+    text = "# RB-31: Nobody finds anything\n\nThe Elasticsearch cluster is red.\n\n1. Reindex.\n"
+    (tmp_path / "31.md").write_text(text)
+    context = context_for(tmp_path)
+
+    [finding], _ = await gather(alert("Elasticsearch red", alertname="ElasticsearchRed"), context)
+
+    assert finding["summary"].startswith("Closest runbook Nobody finds anything (31.md)")
+    assert await offered(alert("Elasticsearch heap is full"), context) is None
+
+
+async def test_a_sibling_that_mentions_the_subject_is_not_offered(tmp_path):
+    (tmp_path / "a.md").write_text("# NodeNotReady\n\nA node is not ready, so no pod starts on it.")
+    (tmp_path / "b.md").write_text("# PodEvicted\n\nIt used too much disk.")
+
+    assert await offered(alert("Pod is not ready"), context_for(tmp_path)) is None
+
+
 async def test_a_folder_of_two_runbooks_both_finds_and_declines(tmp_path):
     for path in (LAG, CERTIFICATES):
         shutil.copy(COMPANY / path, tmp_path)
