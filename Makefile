@@ -2,10 +2,10 @@
 
 VENV ?= .venv
 BIN := $(VENV)/bin
-# The first of these that is new enough.
-PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11 python; do \
-	$$name -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null \
-	&& echo $$name && break; done)
+# The first that suits. From 3.15 on, orjson is built from source and one checkpointer is missing.
+PYTHON ?= $(shell for last in 14 99; do for name in python3 python3.14 python3.13 python3.12 python3.11 python; do \
+	$$name -c "import sys; sys.exit(not (3, 11) <= sys.version_info[:2] <= (3, $$last))" 2>/dev/null \
+	&& echo $$name && break 2; done; done)
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 # Test processes. Each starts servers of its own, so more than this gains little.
 JOBS ?= 3
@@ -43,8 +43,8 @@ bench: $(VENV)/.installed-dev ## Measure speed and memory
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 
 constraints: $(VENV)/.installed-dev ## Pin the newest versions that pyproject.toml allows
-	$(BIN)/uv pip compile pyproject.toml --quiet --all-extras --python-version 3.11 --upgrade \
-		--no-header --no-annotate --output-file constraints.txt
+	$(BIN)/uv pip compile pyproject.toml --quiet --all-extras --universal --python-version 3.11 \
+		--upgrade --no-header --no-annotate --output-file constraints.txt
 
 $(BIN)/python:
 	@test -n "$(PYTHON)" || { echo "Tocsin needs Python 3.11 or later: none is on PATH." >&2; exit 1; }

@@ -1,5 +1,6 @@
 """Checks that the Redis server and the data in it suit this release."""
 
+from importlib.util import find_spec
 from typing import Literal
 
 from domain.errors import BadSettings, IncompatibleStore
@@ -31,7 +32,7 @@ async def settle_backend(database: Database, settings: Settings) -> Backend:
 
 
 async def modules_obstacle(database: Database) -> str | None:
-    """Why langgraph-checkpoint-redis cannot run on this server, if it cannot."""
+    """Why langgraph-checkpoint-redis cannot run here, if it cannot."""
     # Managed services often forbid MODULE LIST. Valkey's search module, which will not do,
     # lacks FT.TAGVALS.
     needed = ("JSON.SET", "FT.SEARCH", "FT.TAGVALS")
@@ -39,6 +40,8 @@ async def modules_obstacle(database: Database) -> str | None:
         return "the server lacks the JSON and Search modules"
     if database.address.db != 0:
         return "search indexes work only in database 0"
+    if find_spec("redisvl") is None:
+        return "langgraph-checkpoint-redis is not installed: it needs Python 3.14 or older"
     return None
 
 
