@@ -5,8 +5,8 @@ from pathlib import Path
 
 import click
 
-from infra.local.cache import say
 from infra.local.children import signals_as_interrupts
+from infra.local.progress import say
 from infra.local.stack import DEFAULT_DATA, Stack, local_stack
 from infra.settings import load_settings
 
