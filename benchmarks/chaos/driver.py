@@ -22,6 +22,8 @@ from tests.support.stack import RedisServer
 
 _WAVE = 40
 _OVERLAP = 2
+# Seconds, and longer than any witness takes to answer.
+_QUIET = 2
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,7 @@ def run(plan, folder, say=lambda text: None):
             reviewer = pool.submit(people.review_until, calm)
             try:
                 _storm(plan, cases, stack, people, faults, say)
-                _let_finish(plan, stack)
+                _let_finish(plan, stack, witnesses)
             finally:
                 calm.set()
             reviewer.result()
@@ -101,11 +103,14 @@ def _storm(plan, cases, stack, people, faults, say):
             fault.result()
 
 
-def _let_finish(plan, stack):
+def _let_finish(plan, stack, witnesses):
     def left():
         notices = stack.redis.client.zcard("tocsin:outbox:due:webhooks.witness")
         return _count(stack, "queued", "running", "waiting") + notices
 
+    # A worker that has just been thawed may yet do harm to incidents that others have finished.
+    thawed = time.monotonic()
+    holds_within(plan.patience, lambda: time.monotonic() - max(thawed, witnesses.heard) > _QUIET)
     fewest = left()
     while fewest and holds_within(plan.patience, lambda than=fewest: left() < than):
         fewest = left()

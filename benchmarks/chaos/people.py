@@ -2,6 +2,7 @@
 
 import json
 import time
+from itertools import takewhile
 
 import httpx
 
@@ -44,20 +45,20 @@ class People:
             query["cursor"] = page["next_cursor"]
 
     def timeline(self, incident_id):
-        """Of an incident that has ended."""
-        lines = self._answer("GET", f"/v1/incidents/{incident_id}/events").text.splitlines()
-        return [json.loads(line[5:]) for line in lines if line.startswith("data:")]
+        """As far as it goes. If the incident has been opened again, its stream never ends."""
+        with self._http.stream("GET", f"/v1/incidents/{incident_id}/events") as response:
+            lines = takewhile(
+                lambda line: line[:1] != ":", response.raise_for_status().iter_lines()
+            )
+            return [json.loads(line[5:]) for line in lines if line.startswith("data:")]
 
     def ask(self, method, path, body=None, **options):
-        return self._answer(method, path, json=body, **options).json()
-
-    def _answer(self, method, path, **options):
         deadline = time.monotonic() + _PATIENCE
         while time.monotonic() < deadline:
             try:
-                response = self._http.request(method, path, **options)
+                response = self._http.request(method, path, json=body, **options)
                 if response.status_code != 503:
-                    return response.raise_for_status()
+                    return response.raise_for_status().json()
             except httpx.TransportError:
                 pass
             time.sleep(0.1)

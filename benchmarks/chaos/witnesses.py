@@ -18,6 +18,7 @@ class Witnesses(LocalServer):
         self._cases = cases
         self.model = ModelServer(self._reply)
         self.model_is_down = False
+        self.heard = time.monotonic()
         self.answered = defaultdict(list)
         self.action_keys = defaultdict(list)
         self.report_ids = defaultdict(list)
@@ -31,7 +32,7 @@ class Witnesses(LocalServer):
         self.model.__exit__()
 
     def respond(self, call):
-        body = call.json
+        body, self.heard = call.json, time.monotonic()
         if call.path == "/actions":
             number = number_in(body["title"])
             self.action_keys[number].append(call.headers["idempotency-key"])
@@ -41,6 +42,7 @@ class Witnesses(LocalServer):
         return 200
 
     def _reply(self, request):
+        self.heard = time.monotonic()
         if self.model_is_down:
             return error(503)
         case = self._cases[number_in(request.text)]

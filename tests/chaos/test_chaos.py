@@ -20,7 +20,7 @@ def test_every_promise_holds_through_every_kind_of_fault(tmp_path, backend, seed
         assert verdict.counts[witnessed] > 0
 
 
-def test_without_the_fence_the_checker_catches_a_thawed_worker(tmp_path, monkeypatch):
+def test_without_the_fence_the_checker_catches_a_thawed_worker(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
     plan = Plan(
         incidents=30,
@@ -31,6 +31,8 @@ def test_without_the_fence_the_checker_catches_a_thawed_worker(tmp_path, monkeyp
         worker_command=(sys.executable, "-P", "-m", "tests.chaos.unfenced", "worker"),
     )
 
-    verdict = run(plan, tmp_path)
+    # Where the freeze lands is up to the scheduler, and one between two incidents does no harm.
+    verdicts = (run(plan, tmp_path_factory.mktemp("unfenced")) for _ in range(3))
 
-    assert {"no forked history", "no finished step repeated"} <= verdict.broken.keys()
+    breaches = {"no forked history", "no finished step repeated"}
+    assert any(breaches <= verdict.broken.keys() for verdict in verdicts)
