@@ -88,7 +88,10 @@ class _Changes:
         ]
 
     def explain(self) -> list[Fault]:
-        self._take(("nulled", "t IS NULL AND t_text IS NULL", "became empty"))
+        emptied = "t IS NULL AND t_text IS NULL"
+        if self._bench.count(f"(FROM {self._rest} AND {emptied} LIMIT 1)"):
+            self._take_permuted(exactly=True)  # empty cells move with the others
+            self._take(("nulled", emptied, "became empty"))
         self._take_permuted(exactly=self._column not in self._sides.columns.key)
         for _ in range(_MOST_PATTERNS):
             if not self._left or not (pattern := self._best_pattern()):

@@ -75,11 +75,13 @@ class Neighbours:
         count = self._bench.count(rows)
         if not count or self._sides.file_count < SMALL_ROWS:
             return bool(count)
+        no_copies = "ANTI JOIN (FROM balance WHERE abs(surplus) < copies) USING (h)"
         if self._key:
             rows += f" ANTI JOIN {others} USING ({', '.join(self._key)})"
-            rows += " ANTI JOIN (FROM balance WHERE abs(surplus) < copies) USING (h)"
-            return bool(self._bench.count(rows))
-        return count != self._bench.count(others)
+            return bool(self._bench.count(f"{rows} {no_copies}"))
+        return count != self._bench.count(others) or (
+            self._bench.count(f"{rows} {no_copies}") != self._bench.count(f"{others} {no_copies}")
+        )
 
     def _search_other_days(self) -> None:
         self._bench.progress("looking in the days around")
@@ -182,7 +184,7 @@ class Neighbours:
 
     def _common_shift(self, rows: str) -> int | None:
         """The gap in time between rows and their stray look-alikes, if one gap stands out."""
-        clues = self._clues if self._sides.file_count < SMALL_ROWS else self._clues[:1]
+        clues = self._clues if self._sides.file_count < SMALL_ROWS else self._clues[:2]
         clues = clues if rows == "lost" else []
         # By the key last: on evenly spaced rows, ids that slipped by one look like a shift.
         for columns in [self._timeless, *clues[1:], *clues[:1]]:

@@ -38,6 +38,8 @@ class Pairing:
         self.shared = sides.columns.shared
         self.key = sides.columns.key
         self.values = ", ".join(column.v for column in self.shared)
+        # The count and sums of repeated rows that were set aside, and are in no table here.
+        self.repeats: dict[str, float] = {}
 
     def start(self) -> None:
         quick = self.key and self.sides.file_count >= SMALL_ROWS and self._join_once()
@@ -52,15 +54,10 @@ class Pairing:
         """The short way for a large table: one join that carries only the damaged columns.
 
         A sample shows which those are. Rows join on all the others, so whatever the sample missed
-        ends up in `lost` and `stray`. False if the rows do not join one to one.
+        ends up in `lost` and `stray`. False if the rows cannot be joined one to one.
         """
-        tests = ", ".join(f"bool_or(l.{c.v} IS DISTINCT FROM s.{c.v})" for c in self.shared)
-        seen = self.bench.row(
-            f"SELECT {tests} FROM file_rows l JOIN (FROM day_rows LIMIT {_JOIN_SAMPLE_ROWS}) s"
-            f" USING ({', '.join(column.v for column in self.key)})"
-        )
-        damaged = [column for column in self.shared if seen[column.index]]
-        if len(damaged) > len(self.shared) / 2:
+        damaged = self._damaged_in_sample()
+        if damaged is None:
             return False
         sound = signature(
             [*(column.v for column in self.shared if column not in damaged), "odd::VARCHAR"]
@@ -71,10 +68,15 @@ class Pairing:
             f"CREATE TABLE joined AS SELECT l.id, s.id AS stray_id{cells} FROM"
             f" ({narrow} FROM file_rows) l FULL JOIN ({narrow} FROM day_rows) s USING (sign)"
         )
-        counts = self.bench.row("SELECT count(id), count(stray_id) FROM joined")
-        if counts != (self.sides.file_count, self.sides.day_count):
+        changed = " OR ".join(f"f{c.index} IS DISTINCT FROM t{c.index}" for c in damaged) or "false"
+        ours, theirs = self.bench.row("SELECT count(id), count(stray_id) FROM joined")
+        repeated = ours > self.sides.file_count
+        # With no day to go by, a second copy may have come from another day's file.
+        if theirs > self.sides.day_count or (repeated and not self.sides.span):
             self.bench.run("DROP TABLE joined")
             return False
+        if repeated:
+            self._set_aside_repeats(changed)
         for name, rows, own, other in (
             ("lost", "file_rows", "id", "stray_id"),
             ("stray", "day_rows", "stray_id", "id"),
@@ -85,13 +87,39 @@ class Pairing:
                 f" WHERE joined.{other} IS NULL)"
                 " USING (id)"
             )
-        changed = " OR ".join(f"f{c.index} IS DISTINCT FROM t{c.index}" for c in damaged)
         self.bench.run(
             "CREATE TABLE balance (h UBIGINT, surplus BIGINT, copies BIGINT);"
             "CREATE VIEW joined_pairs AS SELECT *, false AS outside, false AS merged FROM joined"
-            f" WHERE id IS NOT NULL AND stray_id IS NOT NULL AND ({changed or 'false'})"
+            f" WHERE id IS NOT NULL AND stray_id IS NOT NULL AND ({changed})"
         )
         return True
+
+    def _damaged_in_sample(self) -> list[Shared] | None:
+        """None if only whole rows can explain the damage: most columns differ, or fields merged."""
+        tests = ", ".join(f"bool_or(l.{c.v} IS DISTINCT FROM s.{c.v})" for c in self.shared)
+        texts = [column.v for column in self.shared if column.kind == "text"]
+        grown = " OR ".join(f"(s.{v} <> l.{v} AND starts_with(s.{v}, l.{v}))" for v in texts)
+        *seen, merged = self.bench.row(
+            f"SELECT {tests}, bool_or({grown or 'false'})"
+            f" FROM file_rows l JOIN (FROM day_rows LIMIT {_JOIN_SAMPLE_ROWS}) s"
+            f" USING ({', '.join(column.v for column in self.key)})"
+        )
+        damaged = [column for column in self.shared if seen[column.index]]
+        return None if merged or len(damaged) > len(self.shared) / 2 else damaged
+
+    def _set_aside_repeats(self, changed: str) -> None:
+        """Of the rows that joined one of the file's, keep the first, or the first undamaged."""
+        order = f"(({changed})::BIGINT << 32) + stray_id"
+        self.bench.run(
+            "CREATE TABLE repeats AS SELECT stray_id AS id FROM joined JOIN"
+            f" (SELECT id, min({order}) AS kept FROM joined WHERE id IS NOT NULL"
+            f" GROUP BY id HAVING count(*) > 1) USING (id) WHERE {order} > kept"
+        )
+        self.repeats = self.sides.totals("day_rows SEMI JOIN repeats USING (id)")
+        self.bench.run(
+            f"DELETE FROM joined WHERE ({changed}) AND stray_id IN (FROM repeats);"
+            " DROP TABLE repeats"
+        )
 
     def _cancel_equal_rows(self) -> None:
         self.bench.run(
@@ -141,6 +169,8 @@ class Pairing:
             f"(SELECT *, {signature(ours)} AS sign FROM lost)",
             f"(SELECT *, {signature(theirs or ours)} AS sign FROM stray WHERE {among})",
         ]
+        if not self.bench.count(f"(FROM {sides[0]} SEMI JOIN {sides[1]} USING (sign) LIMIT 1)"):
+            return
         on = "l.sign = s.sign"
         if self.bench.count("stray") < SMALL_ROWS or any(map(self._repeats, sides)):
             order = f"outside, {self.values}, id" if by_value else "outside, id"

@@ -131,14 +131,15 @@ def _as_text(how: Spelling) -> Spelling:
 
 def _duplicates(pairing: Pairing) -> list[Fault]:
     again = "h IN (SELECT h FROM balance WHERE abs(surplus) < copies UNION SELECT h FROM paired)"
-    if not pairing.bench.count("stray"):
-        return []
     if pairing.key and pairing.sides.span:
         key = signature([column.v for column in pairing.key])
         again += f" OR (NOT outside AND {key} IN (SELECT {key} FROM file_rows))"
-    effect = pairing.sides.totals(f"stray WHERE {again}")
-    pairing.keep("stray", f"WHERE NOT ({again}) AND NOT outside")
-    rows, whole = int(effect[ROWS]), pairing.sides.file_count
+    effect = pairing.repeats
+    if pairing.bench.count("stray"):
+        found = pairing.sides.totals(f"stray WHERE {again}")
+        effect = {name: round(total + effect.get(name, 0), 6) for name, total in found.items()}
+        pairing.keep("stray", f"WHERE NOT ({again}) AND NOT outside")
+    rows, whole = int(effect.get(ROWS, 0)), pairing.sides.file_count
     if not rows:
         return []
     explanation = (

@@ -220,3 +220,11 @@ def test_two_faults_on_the_same_rows_are_both_named_with_no_key(world):
     damaged = [row | {"customer": None, "amount": round(row["amount"] * 100)} for row in rows]
     world.source(damaged, columns={name: ORDERS[name] for name in rows[0]})
     assert kinds(world.compare()) == [("nulled", "customer", 40), ("scaled", "amount", 40)]
+
+
+def test_empty_cells_that_moved_with_the_others_are_not_called_emptied(world):
+    rows = [row | {"customer": None} if n % 3 else row for n, row in enumerate(orders())]
+    world.file(rows)
+    moved = [row["customer"] for row in rows[1:] + rows[:1]]
+    world.source([row | {"customer": name} for row, name in zip(rows, moved, strict=True)])
+    assert kinds(world.compare()) == [("misaligned", "customer", 27)]

@@ -7,6 +7,7 @@ import unicodedata
 import zipfile
 from datetime import timedelta
 
+import duckdb
 import pytest
 
 from tests.warehouse.world import DAY, ORDERS, World, day, kinds, orders
@@ -217,14 +218,19 @@ def test_a_large_file_is_explained_like_a_small_one(tmp_path, flaw):
     world.sql(
         f"COPY {made} TO '{path}'; INSERT INTO orders SELECT order_id,"
         " if(order_id = 119998, NULL, customer), if(order_id % 2 = 0, trunc(amount), amount),"
-        f" placed_at FROM {made} WHERE currency = 'USD'"
+        f" placed_at FROM {made} WHERE currency = 'USD';"
+        f" INSERT INTO orders SELECT * EXCLUDE (currency) FROM {made} WHERE order_id % 10 = 4"
     )
     path.write_bytes(path.read_bytes() + flaw.encode())
-    assert kinds(world.compare()) == [
+    result = world.compare()
+    assert kinds(result) == [
         ("missing_rows", "currency", 12000),
         ("nulled", "customer", 1),
-        ("truncated", "amount", 60000),
+        ("truncated", "amount", 48000),  # a row that was also loaded whole counts as repeated
+        ("duplicate_rows", None, 12000),
     ]
+    [(amount,)] = duckdb.connect(tmp_path / "w.db").sql("SELECT sum(amount) FROM orders").fetchall()
+    assert result["table_totals"] == {"*": 120000, "amount": pytest.approx(amount, abs=0.01)}
 
 
 def test_an_accent_far_into_a_windows_file_is_still_read(tmp_path):

@@ -1,5 +1,6 @@
 import pytest
 
+from evidence.warehouse import neighbours, pairing, sides
 from tests.warehouse.planting import PLANTS, planted
 from tests.warehouse.world import kinds
 
@@ -10,6 +11,23 @@ def test_a_fault_planted_in_a_random_schema_is_found_and_classified(tmp_path, na
     result, expected = planted(tmp_path, seed, [name])
     assert kinds(result) == expected
     assert "reason" not in result
+
+
+@pytest.mark.parametrize(
+    ("seed", "names"),
+    [
+        *((101, [name]) for name in PLANTS),
+        (102, ["merged"]),
+        (103, ["merged", "doubled"]),
+        (116, ["date nulled", "doubled"]),
+    ],
+    ids=str,
+)
+def test_the_short_ways_for_large_tables_give_the_same_answer(tmp_path, monkeypatch, seed, names):
+    for module in (neighbours, pairing, sides):
+        monkeypatch.setattr(module, "SMALL_ROWS", 5)
+    result, expected = planted(tmp_path, seed, names)
+    assert kinds(result) == expected
 
 
 @pytest.mark.parametrize(
