@@ -162,6 +162,9 @@ class _Changes:
             ("t = trunc(f / 100)", "divided by 100, then cut to whole numbers"),
         ):
             found.append((("scaled", f"t <> 0 AND {test}", f"were {how}"), 0.6))
+        group = "t = trunc(f / 1000 ** floor(log10(greatest(abs(f), 1)) / 3))"
+        separated = f"abs(f) >= 1000 AND {group}"
+        found.append((("truncated", separated, "were cut at their thousands separator"), 0.4))
         found.append((("changed", "t = 0", "became 0"), 0.4))
         if step and not self._column.identifies:
             found.append(

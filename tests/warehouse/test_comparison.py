@@ -228,3 +228,14 @@ def test_empty_cells_that_moved_with_the_others_are_not_called_emptied(world):
     moved = [row["customer"] for row in rows[1:] + rows[:1]]
     world.source([row | {"customer": name} for row, name in zip(rows, moved, strict=True)])
     assert kinds(world.compare()) == [("misaligned", "customer", 27)]
+
+
+def test_amounts_that_stop_at_their_thousands_separator_are_explained(world):
+    rows = [
+        row | {"amount": f"{row['amount'] * 10 ** (n % 5):,.2f}"} for n, row in enumerate(orders())
+    ]
+    world.file(rows)
+    world.source([row | {"amount": float(row["amount"].split(",")[0])} for row in rows])
+    [found] = world.compare()["faults"]
+    assert (found["kind"], found["rows"]) == ("truncated", sum("," in r["amount"] for r in rows))
+    assert "cut at their thousands separator" in found["explanation"]
