@@ -4,8 +4,8 @@
 
 FOLDER holds corpus/, with the runbooks, and queries.json: a list of {alertname, summary,
 description, labels, expected_runbook}, where expected_runbook is null for an alert with none.
-reworded_alerts.json, beside this file, is another such list, and wiki/ another such folder, both
-model-written and model-labelled.
+The two JSON files beside this one are such lists, and wiki/ is such a folder, all model-written and
+model-labelled. Do not tune on held_out_alerts.json.
 """
 
 import argparse

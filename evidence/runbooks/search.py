@@ -44,8 +44,8 @@ class Fit:
     substance: float
     # How far each has a word that the other lacks: payments against checkout.
     conflict: float
-    # The weight of the most telling word of the headline that the runbook lacks.
-    foreign: float
+    # It lacks the first telling word of the headline, which mostly names what is in trouble.
+    lacks_subject: bool
     # The name of the alert's rule, or else its headline, sets it apart from this runbook.
     is_for_another_rule: bool
 
@@ -61,6 +61,12 @@ class Fit:
         )
 
     @property
+    def retells_it(self) -> bool:
+        """The query says the name, in among everyday words that no runbook has."""
+        agrees = self.named >= 0.7 and self.conflict < 0.3 and self.overall >= 0.35
+        return agrees and not self.lacks_subject
+
+    @property
     def describes_it(self) -> bool:
         """For a runbook whose title says little, such as a code name or a number."""
         enough = self.substance >= 2.5 + 3 * self.conflict
@@ -68,11 +74,13 @@ class Fit:
 
     @property
     def is_good(self) -> bool:
-        return (self.names_it or self.describes_it) and not self.is_for_another_rule
+        agrees = self.names_it or self.retells_it or self.describes_it
+        return agrees and not self.is_for_another_rule
 
     @property
-    def lacks_nothing(self) -> bool:
-        return self.foreign < _TELLING and self.covered >= 0.8 and self.substance >= 1.5
+    def could_do(self) -> bool:
+        """Enough for a runbook that has no rival."""
+        return self.substance >= 1.3 and self.overall >= 0.4 and not self.lacks_subject
 
     @property
     def is_near(self) -> bool:
@@ -113,10 +121,12 @@ def search(query: Query, index: Index) -> list[Candidate]:
 
 
 def _stands_alone(best: Candidate, *rest: Candidate) -> bool:
-    """A title in prose has words that no alert says. With no rival, the text under it is enough."""
+    """A title and an alert may each have words that the other does without."""
     rivals = (one.score for one in rest if one.runbook.path != best.runbook.path)
-    is_prose = not IDENTIFIER.fullmatch(best.runbook.title)
-    return is_prose and best.fit.lacks_nothing and max(rivals, default=0) < best.score / 3
+    # No rule is named like a title in prose, so there a rule's name rules nothing out.
+    is_prose = not IDENTIFIER.fullmatch(best.runbook.title) and best.fit.covered >= 0.8
+    is_open = is_prose or not best.fit.is_for_another_rule
+    return is_open and best.fit.could_do and max(rivals, default=0) < best.score / 2
 
 
 def _is_a_toss_up(best: Candidate, second: Candidate) -> bool:
@@ -130,6 +140,7 @@ class _Judge:
     def __init__(self, query: Query, index: Index) -> None:
         self._index = index
         self._core = index.wanted(f"{query['headline']} {query['name']}")
+        self._subject = [wanted for wanted in self._core if is_specific(wanted.term)][:1]
         in_rule = set(terms(query["name"])) - set(terms(query["labels"]))
         self._rule = [wanted for wanted in self._core if wanted.term in in_rule]
         in_core = {wanted.term for wanted in self._core}
@@ -166,7 +177,7 @@ class _Judge:
             overall=self._share_spoken_of(self.everything, entry),
             substance=sum(w.weight for w in shared if is_specific(w.term)),
             conflict=min(unsaid, max(foreign, default=0)),
-            foreign=max(foreign, default=0),
+            lacks_subject=any(w.weight * _absence(w, entry) >= _TELLING for w in self._subject),
             is_for_another_rule=is_for_another,
         )
 
@@ -185,7 +196,8 @@ class _Judge:
         """The headline has another title's word in place of one of this title's."""
         is_anothers = wanted.term in self._index.title_terms and not wanted.credit(entry.in_name)
         is_distinct = min(unsaid, wanted.weight) >= _DISTINCT_IN_HEADLINE
-        return is_anothers and is_distinct and is_specific(wanted.term)
+        counts = wanted in self._subject or _absence(wanted, entry) > 0
+        return is_anothers and is_distinct and counts and is_specific(wanted.term)
 
     def _credits(self, name: list[str]) -> dict[str, float]:
         """For each term of a runbook's name, how nearly the query says it."""

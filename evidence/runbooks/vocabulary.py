@@ -35,7 +35,7 @@ full, exhausted, out of space, fill, capacity, saturated, no space, run out, dep
 limit, max, maximum, maxed, cap, ceiling, capacity
 high, elevated, excessive, spike, many, increased
 exceed, hit, reached, breach
-almost, nearly, close, approaching
+almost, nearly, near, close, approaching
 disk, filesystem, file system, drive, partition, fs
 disk, volume, storage
 persistent volume, pv, pvc
@@ -55,10 +55,11 @@ renew, rotate, rotation
 config, configuration, settings
 crash, crashloop, crashlooping, restart
 stuck, hung, hang, stalled, frozen, not progressing, blocked
-mismatch, not match, inconsistent, differ, different, disagree
+mismatch, not match, inconsistent, differ, different, disagree, diverge
+mismatch, fewer, desired
 skew, drift, offset
 sync, synchronize, synchronization
-clock, ntp
+clock, ntp, chrony, system time
 flapping, unstable, bouncing, intermittent
 ready, readiness
 unready, not ready
@@ -66,6 +67,8 @@ not, missing, lost
 unhealthy, not healthy, degraded
 insufficient, not enough, too few
 deploy, deployment, release
+rollout, roll out, update, upgrade
+startup, start up, start, boot, launch
 rollback, roll back, revert, undo
 failover, fail over, promote, switchover
 replica, replication, standby
@@ -73,10 +76,12 @@ job, cronjob, cron, batch
 complete, completion, finish
 send, sent, deliver, delivery
 receive, rx, inbound, incoming
+receive, ingest
 transmit, tx, outbound, outgoing
 reject, refuse, denied, decline
 drop, discard
-connection, conn, connectivity
+connection, conn, connectivity, contact
+conntrack, connection tracking
 auth, authentication, login, log in, sign in, signin
 password, credential, secret
 throttle, rate limit, 429
