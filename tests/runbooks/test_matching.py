@@ -75,7 +75,8 @@ async def test_an_alert_name_finds_its_runbook_in_one_step(labels, path):
         (alert("Slow responses", service="checkout"), "checkout/high-latency.md"),
         (alert("Monitor 7 triggered", "Postgres replication is lagging. See the graph."), LAG),
         (alert("certficate expirng"), CERTIFICATES),
-        (alert("Postgres replication lag is creeping upward rather worryingly"), LAG),
+        (alert("Checkout shoppers wait endlessly", "The connection pool is exhausted."), POOL),
+        (alert("Standby serves ancient rows", "Postgres replication lag is ten minutes."), LAG),
     ],
 )
 async def test_other_words_for_the_same_trouble_are_found_by_search(subject, path):
