@@ -11,8 +11,8 @@ from tempfile import TemporaryDirectory
 import click
 
 from domain.clock import stamp_of_millis
-from evidence.services.logs import Logs
-from evidence.services.scene import Scene
+from evidence.logs.reader import Logs
+from evidence.scope import AlertScope
 from infra.settings import settings_from
 
 SPAN = 4200
@@ -53,7 +53,9 @@ def main(lines: int) -> None:
             limits = {"files": {"app": path}, "timeout": 600, "max_bytes": 10**10}
             logs = Logs(settings_from({"logs": limits}), None)
             before, began = peak_megabytes(), time.perf_counter()
-            evidence = asyncio.run(logs.read(Scene("app", {}, end - SPAN, end - 600, end), "app"))
+            evidence = asyncio.run(
+                logs.read(AlertScope("app", {}, end - SPAN, end - 600, end, end), "app")
+            )
             took, size = time.perf_counter() - began, path.stat().st_size / 1e6
         print(
             f"{lines:,} lines, {size:.0f} MB, {'with' if with_ids else 'without'} trace ids: "

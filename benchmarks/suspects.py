@@ -19,10 +19,10 @@ import numpy as np
 
 from benchmarks import simulation
 from domain.errors import BadInput
-from evidence.services.callgraph import CallGraph
-from evidence.services.exports import read_call_graph, read_export, table_of
-from evidence.services.ranking import Suspect, rank
-from evidence.services.series import Metric, Table
+from evidence.metrics.callgraph import CallGraph
+from evidence.metrics.exports import read_call_graph, read_export, table_of
+from evidence.metrics.ranking import Suspect, rank
+from evidence.metrics.series import Metric, Table
 
 # A window counts as fault-free if no labelled fault began in it or this many seconds before it.
 SETTLING = 300

@@ -8,11 +8,11 @@ import click
 
 from domain.clock import stamp_of_millis
 from domain.errors import BadInput
-from evidence.services.callgraph import CallGraph
-from evidence.services.exports import read_call_graph, read_export
-from evidence.services.phrases import some
-from evidence.services.ranking import rank
-from evidence.services.sheet import read_time
+from domain.wording import listed
+from evidence.metrics.callgraph import CallGraph
+from evidence.metrics.exports import read_call_graph, read_export
+from evidence.metrics.ranking import rank
+from evidence.metrics.sheet import read_time
 
 
 @click.command("suspects")
@@ -43,7 +43,7 @@ def command(
         hint = f"; did you mean {nearest[0]}?" if nearest else ""
         raise BadInput(f"--service {service} is in neither the metrics nor the topology{hint}")
     if topology and (strangers := sorted(name for name in services if name not in graph)):
-        click.echo(f"tocsin: {topology} does not name {some(strangers)}", err=True)
+        click.echo(f"tocsin: {topology} does not name {listed(strangers)}", err=True)
     try:
         ranking = rank(table, moment, graph, service)
     except BadInput as error:

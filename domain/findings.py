@@ -1,8 +1,12 @@
 """Evidence: small, cited facts, and what could not be checked."""
 
+from collections.abc import Iterable
 from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict
+
+from domain.diagnosis import Claim, Dependency, Precedent, RecentChange, Symptom
+from domain.exhibits import Exhibit
 
 FindingKind = Literal[
     "fault",  # something measured is wrong
@@ -21,9 +25,19 @@ class Finding(TypedDict):
     conclusive: bool
     # One to three plain sentences. With `steps`, this is all that a prompt gets of the finding.
     summary: str
-    # JSON for the console and for programs. Bounded in size, whatever the size of the source.
+    # JSON for programs, never for control flow. Bounded in size, whatever the size of the source.
     data: dict[str, Any]
     steps: NotRequired[list[str]]
+    exhibits: NotRequired[list[Exhibit]]
+    # What `weigh` reads.
+    claim: NotRequired[Claim]
+    symptom: NotRequired[Symptom]
+    change: NotRequired[RecentChange]
+    precedent: NotRequired[Precedent]
+    # Which of the incident's looks at its sources found it, counted from 0.
+    look: NotRequired[int]
+    # A later look has replaced it. It is kept so that earlier citations still resolve.
+    superseded: NotRequired[bool]
 
 
 class Unchecked(TypedDict):
@@ -39,6 +53,12 @@ class Evidence(TypedDict):
 
     findings: list[Finding]
     unchecked: list[Unchecked]
+    dependencies: NotRequired[list[Dependency]]
+
+
+def current(findings: Iterable[Finding]) -> list[Finding]:
+    """Those that no later look has replaced."""
+    return [finding for finding in findings if not finding.get("superseded")]
 
 
 def note_of(gap: Unchecked) -> str:

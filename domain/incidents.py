@@ -40,6 +40,8 @@ class Subject(TypedDict):
     alerts: list[Alert]
     # True when a person asked in free text, and the title is the question.
     asked: bool
+    # Of a recorded incident: the moment that stands for "now".
+    recorded_at: NotRequired[str]
 
 
 class Turn(TypedDict):
@@ -86,6 +88,7 @@ class ConfirmedCause(TypedDict):
     cause: str
     # What the report blamed, if that was wrong.
     mistaken_for: str | None
+    mistaken_component: NotRequired[str | None]
     by: str
     at: str
 

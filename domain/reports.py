@@ -4,6 +4,8 @@ from typing import Any, Literal, NotRequired, get_args
 
 from typing_extensions import TypedDict
 
+from domain.diagnosis import Basis, Diagnosis, Suspect
+
 Route = Literal["none", "cheap", "strong"]
 ROUTES: tuple[Route, ...] = get_args(Route)
 
@@ -24,7 +26,11 @@ class Report(TypedDict):
     summary: str
     cause: str | None
     # proved: a conclusive finding. likely: cited, not proved. unknown: no cause found.
-    basis: Literal["proved", "likely", "unknown"]
+    basis: Basis
+    # None when no component is named. Reports stored by the first release lack both fields.
+    diagnosis: NotRequired[Diagnosis | None]
+    # The other leads, best first.
+    suspects: NotRequired[list[Suspect]]
     citations: list[str]
     steps: list[str]
     unchecked: list[str]

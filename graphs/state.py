@@ -5,6 +5,7 @@ from typing import Annotated, Any, TypeVar
 
 from typing_extensions import TypedDict
 
+from domain.diagnosis import Dependency
 from domain.findings import Finding, Unchecked
 from domain.incidents import Message, Risk, Subject, Turn
 from domain.reports import Report, Route, RouteDecision, Suggestion
@@ -25,6 +26,7 @@ class GatherInput(TypedDict):
 class GatherOutput(TypedDict, total=False):
     findings: Annotated[list[Finding], merge_by_id]
     unchecked: Annotated[list[Unchecked], merge_by_id]
+    dependencies: Annotated[list[Dependency], merge_by_id]
 
 
 class ReasoningState(GatherOutput, total=False):

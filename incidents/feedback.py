@@ -5,7 +5,7 @@ import re
 from domain.clock import stamp
 from domain.errors import Conflict, NotFound
 from domain.incidents import ENDED, ConfirmedCause, Feedback, Incident
-from evidence.history import MATCHED_LABELS, terms_of
+from evidence.history.past_causes import MATCHED_LABELS, terms_of
 from incidents.service import Service
 from infra.store.causes import Causes
 from infra.store.rollups import count_feedback

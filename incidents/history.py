@@ -10,7 +10,7 @@ from domain.errors import Conflict, NotFound
 from domain.findings import Finding
 from domain.incidents import ForkOrigin
 from domain.reports import Route
-from graphs.seeds import Seed, seed_from
+from graphs.fork_state import Seed, seed_from
 from incidents.intake import plan_opening
 from incidents.service import Service
 from infra.checkpoints.saver import saver_for

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
-from evidence.services.phrases import amount
+from domain.wording import amount
 
 _DAY = 86_400
 _TIME_TICKS = 4

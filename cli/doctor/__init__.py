@@ -8,10 +8,10 @@ from dataclasses import asdict
 import click
 
 from cli.connecting import connected_settings
-from cli.doctor.results import Check, Result, guarded, switched_off
 from cli.doctor.sources import source_checks
 from cli.doctor.store import check_store
 from cli.doctor.tracing import check_tracing
+from evidence.checks import Check, CheckResult, guarded, switched_off
 from infra.settings import Settings
 from infra.settings.loading import settings_path
 
@@ -34,7 +34,7 @@ def command(as_json: bool) -> None:
     sys.exit(1 if any(result.status == "fail" for result in results) else 0)
 
 
-async def _examine(settings: Settings) -> list[Result]:
+async def _examine(settings: Settings) -> list[CheckResult]:
     groups = await asyncio.gather(
         guarded("redis", check_store(settings)),
         *_model_checks(settings),
@@ -42,7 +42,7 @@ async def _examine(settings: Settings) -> list[Result]:
         guarded("tracing", check_tracing()),
     )
     origin = f"{path} and the environment" if (path := settings_path()) else "the environment alone"
-    results = [Result("settings", "ok", f"read from {origin}")]
+    results = [CheckResult("settings", "ok", f"read from {origin}")]
     results += [result for group in groups for result in group]
     return [result.masked(settings.mask) for result in results]
 
@@ -57,7 +57,7 @@ def _model_checks(settings: Settings) -> list[Check]:
     return [guarded(name, check_model(name, model)) for name, model in named.items()]
 
 
-def _print(results: list[Result]) -> None:
+def _print(results: list[CheckResult]) -> None:
     width = max(len(result.name) for result in results)
     for result in results:
         status = click.style(f"{result.status:<4}", fg=_COLOURS[result.status])

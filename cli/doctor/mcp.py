@@ -2,14 +2,14 @@
 
 from contextlib import aclosing
 
-from cli.doctor.results import Result
+from evidence.checks import CheckResult
 from evidence.mcp import McpServers
 from evidence.warehouse.wording import counted
 from infra.mcp import McpConnection
 from infra.settings import Settings
 
 
-async def check_mcp(settings: Settings, server: str) -> list[Result]:
+async def check_mcp(settings: Settings, server: str) -> list[CheckResult]:
     name, own = f"mcp.{server}", settings.mcp[server]
     async with aclosing(McpConnection(own)) as connection:
         detail = f"has {counted(len(await connection.list_tools()), 'tool')}"
@@ -17,5 +17,5 @@ async def check_mcp(settings: Settings, server: str) -> list[Result]:
         offered, gaps = await one.tools()
     if gaps:
         mend = f"Correct {name}.tools, or vouch for a tool in {name}.read_only."
-        return [Result(name, "warn", gaps[0]["reason"], mend)]
-    return [Result(name, "ok", f"{detail}; the model is offered {len(offered)}")]
+        return [CheckResult(name, "warn", gaps[0]["reason"], mend)]
+    return [CheckResult(name, "ok", f"{detail}; the model is offered {len(offered)}")]

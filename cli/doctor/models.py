@@ -2,7 +2,7 @@
 
 import time
 
-from cli.doctor.results import Result
+from evidence.checks import CheckResult
 from infra.models.client import ModelClient
 from infra.models.exchange import Completion, FaultKind, ModelFault, Prompt, Tokens
 from infra.settings.models import ModelSettings
@@ -20,21 +20,27 @@ _MENDS: dict[FaultKind, str] = {
 }
 
 
-async def check_model(name: str, model: ModelSettings) -> list[Result]:
+async def check_model(name: str, model: ModelSettings) -> list[CheckResult]:
     try:
         completion, seconds = await _greet(model)
     except ModelFault as fault:
-        return [Result(name, "fail", f"{model.model} {fault}", _MENDS[fault.kind].format(name))]
+        return [
+            CheckResult(name, "fail", f"{model.model} {fault}", _MENDS[fault.kind].format(name))
+        ]
     detail = f"{model.model} answered in {seconds:.1f} s"
     if completion.tokens is None:
         mend = "Use an endpoint that reports usage."
-        return [Result(name, "warn", f"{detail}, with no token counts: costs are unknown", mend)]
+        return [
+            CheckResult(name, "warn", f"{detail}, with no token counts: costs are unknown", mend)
+        ]
     if cost_nano(model, Tokens(1, 1)) is None:
         mend = f"Set {name}.input_price and {name}.output_price, in USD per million tokens."
         return [
-            Result(name, "warn", f"{detail}; with no price, only the token caps bound it", mend)
+            CheckResult(
+                name, "warn", f"{detail}; with no price, only the token caps bound it", mend
+            )
         ]
-    return [Result(name, "ok", detail)]
+    return [CheckResult(name, "ok", detail)]
 
 
 async def _greet(model: ModelSettings) -> tuple[Completion, float]:

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from domain.errors import SourceUnavailable
+from domain.text import decoded
 from evidence.runbooks.runbook import Runbook, read_runbooks
-from evidence.text import decoded
 
 _SUFFIXES = (".md", ".markdown", ".mdx")
 _LARGEST = 2_000_000

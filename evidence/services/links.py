@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 
 from domain.findings import Evidence
-from evidence.services.phrases import counted
-from evidence.services.results import finding, together
+from domain.wording import counted
+from evidence.findings import finding, merged
 from infra.settings import Settings
 from infra.store.links import link
 from infra.store.run import Run
@@ -17,7 +17,7 @@ async def link_by_suspect(
     place = [labels.get(name, "") for name in names]
     others = await link(run, "/".join([*place, suspect]), settings.incidents.stale_after)
     if not others:
-        return together()
+        return merged()
     summary = f"{suspect} is also the suspect of {counted(len(others), 'other open incident')}."
     found = finding("incidents", "linked", "context", summary, {"service": suspect, "ids": others})
     return Evidence(findings=[found], unchecked=[])

@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING
 from domain.errors import SourceUnavailable
 from domain.findings import Evidence
 from domain.incidents import Subject
-from evidence.services.results import not_checked, together
-from evidence.services.scene import Scene
+from evidence.findings import merged, not_checked
+from evidence.scope import AlertScope
 from evidence.services.tools import tools_for
 from evidence.tools import Tool
 from infra.settings import Settings
 
 if TYPE_CHECKING:
-    from evidence.services.logs import Logs
-    from evidence.services.metrics import Metrics, Reading
-    from infra.monitoring.prometheus import Prometheus
+    from evidence.logs.reader import Logs
+    from evidence.metrics.prometheus import Prometheus
+    from evidence.metrics.reader import Metrics, Reading
     from infra.store.database import Database
 
 
@@ -31,7 +31,7 @@ class Services:
 
     @cached_property
     def prometheus(self) -> "Prometheus":
-        from infra.monitoring.prometheus import Prometheus
+        from evidence.metrics.prometheus import Prometheus
 
         assert self.settings.prometheus
         server = Prometheus(self.settings.prometheus)
@@ -40,8 +40,8 @@ class Services:
 
     @cached_property
     def logs(self) -> "Logs":
-        from evidence.services.logs import Logs
-        from infra.monitoring.loki import Loki
+        from evidence.logs.loki import Loki
+        from evidence.logs.reader import Logs
 
         loki = Loki(self.settings.loki) if self.settings.loki else None
         if loki:
@@ -50,8 +50,8 @@ class Services:
 
     @cached_property
     def _metrics(self) -> "Metrics":
-        from evidence.services.metrics import Metrics
-        from infra.monitoring.jaeger import Jaeger
+        from evidence.metrics.jaeger import Jaeger
+        from evidence.metrics.reader import Metrics
 
         assert self.settings.prometheus
         jaeger = Jaeger(own) if (own := self.settings.services.jaeger) else None
@@ -62,35 +62,35 @@ class Services:
     def has_logs(self, service: str | None) -> bool:
         return bool(service and (self.settings.loki or service in self.settings.logs.files))
 
-    def has_pods(self, scene: Scene) -> bool:
+    def has_pods(self, scope: AlertScope) -> bool:
         own = self.settings.prometheus
-        return bool(own and own.kubernetes and scene.labels.get("namespace"))
+        return bool(own and own.kubernetes and scope.labels.get("namespace"))
 
     async def metrics(self, subject: Subject) -> "Reading":
-        from evidence.services.rule import Rule
+        from evidence.metrics.rule import Rule
 
-        return await self._metrics.read(Scene.of(subject, self.settings), Rule.of(subject))
+        return await self._metrics.read(AlertScope.of(subject, self.settings), Rule.of(subject))
 
-    async def pods(self, scene: Scene, workload: str) -> Evidence:
-        """How a workload in the scene's namespace is doing, with its last words if it failed."""
-        from evidence.services.kubernetes import failing, failures_of, healthy
-        from evidence.services.pods import read_containers
+    async def pods(self, scope: AlertScope, workload: str) -> Evidence:
+        """How a workload in the scope's namespace is doing, with its last words if it failed."""
+        from evidence.pods.containers import read_containers
+        from evidence.pods.failures import failing, failures_of, healthy
 
         assert self.settings.prometheus
-        is_alerted = workload == scene.workload
-        pod = scene.pod if is_alerted else None
+        is_alerted = workload == scope.workload
+        pod = scope.pod if is_alerted else None
         try:
             containers = await read_containers(
-                self.prometheus, scene, self.settings.prometheus.scope_labels, workload, pod
+                self.prometheus, scope, self.settings.prometheus.scope_labels, workload, pod
             )
         except SourceUnavailable as error:
             return not_checked("kubernetes", workload, f"pods of {workload}: {error}")
         if not any(container.exists for container in containers):
-            reason = f"kube-state-metrics shows no pod of {workload} in {scene.labels['namespace']}"
+            reason = f"kube-state-metrics shows no pod of {workload} in {scope.labels['namespace']}"
             return not_checked("kubernetes", workload, reason)
-        if not (failures := failures_of(containers, scene.at, pod)):
-            return Evidence(findings=[healthy(workload, containers, scene.at)], unchecked=[])
-        found = failing(workload, containers, failures, scene.at)
+        if not (failures := failures_of(containers, scope.at, pod)):
+            return Evidence(findings=[healthy(workload, containers, scope.at)], unchecked=[])
+        found = failing(workload, containers, failures, scope.at)
         # That another workload's trouble explains this alert is an inference.
         found["conclusive"] &= is_alerted
         evidence = Evidence(findings=[found], unchecked=[])
@@ -99,14 +99,14 @@ class Services:
             return evidence
         where = first.container.pod, first.container.name
         last_words = await self.logs.before_exit(
-            scene, workload, *where, first.exited_at or scene.end
+            scope, workload, *where, first.exited_at or scope.end
         )
-        return together(evidence, last_words)
+        return merged(evidence, last_words)
 
     async def changes(self, onsets: Mapping[str, float], labels: Mapping[str, str]) -> Evidence:
         if self.database is None or not onsets:
-            return together()
-        from evidence.services.changes import changes_before
+            return merged()
+        from evidence.changes.recent import changes_before
 
         return await changes_before(self.database, self.settings, onsets, labels)
 

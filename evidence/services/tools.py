@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 from domain.errors import BadInput, SourceUnavailable
 from domain.findings import Evidence
 from domain.incidents import Subject
-from evidence.services.phrases import amount, clipped, clock
-from evidence.services.scene import Scene
+from domain.labels import workload_of
+from domain.wording import amount, clipped, clock
+from evidence.scope import AlertScope
 from evidence.tools import Tool
-from infra.monitoring.labels import workload_of
 
 if TYPE_CHECKING:
+    from evidence.metrics.prometheus import Answers, Grid
     from evidence.services.services import Services
-    from infra.monitoring.prometheus import Answers, Grid
 
 _MOST_SERIES = 8
 _MOST_LINES = 8
@@ -23,13 +23,13 @@ _MOST_LINES = 8
 
 def tools_for(services: "Services", subject: Subject) -> list[Tool]:
     settings = services.settings
-    scene = Scene.of(subject, settings)
+    scope = AlertScope.of(subject, settings)
     tools = []
 
     def offer(name: str, description: str, run: Any, required: str, *optional: str) -> None:
         properties = {field: {"type": "string"} for field in (required, *optional)}
         schema = {"type": "object", "properties": properties, "required": [required]}
-        tools.append(Tool(name, description, schema, partial(run, services, scene)))
+        tools.append(Tool(name, description, schema, partial(run, services, scope)))
 
     if settings.prometheus:
         offer("query_metrics", "Run PromQL; compares before and since the alert.", _query, "promql")
@@ -38,7 +38,7 @@ def tools_for(services: "Services", subject: Subject) -> list[Tool]:
     if settings.loki or settings.logs.files:
         description = "A service's new log patterns, or its last lines that contain a text."
         offer("read_logs", description, _logs, "service", "contains")
-    if services.database and (tools or scene.service):
+    if services.database and (tools or scope.service):
         offer("list_changes", "A service's deploys and flag flips, last 24 h.", _changes, "service")
     return tools
 
@@ -57,17 +57,17 @@ def _told(evidence: Evidence) -> str:
     return "\n".join([*summaries, *(f"Not checked: {reason}" for reason in reasons)])
 
 
-async def _query(services: "Services", scene: Scene, arguments: dict[str, Any]) -> str:
+async def _query(services: "Services", scope: AlertScope, arguments: dict[str, Any]) -> str:
     import numpy as np
 
     async def ask(grid: "Grid", deadline: float) -> "Answers":
         return {"": await services.prometheus.range(arguments["promql"], grid, deadline)}
 
-    grid, answers = await services.prometheus.survey(scene.start, scene.end, ask)
+    grid, answers = await services.prometheus.survey(scope.start, scope.end, ask)
     found = answers[""]
     if not found:
         return "No series match. Check the names of the metric and its labels."
-    is_since = grid.times >= min(scene.at, grid.end)
+    is_since = grid.times >= min(scope.at, grid.end)
     rows = []
     for series in found:
         known = ~np.isnan(series.values)
@@ -79,36 +79,36 @@ async def _query(services: "Services", scene: Scene, arguments: dict[str, Any]) 
         peak = amount(float(series.values[known].max()))
         shown = clipped(services.settings.mask(labels.replace("__name__=", "")), 160)
         rows.append((-moved, f"{shown or 'value'}: {levels}, max {peak}"))
-    heading = f"{len(rows)} series; median before → since {clock(scene.at)}; most changed first"
+    heading = f"{len(rows)} series; median before → since {clock(scope.at)}; most changed first"
     return "\n".join([heading, *(row for _, row in sorted(rows)[:_MOST_SERIES])])
 
 
-async def _pods(services: "Services", scene: Scene, arguments: dict[str, Any]) -> str:
-    namespace = _name({**scene.labels, **{k: v for k, v in arguments.items() if v}}, "namespace")
-    scene = replace(scene, labels={**scene.labels, "namespace": namespace})
-    return _told(await services.pods(scene, workload_of(_name(arguments, "workload"))))
+async def _pods(services: "Services", scope: AlertScope, arguments: dict[str, Any]) -> str:
+    namespace = _name({**scope.labels, **{k: v for k, v in arguments.items() if v}}, "namespace")
+    scope = replace(scope, labels={**scope.labels, "namespace": namespace})
+    return _told(await services.pods(scope, workload_of(_name(arguments, "workload"))))
 
 
-async def _logs(services: "Services", scene: Scene, arguments: dict[str, Any]) -> str:
+async def _logs(services: "Services", scope: AlertScope, arguments: dict[str, Any]) -> str:
     service = _name(arguments, "service")
     if not services.has_logs(service):
         raise BadInput(f"there are logs only of: {', '.join(services.settings.logs.files)[:300]}")
     if text := arguments.get("contains"):
-        lines = await services.logs.search(scene, service, text[:200], _MOST_LINES)
-        return "\n".join(lines) or f"No line since {clock(scene.start)} contains that."
-    return _told(await services.logs.read(scene, service))
+        lines = await services.logs.search(scope, service, text[:200], _MOST_LINES)
+        return "\n".join(lines) or f"No line since {clock(scope.start)} contains that."
+    return _told(await services.logs.read(scope, service))
 
 
-async def _changes(services: "Services", scene: Scene, arguments: dict[str, Any]) -> str:
-    from evidence.services.changes import concerns, described
+async def _changes(services: "Services", scope: AlertScope, arguments: dict[str, Any]) -> str:
+    from evidence.changes.recent import concerns, described
     from infra.store.changes import between
 
     assert services.database
     service = _name(arguments, "service")
-    stored = await between(services.database, [service], scene.at - 86400, time.time())
+    stored = await between(services.database, [service], scope.at - 86400, time.time())
     lines = [
         f"{change['at'][:16]}Z {change['kind']}: {described(change, services.settings)}"
         for change in stored
-        if concerns(change, service, scene.labels)
+        if concerns(change, service, scope.labels)
     ]
     return "\n".join(lines[:_MOST_LINES]) or f"No change to {service} was reported to Tocsin."

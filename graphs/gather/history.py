@@ -1,7 +1,7 @@
 """Recalls what people confirmed to be behind similar incidents."""
 
 from domain.incidents import Subject
-from evidence.history import recalled, terms_of
+from evidence.history.past_causes import recalled, terms_of
 from graphs.context import RunContext
 from graphs.state import GatherInput, GatherOutput
 from infra.store.causes import Causes

@@ -8,13 +8,13 @@ from langgraph.runtime import Runtime
 
 from domain.findings import Evidence
 from domain.incidents import Subject
+from domain.labels import service_named
+from evidence.findings import merged
+from evidence.scope import AlertScope
 from evidence.services.links import link_by_suspect
-from evidence.services.results import together
-from evidence.services.scene import Scene
 from graphs.context import GatherContext, RunContext
 from graphs.state import GatherInput, GatherOutput
 from graphs.steps import add_step
-from infra.monitoring.labels import service_named
 
 _KINDS = ("fault", "context", "clean", "guidance")  # most telling first
 
@@ -31,16 +31,16 @@ class ServiceState(GatherOutput, total=False):
 
 def _first_steps(subject: Subject, context: GatherContext) -> list[str]:
     settings, services = context.settings, context.sources.services
-    scene = Scene.of(subject, settings)
+    scope = AlertScope.of(subject, settings)
     # A late table or a person's question is no reason to rank services, unless it names one.
     from_rule = any("g0.expr=" in alert.get("url", "") for alert in subject["alerts"][:1])
     is_about_services = (
-        scene.service or from_rule or not (subject["asked"] or "table" in scene.labels)
+        scope.service or from_rule or not (subject["asked"] or "table" in scope.labels)
     )
     wanted = {
         "services_metrics": settings.prometheus and is_about_services,
-        "services_pods": services.has_pods(scene) and scene.workload,
-        "services_logs": services.has_logs(scene.service),
+        "services_pods": services.has_pods(scope) and scope.workload,
+        "services_logs": services.has_logs(scope.service),
     }
     return [name for name, is_wanted in wanted.items() if is_wanted]
 
@@ -58,9 +58,9 @@ def changes_apply(subject: Subject, context: GatherContext) -> bool:
 
 
 async def recent_changes(state: GatherInput, context: GatherContext) -> GatherOutput:
-    scene = Scene.of(state["subject"], context.settings)
-    onsets = {scene.service: scene.at} if scene.service else {}
-    return GatherOutput(**await context.sources.services.changes(onsets, scene.labels))
+    scope = AlertScope.of(state["subject"], context.settings)
+    onsets = {scope.service: scope.at} if scope.service else {}
+    return GatherOutput(**await context.sources.services.changes(onsets, scope.labels))
 
 
 async def read_metrics(state: GatherInput, context: GatherContext) -> dict[str, Any]:
@@ -69,43 +69,43 @@ async def read_metrics(state: GatherInput, context: GatherContext) -> dict[str, 
 
 
 async def read_pods(state: GatherInput, context: GatherContext) -> dict[str, Any]:
-    scene = Scene.of(state["subject"], context.settings)
-    assert scene.workload
-    return {"from_pods": await context.sources.services.pods(scene, scene.workload)}
+    scope = AlertScope.of(state["subject"], context.settings)
+    assert scope.workload
+    return {"from_pods": await context.sources.services.pods(scope, scope.workload)}
 
 
 async def read_logs(state: GatherInput, context: GatherContext) -> dict[str, Any]:
-    scene = Scene.of(state["subject"], context.settings)
-    assert scene.service
-    return {"from_logs": await context.sources.services.logs.read(scene, scene.service)}
+    scope = AlertScope.of(state["subject"], context.settings)
+    assert scope.service
+    return {"from_logs": await context.sources.services.logs.read(scope, scope.service)}
 
 
 async def follow_suspects(state: ServiceState, context: GatherContext) -> GatherOutput:
     subject, services = state["subject"], context.sources.services
-    scene = Scene.of(subject, context.settings)
+    scope = AlertScope.of(subject, context.settings)
     pods, metrics, logs = (
-        state.get("from_pods") or together(),
-        state.get("from_metrics") or together(),
-        state.get("from_logs") or together(),
+        state.get("from_pods") or merged(),
+        state.get("from_metrics") or merged(),
+        state.get("from_logs") or merged(),
     )
     onsets = dict(state.get("suspects", ()))
-    if scene.workload and any(found["kind"] == "fault" for found in pods["findings"]):
+    if scope.workload and any(found["kind"] == "fault" for found in pods["findings"]):
         # Pods that fail are a fact, where a ranking is an inference.
-        onsets = {scene.workload: scene.at, **onsets}
+        onsets = {scope.workload: scope.at, **onsets}
     suspect = next(iter(onsets), None)
-    if scene.service:
-        onsets.setdefault(scene.service, scene.at)
+    if scope.service:
+        onsets.setdefault(scope.service, scope.at)
 
-    work = [services.changes(onsets, scene.labels)]
-    if suspect and suspect not in (scene.service, scene.workload):
-        its_scene = Scene.of(subject, context.settings, at=onsets[suspect])
-        if services.has_pods(scene):
-            work.append(services.pods(its_scene, suspect))
+    work = [services.changes(onsets, scope.labels)]
+    if suspect and suspect not in (scope.service, scope.workload):
+        its_scope = AlertScope.of(subject, context.settings, at=onsets[suspect])
+        if services.has_pods(scope):
+            work.append(services.pods(its_scope, suspect))
         if services.has_logs(suspect):
-            work.append(services.logs.read(its_scene, suspect))
+            work.append(services.logs.read(its_scope, suspect))
     if suspect and isinstance(context, RunContext):
-        work.append(link_by_suspect(context.run, context.settings, suspect, scene.labels))
-    evidence = together(pods, metrics, *await asyncio.gather(*work), logs)
+        work.append(link_by_suspect(context.run, context.settings, suspect, scope.labels))
+    evidence = merged(pods, metrics, *await asyncio.gather(*work), logs)
     evidence["findings"].sort(key=lambda found: _KINDS.index(found["kind"]))
     return GatherOutput(**evidence)
 

@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from infra.monitoring.labels import SERVICE_LABELS
-from infra.monitoring.templates import check
+from domain.labels import SERVICE_LABELS
+from domain.query_templates import check
 from infra.settings.section import (
     Headers,
     LocalPath,

@@ -1,6 +1,6 @@
 import pytest
 
-from evidence.history import recalled, terms_of
+from evidence.history.past_causes import recalled, terms_of
 
 
 def trouble(text):

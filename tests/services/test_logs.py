@@ -11,7 +11,7 @@ from datetime import UTC, datetime, timedelta, timezone
 import pytest
 
 from domain.errors import BadInput
-from evidence.services.mining import Miner
+from evidence.logs.mining import Miner
 from tests.services.support import gather, loki, subject, use_tool
 
 AT = int(time.time()) - 900
@@ -191,8 +191,8 @@ async def test_the_tool_searches_files_and_loki_alike(tmp_path):
 
 
 def test_memory_stops_growing_however_varied_the_lines(monkeypatch):
-    monkeypatch.setattr("evidence.services.mining._MOST_TEMPLATES", 20)
-    monkeypatch.setattr("evidence.services.mining._MOST_SHAPES", 100)
+    monkeypatch.setattr("evidence.logs.mining._MOST_TEMPLATES", 20)
+    monkeypatch.setattr("evidence.logs.mining._MOST_SHAPES", 100)
     chance, miner = random.Random(0), Miner(0, 3600, 4200)
 
     def memory_after(lines):

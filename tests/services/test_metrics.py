@@ -7,9 +7,9 @@ import httpx
 import pytest
 
 from domain.errors import BadSettings, SourceUnavailable
-from evidence.services.rule import Rule
+from domain.query_templates import fill
+from evidence.metrics.rule import Rule
 from infra.local.jaeger import local_jaeger
-from infra.monitoring.templates import fill
 from infra.settings import settings_from
 from tests.services.cluster import ODD_NAMESPACE
 from tests.services.support import gather, subject, use_tool
@@ -94,7 +94,7 @@ async def test_a_slow_service_is_not_offered_as_the_cause_of_another_matter(clus
 
 async def test_an_alert_that_fires_on_the_first_slow_sample_names_the_cause(cluster, monkeypatch):
     first = cluster.ago(8) + 16
-    monkeypatch.setattr("evidence.services.scene.time", SimpleNamespace(time=lambda: first))
+    monkeypatch.setattr("evidence.scope.time", SimpleNamespace(time=lambda: first))
     about = subject({"service": "checkout", "namespace": "slow"}, first, p99())
 
     findings, _ = await gather(settings(cluster) | CALLS, about)

@@ -3,8 +3,8 @@
 import pytest
 
 from domain.errors import SourceUnavailable
-from evidence.services.phrases import clock
-from infra.monitoring.labels import workload_of
+from domain.labels import workload_of
+from domain.wording import clock
 from tests.services.support import gather, loki, subject, use_tool
 
 EXPORTER = {"job": "kube-state-metrics", "service": "prom-kube-state-metrics", "cluster": "eu-1"}

@@ -1,4 +1,4 @@
-"""What a check finds."""
+"""What a check of `tocsin doctor` finds."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ _LONGEST_DETAIL = 400
 
 
 @dataclass(frozen=True)
-class Result:
+class CheckResult:
     name: str
     # off: not configured, which is no fault.
     status: Literal["ok", "off", "warn", "fail"]
@@ -23,18 +23,18 @@ class Result:
         return replace(self, detail=" ".join(text.split())[:_LONGEST_DETAIL])
 
 
-Check = Awaitable[list[Result]]
+Check = Awaitable[list[CheckResult]]
 
 
-async def guarded(name: str, check: Check, mend: str | None = None) -> list[Result]:
+async def guarded(name: str, check: Check, mend: str | None = None) -> list[CheckResult]:
     """A check that raises has failed, and does not stop the others."""
     try:
         return await check
     except TocsinError as error:
-        return [Result(name, "fail", str(error), mend)]
+        return [CheckResult(name, "fail", str(error), mend)]
     except Exception as error:  # noqa: BLE001 - a sick server can raise anything in its client
-        return [Result(name, "fail", f"{type(error).__name__}: {error}", mend)]
+        return [CheckResult(name, "fail", f"{type(error).__name__}: {error}", mend)]
 
 
-async def switched_off(name: str, detail: str, mend: str) -> list[Result]:
-    return [Result(name, "off", detail, mend)]
+async def switched_off(name: str, detail: str, mend: str) -> list[CheckResult]:
+    return [CheckResult(name, "off", detail, mend)]

@@ -9,20 +9,20 @@ import numpy as np
 
 from domain.errors import BadInput, SourceUnavailable
 from domain.findings import Evidence
-from evidence.services.callgraph import CallGraph
-from evidence.services.phrases import clipped, some
-from evidence.services.queries import DEFAULT_QUERIES
-from evidence.services.ranking import Ranking, rank
-from evidence.services.results import not_checked, unchecked
-from evidence.services.rule import Rule, own_series, rule_finding, turned_at
-from evidence.services.scene import Scene
-from evidence.services.series import Floats, Metric, Table
-from evidence.services.signals import signal_of
-from evidence.services.suspects import suspect_findings, worth_reporting
-from infra.monitoring.jaeger import Jaeger
-from infra.monitoring.labels import service_named
-from infra.monitoring.prometheus import Answers, Grid, Prometheus
-from infra.monitoring.templates import fill
+from domain.labels import service_named
+from domain.query_templates import fill
+from domain.wording import clipped, listed
+from evidence.findings import not_checked, unchecked
+from evidence.metrics.callgraph import CallGraph
+from evidence.metrics.jaeger import Jaeger
+from evidence.metrics.prometheus import Answers, Grid, Prometheus
+from evidence.metrics.queries import DEFAULT_QUERIES
+from evidence.metrics.ranking import Ranking, rank
+from evidence.metrics.rule import Rule, own_series, rule_finding, turned_at
+from evidence.metrics.series import Floats, Metric, Table
+from evidence.metrics.signals import signal_of
+from evidence.metrics.suspects import suspect_findings, worth_reporting
+from evidence.scope import AlertScope
 from infra.settings import Settings
 from infra.settings.services import PrometheusSettings, QuerySettings
 
@@ -45,7 +45,7 @@ class Metrics:
         self._server = server
         self._jaeger = jaeger
 
-    async def read(self, scene: Scene, rule: Rule | None) -> Reading:
+    async def read(self, scope: AlertScope, rule: Rule | None) -> Reading:
         evidence = Evidence(findings=[], unchecked=[])
         templates = {
             **(DEFAULT_QUERIES if self._own.default_queries else {}),
@@ -55,41 +55,45 @@ class Metrics:
 
         async def ask(grid: Grid, deadline: float) -> Answers:
             return await self._run(
-                self._queries(scene, rule, templates, grid), grid, deadline, evidence
+                self._queries(scope, rule, templates, grid), grid, deadline, evidence
             )
 
         calling = asyncio.create_task(self._call_graph(evidence))
         try:
-            grid, found = await self._server.survey(scene.start, scene.end, ask)
+            grid, found = await self._server.survey(scope.start, scope.end, ask)
             graph = await calling
         except SourceUnavailable as error:
             return Reading(not_checked("metrics", "prometheus", error))
         finally:
             calling.cancel()
 
-        at, about_rule = scene.at, []
+        at, about_rule = scope.at, []
         if rule and _FIRING in found:
-            firing = own_series(found[_FIRING], scene.labels)
-            turned = turned_at(firing, grid, scene.at) if firing else None
-            if shown := own_series(found.get(_MEASURED, []), scene.labels) or firing:
+            firing = own_series(found[_FIRING], scope.labels)
+            turned = turned_at(firing, grid, scope.at) if firing else None
+            if shown := own_series(found.get(_MEASURED, []), scope.labels) or firing:
                 about_rule = [rule_finding(rule, shown, grid, turned)]
             if turned and grid.start + (at - grid.start) / 4 < turned < at:
                 at = turned
-        rows = self._rows(scene, templates, found)
+        rows = self._rows(scope, templates, found)
         if rule and not any(metric.signal == rule.signal for metric, _ in rows):
             own = {_MEASURED: QuerySettings(query="", signal=rule.signal)}
-            peers = self._rows(scene, own, found)
+            peers = self._rows(scope, own, found)
             rows += peers if len({metric.service for metric, _ in peers}) > 1 else []
-        suspects = await self._rank(rows, grid, at, graph, scene, evidence)
+        suspects = await self._rank(rows, grid, at, graph, scope, evidence)
         evidence["findings"] += about_rule
         return Reading(evidence, suspects)
 
     def _queries(
-        self, scene: Scene, rule: Rule | None, templates: Mapping[str, QuerySettings], grid: Grid
+        self,
+        scope: AlertScope,
+        rule: Rule | None,
+        templates: Mapping[str, QuerySettings],
+        grid: Grid,
     ) -> dict[str, str]:
-        labels = {**scene.labels, **({"service": scene.service} if scene.service else {})}
+        labels = {**scope.labels, **({"service": scope.service} if scope.service else {})}
         fragments = {
-            "scope": scene.scope(self._own.scope_labels),
+            "scope": scope.matchers(self._own.scope_labels),
             # A series for each pod would end at every deploy.
             "by": ", ".join(name for name in self._services.labels if name != "pod"),
             "window": f"{grid.window}s",
@@ -115,7 +119,7 @@ class Metrics:
         if failed and not found:
             raise SourceUnavailable(next(iter(failed)))
         for reason, names in list(failed.items())[:3]:
-            missed = unchecked("metrics", min(names), f"{some(sorted(names))}: {reason}")
+            missed = unchecked("metrics", min(names), f"{listed(sorted(names))}: {reason}")
             evidence["unchecked"].append(missed)
         for name, series in found.items():
             if name in (_FIRING, _MEASURED) or len(series) <= self._own.max_series:
@@ -134,13 +138,13 @@ class Metrics:
         return CallGraph(calls)
 
     def _rows(
-        self, scene: Scene, templates: Mapping[str, QuerySettings], found: Answers
+        self, scope: AlertScope, templates: Mapping[str, QuerySettings], found: Answers
     ) -> list[tuple[Metric, Floats]]:
         rows = []
         for name, template in templates.items():
             labels = [template.service_label] if template.service_label else self._services.labels
             # A query about "$service" alone has no need to say whose series it returns.
-            fallback = scene.service if '"$service' in template.query else None
+            fallback = scope.service if '"$service' in template.query else None
             for series in found.get(name, ()):
                 if service := service_named(series.labels, labels) or fallback:
                     signal = template.signal or signal_of(name)
@@ -154,13 +158,13 @@ class Metrics:
         grid: Grid,
         at: float,
         graph: CallGraph,
-        scene: Scene,
+        scope: AlertScope,
         evidence: Evidence,
     ) -> dict[str, float]:
         def ranked() -> tuple[Table, Ranking]:
             table = Table([row[0] for row in rows], grid.times, np.array([row[1] for row in rows]))
             calls = graph.spelt_as(metric.service for metric in table.metrics)
-            return table, rank(table, at, calls, scene.service)
+            return table, rank(table, at, calls, scope.service)
 
         try:
             if not rows:
@@ -171,10 +175,10 @@ class Metrics:
             evidence["unchecked"].append(unchecked("metrics", "ranking", reason))
             return {}
         symptoms = ("latency", "errors")
-        if not any(metric.signal in symptoms for metric in table.metrics) and not scene.workload:
+        if not any(metric.signal in symptoms for metric in table.metrics) and not scope.workload:
             reason = "no query found latency or errors of any service; see prometheus.queries"
             evidence["unchecked"].append(unchecked("metrics", "symptoms", reason))
-        bears = scene.names_symptom or ranking.shows_alert
-        reported = worth_reporting(ranking, bears)
-        evidence["findings"] += suspect_findings(reported, ranking, table, bears)
-        return {s.service: s.shift.onset for s in reported if bears and not s.is_weak}
+        is_tied = scope.names_symptom or ranking.shows_alert
+        reported = worth_reporting(ranking, is_tied)
+        evidence["findings"] += suspect_findings(reported, ranking, table, is_tied)
+        return {s.service: s.shift.onset for s in reported if is_tied and not s.is_weak}

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from domain.clock import millis_of_stamp
-from evidence.services.signals import names_symptom
-from infra.monitoring.labels import service_named
-from infra.monitoring.templates import literal, quoted
+from domain.labels import service_named
+from domain.query_templates import literal, quoted
+from evidence.metrics.signals import names_symptom
 
 if TYPE_CHECKING:
     from domain.incidents import Subject
@@ -19,27 +19,29 @@ HORIZON = 600
 
 
 @dataclass(frozen=True)
-class Scene:
+class AlertScope:
     service: str | None
     labels: Mapping[str, str]
     # Unix times: the start of the baseline, of the trouble, and the end of what is looked at.
     start: float
     at: float
     end: float
+    now: float
     # Whether the alert speaks of latency, errors or availability.
     names_symptom: bool = False
 
     @classmethod
-    def of(cls, subject: "Subject", settings: "Settings", at: float | None = None) -> "Scene":
-        now = time.time()
+    def of(cls, subject: "Subject", settings: "Settings", at: float | None = None) -> "AlertScope":
+        recorded_at = subject.get("recorded_at")
+        now = millis_of_stamp(recorded_at) / 1000 if recorded_at else time.time()
         at = min(now, at or millis_of_stamp(subject["started_at"]) / 1000)
         service = service_named(subject["labels"], settings.services.labels)
         start = max(0, at - settings.services.baseline)
         words = f"{subject['labels'].get('alertname', '')} {subject['title']}"
         end = min(now, at + HORIZON)
-        return cls(service, subject["labels"], start, at, end, names_symptom(words))
+        return cls(service, subject["labels"], start, at, end, now, names_symptom(words))
 
-    def scope(self, names: Sequence[str]) -> str:
+    def matchers(self, names: Sequence[str]) -> str:
         """Matchers for the alert's place. An external label is on alerts but not on series."""
         matchers = [
             f"{name}=~{quoted(literal(self.labels[name]) + '|')}"

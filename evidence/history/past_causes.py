@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from domain.findings import Finding
 from domain.incidents import ConfirmedCause, Subject
+from domain.wording import clipped
 from evidence.runbooks.words import compact, terms
-from evidence.services.phrases import clipped
 
 _MOST_FINDINGS = 3
 _MOST_WORDS = 24

@@ -27,7 +27,7 @@ class _Answer(NamedTuple):
     result: Any
 
 
-class Server:
+class JsonClient:
     """Incidents that ask the same thing at the same time share one request."""
 
     def __init__(self, name: str, section: str, settings: ServerSettings) -> None:

@@ -9,13 +9,13 @@ import numpy as np
 
 from domain.findings import Finding
 from domain.incidents import Subject
-from evidence.services.phrases import amount, clipped, clock
-from evidence.services.queries import HISTOGRAMS, mean, percentile
-from evidence.services.results import finding
-from evidence.services.series import drawable
-from evidence.services.signals import signal_of
-from infra.monitoring.prometheus import Grid, Series
-from infra.monitoring.templates import STRING
+from domain.query_templates import STRING
+from domain.wording import amount, clipped, clock
+from evidence.findings import finding
+from evidence.metrics.prometheus import Grid, Series
+from evidence.metrics.queries import HISTOGRAMS, mean, percentile
+from evidence.metrics.series import drawable
+from evidence.metrics.signals import signal_of
 from infra.settings.services import QuerySettings, Signal
 
 _LONGEST_EXPRESSION = 8000

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from infra.monitoring.server import Server
+from evidence.json_client import JsonClient
 from infra.settings.services import LokiSettings
 
 
-class Loki(Server):
+class Loki(JsonClient):
     def __init__(self, settings: LokiSettings) -> None:
         super().__init__("Loki", "loki", settings)
 

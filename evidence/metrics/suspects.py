@@ -1,17 +1,17 @@
 """Words a ranking as findings."""
 
 from domain.findings import Finding, FindingKind
-from evidence.services.ranking import Ranking, Suspect
-from evidence.services.results import finding
-from evidence.services.series import Table, drawable
+from evidence.findings import finding
+from evidence.metrics.ranking import Ranking, Suspect
+from evidence.metrics.series import Table, drawable
 
 _MOST_REPORTED = 3
 
 
-def worth_reporting(ranking: Ranking, bears: bool) -> list[Suspect]:
-    """The first, and its close rivals. `bears` is false when nothing ties them to the alert."""
+def worth_reporting(ranking: Ranking, is_tied: bool) -> list[Suspect]:
+    """The first, and its close rivals. `is_tied` is false when nothing ties them to the alert."""
     suspects = ranking.suspects
-    if not bears:
+    if not is_tied:
         # In a large system something always moves, which says little about a full disk.
         near = [s for s in suspects if ranking.related is None or s.service in ranking.related]
         return [suspect for suspect in near[:1] if not (suspect.is_weak or suspect.is_victim)]
@@ -20,7 +20,7 @@ def worth_reporting(ranking: Ranking, bears: bool) -> list[Suspect]:
 
 
 def suspect_findings(
-    reported: list[Suspect], ranking: Ranking, table: Table, bears: bool
+    reported: list[Suspect], ranking: Ranking, table: Table, is_tied: bool
 ) -> list[Finding]:
     compared = {"compared_series": ranking.series, "compared_services": ranking.services}
     if not reported:
@@ -43,7 +43,7 @@ def suspect_findings(
         }
         kind: FindingKind = "fault"
         steps: list[str] = []
-        if not bears:
+        if not is_tied:
             kind, lead = "context", "At the same time"
         elif suspect.is_weak:
             kind, lead = "context", "Weak lead"

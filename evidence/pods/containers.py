@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from evidence.services.scene import Scene
-from evidence.services.series import Floats
-from infra.monitoring.labels import POD_SUFFIX
-from infra.monitoring.prometheus import Answers, Grid, Prometheus, Series
-from infra.monitoring.templates import literal, quoted
+from domain.labels import POD_SUFFIX
+from domain.query_templates import literal, quoted
+from evidence.metrics.prometheus import Answers, Grid, Prometheus, Series
+from evidence.metrics.series import Floats
+from evidence.scope import AlertScope
 
 _FACTS = (
     "kube_pod_(info|created)|kube_pod_(init_)?container_"
@@ -109,10 +109,14 @@ def _known(series: Series) -> NDArray[np.intp]:
 
 
 async def read_containers(
-    server: Prometheus, scene: Scene, scope_labels: Sequence[str], workload: str, pod: str | None
+    server: Prometheus,
+    scope: AlertScope,
+    scope_labels: Sequence[str],
+    workload: str,
+    pod: str | None,
 ) -> list[Container]:
     """A pod that has no container yet counts as one."""
-    place = f"{scene.scope(scope_labels)},namespace={quoted(scene.labels['namespace'])}"
+    place = f"{scope.matchers(scope_labels)},namespace={quoted(scope.labels['namespace'])}"
     names = [f"{literal(workload)}({POD_SUFFIX})?", *([literal(pod)] if pod else [])]
     pods = f"{place},pod=~{quoted('|'.join(names))}"
     memory = f'container_memory_working_set_bytes{{{pods},container!="",container!="POD"}}'
@@ -126,7 +130,7 @@ async def read_containers(
         results = await asyncio.gather(*(server.range(q, grid, deadline) for q in queries))
         return dict(zip(queries, results, strict=True))
 
-    grid, answers = await server.survey(scene.start, scene.end, ask)
+    grid, answers = await server.survey(scope.start, scope.end, ask)
     found: defaultdict[tuple[str, str], dict[str, list[Series]]] = defaultdict(dict)
     for answer in answers.values():
         for series in answer:

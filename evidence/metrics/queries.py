@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from infra.monitoring.labels import POD_SUFFIX
+from domain.labels import POD_SUFFIX
 from infra.settings.services import QuerySettings
 
 _HTTP_FAILED = ('code=~"5.."', 'status=~"5.."', 'status_code=~"5.."')

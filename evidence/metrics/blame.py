@@ -5,9 +5,9 @@ from collections.abc import Set
 from dataclasses import dataclass, field
 from itertools import permutations
 
-from evidence.services.callgraph import CallGraph
-from evidence.services.shifts import Shift
-from evidence.services.signals import is_outbound
+from evidence.metrics.callgraph import CallGraph
+from evidence.metrics.shifts import Shift
+from evidence.metrics.signals import is_outbound
 
 # A callee explains its caller in full if it moved by this share as much: a request may call it
 # several times.

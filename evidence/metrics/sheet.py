@@ -13,8 +13,8 @@ import numpy as np
 import orjson
 
 from domain.errors import BadInput
-from evidence.services.columns import PLACE_LABELS, says_its_service
-from evidence.services.series import Floats
+from evidence.metrics.columns import PLACE_LABELS, says_its_service
+from evidence.metrics.series import Floats
 
 if TYPE_CHECKING:
     from _csv import Reader

@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 
 from domain.errors import BadInput
-from evidence.services.signals import signal_of
-from infra.monitoring.labels import SERVICE_LABELS, service_named
+from domain.labels import SERVICE_LABELS, service_named
+from evidence.metrics.signals import signal_of
 
 # The surest first: an underscore is also what joins the words of one name.
 _SEPARATORS = (":", "/", ".", " ", "_")

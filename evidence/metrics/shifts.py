@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from domain.errors import BadInput
-from evidence.services.scene import HORIZON
-from evidence.services.series import Floats, Metric, Table
+from evidence.metrics.series import Floats, Metric, Table
+from evidence.scope import HORIZON
 
 _FEWEST_JUDGED = 3
 _FEWEST_BEFORE = 2

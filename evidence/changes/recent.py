@@ -7,8 +7,8 @@ from domain.changes import Change
 from domain.clock import millis_of_stamp
 from domain.errors import StoreUnavailable
 from domain.findings import Evidence, Finding
-from evidence.services.phrases import clipped, clock, span
-from evidence.services.results import finding, not_checked
+from domain.wording import clipped, clock, span
+from evidence.findings import finding, not_checked
 from infra.settings import Settings
 from infra.store import changes as store
 from infra.store.database import Database

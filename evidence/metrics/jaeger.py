@@ -3,14 +3,14 @@
 import time
 from typing import Any
 
-from infra.monitoring.server import Server
+from evidence.json_client import JsonClient
 from infra.settings.services import ServerSettings
 
 _DAY_MILLIS = 86_400_000
 _FRESH_SECONDS = 300
 
 
-class Jaeger(Server):
+class Jaeger(JsonClient):
     def __init__(self, settings: ServerSettings) -> None:
         super().__init__("Jaeger", "services.jaeger", settings)
         self._calls: list[tuple[str, str]] = []

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from domain.findings import Finding, FindingKind
-from evidence.services.phrases import amount, clipped, clock, counted
-from evidence.services.pods import Container
-from evidence.services.results import finding
-from evidence.services.series import drawable
-from infra.monitoring.prometheus import Series
+from domain.wording import amount, clipped, clock, counted
+from evidence.findings import finding
+from evidence.metrics.prometheus import Series
+from evidence.metrics.series import drawable
+from evidence.pods.containers import Container
 
 # A failure this many seconds before the alert still belongs to it: crash-loop rules wait 15 min.
 _LOOKBACK = 1800

@@ -5,12 +5,12 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from domain.errors import BadInput
-from evidence.services.blame import Lead, Trouble, pass_blame, quiet_dependencies
-from evidence.services.callgraph import CallGraph
-from evidence.services.phrases import amount, clock, some
-from evidence.services.series import Metric, Table
-from evidence.services.shifts import Comparison, Shift, compare
-from evidence.services.signals import is_about_host
+from domain.wording import amount, clock, listed
+from evidence.metrics.blame import Lead, Trouble, pass_blame, quiet_dependencies
+from evidence.metrics.callgraph import CallGraph
+from evidence.metrics.series import Metric, Table
+from evidence.metrics.shifts import Comparison, Shift, compare
+from evidence.metrics.signals import is_about_host
 
 # A score of 1 is one series three deviations from its usual level; each doubling adds 1.
 _STANDS_OUT = 0.75
@@ -216,7 +216,9 @@ def _suspect(
     if lead and lead[0].blame >= best:
         callers, symptom = lead[0].callers, lead[1]
         shift = max((troubles[symptom][name] for name in callers), key=lambda t: t.blame).shifts[0]
-        reason = f"{service} is called by {some(callers)}, and nothing else explains {_told(shift)}"
+        reason = (
+            f"{service} is called by {listed(callers)}, and nothing else explains {_told(shift)}"
+        )
         return Suspect(service, score, reason, shift, is_victim=False)
     clearest = max(own, key=lambda trouble: trouble.strength)
     is_victim = bool(clearest.follows) and best < clearest.strength / 2
@@ -232,9 +234,9 @@ def _reason(service: str, own: list[Trouble], troubles: Troubles) -> str:
         name for ill in troubles.values() for name, t in ill.items() if service in t.follows
     }
     if own[0].follows:
-        parts.append(f"it waits on {some(own[0].follows)}")
+        parts.append(f"it waits on {listed(own[0].follows)}")
     elif followers:
-        parts.append(f"{some(sorted(followers))} follow{'s' if len(followers) == 1 else ''}")
+        parts.append(f"{listed(sorted(followers))} follow{'s' if len(followers) == 1 else ''}")
     return "; ".join(parts)
 
 

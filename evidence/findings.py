@@ -1,9 +1,11 @@
-"""Builds findings and unchecked entries."""
+"""Builds findings, dependencies and unchecked entries."""
 
 import re
 from hashlib import blake2s
-from typing import Any
+from typing import Any, Literal
 
+from domain.diagnosis import Claim, Dependency
+from domain.exhibits import Exhibit
 from domain.findings import Evidence, Finding, FindingKind, Unchecked
 
 
@@ -16,18 +18,30 @@ def finding(
     steps: list[str] | None = None,
     *,
     conclusive: bool = False,
+    claim: Claim | None = None,
+    exhibits: list[Exhibit] | None = None,
 ) -> Finding:
     made = Finding(
         id=_id(source, name),
         source=source,
         kind=kind,
-        conclusive=conclusive,
+        conclusive=conclusive or bool(claim and claim["strength"] == "proved"),
         summary=summary,
         data=data,
     )
     if steps:
         made["steps"] = steps
+    if claim:
+        made["claim"] = claim
+    if exhibits:
+        made["exhibits"] = exhibits
     return made
+
+
+def dependency(
+    component: str, needs: str, how: Literal["calls", "runs_on", "contains", "watches"] = "calls"
+) -> Dependency:
+    return Dependency(id=f"{component} {how} {needs}", component=component, needs=needs, how=how)
 
 
 def unchecked(source: str, name: str, reason: object) -> Unchecked:
@@ -38,11 +52,14 @@ def not_checked(source: str, name: str, reason: object) -> Evidence:
     return Evidence(findings=[], unchecked=[unchecked(source, name, reason)])
 
 
-def together(*parts: Evidence) -> Evidence:
-    return Evidence(
+def merged(*parts: Evidence) -> Evidence:
+    evidence = Evidence(
         findings=[found for part in parts for found in part["findings"]],
         unchecked=[missed for part in parts for missed in part["unchecked"]],
     )
+    if dependencies := [edge for part in parts for edge in part.get("dependencies", [])]:
+        evidence["dependencies"] = dependencies
+    return evidence
 
 
 def _id(source: str, name: str) -> str:

@@ -10,13 +10,13 @@ from typing import Any, TypeVar
 
 from domain.errors import SourceUnavailable
 from domain.findings import Evidence, Finding
-from evidence.services.logfiles import Tail
-from evidence.services.mining import SINCE, Miner, Standout
-from evidence.services.phrases import clipped, clock, counted
-from evidence.services.results import finding, not_checked, unchecked
-from evidence.services.scene import Scene
-from infra.monitoring.loki import Loki
-from infra.monitoring.templates import fill, literal, quoted
+from domain.query_templates import fill, literal, quoted
+from domain.wording import clipped, clock, counted
+from evidence.findings import finding, not_checked, unchecked
+from evidence.logs.files import Tail
+from evidence.logs.loki import Loki
+from evidence.logs.mining import SINCE, Miner, Standout
+from evidence.scope import AlertScope
 from infra.settings import Settings
 
 Result = TypeVar("Result")
@@ -34,17 +34,17 @@ class Logs:
         self._loki = loki
         self._readers = asyncio.Semaphore(settings.logs.max_parallel)
 
-    async def read(self, scene: Scene, service: str) -> Evidence:
-        miner = Miner(scene.start, scene.at, scene.end)
+    async def read(self, scope: AlertScope, service: str) -> Evidence:
+        miner = Miner(scope.start, scope.at, scope.end)
         try:
             if service in self._settings.logs.files:
-                await self._from_files(service, scene.start, lambda tail: _mine_tail(tail, miner))
+                await self._from_files(service, scope.start, lambda tail: _mine_tail(tail, miner))
             else:
-                await self._mine_loki(scene, service, miner)
+                await self._mine_loki(scope, service, miner)
         except SourceUnavailable as error:
             return not_checked("logs", service, self._shown(f"logs of {service}: {error}", 400))
         if not sum(miner.lines):
-            reason = f"no log lines of {service} were found since {clock(scene.start)}"
+            reason = f"no log lines of {service} were found since {clock(scope.start)}"
             return not_checked("logs", service, reason)
         evidence = Evidence(findings=[self._finding(service, miner)], unchecked=[])
         if miner.overflowed:
@@ -53,17 +53,17 @@ class Logs:
         return evidence
 
     async def before_exit(
-        self, scene: Scene, workload: str, pod: str, container: str, exited_at: float
+        self, scope: AlertScope, workload: str, pod: str, container: str, exited_at: float
     ) -> Evidence:
         # Times of exit are whole seconds.
         end, name = exited_at + 1, f"exit-{workload}"
         try:
             if self._settings.loki and workload not in self._settings.logs.files:
-                labels = {**scene.labels, "pod": pod, "container": container}
+                labels = {**scope.labels, "pod": pod, "container": container}
                 selector = _filled(self._settings.loki.pod_selector, labels)
-                lines = await self._last_in_loki([selector], "", scene.start, end, _LAST_LINES)
+                lines = await self._last_in_loki([selector], "", scope.start, end, _LAST_LINES)
             else:
-                lines = await self._last_in_files(workload, "", scene.start, end, _LAST_LINES)
+                lines = await self._last_in_files(workload, "", scope.start, end, _LAST_LINES)
             if not lines:
                 raise SourceUnavailable("none were found")
         except SourceUnavailable as error:
@@ -73,12 +73,12 @@ class Logs:
         found = finding("logs", name, "context", summary, {"pod": pod, "lines": lines})
         return Evidence(findings=[found], unchecked=[])
 
-    async def search(self, scene: Scene, service: str, text: str, most: int) -> list[str]:
+    async def search(self, scope: AlertScope, service: str, text: str, most: int) -> list[str]:
         """The last lines that hold the text, in any case. Raises SourceUnavailable."""
         if service in self._settings.logs.files:
-            return await self._last_in_files(service, text, scene.start, time.time(), most)
-        selectors = self._selectors(scene, service)
-        return await self._last_in_loki(selectors, text, scene.start, time.time() + 1, most)
+            return await self._last_in_files(service, text, scope.start, time.time(), most)
+        selectors = self._selectors(scope, service)
+        return await self._last_in_loki(selectors, text, scope.start, time.time() + 1, most)
 
     async def _from_files(
         self, service: str, start: float, use: Callable[[Tail], Result]
@@ -109,13 +109,13 @@ class Logs:
         found = await self._from_files(service, start, last)
         return [self._shown(line.decode(errors="replace"), 300) for *_, line in found]
 
-    def _selectors(self, scene: Scene, service: str) -> list[str]:
+    def _selectors(self, scope: AlertScope, service: str) -> list[str]:
         if self._settings.loki is None:
             raise SourceUnavailable(f"logs.files has no entry for {service}")
         if template := self._settings.loki.selector:
-            return [_filled(template, {**scene.labels, "service": service})]
-        scope = f",{scene.scope(['namespace'])}" if scene.labels.get("namespace") else ""
-        return [f"{{{label}={quoted(service)}{scope}}}" for label in _SERVICE_LABELS]
+            return [_filled(template, {**scope.labels, "service": service})]
+        place = f",{scope.matchers(['namespace'])}" if scope.labels.get("namespace") else ""
+        return [f"{{{label}={quoted(service)}{place}}}" for label in _SERVICE_LABELS]
 
     async def _last_in_loki(
         self, selectors: list[str], text: str, start: float, end: float, most: int
@@ -128,14 +128,14 @@ class Logs:
                 return [self._shown(line, 300) for _, line in found]
         return []
 
-    async def _mine_loki(self, scene: Scene, service: str, miner: Miner) -> None:
-        selectors = self._selectors(scene, service)
+    async def _mine_loki(self, scope: AlertScope, service: str, miner: Miner) -> None:
+        selectors = self._selectors(scope, service)
         loki, own = self._loki, self._settings.loki
         assert loki
         assert own
         deadline = loki.deadline()
         # One query would spend its whole limit on the latest lines, and leave no baseline.
-        periods = list(pairwise((*miner.bounds[:3], scene.end + 1)))
+        periods = list(pairwise((*miner.bounds[:3], scope.end + 1)))
         for selector in selectors:
             answers = await asyncio.gather(
                 *(

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from infra.monitoring.server import Server
+from evidence.json_client import JsonClient
 from infra.settings.services import PrometheusSettings
 
 _USUAL_SCRAPE_INTERVAL = 30
@@ -47,7 +47,7 @@ class Series:
 Answers = dict[str, list[Series]]
 
 
-class Prometheus(Server):
+class Prometheus(JsonClient):
     def __init__(self, settings: PrometheusSettings) -> None:
         super().__init__("Prometheus", "prometheus", settings)
         self._step = settings.step

@@ -1,0 +1,1 @@
+"""Deploys, flag flips and other changes that were reported to Tocsin."""

@@ -1,0 +1,1 @@
+"""Causes that people confirmed on earlier incidents."""

@@ -1,0 +1,1 @@
+"""Logs: what a service has been saying."""

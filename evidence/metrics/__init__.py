@@ -1,0 +1,1 @@
+"""Metrics: which service stands out around the alert."""

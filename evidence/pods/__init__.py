@@ -1,0 +1,1 @@
+"""Pods, as kube-state-metrics and cAdvisor show them."""

@@ -1,0 +1,59 @@
+"""What the graph, the investigator, the doctor and the recorder ask of an evidence source."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar, Self
+
+from domain.diagnosis import Claim
+from domain.findings import Evidence, Unchecked
+from domain.incidents import Subject
+from evidence.checks import CheckResult
+from evidence.findings import merged
+from evidence.tools import Tool
+from infra.settings import Settings
+
+if TYPE_CHECKING:
+    from evidence.sources import Sources
+
+
+class EvidenceSource:
+    """One for each process, shared by its incidents. Override what the source can do.
+
+    Every command that builds the graph imports a source's module, so slow imports belong in
+    `configured`. What cannot be read comes back as `unchecked`, never as clean.
+    """
+
+    # The name of its node in the graph, and so part of the stored format.
+    name: ClassVar[str]
+
+    @classmethod
+    def configured(cls, settings: Settings, sources: "Sources") -> Self | None:
+        """None if it is switched off. With `sources.bundle`, it reads that and nothing live."""
+        raise NotImplementedError
+
+    async def applies(self, subject: Subject) -> bool:
+        """Whether to gather for this subject. It is asked of every incident, so keep it quick."""
+        return True
+
+    async def gather(self, subject: Subject) -> Evidence:
+        return merged()
+
+    async def follow(self, subject: Subject, suspect: Claim) -> Evidence:
+        """Take a closer look at a component that some source suspects, or at its dependency.
+
+        It is asked whether or not the source applied. Leave out what `gather` has covered.
+        """
+        return merged()
+
+    def tools(self, subject: Subject) -> list[Tool]:
+        return []
+
+    async def check(self) -> list[CheckResult]:
+        """For `tocsin doctor`."""
+        return []
+
+    async def record(self, subject: Subject, suspects: list[Claim], into: Path) -> list[Unchecked]:
+        """Write its raw material, masked, into a bundle's folder. Returns what it left out."""
+        return []
+
+    async def aclose(self) -> None:
+        return None

@@ -1,1 +1,0 @@
-"""Clients for the servers that watch the user's services: Prometheus, Loki and Jaeger."""
