@@ -31,10 +31,10 @@ lint: $(VENV)/.installed-dev ## Check style, types and the direction of imports
 	$(BIN)/lint-imports
 
 test-model: $(VENV)/.installed-dev ## Drive a real local model (downloads about 1 GB once)
-	$(BIN)/python -m pytest -m model tests/local_model
+	$(BIN)/python -m pytest -m model tests/infra/models
 
 test-wheel: $(VENV)/.installed-dev ## Install a wheel and a git URL elsewhere, and run their demos
-	$(BIN)/python -m pytest -m wheel tests/adoption
+	$(BIN)/python -m pytest -m wheel tests/distribution
 
 chaos: $(VENV)/.installed-dev ## Kill workers and Redis under load, and count the damage
 	$(BIN)/python -m benchmarks.chaos $(ARGS)

@@ -21,7 +21,7 @@ from graphs.context import GatherContext
 from graphs.gather import data, runbooks
 from infra.local.llama import LocalModel, local_model
 from infra.local.redis import local_redis
-from tests.reasoning.bench import Worker, incident
+from tests.graphs.reasoning.bench import Worker, incident
 from tests.support.model_server import ModelServer, Request, count_tokens
 
 DAY = "2026-04-26"

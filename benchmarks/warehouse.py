@@ -18,7 +18,7 @@ import duckdb
 import psutil
 import psycopg
 
-from tests.warehouse.postgres import postgres_server
+from tests.evidence.warehouse.postgres import postgres_server
 
 DAY = "2026-04-26"
 COLUMNS = (

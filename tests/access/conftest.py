@@ -1,3 +1,0 @@
-from tests.senders.conftest import app_with, own_redis
-
-__all__ = ["app_with", "own_redis"]

@@ -1,0 +1,158 @@
+"""Changes, from the routes that take them to the findings that they become."""
+
+import time
+
+import httpx
+import pytest
+from fastapi import FastAPI
+
+from api.access import install_access
+from api.bodies import install_limits
+from api.changes import router
+from api.problems import install_problems
+from graphs.gather.services import recent_changes
+from infra.settings import settings_from
+from infra.store.database import Database
+from tests.evidence.support import context_for, gather, subject, use_tool
+from tests.support.waiting import free_port
+
+INTAKE, VIEWER = "i" * 32, "v" * 32
+AT = int(time.time()) - 600
+
+
+@pytest.fixture
+async def api(store):
+    tokens = [
+        {"name": "ci", "secret": INTAKE, "role": "intake"},
+        {"name": "wall", "secret": VIEWER, "role": "viewer"},
+    ]
+    app, settings = FastAPI(), settings_from({"tokens": tokens})
+    app.state.service = store
+    install_problems(app)
+    install_limits(app, settings)
+    install_access(app, settings)
+    app.include_router(router)
+    async with httpx.AsyncClient(
+        transport=httpx.ASGITransport(app), base_url="http://127.0.0.1"
+    ) as client:
+        yield client
+
+
+async def post(api, token=INTAKE, **fields):
+    body = {"service": "payments", "summary": "v42", "at": AT - 240, **fields}
+    return await api.post("/v1/changes", json=body, headers={"Authorization": f"Bearer {token}"})
+
+
+async def told(store, **labels):
+    about = subject({"service": "payments", **labels}, AT)
+    output = await recent_changes({"subject": about}, context_for({}, store.database))
+    return [found["summary"] for found in output["findings"]]
+
+
+async def test_a_deploy_shortly_before_the_alert_is_a_finding_once_and_masked(api, store):
+    for _ in range(2):
+        answer = await post(
+            api, service="Payments", kind="deploy", summary="token=abc123", by="ann"
+        )
+        assert answer.status_code == 202
+
+    [summary] = await told(store)
+
+    assert summary.startswith("payments deploy at ")
+    assert summary.endswith("4 min before the onset: token=[masked], by ann.")
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [{"at": AT - 3600}, {"at": AT + 300}, {"service": "cart"}, {"labels": {"env": "staging"}}],
+)
+async def test_a_change_at_another_time_or_place_is_not(api, store, fields):
+    assert (await post(api, **fields)).status_code == 202
+
+    assert await told(store, environment="production") == []
+
+
+async def test_a_repeated_id_keeps_its_first_time(api, store):
+    await post(api, id=7)
+    await post(api, id=7, at=AT - 30)
+
+    assert ["4 min before" in summary for summary in await told(store)] == [True]
+
+
+async def test_a_change_to_the_suspect_is_found_though_another_service_alerted(api, store, cluster):
+    await post(api, at=cluster.ago(11), kind="flag")
+    await post(api, at=cluster.ago(11), service="catalog")
+    about = subject({"service": "checkout", "namespace": "slow"}, cluster.at)
+
+    findings, _ = await gather(cluster.settings, about, store.database)
+
+    [change] = [found for found in findings.values() if found["source"] == "changes"]
+    assert change["summary"].startswith("payments flag at ")
+    assert not change["conclusive"]
+
+
+@pytest.mark.parametrize(
+    ("payload", "counts"),
+    [
+        ({"summary": "Build passed", "custom_details": {"service": "payments"}}, True),
+        ({"summary": "Deployed Payments v42"}, True),
+        ({"summary": "Merged #7", "source": "github.com/acme/payments"}, True),
+        ({"summary": "Deployed payments-ui v42"}, False),
+    ],
+)
+async def test_a_pagerduty_event_counts_for_the_service_it_names(api, store, payload, counts):
+    at = time.strftime("%Y-%m-%dT%H:%M:%S.315+0000", time.gmtime(AT - 60))
+    event = {"routing_key": INTAKE, "payload": {**payload, "timestamp": at}}
+
+    answer = await api.post("/v2/change/enqueue", json=event)
+
+    assert (answer.status_code, answer.json()["status"]) == (202, "success")
+    assert len(await told(store)) == counts
+
+
+async def test_only_an_intake_token_records_a_change(api, store):
+    event = {"routing_key": VIEWER, "payload": {"summary": "payments", "timestamp": AT}}
+
+    assert (await post(api, token="wrong")).status_code == 401
+    assert (await post(api, token=VIEWER)).status_code == 403
+    assert (await api.post("/v2/change/enqueue", json=event)).status_code == 401
+    assert await told(store) == []
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [{"at": "yesterday"}, {"at": AT + 86400}, {"service": " "}, {"url": "javascript:alert(1)"}],
+)
+async def test_a_bad_field_is_named(api, fields):
+    answer = await post(api, **fields)
+
+    assert answer.status_code == 422
+    assert [error["field"] for error in answer.json()["errors"]] == list(fields)
+
+
+@pytest.mark.parametrize("payload", [None, [], {"summary": "x", "timestamp": "soon"}])
+async def test_a_bad_event_is_refused_in_pagerdutys_words(api, payload):
+    answer = await api.post("/v2/change/enqueue", json={"routing_key": INTAKE, "payload": payload})
+
+    assert (answer.status_code, answer.json()["status"]) == (400, "invalid event")
+
+
+async def test_changes_expire_and_the_tool_sees_further_back(api, store):
+    await post(api, at=AT - 7200)
+
+    listed = await use_tool(
+        {}, subject({"service": "web"}, AT), "list_changes", store.database, service="payments"
+    )
+
+    assert listed.endswith("change: v42")
+    assert await store.database.execute("TTL", store.database.keys("changes", "payments")) > 0
+
+
+async def test_changes_that_cannot_be_read_are_unchecked():
+    down = {"redis_url": f"redis://127.0.0.1:{free_port()}", "store": {"timeout": 0.2}}
+    database = Database(settings_from(down))
+
+    output = await recent_changes({"subject": subject({"app": "a"})}, context_for({}, database))
+
+    assert [missed["source"] for missed in output["unchecked"]] == ["changes"]
+    await database.aclose()

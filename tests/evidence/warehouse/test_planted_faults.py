@@ -1,0 +1,52 @@
+import pytest
+
+from evidence.warehouse import neighbours, pairing, sides
+from tests.evidence.warehouse.planting import PLANTS, planted
+from tests.evidence.warehouse.world import kinds
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("name", PLANTS)
+def test_a_fault_planted_in_a_random_schema_is_found_and_classified(tmp_path, name, seed):
+    result, expected = planted(tmp_path, seed, [name])
+    assert kinds(result) == expected
+    assert "reason" not in result
+
+
+@pytest.mark.parametrize(
+    ("seed", "names"),
+    [
+        *((101, [name]) for name in PLANTS),
+        (102, ["merged"]),
+        (103, ["merged", "doubled"]),
+        (116, ["date nulled", "doubled"]),
+    ],
+    ids=str,
+)
+def test_the_short_ways_for_large_tables_give_the_same_answer(tmp_path, monkeypatch, seed, names):
+    for module in (neighbours, pairing, sides):
+        monkeypatch.setattr(module, "SMALL_ROWS", 5)
+    result, expected = planted(tmp_path, seed, names)
+    assert kinds(result) == expected
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["by value", "truncated"],
+        ["after a line", "in cents", "nulled"],
+        ["by value", "shifted"],
+        ["by threshold", "extra", "doubled"],
+    ],
+    ids=" and ".join,
+)
+def test_several_faults_in_one_table_are_all_reported(tmp_path, names):
+    result, expected = planted(tmp_path, 1, names)
+    assert {found[:2] for found in kinds(result)} == {found[:2] for found in expected}
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_clean_pair_in_a_random_schema_raises_nothing(tmp_path, seed):
+    result, _ = planted(tmp_path, seed, [])
+    assert (result["status"], result["faults"]) == ("ok", [])
+    assert result["file_rows"] == result["table_rows"] > 0

@@ -1,0 +1,102 @@
+import json
+import re
+import time
+from email.utils import formatdate
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from domain.errors import BadSettings
+from infra.notify.blocks import digest_message, escaped, notice_message
+from infra.notify.notices import Notice, pause_asked
+from infra.settings import settings_from
+from tests.infra.notify.destinations import slack_would_take
+from tests.infra.notify.test_slack import buttons
+
+SETTINGS = settings_from({})
+HOSTILE = st.lists(
+    st.sampled_from(
+        ["<!here>", "<https://a|b>", "&", "&amp;", ";", " ", "\n", "é" * 700, "<" * 900]
+    ),
+    max_size=8,
+).map("".join)
+
+
+def notice(text, kind="review", arguments=None):
+    """With this text wherever an outsider's words can be."""
+    action = {"name": "restart", "target": "POST somewhere", "arguments": arguments or {}}
+    review = {"id": "1", "question": f"Run? {text}", "action": action}
+    review["expires_at"] = "2030-01-01T00:00:00.000Z"
+    report = {"summary": text, "cause": f"{text}!", "basis": "likely", "citations": []}
+    incident = {
+        "id": "01ABC",
+        "title": text,
+        "severity": "high",
+        "status": "waiting",
+        "error": text,
+        "alert_count": 1,
+        "alert_status": "firing",
+        "review": review,
+        "reviews": [review],
+        "report": report | {"steps": [text] * 9, "unchecked": [text], "question_back": text},
+        "findings": [{"id": "a", "summary": f"?{text}"}],
+        "actions": [{"name": "restart", "status": "failed", "detail": text}],
+        "messages": [
+            {"id": name, "text": text, "by": text} for name in ("turn-1", "turn-1-answer")
+        ],
+    }
+    return Notice({"kind": kind, "key": "1"}, incident)
+
+
+@settings(derandomize=True, max_examples=40, deadline=None)
+@given(HOSTILE, st.sampled_from(["review", "report", "answer", "failed"]))
+def test_any_text_makes_a_message_that_slack_takes_and_that_has_only_our_markup(text, kind):
+    one = notice(text, kind, {"reason": text})
+    for message in (notice_message(one, SETTINGS, buttons=True), digest_message([one], SETTINGS)):
+        assert slack_would_take(message)
+        assert re.findall(r"<(?!!date\^)", json.dumps(message)) == []
+
+
+@settings(derandomize=True, max_examples=200)
+@given(st.text("&<>;a", max_size=12), st.integers(1, 20))
+def test_cutting_never_splits_an_entity(text, most):
+    cut = escaped(text, most)
+    assert len(cut) <= most
+    assert re.fullmatch(r"(&amp;|&lt;|&gt;|[;a])*…?", cut)
+
+
+def test_an_action_too_long_to_show_cannot_be_approved_in_slack():
+    short, long = (notice("", arguments={"sql": "x" * size}) for size in (2000, 4000))
+
+    assert set(buttons(notice_message(short, SETTINGS, buttons=True))) == {"approve", "reject"}
+    assert set(buttons(notice_message(long, SETTINGS, buttons=True))) == {"reject"}
+
+
+def test_retry_after_is_read_in_both_forms_and_within_reason():
+    headers = ["7", None, "soon", "-3", "²", "9" * 5000, "999999", formatdate(0, usegmt=True)]
+
+    assert [pause_asked(header) for header in headers] == [7, 0, 0, 0, 0, 0, 3600, 0]
+    assert 60 < pause_asked(formatdate(time.time() + 120, usegmt=True)) <= 120
+
+
+@pytest.mark.parametrize(
+    ("kind", "values", "advice"),
+    [
+        ("webhooks", {"url": "hooks.example.com/s3cret"}, "http://"),
+        ("webhooks", {"url": "https://example.com:s3cret/"}, "http://"),
+        ("webhooks", {"url": "https://example.com", "secret": "s3cret"}, "whsec_"),
+        ("webhooks", {"url": "https://example.com", "headers": {"A": "s3cret\nB: c"}}, "one line"),
+        ("webhooks", {"url": "https://example.com", "events": ["reprot"]}, "'report'"),
+        ("slack", {}, "webhook_url"),
+        ("slack", {"bot_token": "s3cret"}, "channel"),
+        ("slack", {"bot_token": "s3cret", "channel": "C1", "approvers": ["U1"]}, "signing_secret"),
+        ("slack", {"bot_token": "s3cret", "channel": "C1", "approvers": ["@dana"]}, "member id"),
+    ],
+)
+def test_wrong_settings_say_how_to_mend_them_and_quote_no_secret(kind, values, advice):
+    with pytest.raises(BadSettings, match=f"notifications.{kind}.ops") as raised:
+        settings_from({"notifications": {kind: {"ops": values}}})
+
+    assert advice in str(raised.value)
+    assert "s3cret" not in str(raised.value)
