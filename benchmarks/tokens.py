@@ -16,11 +16,11 @@ from pathlib import Path
 import duckdb
 import httpx
 
+from cli.local.llama import LocalModel, local_model
+from cli.local.redis import local_redis
 from cli.samples import warehouse as demo
 from graphs.context import GatherContext
 from graphs.gather import data, runbooks
-from infra.local.llama import LocalModel, local_model
-from infra.local.redis import local_redis
 from tests.graphs.reasoning.bench import Worker, incident
 from tests.support.model_server import ModelServer, Request, count_tokens
 

@@ -2,8 +2,8 @@
 
 from pydantic import SecretStr
 
-from infra.local.redis import running_redis_url
-from infra.local.stack import DEFAULT_DATA
+from cli.local.redis import running_redis_url
+from cli.local.stack import DEFAULT_DATA
 from infra.settings import Settings, load_settings
 
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import click
 
-from infra.local.children import signals_as_interrupts
-from infra.local.progress import say
-from infra.local.stack import DEFAULT_DATA, Stack, local_stack
+from cli.local.children import signals_as_interrupts
+from cli.local.progress import say
+from cli.local.stack import DEFAULT_DATA, Stack, local_stack
 from infra.settings import load_settings
 
 

@@ -2,7 +2,7 @@ import signal
 
 import pytest
 
-from infra.local.jaeger import JAEGER, local_jaeger
+from cli.local.jaeger import JAEGER, local_jaeger
 from tests.support.model_server import ModelServer
 from tests.support.stack import Stack
 from tests.support.waiting import require

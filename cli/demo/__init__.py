@@ -8,8 +8,8 @@ from cli.client import Client
 from cli.demo.stage import set_stage
 from cli.demo.stories import STORIES
 from cli.demo.teller import Teller
-from infra.local.children import signals_as_interrupts
-from infra.local.progress import say
+from cli.local.children import signals_as_interrupts
+from cli.local.progress import say
 
 _INTERRUPTED = 130
 

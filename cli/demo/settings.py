@@ -6,10 +6,10 @@ from typing import Any
 
 from pydantic import SecretStr
 
+from cli.local.children import LOOPBACK
+from cli.local.progress import say
 from cli.samples.operations import Operations
 from domain.errors import BadSettings
-from infra.local.children import LOOPBACK
-from infra.local.progress import say
 from infra.settings import load_settings
 
 REBUILD_INDEX = "rebuild_search_index"

@@ -10,15 +10,15 @@ from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 from cli.demo.settings import action_settings, isolated_environment, own_models
+from cli.local.children import LOOPBACK, CannotStart, port_or_free
+from cli.local.jaeger import local_jaeger
+from cli.local.llama import LARGER, SMALL, local_model
+from cli.local.progress import say
+from cli.local.prometheus import local_prometheus
+from cli.local.stack import Stack, local_stack
 from cli.samples import warehouse
 from cli.samples.operations import Operations, running_operations
 from cli.samples.shop import Shop, running_shop
-from infra.local.children import LOOPBACK, CannotStart, port_or_free
-from infra.local.jaeger import local_jaeger
-from infra.local.llama import LARGER, SMALL, local_model
-from infra.local.progress import say
-from infra.local.prometheus import local_prometheus
-from infra.local.stack import Stack, local_stack
 from infra.settings import Settings, settings_from
 from observability.tracing import exporter_names
 

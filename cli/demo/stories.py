@@ -9,10 +9,10 @@ from typing import Any
 from cli.client import incident_path
 from cli.demo.settings import REBUILD_INDEX, RESTART_MAILER
 from cli.demo.teller import Teller
+from cli.local.children import Child
 from domain.incidents import Incident
 from domain.reviews import Review
 from evidence.warehouse.wording import counted
-from infra.local.children import Child
 
 
 def _damaged_data(teller: Teller) -> None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
-from infra.local.children import LOOPBACK
+from cli.local.children import LOOPBACK
 
 
 @dataclass(frozen=True)

@@ -21,8 +21,8 @@ from urllib.parse import urlsplit
 import yaml
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Histogram, generate_latest
 
+from cli.local.children import LOOPBACK, CannotStart
 from domain.clock import stamp
-from infra.local.children import LOOPBACK, CannotStart
 
 CALLS = {
     "storefront": ["catalog", "checkout"],

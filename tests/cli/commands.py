@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.infra.local.processes import wait_until_gone
+from tests.cli.local.processes import wait_until_gone
 from tests.support.waiting import wait_for
 
 ROOT = Path(__file__).parents[2]

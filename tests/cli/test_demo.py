@@ -6,11 +6,11 @@ import httpx
 import pytest
 import redis
 
-from infra.local.children import CannotStart
-from infra.local.jaeger import JAEGER
-from infra.local.programs import find
-from infra.local.prometheus import PROMETHEUS
-from infra.local.redis import REDIS, local_redis
+from cli.local.children import CannotStart
+from cli.local.jaeger import JAEGER
+from cli.local.programs import find
+from cli.local.prometheus import PROMETHEUS
+from cli.local.redis import REDIS, local_redis
 from tests.cli.commands import TOCSIN, AtTerminal, tocsin
 from tests.support.http import LocalServer
 from tests.support.model_server import ModelServer

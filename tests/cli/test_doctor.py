@@ -4,8 +4,8 @@ import sys
 import pytest
 import redis
 
+from cli.local.redis import local_redis
 from cli.samples import warehouse
-from infra.local.redis import local_redis
 from tests.cli.commands import ROOT, tocsin
 from tests.support.http import LocalServer
 from tests.support.model_server import ModelServer, error

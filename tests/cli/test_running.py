@@ -6,8 +6,8 @@ from pathlib import Path
 
 import httpx
 
-from infra.local.children import answers
-from infra.local.redis import local_redis
+from cli.local.children import answers
+from cli.local.redis import local_redis
 from tests.cli.commands import ROOT, TOCSIN, AtTerminal, tocsin
 from tests.support.waiting import free_port, wait_for
 

@@ -4,7 +4,7 @@ import sys
 from importlib import import_module
 from pkgutil import walk_packages
 
-PASSED_OVER = ("cli.__main__", "infra.local.smollm")
+PASSED_OVER = ("cli.__main__", "cli.local.smollm")
 
 if __name__ == "__main__":
     for package in sys.argv[1:]:

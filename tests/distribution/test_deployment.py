@@ -7,9 +7,9 @@ import sys
 import httpx
 import pytest
 
-from infra.local.children import CannotStart
-from infra.local.programs import find
-from infra.local.redis import local_redis
+from cli.local.children import CannotStart
+from cli.local.programs import find
+from cli.local.redis import local_redis
 from infra.settings import Settings
 from tests.cli.commands import ROOT, TOCSIN, AtTerminal, run
 from tests.support.programs import COMPOSE

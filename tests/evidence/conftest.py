@@ -5,9 +5,9 @@ from uuid import uuid4
 import httpx
 import pytest
 
-from infra.local.children import CannotStart
-from infra.local.programs import find
-from infra.local.prometheus import PROMETHEUS, local_prometheus
+from cli.local.children import CannotStart
+from cli.local.programs import find
+from cli.local.prometheus import PROMETHEUS, local_prometheus
 from infra.settings import settings_from
 from infra.store.database import Database
 from tests.evidence.cluster import Cluster

@@ -2,7 +2,7 @@ from uuid import uuid4
 
 import pytest
 
-from infra.local.redis import local_redis
+from cli.local.redis import local_redis
 from tests.observability.books import Books
 from tests.support.browser import browser, page
 

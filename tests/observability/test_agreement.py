@@ -14,7 +14,7 @@ import yaml
 from playwright.sync_api import expect
 
 import infra
-from infra.local.prometheus import local_prometheus
+from cli.local.prometheus import local_prometheus
 from tests.observability.site import figure, runbooks, scrape, tocsin
 from tests.support.model_server import ModelServer, answer, calls
 from tests.support.stack import Stack

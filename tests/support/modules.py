@@ -5,10 +5,10 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
-from infra.local.cache import cached
-from infra.local.children import CannotStart
-from infra.local.programs import fetch
-from infra.local.redis import REDIS
+from cli.local.cache import cached
+from cli.local.children import CannotStart
+from cli.local.programs import fetch
+from cli.local.redis import REDIS
 from tests.support.waiting import missing
 
 MODULES = ("redisearch.so", "rejson.so")

@@ -3,11 +3,11 @@
 import os
 import sys
 
-from infra.local.children import CannotStart
-from infra.local.jaeger import JAEGER
-from infra.local.programs import Program, fetch, find
-from infra.local.prometheus import PROMETHEUS
-from infra.local.redis import REDIS
+from cli.local.children import CannotStart
+from cli.local.jaeger import JAEGER
+from cli.local.programs import Program, fetch, find
+from cli.local.prometheus import PROMETHEUS
+from cli.local.redis import REDIS
 
 COMPOSE = Program(names=("docker-compose",), conda_spec="docker-compose", advice="Docker Compose")
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 import httpx
 import redis
 
-from infra.local.redis import REDIS
+from cli.local.redis import REDIS
 from tests.support.modules import modules_server_command
 from tests.support.waiting import free_port, require, wait_for
 

@@ -7,8 +7,8 @@ import time
 
 import pytest
 
-from infra.local.children import CannotStart
-from infra.local.programs import find
+from cli.local.children import CannotStart
+from cli.local.programs import find
 
 
 def wait_for(condition, what="the condition", timeout=60):

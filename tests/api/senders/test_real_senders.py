@@ -7,9 +7,9 @@ from pathlib import Path
 import httpx
 import yaml
 
+from cli.local.children import Child, answers, free_ports
+from cli.local.prometheus import local_prometheus
 from domain.clock import stamp
-from infra.local.children import Child, answers, free_ports
-from infra.local.prometheus import local_prometheus
 from tests.api.senders.listing import incidents
 from tests.api.senders.tokens import INTAKE
 from tests.support.waiting import program, wait_for

@@ -14,9 +14,9 @@ import jsonschema
 import psutil
 import pytest
 
+from cli.local.children import Child
 from domain.errors import BadSettings
 from evidence.mcp import McpServers, NotSent, OutcomeUnknown, ToolFailed
-from infra.local.children import Child
 from infra.settings import settings_from
 from tests.support.waiting import free_port, listening, missing, program, wait_for
 

@@ -6,10 +6,10 @@ from types import SimpleNamespace
 import httpx
 import pytest
 
+from cli.local.jaeger import local_jaeger
 from domain.errors import BadSettings, SourceUnavailable
 from domain.query_templates import fill
 from evidence.metrics.rule import Rule
-from infra.local.jaeger import local_jaeger
 from infra.settings import settings_from
 from tests.evidence.cluster import ODD_NAMESPACE
 from tests.evidence.support import gather, subject, use_tool

@@ -9,8 +9,8 @@ import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from infra.local.children import CannotStart
-from infra.local.llama import LARGER, local_model
+from cli.local.children import CannotStart
+from cli.local.llama import LARGER, local_model
 from tests.evidence.runbooks.gathering import COMPANY
 from tests.graphs.reasoning.bench import Worker, incident
 from tests.support.stack import RedisServer

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from infra.local.cache import cached
-from infra.local.children import CannotStart, Child
-from infra.local.progress import say
+from cli.local.cache import cached
+from cli.local.children import CannotStart, Child
+from cli.local.progress import say
 
 _PROGRESS_EVERY = 5
 
@@ -37,7 +37,7 @@ def fetch(program: Program, timeout: float = 300) -> Path:
 
     def install(prefix: Path) -> None:
         say(f"Fetching {name} from conda-forge into {prefix} (only this once) ...")
-        run_fetcher("infra.local.conda", program.conda_spec, prefix, timeout)
+        run_fetcher("cli.local.conda", program.conda_spec, prefix, timeout)
         if not (prefix / "bin" / name).exists():
             raise CannotStart(f"the package has no bin/{name}")
 

@@ -9,8 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from infra.local.children import CannotStart
-from infra.local.progress import say
+from cli.local.children import CannotStart
+from cli.local.progress import say
 
 
 def cache_folder() -> Path:

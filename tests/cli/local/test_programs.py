@@ -11,10 +11,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from infra.local import llama
-from infra.local.children import CannotStart
-from infra.local.programs import Program, find
-from infra.local.redis import REDIS
+from cli.local import llama
+from cli.local.children import CannotStart
+from cli.local.programs import Program, find
+from cli.local.redis import REDIS
 from tests.support.http import LocalServer
 from tests.support.waiting import free_port
 

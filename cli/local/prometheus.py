@@ -9,8 +9,8 @@ from typing import Any
 
 import yaml
 
-from infra.local.children import LOOPBACK, Child, answers, port_or_free
-from infra.local.programs import Program, find
+from cli.local.children import LOOPBACK, Child, answers, port_or_free
+from cli.local.programs import Program, find
 
 PROMETHEUS = Program(
     names=("prometheus",),

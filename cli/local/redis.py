@@ -9,9 +9,9 @@ from pathlib import Path
 
 import redis
 
-from infra.local.cache import take_lock
-from infra.local.children import LOOPBACK, CannotStart, Child, free_ports
-from infra.local.programs import Program, find
+from cli.local.cache import take_lock
+from cli.local.children import LOOPBACK, CannotStart, Child, free_ports
+from cli.local.programs import Program, find
 
 # Without the RDB preamble the data is plain commands, which any Redis 7 or Valkey reads: the
 # server found on PATH tomorrow may be older than the one fetched today.

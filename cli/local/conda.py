@@ -1,4 +1,4 @@
-"""Installs a conda-forge package: `python -m infra.local.conda SPEC PREFIX`.
+"""Installs a conda-forge package: `python -m cli.local.conda SPEC PREFIX`.
 
 It runs as a process of its own because rattler's native threads cannot be cancelled, and a
 process can always be killed, at a deadline or on Ctrl-C.
@@ -13,7 +13,7 @@ from pathlib import Path
 from rattler import Client, Gateway, VirtualPackage, install, solve
 from rattler.networking import RetryMiddleware
 
-from infra.local.progress import say
+from cli.local.progress import say
 
 
 async def _install(spec: str, prefix: Path) -> None:

@@ -1,4 +1,4 @@
-"""Downloads a SmolLM2 model and writes it as GGUF: `python -m infra.local.smollm NAME FOLDER`.
+"""Downloads a SmolLM2 model and writes it as GGUF: `python -m cli.local.smollm NAME FOLDER`.
 
 llama.cpp's own converter needs PyTorch, which is larger than these models.
 """
@@ -15,7 +15,7 @@ import numpy as np
 from huggingface_hub import hf_hub_download
 from safetensors import safe_open
 
-from infra.local.progress import say
+from cli.local.progress import say
 
 _FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
 

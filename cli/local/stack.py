@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from infra.local.children import LOOPBACK, CannotStart, Child, answers
-from infra.local.progress import say
-from infra.local.redis import local_redis
+from cli.local.children import LOOPBACK, CannotStart, Child, answers
+from cli.local.progress import say
+from cli.local.redis import local_redis
 from infra.settings import Settings
 
 DEFAULT_DATA = Path(".tocsin")

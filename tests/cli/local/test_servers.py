@@ -10,18 +10,18 @@ import psutil
 import pytest
 import redis
 
-from infra.local.children import CannotStart, Child
-from infra.local.jaeger import JAEGER, local_jaeger
-from infra.local.prometheus import PROMETHEUS, local_prometheus
-from infra.local.redis import local_redis, running_redis_url
-from tests.infra.local.processes import listening_hosts, wait_until_gone
+from cli.local.children import CannotStart, Child
+from cli.local.jaeger import JAEGER, local_jaeger
+from cli.local.prometheus import PROMETHEUS, local_prometheus
+from cli.local.redis import local_redis, running_redis_url
+from tests.cli.local.processes import listening_hosts, wait_until_gone
 from tests.support.modules import modules_server_command
 from tests.support.waiting import free_port, listening, require, wait_for
 
 HOLD_SERVERS = """
 import pathlib, sys, time
-from infra.local.children import Child
-from infra.local.redis import local_redis
+from cli.local.children import Child
+from cli.local.redis import local_redis
 with local_redis(pathlib.Path(sys.argv[1])), Child("a parent", ["sh", "-c", "sleep 300 & wait"]):
     print("up", flush=True)
     time.sleep(300)

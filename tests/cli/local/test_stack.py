@@ -6,10 +6,10 @@ import psutil
 import pytest
 import redis
 
-from infra.local.children import CannotStart
-from infra.local.stack import local_stack
+from cli.local.children import CannotStart
+from cli.local.stack import local_stack
 from infra.settings import settings_from
-from tests.infra.local.processes import wait_until_gone
+from tests.cli.local.processes import wait_until_gone
 from tests.support.waiting import wait_for
 
 

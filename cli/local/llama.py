@@ -11,10 +11,10 @@ from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
 
-from infra.local.cache import cached
-from infra.local.children import LOOPBACK, CannotStart, Child, answers, free_ports
-from infra.local.programs import Program, find, run_fetcher
-from infra.local.progress import say
+from cli.local.cache import cached
+from cli.local.children import LOOPBACK, CannotStart, Child, answers, free_ports
+from cli.local.programs import Program, find, run_fetcher
+from cli.local.progress import say
 
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 LARGER = "HuggingFaceTB/SmolLM2-360M-Instruct"
@@ -81,7 +81,7 @@ def _weights(name: str) -> Path:
                 ".venv/bin/python -m pip install -e '.[local-model]'"
             )
         say(f"Fetching {name} from Hugging Face into {folder} (only this once) ...")
-        run_fetcher("infra.local.smollm", name, folder, _FETCH_TIMEOUT)
+        run_fetcher("cli.local.smollm", name, folder, _FETCH_TIMEOUT)
 
     try:
         return cached(name.replace("/", "--"), fetch, _FETCH_TIMEOUT) / "model.gguf"

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from infra.local.children import LOOPBACK, Child, answers, free_ports, port_or_free
-from infra.local.programs import Program, find
+from cli.local.children import LOOPBACK, Child, answers, free_ports, port_or_free
+from cli.local.programs import Program, find
 
 JAEGER = Program(
     names=("jaeger-all-in-one",),
