@@ -13,6 +13,8 @@ from rich.text import Text
 
 from cli.client import Client
 from domain.clock import millis_of_stamp
+from domain.fault_names import change_line, fault_name, lead_line
+from domain.findings import current
 from domain.incidents import Incident, Message
 from domain.reports import Report
 from domain.reviews import Review
@@ -139,14 +141,18 @@ def _alerts(incident: Incident) -> Text:
 
 def _report_rows(report: Report, incident: Incident) -> list[tuple[str, list[Text]]]:
     summary, cause = report["summary"], report["cause"]
-    if cause:
+    diagnosis = report.get("diagnosis")
+    if diagnosis and (not cause or cause in summary):
+        causes = []
+    elif cause:
         told = "As above." if cause in summary else cause
         causes = [Text.assemble(plain(told, "bold"), " ", one_line(f"({report['basis']})", "dim"))]
     else:
         causes = [] if incident["asked"] else [Text("None found.")]
     findings = {finding["id"]: finding["summary"] for finding in incident["findings"]}
     cited = [name for name in report["citations"] if name in findings]
-    others = [name for name in findings if name not in cited]
+    others = [one["id"] for one in current(incident["findings"]) if one["id"] not in cited]
+    leads = [plain(lead_line(suspect)) for suspect in report.get("suspects", [])]
 
     def evidence(names: list[str]) -> list[Text]:
         return [
@@ -161,14 +167,26 @@ def _report_rows(report: Report, incident: Incident) -> list[tuple[str, list[Tex
     more = [Text(f"and {n} more", "dim")] if (n := len(others) - _MOST_UNCITED) > 0 else []
     question = report.get("question_back", "")
     return [
+        ("Diagnosis", _diagnosis(report)),
         ("Draft" if report.get("draft") else "Report", [plain(summary)]),
         ("Question", [] if question in summary else [plain(question, "bold")]),
         ("Cause", causes),
         ("Evidence", evidence(cited)),
+        ("Other leads" if diagnosis else "Leads", leads),
         ("Also found", evidence(others[:_MOST_UNCITED]) + more),
         ("Next steps", [plain(f"{n}. {step}") for n, step in enumerate(report["steps"], 1)]),
         ("Not checked", [plain(gap, "yellow") for gap in report["unchecked"]]),
     ]
+
+
+def _diagnosis(report: Report) -> list[Text]:
+    if not (diagnosis := report.get("diagnosis")):
+        return []
+    since = f", since {moment(diagnosis['since'])}" if diagnosis["since"] else ""
+    lines = [one_line(fault_name(diagnosis), "bold") + plain(f" ({report['basis']}){since}")]
+    if change := diagnosis["change"]:
+        lines.append(one_line(f"after a {change_line(change)} ({moment(change['at'])})"))
+    return lines
 
 
 def _aftermath_rows(incident: Incident) -> list[tuple[str, list[Text]]]:

@@ -62,6 +62,7 @@ async def review(state: State, context: RunContext) -> State:
         update["report"] = cast(Report, {**state["report"], **edit, "edited_by": decision["by"]})
         if "cause" in edit and edit["cause"] != state["report"]["cause"]:
             update["report"]["basis"] = "likely" if edit["cause"] else "unknown"
+            update["report"]["diagnosis"] = None  # it stood for the cause that was replaced
     if state.get("concern"):
         agreed = verdict in ("approve", "edit")
         update |= {"concern": None} if agreed else _doubted(state, decision)

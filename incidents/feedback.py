@@ -50,6 +50,8 @@ def _confirmed(incident: Incident, feedback: Feedback, service: Service) -> Conf
     if not (cause := known_cause(incident | {"feedback": feedback})):
         return None
     reported = _reported_cause(incident)
+    diagnosis = incident["report"].get("diagnosis") if incident["report"] else None
+    mistaken = not feedback["correct"] and reported != cause
     # It is kept for long and shown on other teams' incidents.
     mask = service.settings.mask
     labels = incident["labels"].items()
@@ -58,7 +60,8 @@ def _confirmed(incident: Incident, feedback: Feedback, service: Service) -> Conf
         title=mask(incident["title"])[:500],
         labels={name: mask(value)[:200] for name, value in labels if name in MATCHED_LABELS},
         cause=mask(cause),
-        mistaken_for=reported if not feedback["correct"] and reported != cause else None,
+        mistaken_for=reported if mistaken else None,
+        mistaken_component=diagnosis["component"] if mistaken and diagnosis else None,
         by=feedback["by"],
         at=feedback["at"],
     )

@@ -9,6 +9,7 @@ from typing_extensions import TypedDict
 
 from domain.alerts import SEVERITIES
 from domain.clock import millis_of_stamp
+from domain.fault_names import fault_name, lead_line
 from domain.incidents import Incident
 from domain.reports import Report
 from domain.reviews import Proposal, Review
@@ -72,7 +73,7 @@ def digest_message(notices: Sequence[Notice], settings: Settings) -> SlackMessag
     blocks = [{"type": "header", "text": _plain(headline, 150)}]
     for incident in incidents[:_DIGEST_LINES]:
         report, review = incident["report"], incident["review"]
-        gist = (report and (report["cause"] or report["summary"])) or ""
+        gist = (report and (_diagnosis(report) or report["cause"] or report["summary"])) or ""
         gist = f"Needs a decision: {review['question']}" if review else incident["error"] or gist
         title, gist = (_line(settings.mask(text))[:200] for text in (incident["title"], gist))
         blocks.append(_section(f"[{incident['severity']}] {title}\n{gist}"))
@@ -111,15 +112,28 @@ def _paragraphs(notice: Notice) -> Iterator[str]:
 
 
 def _report_paragraphs(report: Report, notice: Notice) -> Iterator[str]:
+    yield _diagnosis(report)
     yield report["summary"]
     if report["cause"] and report["cause"] not in report["summary"]:
         yield f"Cause ({report['basis']}): {report['cause']}"
     if (question := report.get("question_back")) and question not in report["summary"]:
         yield question
-    evidence = (finding["summary"] for finding in notice.findings(4))
+    # A fault that the report does not cite is a lead, or has nothing to do with this alert.
+    evidence = (
+        finding["summary"]
+        for finding in notice.findings(4)
+        if "claim" not in finding or finding["id"] in report["citations"]
+    )
     yield _listed("Evidence", [summary for summary in evidence if summary not in report["summary"]])
+    leads = [lead_line(suspect) for suspect in report.get("suspects", [])]
+    yield _listed("Other leads" if report.get("diagnosis") else "Leads", leads)
     yield _listed("Next steps", report["steps"])
     yield _listed("Not checked", report["unchecked"])
+
+
+def _diagnosis(report: Report) -> str:
+    diagnosis = report.get("diagnosis")
+    return f"Diagnosis ({report['basis']}): {fault_name(diagnosis)}" if diagnosis else ""
 
 
 def _review_blocks(review: Review, incident_id: str, *, buttons: bool) -> Iterator[Block]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from domain.errors import TocsinError
-from domain.findings import Finding
+from domain.findings import Finding, current
 from domain.incidents import Delivery, Incident, Message
 from domain.reviews import Review
 from infra.retry_after import seconds_asked
@@ -39,10 +39,12 @@ class Notice:
         return (question, answer) if question and answer else None
 
     def findings(self, most: int) -> list[Finding]:
-        """Those that the report cites, then the rest."""
+        """Those that the report cites, then the rest that no later look has replaced."""
         report = self.incident["report"]
         cited = report["citations"] if report else []
-        return sorted(self.incident["findings"], key=lambda f: f["id"] not in cited)[:most]
+        findings = self.incident["findings"]
+        first = [finding for finding in findings if finding["id"] in cited]
+        return [*first, *(one for one in current(findings) if one["id"] not in cited)][:most]
 
 
 class Undelivered(TocsinError):

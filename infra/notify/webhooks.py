@@ -36,7 +36,7 @@ class Webhook:
         data: dict[str, Any] = {name: value for name, value in incident.items() if name in _FIELDS}
         data["url"] = link(self._settings, incident["id"])
         data["findings"] = [
-            {key: value for key, value in finding.items() if key != "data"}
+            {key: value for key, value in finding.items() if key not in ("data", "exhibits")}
             for finding in notice.findings(_MOST_FINDINGS)
         ]
         data["review"] = notice.review
@@ -54,6 +54,7 @@ class Webhook:
                 "severity": notice.incident["severity"],
                 "status": notice.incident["status"],
                 "url": link(self._settings, notice.incident["id"]),
+                "diagnosis": (report := notice.incident["report"]) and report.get("diagnosis"),
             }
             for notice in notices
         ]

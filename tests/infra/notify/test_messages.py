@@ -73,6 +73,27 @@ def test_an_action_too_long_to_show_cannot_be_approved_in_slack():
     assert set(buttons(notice_message(long, SETTINGS, buttons=True))) == {"reject"}
 
 
+def test_a_message_opens_with_the_diagnosis_and_leaves_out_what_does_not_bear_on_it():
+    one = notice("Its limit is 64Mi.", "report")
+    one.incident["review"] = None
+    one.incident["report"] |= {
+        "diagnosis": {"component": "cart", "kind": "oom", "since": None, "change": None},
+        "suspects": [{"component": "redis", "kind": "slow", "reason": "It took 2 s."}],
+    }
+    one.incident["findings"] += [
+        {"id": "b", "summary": "An earlier look blamed checkout.", "superseded": True},
+        {"id": "c", "summary": "The mailer always fails.", "claim": {"component": "mailer"}},
+    ]
+
+    blocks = notice_message(one, SETTINGS, buttons=True)["blocks"]
+
+    texts = [block["text"]["text"] for block in blocks if block["type"] == "section"]
+    assert texts[0] == "Diagnosis (likely): cart: out of memory"
+    assert "Other leads:\n• redis: slow. It took 2 s." in texts
+    assert not re.search("checkout|mailer", str(texts))
+    assert texts[0] in json.dumps(digest_message([one], SETTINGS))
+
+
 def test_retry_after_is_read_in_both_forms_and_within_reason():
     headers = ["7", None, "soon", "-3", "²", "9" * 5000, "999999", formatdate(0, usegmt=True)]
 

@@ -1,0 +1,69 @@
+"""A diagnosis and its leads in a few words, for a heading or a line of a list."""
+
+from domain.diagnosis import Diagnosis, FaultKind, RecentChange, Suspect
+
+FAULT_NAMES: dict[FaultKind, str] = {
+    "image_missing": "image not found",
+    "registry_denied": "registry refuses the pull",
+    "registry_unreachable": "registry unreachable",
+    "missing_config": "Secret, ConfigMap or key missing",
+    "missing_service_account": "service account missing",
+    "permission": "permission denied",
+    "oom": "out of memory",
+    "crash": "crashing",
+    "probe_port": "probe on the wrong port",
+    "probe_protocol": "probe with the wrong protocol",
+    "probe_timing": "probe too early or too short",
+    "port_conflict": "port already in use",
+    "scaled_to_zero": "scaled to zero",
+    "insufficient_cpu": "no node has enough CPU",
+    "insufficient_memory": "no node has enough memory",
+    "node_selector": "node selector matches no node",
+    "node_affinity": "node affinity matches no node",
+    "pod_affinity": "pod affinity cannot be met",
+    "taint": "taint not tolerated",
+    "cordon": "nodes cordoned",
+    "volume_unbound": "volume not bound",
+    "quota": "quota exceeded",
+    "service_selector": "Service selects no pods",
+    "service_port": "Service has the wrong port",
+    "service_protocol": "Service has the wrong protocol",
+    "network_policy": "blocked by a network policy",
+    "wrong_address": "calls the wrong address",
+    "dns": "name lookups failing",
+    "credentials": "credentials refused",
+    "node_down": "node down",
+    "node_runtime": "container runtime down",
+    "node_network": "node network failing",
+    "node_pressure": "node under pressure",
+    "scheduler_down": "scheduler down",
+    "down": "down",
+    "errors": "errors",
+    "slow": "slow",
+    "cpu": "high CPU use",
+    "memory": "high memory use",
+    "connections": "out of connections",
+    "lock": "blocked by a lock",
+    "read_only": "read-only",
+    "disk_full": "disk full",
+    "certificate": "certificate problem",
+    "loader": "faulty load",
+    "supplier": "faulty source data",
+    "job": "faulty job",
+    "stale": "stale data",
+    "other": "fault",
+}
+
+
+def fault_name(fault: Diagnosis | Suspect) -> str:
+    """Such as "cart: out of memory". A kind from a later release is shown as it is stored."""
+    kind = FAULT_NAMES.get(fault["kind"], fault["kind"].replace("_", " "))
+    return f"{fault['component']}: {kind}" if fault["component"] else kind
+
+
+def lead_line(suspect: Suspect) -> str:
+    return f"{fault_name(suspect)}. {suspect['reason']}"
+
+
+def change_line(change: RecentChange) -> str:
+    return f"{change['kind']} of {change['component']}: {change['summary']}"
