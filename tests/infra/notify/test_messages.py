@@ -75,7 +75,7 @@ def test_an_action_too_long_to_show_cannot_be_approved_in_slack():
 
 def test_a_message_opens_with_the_diagnosis_and_leaves_out_what_does_not_bear_on_it():
     one = notice("Its limit is 64Mi.", "report")
-    one.incident["review"] = None
+    one.incident.update(review=None, error=None)
     one.incident["report"] |= {
         "diagnosis": {"component": "cart", "kind": "oom", "since": None, "change": None},
         "suspects": [{"component": "redis", "kind": "slow", "reason": "It took 2 s."}],
