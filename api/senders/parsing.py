@@ -10,6 +10,7 @@ import orjson
 from api.bodies import check_nesting, too_deep
 from api.problems import Problem
 from api.senders.values import unwrapped
+from domain.text import decoded
 
 _FORM = re.compile(r"[\w.%\[\]-]+=[^\s]*")
 _MOST_FORM_FIELDS = 1000
@@ -29,15 +30,6 @@ def parse(body: bytes, max_nesting: int) -> Any:
     document = unwrapped(document)
     check_nesting(document, body, max_nesting)
     return document
-
-
-def decoded(body: bytes) -> str:
-    encoding = json.detect_encoding(body)
-    text = body.decode(encoding, errors="replace")
-    # UTF-8 with a character cut in half still has whole ones. Windows text has none.
-    if encoding == "utf-8" and text.replace("\ufffd", "").isascii():
-        return body.decode("cp1252", errors="replace")
-    return text
 
 
 def _loosely(text: str) -> Any:

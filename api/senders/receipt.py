@@ -9,12 +9,13 @@ from fastapi import Request
 
 from api.problems import Problem
 from api.senders.admission import Admission
-from api.senders.parsing import decoded, parse
+from api.senders.parsing import parse
 from api.senders.registry import Batch, Sender
 from api.senders.values import text
 from domain.clock import stamp
 from domain.errors import StoreUnavailable
 from domain.masking import MASK, Masker
+from domain.text import decoded
 from incidents.intake import take_alerts
 from incidents.service import Service
 from infra.settings import Settings

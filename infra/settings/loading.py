@@ -13,6 +13,7 @@ from pydantic import BaseModel, SecretStr, ValidationError
 from pydantic_core import ErrorDetails
 
 from domain.errors import BadSettings
+from domain.text import decoded
 from infra.settings.root import Settings
 from infra.settings.runtime import SHORTEST_SECRET
 from infra.settings.section import settings_folder
@@ -57,12 +58,10 @@ def settings_from(values: Mapping[str, Any], folder: Path = Path()) -> Settings:
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        raw = path.read_bytes()
-        utf16 = raw.startswith((b"\xff\xfe", b"\xfe\xff"))
-        return tomllib.loads(raw.decode("utf-16" if utf16 else "utf-8-sig"))
+        return tomllib.loads(decoded(path.read_bytes()))
     except OSError as error:
         raise BadSettings(f"cannot read the settings file {path}: {error.strerror}") from None
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+    except tomllib.TOMLDecodeError as error:
         raise BadSettings(f"{path} is not valid TOML: {error}") from None
 
 
@@ -100,10 +99,10 @@ def _expanded(value: Any, at: tuple[str, ...]) -> Any:
     def look_up(match: re.Match[str]) -> str:
         if match[1]:
             return match[0][1:]
-        found = os.environ.get(match[2], match[3])
-        if found is None:
+        found = os.environ.get(match[2]) or match[3]
+        if found is None and match[2] not in os.environ:
             raise BadSettings(f"{'.'.join(at)} names the variable {match[2]}, which is not set")
-        return found
+        return found or ""
 
     return re.sub(r"(\$)?\$\{(\w+)(?::-([^}]*))?\}", look_up, value)
 

@@ -1,9 +1,10 @@
 """Warehouses, their source files and the checks scheduled on them."""
 
 import codecs
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Literal
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+from zoneinfo import available_timezones
 
 from pydantic import AfterValidator, Field, PositiveInt, SecretStr
 
@@ -11,12 +12,11 @@ from domain.alerts import Severity
 from infra.settings.section import LocalPath, OneOrMany, Period, Seconds, Section
 
 
+@cache
 def _zone(name: str) -> str:
-    try:
-        ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise ValueError('not a time zone; give a name such as "Europe/Berlin"') from None
-    return name
+    if spelled := {zone.lower(): zone for zone in available_timezones()}.get(name.lower()):
+        return spelled
+    raise ValueError('not a time zone; give a name such as "Europe/Berlin"')
 
 
 def _file_pattern(pattern: str) -> str:

@@ -34,14 +34,19 @@ def test_the_environment_wins_and_its_own_names_win_over_standard_ones(load):
     assert settings.incidents.group_by == ("team",)
 
 
+def test_a_time_zone_is_named_in_any_case(load):
+    settings = load("[warehouses.w]\nurl = 'sqlite://'\ntimezone = 'utc'")
+    assert settings.warehouses["w"].timezone == "UTC"
+
+
 def test_the_variables_of_a_kubernetes_service_named_tocsin_are_not_settings(load):
     assert load(TOCSIN_PORT="tcp://127.0.0.1:80", TOCSIN_SERVICE_HOST="127.0.0.1").port == 8000
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_strings_name_variables_and_paths_count_from_the_file(load, tmp_path, encoding):
-    settings = load("[runbooks]\ndir = '${A}/${UNSET:-é}/$${A}'", encoding, A="a")
-    assert settings.runbooks.dir == tmp_path / "a" / "é" / "${A}"
+    settings = load("[runbooks]\ndir = '${A}/${UNSET:-é}${B:-b}/$${A}'", encoding, A="a", B="")
+    assert settings.runbooks.dir == tmp_path / "a" / "éb" / "${A}"
 
 
 @pytest.mark.parametrize(

@@ -116,7 +116,7 @@ def test_labels_are_read_in_every_usual_form(written):
     [
         ('{"title": "café"}'.encode("utf-8-sig"), "café"),
         ('{"title": "café"}'.encode("utf-16"), "café"),
-        ('{"title": "café – €"}'.encode("cp1252"), "café – €"),
+        ('{"title": "café – € „Fuß“"}'.encode("cp1252"), "café – € „Fuß“"),
         ('{"title": "café é'.encode()[:-1] + b'"}', "café \ufffd"),
         (b'{"title": "two\nlines", "value": NaN}', "two lines"),
         (rb'{"title": "a\ud800b\u0000c"}', "a\ufffdbc"),
