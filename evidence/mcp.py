@@ -17,6 +17,7 @@ from mcp import types
 
 from domain.errors import SourceUnavailable
 from domain.findings import Unchecked
+from domain.wording import clipped
 from evidence.tools import Tool
 from infra.mcp import McpConnection, NotSent, OutcomeUnknown, ToolFailed
 from infra.settings import Settings
@@ -104,7 +105,7 @@ class McpServers:
             elif (parameters := _parameters(json.dumps(tool.input_schema))) is None:
                 faults.append(f"gives {name[:64]} an unusable input schema, so it was not offered")
             else:
-                description = _start_of(tool.description or name, _LONGEST_DESCRIPTION)
+                description = clipped(tool.description or name, _LONGEST_DESCRIPTION)
                 run = partial(self.call, server, name)
                 tools.append(Tool(_name_for_model(server, name), description, parameters, run))
         return tools, [_unchecked(server, "; ".join(faults[:5]))] if faults else []
@@ -162,7 +163,7 @@ def _slimmed(schema: Any, longest: int) -> Any:
         if keyword in _MAPS_OF_SCHEMAS and isinstance(value, dict):
             slim[keyword] = {name: _slimmed(part, longest) for name, part in value.items()}
         elif keyword == "description" and longest:
-            slim[keyword] = _start_of(str(value), longest)
+            slim[keyword] = clipped(str(value), longest)
         elif keyword not in ("title", "description", "examples", "$comment"):
             slim[keyword] = value if keyword in _DATA_KEYWORDS else _slimmed(value, longest)
     return slim
@@ -176,11 +177,6 @@ def _text_of(result: types.CallToolResult) -> str:
     if not parts and result.structured_content is not None:
         return json.dumps(result.structured_content, ensure_ascii=False)
     return "\n".join(parts) or "(no output)"
-
-
-def _start_of(text: str, longest: int) -> str:
-    text = " ".join(text[: longest * 4].split())
-    return text if len(text) <= longest else f"{text[: longest - 1].rsplit(' ', 1)[0]}…"
 
 
 def _ends_of(text: str, longest: int) -> str:

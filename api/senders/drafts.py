@@ -8,6 +8,7 @@ import orjson
 
 from api.senders.values import Json, word
 from domain.alerts import Alert, Severity, severity_named
+from domain.wording import cut
 
 _LONGEST_TITLE = 1024
 _LONGEST_DESCRIPTION = 8192
@@ -60,12 +61,10 @@ def finish(draft: Draft, source: str, added_labels: Mapping[str, str]) -> Alert 
         "fingerprint": _fingerprint(draft),
         "status": "resolved" if draft.resolved else "firing",
         "severity": draft.severity or _labelled_severity(labels) or "medium",
-        "title": _cut(
-            " ".join(_title(draft, source)[: 4 * _LONGEST_TITLE].split()), _LONGEST_TITLE
-        ),
-        "description": _cut(draft.description, _LONGEST_DESCRIPTION),
+        "title": cut(" ".join(_title(draft, source)[: 4 * _LONGEST_TITLE].split()), _LONGEST_TITLE),
+        "description": cut(draft.description, _LONGEST_DESCRIPTION),
         "labels": {
-            name[:_LONGEST_LABEL_NAME]: _cut(value, _LONGEST_LABEL_VALUE)
+            name[:_LONGEST_LABEL_NAME]: cut(value, _LONGEST_LABEL_VALUE)
             for name, value in labels.items()
         },
     }
@@ -103,7 +102,3 @@ def _title(draft: Draft, source: str) -> str:
         or ", ".join(f"{name}={value}" for name, value in draft.labels.items())[:200]
         or f"{source} alert {draft.identity}"
     )
-
-
-def _cut(text: str, length: int) -> str:
-    return text if len(text) <= length else text[: length - 1] + "…"

@@ -8,14 +8,12 @@ from typing import Any
 from unicodedata import normalize
 from urllib.parse import urljoin
 
-from domain.clock import stamp
+from domain.clock import read_time, stamp
 
 Json = dict[str, Any]
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _NUL_OR_COLOUR = re.compile("\0|\x1b\\[[0-9;]{0,20}m")
-_NUMBER = re.compile(r"[0-9]{1,20}(\.[0-9]+)?([eE]\+?[0-9]{1,2})?")
-_ZONE_NAME = re.compile(r"(?<=[+-]\d{4}) \S+( M=\S+)?$| ?(UTC|GMT)$")
 _TAG = re.compile(r"([^:=]*)[:=]?(.*)", re.DOTALL)
 _WEB_LINK = re.compile(r"https?://[^\s/]\S*", re.IGNORECASE)
 # Senders write "not set" as year 1 or as the epoch.
@@ -122,21 +120,10 @@ def moment(*values: Any) -> str | None:
 
 
 def _parsed(written: str) -> datetime:
-    if _NUMBER.fullmatch(written):
-        seconds = float(written)
-        # Milliseconds, microseconds or nanoseconds.
-        while seconds > 1e11:
-            seconds /= 1000
-        return datetime.fromtimestamp(seconds, UTC)
     try:
-        return datetime.fromisoformat(written)
+        return read_time(written)
     except ValueError:
-        written = written[:100]
-    try:
-        # As Go's templates print it: 2026-03-04 09:12:30.417 +0100 CET
-        return datetime.fromisoformat(re.sub(r" (?=[+-])", "", _ZONE_NAME.sub("", written.upper())))
-    except ValueError:
-        return parsedate_to_datetime(written)
+        return parsedate_to_datetime(written[:100])
 
 
 def link(*values: Any, base: Any = None) -> str | None:

@@ -5,13 +5,13 @@ import math
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import UTC, datetime
 from itertools import dropwhile
 from typing import TYPE_CHECKING
 
 import numpy as np
 import orjson
 
+from domain.clock import read_time as read_moment
 from domain.errors import BadInput
 from evidence.metrics.columns import PLACE_LABELS, says_its_service
 from evidence.metrics.series import Floats
@@ -24,25 +24,16 @@ _TIME_NAMES = ("time", "timestamp", "_time", "ts", "datetime", "date")
 _DELIMITERS = ",;\t|"
 _EDGE = rf'[ "]*(?:^|$|[{_DELIMITERS}])[ "]*'
 _HEADER = re.compile(rf"::|\{{\w+=|{_EDGE}(?:{'|'.join(_TIME_NAMES)}){_EDGE}", re.I)
-_YEAR_5000 = 1e11
 _FORMAT = "expected a `time` column, then one column for each `service::metric`"
 
 
 def read_time(text: str) -> float:
     """Unix time in seconds or a finer unit, or RFC 3339; UTC if it names no zone."""
     try:
-        seconds = float(text)
+        return read_moment(text).timestamp()
     except ValueError:
-        try:
-            moment = datetime.fromisoformat(text.strip().replace("/", "-").removesuffix(" UTC"))
-            seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-        except ValueError:
-            seconds = math.nan
-    if not 0 <= seconds < math.inf:
-        raise BadInput(f"{text[:40]!r} is not a time; give Unix seconds or 2026-04-26T02:14:00Z")
-    while seconds > _YEAR_5000:
-        seconds /= 1000
-    return seconds
+        forms = "Unix seconds or 2026-04-26T02:14:00Z"
+        raise BadInput(f"{text[:40]!r} is not a time; give {forms}") from None
 
 
 def _is_header(line: str) -> bool:

@@ -6,6 +6,8 @@ from functools import lru_cache
 
 import snowballstemmer
 
+from domain.stop_words import STOP_WORDS
+
 # How alert rules are named: DiskFull, etcdNoLeader, disk_full.
 IDENTIFIER = re.compile(
     r"\b(?:(?=\w*[a-z])[A-Za-z][A-Za-z\d]*?(?:[a-z\d][A-Z]|[A-Z]{2}[a-z]{2})[A-Za-z\d]*"
@@ -21,17 +23,6 @@ _UNSPACED = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]+")
 _WORD = re.compile(r"[^\W_]+")
 # Counts, sizes, durations and hashes say which one and how much, never what.
 _MEASURE = re.compile(r"(?![45]\d\d$|[45]xx$)\d\w*|\w*\d\w+\d\w*(?<!p99)|[a-z]\d?(?<!s3)")
-_STOP_WORDS = frozenset(
-    """a about above after again all also am an and another any anyone are around as at be because
-    been before being below between both but by can could currently did do does doing during each
-    for from get gets getting give go going got had has have having he help here how i if in into is
-    it its just keep keeps know last let likely look looks may me mean means might more most must my
-    need needs now of on once one only or other our over per please possibly re really right same
-    see seeing seem seems she should since so some someone something still such tell than that the
-    their them then there these they this those through to today too under until us ve very via want
-    was way we were what when where whether which while who whom why will with within would
-    yesterday you your""".split()  # noqa: SIM905
-)
 _NEGATIONS = re.compile(r"\b(?:can ?not|\w+n['’]t|non|no|never|without|unable)\b")
 
 
@@ -62,7 +53,7 @@ def compact(name: str) -> str:
 
 @lru_cache(maxsize=100_000)
 def _says_something(word: str) -> bool:
-    return len(word) <= 40 and word not in _STOP_WORDS and not _MEASURE.fullmatch(word)
+    return len(word) <= 40 and word not in STOP_WORDS and not _MEASURE.fullmatch(word)
 
 
 def _pairs(run: re.Match[str]) -> str:

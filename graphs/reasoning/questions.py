@@ -3,29 +3,10 @@
 import re
 
 from domain.findings import Finding
+from domain.stop_words import VAGUE_WORDS
 from graphs.state import ReasoningState
 
 QUESTION_BACK = "Which service, table or alert do you mean, what do you see, and when did it start?"
-
-# Words that name nothing to look at: grammar, courtesy, and the bare news that something is wrong.
-_EMPTY_WORDS = frozenset(
-    """
-    a about after again all also am an and any anybody anyone anything are aren around as at be
-    because been before being but by can cannot could couldn d did didn do does doesn doing don
-    else even ever everything for from get gets getting give go goes going gone got had has have
-    having he here how i if in into is isn it its just keep keeps kind know like ll look looking
-    looks m make may maybe me might more much my need needs next no not nothing now of off on one or
-    our out properly quite re really right s see seeing seem seems she should so some somebody
-    someone something sort still stuff sure t tell than that the their them then there these they
-    thing things think this those to today too try up us ve very want was wasn we well were what
-    whats when where which who why will with won would yes yet you your
-    asap hello help hey hi hm hmm huh ok okay please pls thank thanks ugh urgent
-    acting alert bad break breaking broke broken busted cause caused check debug down error errors
-    explain fail failed failing fails failure fine fix happen happened happening idea ideas incident
-    investigate issue issues matter odd problem problems slow strange stuck system test trouble
-    weird work worked working works wrong
-    """.split()  # noqa: SIM905
-)
 
 
 def is_opening(state: ReasoningState) -> bool:
@@ -68,4 +49,4 @@ def bearing_on(question: str, findings: list[Finding]) -> list[Finding]:
 def subject_words(text: str) -> set[str]:
     """The words of a text that name something."""
     words = re.findall(r"[^\W_]+", text.casefold())
-    return {word.removesuffix("s") for word in words if word not in _EMPTY_WORDS}
+    return {word.removesuffix("s") for word in words if word not in VAGUE_WORDS}

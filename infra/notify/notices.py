@@ -80,7 +80,3 @@ def link(settings: Settings, incident_id: str | None = None) -> str | None:
 def pause_asked(retry_after: str | None) -> float:
     """The seconds that a Retry-After header asks for, within reason."""
     return min(seconds_asked(retry_after) or 0, _LONGEST_PAUSE)
-
-
-def clip(text: str, most: int) -> str:
-    return text if len(text) <= most else text[: most - 1] + "…"

@@ -13,8 +13,9 @@ from typing import Any, TypeVar
 from slack_sdk import WebClient, WebhookClient
 from slack_sdk.errors import SlackApiError, SlackClientError
 
+from domain.wording import cut
 from infra.notify.blocks import SlackMessage, digest_message, notice_message
-from infra.notify.notices import Notice, Receipt, Undelivered, clip, pause_asked
+from infra.notify.notices import Notice, Receipt, Undelivered, pause_asked
 from infra.settings import Settings
 from infra.settings.notifications import SlackSettings
 
@@ -137,5 +138,5 @@ def _refusal(status: int, word: str, headers: Mapping[str, Any]) -> Undelivered:
     known = word.strip().isidentifier()
     passing = status >= 500 or status in (408, 429) or word in _PASSING_ERRORS or not known
     retry_after = next((v for name, v in headers.items() if name.lower() == "retry-after"), None)
-    reason = f"Slack answered {status} {clip(word.strip(), 80) if known else ''}".strip()
+    reason = f"Slack answered {status} {cut(word.strip(), 80) if known else ''}".strip()
     return Undelivered(reason, final=not passing, pause=pause_asked(retry_after))

@@ -12,7 +12,8 @@ import httpx
 import orjson
 
 from domain.clock import stamp
-from infra.notify.notices import Notice, Receipt, Undelivered, clip, link, pause_asked
+from domain.wording import cut
+from infra.notify.notices import Notice, Receipt, Undelivered, link, pause_asked
 from infra.settings import Settings
 from infra.settings.notifications import WebhookSettings, signing_key
 
@@ -50,7 +51,7 @@ class Webhook:
                 "webhook_id": notice.delivery["id"],
                 "type": f"incident.{notice.delivery['kind']}",
                 "id": notice.incident["id"],
-                "title": clip(notice.incident["title"], 200),
+                "title": cut(notice.incident["title"], 200),
                 "severity": notice.incident["severity"],
                 "status": notice.incident["status"],
                 "url": link(self._settings, notice.incident["id"]),

@@ -10,11 +10,10 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
 
 from domain.alerts import Severity
+from domain.clock import read_duration
 
 # The folder of the settings file, while it is being read.
 settings_folder: ContextVar[Path] = ContextVar("settings_folder", default=Path())
-
-_UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 class Section(BaseModel):
@@ -24,10 +23,9 @@ class Section(BaseModel):
 def _seconds(value: object) -> object:
     if not isinstance(value, str):
         return value
-    match = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*(ms|s|m|h|d)?\s*", value)
-    if not match:
+    if (seconds := read_duration(value)) is None:
         raise ValueError('give seconds, or a number and a unit such as "90s", "15m", "4h" or "7d"')
-    return float(match[1]) * _UNIT_SECONDS[match[2] or "s"]
+    return seconds
 
 
 def _beside_settings(path: Path) -> Path:
