@@ -21,7 +21,7 @@ demo: install ## Run the whole stack on sample incidents (ARGS=--exit to end wit
 	@$(BIN)/tocsin demo $(ARGS)
 
 test: $(VENV)/.installed-dev ## Run the tests (ARGS goes to pytest)
-	$(BIN)/python -m tests.support.programs
+	$(BIN)/python -m testsupport.programs
 	$(BIN)/python -m pytest -n $(JOBS) --dist loadfile $(ARGS)
 
 lint: $(VENV)/.installed-dev ## Check style, types and the direction of imports

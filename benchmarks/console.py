@@ -18,8 +18,8 @@ from domain.alerts import SEVERITIES, Alert
 from incidents.intake import take_alerts
 from incidents.service import open_service
 from infra.settings import Settings
-from tests.support.browser import chromium, watched_page
-from tests.support.stack import RedisServer, Stack
+from testsupport.browser import chromium, watched_page
+from testsupport.stack import RedisServer, Stack
 
 LIMIT_MS = 200
 REQUESTS = 40

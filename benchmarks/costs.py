@@ -12,8 +12,8 @@ import click
 from domain.reports import ROUTES
 from graphs.investigation import build_graph
 from infra.store.periods import DAY
-from tests.support.browser import chromium, watched_page
-from tests.support.stack import Stack
+from testsupport.browser import chromium, watched_page
+from testsupport.stack import Stack
 
 PATHS = ("/costs?since=365d", "/costs?since=30d", "/v1/costs", "/metrics")
 LOADED = "performance.getEntriesByType('navigation')[0].loadEventStart"

@@ -18,7 +18,7 @@ import duckdb
 import psutil
 import psycopg
 
-from tests.evidence.warehouse.postgres import postgres_server
+from testsupport.postgres import postgres_server
 
 DAY = "2026-04-26"
 COLUMNS = (

@@ -3,9 +3,9 @@ import signal
 import pytest
 
 from cli.local.jaeger import JAEGER, local_jaeger
-from tests.support.model_server import ModelServer
-from tests.support.stack import Stack
-from tests.support.waiting import require
+from testsupport.model_server import ModelServer
+from testsupport.stack import Stack
+from testsupport.waiting import require
 
 
 def pytest_configure():

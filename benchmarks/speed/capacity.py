@@ -3,11 +3,11 @@
 import time
 from statistics import median
 
-from benchmarks.installation import holds_within
 from benchmarks.speed import load
 from benchmarks.speed.figures import Figure, spread
 from benchmarks.speed.systems import running
-from tests.support.model_server import ModelServer
+from testsupport.installation import holds_within
+from testsupport.model_server import ModelServer
 
 _SLOTS, _MODEL_SECONDS, _ROUNDS = 200, 5, 5
 _SMALL, _LARGE, _WARM_UP = 1000, 10_000, 200

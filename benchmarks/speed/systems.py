@@ -12,11 +12,11 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.installation import Installation, holds_within
 from benchmarks.speed import load
 from infra.settings.runtime import WorkerSettings
-from tests.support.http import LocalServer
-from tests.support.stack import RedisServer
+from testsupport.http import LocalServer
+from testsupport.installation import Installation, holds_within
+from testsupport.stack import RedisServer
 
 CORES = min(len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count(), 4)
 

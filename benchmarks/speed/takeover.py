@@ -4,13 +4,13 @@ import signal
 import time
 from collections import defaultdict
 
-from benchmarks.chaos.cases import number_in
-from benchmarks.installation import holds_within
 from benchmarks.speed import load
 from benchmarks.speed.figures import Figure, percentile, spread
 from benchmarks.speed.systems import running
 from infra.settings.runtime import WorkerSettings
-from tests.support.model_server import ModelServer
+from testsupport.chaos.cases import number_in
+from testsupport.installation import holds_within
+from testsupport.model_server import ModelServer
 
 _INCIDENTS = 20
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 
 from tests.cli.local.processes import wait_until_gone
-from tests.support.waiting import wait_for
+from testsupport.waiting import wait_for
 
 ROOT = Path(__file__).parents[2]
 TOCSIN = [sys.executable, "-P", "-m", "cli"]

@@ -12,9 +12,9 @@ from cli.local.programs import find
 from cli.local.prometheus import PROMETHEUS
 from cli.local.redis import REDIS, local_redis
 from tests.cli.commands import TOCSIN, AtTerminal, tocsin
-from tests.support.http import LocalServer
-from tests.support.model_server import ModelServer
-from tests.support.waiting import missing, wait_for
+from testsupport.http import LocalServer
+from testsupport.model_server import ModelServer
+from testsupport.waiting import missing, wait_for
 
 
 @pytest.fixture

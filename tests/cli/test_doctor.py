@@ -7,8 +7,8 @@ import redis
 from cli.local.redis import local_redis
 from cli.samples import warehouse
 from tests.cli.commands import ROOT, tocsin
-from tests.support.http import LocalServer
-from tests.support.model_server import ModelServer, error
+from testsupport.http import LocalServer
+from testsupport.model_server import ModelServer, error
 
 
 @pytest.fixture

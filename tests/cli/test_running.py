@@ -9,7 +9,7 @@ import httpx
 from cli.local.children import answers
 from cli.local.redis import local_redis
 from tests.cli.commands import ROOT, TOCSIN, AtTerminal, tocsin
-from tests.support.waiting import free_port, wait_for
+from testsupport.waiting import free_port, wait_for
 
 
 def investigate(url):

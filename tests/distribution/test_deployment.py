@@ -12,8 +12,8 @@ from cli.local.programs import find
 from cli.local.redis import local_redis
 from infra.settings import Settings
 from tests.cli.commands import ROOT, TOCSIN, AtTerminal, run
-from tests.support.programs import COMPOSE
-from tests.support.waiting import free_port, missing, program
+from testsupport.programs import COMPOSE
+from testsupport.waiting import free_port, missing, program
 
 DEPLOY = ROOT / "infra/deploy"
 SECRETS = {

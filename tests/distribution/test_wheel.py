@@ -7,13 +7,13 @@ from pathlib import Path
 import pytest
 
 from tests.cli.commands import ROOT, run
-from tests.support.waiting import missing
+from testsupport.waiting import missing
 
 pytestmark = [pytest.mark.wheel, pytest.mark.timeout(900)]
 
 UV = Path(sys.executable).with_name("uv")
 PACKAGES = sorted(path.parent.name for path in ROOT.glob("*/__init__.py"))
-SHIPPED = [name for name in PACKAGES if name not in ("benchmarks", "tests")]
+SHIPPED = [name for name in PACKAGES if name not in ("benchmarks", "tests", "testsupport")]
 
 
 def succeed(command, folder):

@@ -11,9 +11,9 @@ from cli.local.prometheus import PROMETHEUS, local_prometheus
 from infra.settings import settings_from
 from infra.store.database import Database
 from tests.evidence.cluster import Cluster
-from tests.support.http import LocalServer
-from tests.support.stack import RedisServer
-from tests.support.waiting import missing, wait_for
+from testsupport.http import LocalServer
+from testsupport.stack import RedisServer
+from testsupport.waiting import missing, wait_for
 
 
 @pytest.fixture(scope="session")

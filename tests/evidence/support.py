@@ -10,7 +10,7 @@ from evidence.sources import Sources
 from graphs.context import GatherContext
 from graphs.gather import services
 from infra.settings import settings_from
-from tests.support.http import LocalServer
+from testsupport.http import LocalServer
 
 
 def subject(labels, at=None, expression=None, origin="http://prometheus.invalid"):

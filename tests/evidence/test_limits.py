@@ -11,8 +11,8 @@ import pytest
 
 from graphs.gather import services
 from tests.evidence.support import context_for, gather, loki, parameters_of, subject, success
-from tests.support.http import LocalServer
-from tests.support.waiting import free_port
+from testsupport.http import LocalServer
+from testsupport.waiting import free_port
 
 CHECKOUT = {"service": "checkout"}
 

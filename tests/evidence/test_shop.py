@@ -5,7 +5,7 @@ from pathlib import Path
 import yaml
 
 from cli.samples.shop import running_shop
-from tests.support.waiting import wait_for
+from testsupport.waiting import wait_for
 
 
 def also_watch_the_storefront(config):

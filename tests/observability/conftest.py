@@ -4,7 +4,7 @@ import pytest
 
 from cli.local.redis import local_redis
 from tests.observability.books import Books
-from tests.support.browser import browser, page
+from testsupport.browser import browser, page
 
 __all__ = ["browser", "page"]
 

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from prometheus_client.parser import text_string_to_metric_families
 
 from cli import main
-from tests.support.stack import Process
+from testsupport.stack import Process
 
 RUNBOOK = "# Checkout is slow\n\nWhen checkout is slow:\n\n1. Look at the connection pool.\n"
 

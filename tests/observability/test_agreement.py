@@ -16,9 +16,9 @@ from playwright.sync_api import expect
 import infra
 from cli.local.prometheus import local_prometheus
 from tests.observability.site import figure, runbooks, scrape, tocsin
-from tests.support.model_server import ModelServer, answer, calls
-from tests.support.stack import Stack
-from tests.support.waiting import program, wait_for
+from testsupport.model_server import ModelServer, answer, calls
+from testsupport.stack import Stack
+from testsupport.waiting import program, wait_for
 
 DEPLOY = Path(infra.__file__).parent / "deploy"
 HOSTILE = '=HYPERLINK("x")<img src=x onerror=alert(1)>'

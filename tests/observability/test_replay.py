@@ -8,9 +8,9 @@ from playwright.sync_api import expect
 
 from domain.errors import Conflict
 from tests.observability.site import command, runbooks, scrape, tocsin
-from tests.support.model_server import ModelServer, answer, error
-from tests.support.stack import Stack
-from tests.support.waiting import wait_for
+from testsupport.model_server import ModelServer, answer, error
+from testsupport.stack import Stack
+from testsupport.waiting import wait_for
 
 CAUSES = ("An expired certificate", "The connection pool was exhausted", "A full disk on db-2")
 CASES = 12

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.receiver import Receiver
+from testsupport.receiver import Receiver
 
 
 @pytest.fixture

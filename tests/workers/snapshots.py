@@ -11,9 +11,9 @@ from base64 import b64decode, b64encode
 from pathlib import Path
 
 from infra.store.keys import FORMAT
-from tests.support.model_server import ModelServer, calls
-from tests.support.stack import Stack
 from tests.workers.support import runbooks_in, send
+from testsupport.model_server import ModelServer, calls
+from testsupport.stack import Stack
 
 STORED = Path(__file__).parent / "stored"
 CENTURY = "36500d"

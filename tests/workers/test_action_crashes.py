@@ -4,9 +4,9 @@ import signal
 import sys
 import threading
 
-from tests.support.model_server import calls
-from tests.support.waiting import wait_for
 from tests.workers.support import finished_nodes, runbooks_in
+from testsupport.model_server import calls
+from testsupport.waiting import wait_for
 
 
 def actions_at(receiver):

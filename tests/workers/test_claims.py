@@ -11,7 +11,7 @@ from infra.store.keys import LANES
 from infra.store.leases import Leases, Outcome
 from infra.store.publishing import publication
 from infra.store.timers import fire_timers
-from tests.support.stack import RedisServer
+from testsupport.stack import RedisServer
 
 
 @pytest.fixture

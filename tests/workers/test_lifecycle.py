@@ -3,9 +3,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.stack import Stack
-from tests.support.waiting import wait_for
 from tests.workers.support import finished_nodes, runbooks_in, send
+from testsupport.stack import Stack
+from testsupport.waiting import wait_for
 
 LATER = "2026-03-01T11:00:00Z"
 

@@ -5,9 +5,9 @@ import sys
 import pytest
 
 from infra.store.keys import FORMAT
-from tests.support.stack import Process, RedisServer
-from tests.support.waiting import free_port, listening, wait_for
 from tests.workers.support import finished_nodes, runbooks_in
+from testsupport.stack import Process, RedisServer
+from testsupport.waiting import free_port, listening, wait_for
 
 
 def test_a_cap_ends_the_incident_with_what_it_had_and_a_retry_goes_on(stack, model_server):

@@ -22,7 +22,7 @@ from infra.store.journal import Journal
 from infra.store.keys import LANES
 from infra.store.leases import Leases
 from infra.store.run import Run
-from tests.support.stack import RedisServer
+from testsupport.stack import RedisServer
 
 
 @pytest.fixture

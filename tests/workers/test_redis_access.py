@@ -8,8 +8,8 @@ import pytest
 from domain.errors import StoreUnavailable
 from infra.settings import settings_from
 from infra.store.database import Database
-from tests.support.stack import Process, RedisServer
-from tests.support.waiting import free_port, program, wait_for
+from testsupport.stack import Process, RedisServer
+from testsupport.waiting import free_port, program, wait_for
 
 RIGHTS = "~tocsin:* &tocsin:* +@all -@dangerous +info"
 

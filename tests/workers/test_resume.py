@@ -4,9 +4,9 @@ import signal
 
 import httpx
 
-from tests.support.model_server import answer
-from tests.support.waiting import wait_for
 from tests.workers.support import everything_of, finished_nodes, runbooks_in, send
+from testsupport.model_server import answer
+from testsupport.waiting import wait_for
 
 
 def start(stack, model_server, backend, *, environment=None, **workers):

@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.model_server import ModelServer, answer
-from tests.support.receiver import Receiver
-from tests.support.stack import Stack
-from tests.support.waiting import free_port, wait_for
 from tests.workers.support import everything_of, finished_nodes, runbooks_in, send
+from testsupport.model_server import ModelServer, answer
+from testsupport.receiver import Receiver
+from testsupport.stack import Stack
+from testsupport.waiting import free_port, wait_for
 
 REPLICAS = {"type": "object", "properties": {"replicas": {"type": "integer", "maximum": 9}}}
 ECHO = "import os, sys; print(sys.argv[1:], 'OPENAI_API_KEY' in os.environ)"

@@ -3,9 +3,9 @@
 import pytest
 
 from infra.store.keys import FORMAT
-from tests.support.stack import RedisServer
 from tests.workers.snapshots import STORED, load, settings
 from tests.workers.support import finished_nodes
+from testsupport.stack import RedisServer
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT + 1))

@@ -3,8 +3,8 @@ import threading
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from tests.support.waiting import wait_for
 from tests.workers.support import runbooks_in
+from testsupport.waiting import wait_for
 
 
 def exported(receiver):

@@ -7,11 +7,11 @@ import pytest
 from playwright.sync_api import expect
 
 from cli.samples import warehouse
-from tests.support.browser import watched_page
-from tests.support.model_server import ModelServer, answer
-from tests.support.receiver import Receiver
-from tests.support.stack import AT_REST, Stack
-from tests.support.waiting import wait_for
+from testsupport.browser import watched_page
+from testsupport.model_server import ModelServer, answer
+from testsupport.receiver import Receiver
+from testsupport.stack import AT_REST, Stack
+from testsupport.waiting import wait_for
 
 MARKUP = '<img src=x onerror="alert(1)"><script>alert(2)</script>'
 # Leaves the event stream as the only way in which a page hears of a change.

@@ -6,7 +6,7 @@ import re
 import httpx
 import pytest
 
-from tests.support.stack import Stack
+from testsupport.stack import Stack
 
 SECRET = "approver-0123456789abcdef"
 

@@ -7,8 +7,8 @@ from starlette.testclient import TestClient
 from api.app import create_app
 from infra.settings import settings_from
 from tests.api.senders.tokens import ADMIN, TOKENS
-from tests.support.http import LocalServer
-from tests.support.stack import RedisServer, Stack
+from testsupport.http import LocalServer
+from testsupport.stack import RedisServer, Stack
 
 SECOND_LOOK_AFTER = 1.5
 RUNBOOKS = {

@@ -12,7 +12,7 @@ from cli.local.prometheus import local_prometheus
 from domain.clock import stamp
 from tests.api.senders.listing import incidents
 from tests.api.senders.tokens import INTAKE
-from tests.support.waiting import program, wait_for
+from testsupport.waiting import program, wait_for
 
 RULE = {
     "alert": "CheckoutErrorRatio",

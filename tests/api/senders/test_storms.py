@@ -10,7 +10,7 @@ from domain.clock import stamp
 from tests.api.senders.bodies import pod_alert, sample
 from tests.api.senders.conftest import SECOND_LOOK_AFTER
 from tests.api.senders.listing import incidents
-from tests.support.waiting import wait_for
+from testsupport.waiting import wait_for
 
 FIRST, SECOND = "2026-03-04T09:00:00Z", "2026-03-04T09:10:00Z"
 

@@ -3,8 +3,8 @@ from click.testing import CliRunner
 
 from cli.main import tocsin as root
 from domain.errors import TocsinError
-from tests.support.receiver import Receiver
-from tests.support.stack import Stack
+from testsupport.receiver import Receiver
+from testsupport.stack import Stack
 
 RUNBOOK = "# Rotate the TLS certificate\n\n1. Run `certbot renew`.\n2. Reload nginx.\n"
 TOKEN = "secret-of-dana"

@@ -8,7 +8,7 @@ import pytest
 from cli.client import Client, Unreachable
 from domain.errors import BadInput, Conflict, NotFound, TocsinError
 from tests.cli.client.conftest import TOKEN
-from tests.support.waiting import free_port, wait_for
+from testsupport.waiting import free_port, wait_for
 
 
 @pytest.fixture

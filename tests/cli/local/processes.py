@@ -2,7 +2,7 @@ from contextlib import suppress
 
 import psutil
 
-from tests.support.waiting import wait_for
+from testsupport.waiting import wait_for
 
 
 def is_alive(process):

@@ -15,8 +15,8 @@ from cli.local import llama
 from cli.local.children import CannotStart
 from cli.local.programs import Program, find
 from cli.local.redis import REDIS
-from tests.support.http import LocalServer
-from tests.support.waiting import free_port
+from testsupport.http import LocalServer
+from testsupport.waiting import free_port
 
 GREETER = Program(("tocsin-test-greeter",), "greeter", "the greeter (apt install greeter)")
 ARCHIVE = "greeter-1-0.tar.bz2"

@@ -15,8 +15,8 @@ from cli.local.jaeger import JAEGER, local_jaeger
 from cli.local.prometheus import PROMETHEUS, local_prometheus
 from cli.local.redis import local_redis, running_redis_url
 from tests.cli.local.processes import listening_hosts, wait_until_gone
-from tests.support.modules import modules_server_command
-from tests.support.waiting import free_port, listening, require, wait_for
+from testsupport.modules import modules_server_command
+from testsupport.waiting import free_port, listening, require, wait_for
 
 HOLD_SERVERS = """
 import pathlib, sys, time

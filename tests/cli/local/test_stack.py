@@ -10,7 +10,7 @@ from cli.local.children import CannotStart
 from cli.local.stack import local_stack
 from infra.settings import settings_from
 from tests.cli.local.processes import wait_until_gone
-from tests.support.waiting import wait_for
+from testsupport.waiting import wait_for
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from graphs.gather.services import recent_changes
 from infra.settings import settings_from
 from infra.store.database import Database
 from tests.evidence.support import context_for, gather, subject, use_tool
-from tests.support.waiting import free_port
+from testsupport.waiting import free_port
 
 INTAKE, VIEWER = "i" * 32, "v" * 32
 AT = int(time.time()) - 600

@@ -1,7 +1,7 @@
 import pytest
 
-from tests.support.model_server import ModelServer, answer
-from tests.support.stack import Stack
+from testsupport.model_server import ModelServer, answer
+from testsupport.stack import Stack
 
 ROLES = ("viewer", "approver", "admin")
 

@@ -18,7 +18,7 @@ from cli.local.children import Child
 from domain.errors import BadSettings
 from evidence.mcp import McpServers, NotSent, OutcomeUnknown, ToolFailed
 from infra.settings import settings_from
-from tests.support.waiting import free_port, listening, missing, program, wait_for
+from testsupport.waiting import free_port, listening, missing, program, wait_for
 
 SERVER = str(Path(__file__).with_name("server.py"))
 PATIENT = {"connect_timeout": 60}

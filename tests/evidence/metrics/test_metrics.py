@@ -13,8 +13,8 @@ from evidence.metrics.rule import Rule
 from infra.settings import settings_from
 from tests.evidence.cluster import ODD_NAMESPACE
 from tests.evidence.support import gather, subject, use_tool
-from tests.support.http import LocalServer
-from tests.support.waiting import wait_for
+from testsupport.http import LocalServer
+from testsupport.waiting import wait_for
 
 CALLS = {"services": {"calls": {"checkout": ["payments", "catalog"]}}}
 

@@ -9,9 +9,9 @@ import pytest
 from domain.errors import SourceUnavailable
 from evidence.warehouse.child import run_job
 from evidence.warehouse.processes import Processes
-from tests.evidence.warehouse.postgres import postgres_server
 from tests.evidence.warehouse.world import World
-from tests.support.waiting import missing
+from testsupport.postgres import postgres_server
+from testsupport.waiting import missing
 
 _databases = itertools.count()
 

@@ -13,9 +13,9 @@ from infra.settings import settings_from
 from infra.store.database import Database
 from infra.store.schedules import Schedules
 from tests.evidence.warehouse.world import World, orders
-from tests.support.model_server import ModelServer
-from tests.support.stack import RedisServer, Stack
-from tests.support.waiting import wait_for
+from testsupport.model_server import ModelServer
+from testsupport.stack import RedisServer, Stack
+from testsupport.waiting import wait_for
 
 LEASE = 3
 # The latest firing is 12 hours back, and the next is as far off.

@@ -2,9 +2,9 @@ from uuid import uuid4
 
 import pytest
 
-from tests.graphs.reasoning.bench import Worker
-from tests.support.model_server import ModelServer
-from tests.support.stack import RedisServer
+from testsupport.model_server import ModelServer
+from testsupport.reasoning import Worker
+from testsupport.stack import RedisServer
 
 
 @pytest.fixture(scope="package")

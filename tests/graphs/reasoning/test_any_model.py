@@ -1,8 +1,8 @@
 import random
 
-from tests.graphs.reasoning.bench import PROOF, RUNBOOK, SUSPECT, Lookup, incident
 from tests.graphs.reasoning.test_provider_faults import FAULTS
-from tests.support.model_server import Reply, answer, calls, tool_call
+from testsupport.model_server import Reply, answer, calls, tool_call
+from testsupport.reasoning import PROOF, RUNBOOK, SUSPECT, Lookup, incident
 
 MISCHIEF = [
     *(reply for reply, *_ in FAULTS.values()),

@@ -3,8 +3,8 @@
 import sys
 from pathlib import Path
 
-from tests.support.model_server import Reply, answer, tool_call
-from tests.support.waiting import wait_for
+from testsupport.model_server import Reply, answer, tool_call
+from testsupport.waiting import wait_for
 
 SERVER = Path(__file__).parents[2] / "evidence" / "mcp" / "server.py"
 

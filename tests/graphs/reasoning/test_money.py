@@ -6,8 +6,8 @@ from domain.errors import LeaseLost
 from domain.usage import NANO
 from infra.store import ledger
 from infra.store.ledger import OverBudget, WorstCase
-from tests.graphs.reasoning.bench import Lookup, incident
-from tests.support.model_server import Reply, answer, calls
+from testsupport.model_server import Reply, answer, calls
+from testsupport.reasoning import Lookup, incident
 
 PURPOSE = {"node": "diagnose", "tier": "cheap", "model": "m", "route": "cheap", "risk": "medium"}
 CACHED = {

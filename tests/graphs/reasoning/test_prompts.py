@@ -6,8 +6,8 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from observability import tracing
-from tests.graphs.reasoning.bench import PROOF, RUNBOOK, Lookup, finding, incident
-from tests.support.model_server import answer, calls, error
+from testsupport.model_server import answer, calls, error
+from testsupport.reasoning import PROOF, RUNBOOK, Lookup, finding, incident
 
 
 @pytest.fixture

@@ -4,9 +4,9 @@ from email.utils import formatdate
 
 import pytest
 
-from tests.graphs.reasoning.bench import Lookup, finding, incident
-from tests.support.model_server import Reply, answer, calls, error
-from tests.support.waiting import free_port
+from testsupport.model_server import Reply, answer, calls, error
+from testsupport.reasoning import Lookup, finding, incident
+from testsupport.waiting import free_port
 
 CUT_OFF = Reply('{"summary": "The cause is', finish_reason="length")
 FAULTS = {

@@ -1,7 +1,7 @@
 import pytest
 
-from tests.graphs.reasoning.bench import PROOF, RUNBOOK, SUSPECT, Lookup, incident
-from tests.support.model_server import answer
+from testsupport.model_server import answer
+from testsupport.reasoning import PROOF, RUNBOOK, SUSPECT, Lookup, incident
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import pytest
 
 from domain.errors import BadSettings
 from infra.settings import settings_from
-from tests.graphs.reasoning.bench import PROOF, RUNBOOK, SUSPECT, Lookup, finding, incident
+from testsupport.reasoning import PROOF, RUNBOOK, SUSPECT, Lookup, finding, incident
 
 
 @pytest.mark.parametrize(

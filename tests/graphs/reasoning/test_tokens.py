@@ -1,6 +1,6 @@
 import pytest
 
-from benchmarks.tokens import build, requests_of
+from testsupport.tokens import build, requests_of
 
 
 async def test_tokens_do_not_grow_with_the_data(tmp_path, ledger_redis):

@@ -7,8 +7,8 @@ import pytest
 
 from domain.errors import BadInput, SourceUnavailable
 from infra.store.ledger import write_off
-from tests.graphs.reasoning.bench import Lookup, incident
-from tests.support.model_server import Reply, answer, calls, tool_call
+from testsupport.model_server import Reply, answer, calls, tool_call
+from testsupport.reasoning import Lookup, incident
 
 
 def restless(request, numbers=itertools.count()):  # noqa: B008

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from infra.settings.actions import ActionSettings
-from tests.graphs.reasoning.bench import PROOF, RUNBOOK, SUSPECT, Lookup, incident
-from tests.support.model_server import Reply, answer, calls
+from testsupport.model_server import Reply, answer, calls
+from testsupport.reasoning import PROOF, RUNBOOK, SUSPECT, Lookup, incident
 
 GAP = {"id": "logs-down", "source": "logs", "reason": "Loki is down"}
 

@@ -12,9 +12,9 @@ from prometheus_client.parser import text_string_to_metric_families
 from cli.local.children import CannotStart
 from cli.local.llama import LARGER, local_model
 from tests.evidence.runbooks.gathering import COMPANY
-from tests.graphs.reasoning.bench import Worker, incident
-from tests.support.stack import RedisServer
-from tests.support.waiting import missing
+from testsupport.reasoning import Worker, incident
+from testsupport.stack import RedisServer
+from testsupport.waiting import missing
 
 pytestmark = [pytest.mark.model, pytest.mark.timeout(3600)]
 

@@ -5,8 +5,8 @@ from base64 import b64encode
 import pytest
 
 from tests.infra.notify.destinations import BOT_TOKEN, Destinations
-from tests.support.stack import Stack
-from tests.support.waiting import free_port
+from testsupport.stack import Stack
+from testsupport.waiting import free_port
 
 SECRETS = [f"whsec_{b64encode(letter * 32).decode()}" for letter in (b"a", b"b")]
 SIGNING_SECRET = "example-signing-key-0001"

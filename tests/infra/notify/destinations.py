@@ -4,8 +4,8 @@ import json
 import threading
 from collections import defaultdict, deque
 
-from tests.support.http import LocalServer
-from tests.support.waiting import wait_for
+from testsupport.http import LocalServer
+from testsupport.waiting import wait_for
 
 BOT_TOKEN = "xoxb-for-tests"
 HANG = object()

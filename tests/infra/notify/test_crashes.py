@@ -1,6 +1,6 @@
 from tests.infra.notify.conftest import told
 from tests.infra.notify.destinations import HANG, Destinations
-from tests.support.waiting import wait_for
+from testsupport.waiting import wait_for
 
 
 def test_a_notification_outlives_its_worker_and_redis_and_keeps_its_id(stack):

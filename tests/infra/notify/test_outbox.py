@@ -14,8 +14,8 @@ from infra.store.keys import LANES
 from infra.store.leases import Leases, Outcome
 from infra.store.outbox import Outbox, Settlement, announce
 from tests.infra.notify.destinations import HANG, Destinations
-from tests.support.stack import RedisServer
-from tests.support.waiting import wait_for
+from testsupport.stack import RedisServer
+from testsupport.waiting import wait_for
 from workers.deliveries import keep_delivering
 
 NAME = "webhooks.ops"

@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 import pytest
 
 from tests.infra.notify.conftest import DANA, ELI, SIGNING_SECRET, told
-from tests.support.waiting import wait_for
+from testsupport.waiting import wait_for
 
 POST, UPDATE = "/slack/api/chat.postMessage", "/slack/api/chat.update"
 

@@ -4,8 +4,8 @@ import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from tests.infra.notify.conftest import SECRETS, told
-from tests.support.stack import AT_REST
-from tests.support.waiting import wait_for
+from testsupport.stack import AT_REST
+from testsupport.waiting import wait_for
 
 
 def test_the_reference_verifier_accepts_either_secret_and_no_changed_body(tocsin, receiver):

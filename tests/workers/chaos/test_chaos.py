@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.chaos.driver import Plan, run
-from benchmarks.chaos.faults import KINDS
+from testsupport.chaos.driver import Plan, run
+from testsupport.chaos.faults import KINDS
 
 pytestmark = pytest.mark.timeout(420)
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 
 from redis import RedisError
 
-from tests.support.waiting import wait_for
+from testsupport.waiting import wait_for
 
 _WAKEUPS = "tocsin:broker:wakeups"
 

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import pairwise
 
-from benchmarks.chaos.cases import ONCE, Case, number_in
+from testsupport.chaos.cases import ONCE, Case, number_in
 
 _MEASURES = ("model_calls", "input_tokens", "output_tokens", "lost_calls")
 # What stays when every incident has gone. None of it grows with their number.

@@ -10,8 +10,8 @@ from pathlib import Path
 import click
 import pytest
 
-from benchmarks.chaos.driver import Plan, run
-from benchmarks.chaos.faults import KINDS
+from testsupport.chaos.driver import Plan, run
+from testsupport.chaos.faults import KINDS
 
 _BACKENDS = ("core", "modules")
 _EXAMPLES = 5

@@ -7,7 +7,7 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from tests.support.waiting import free_port
+from testsupport.waiting import free_port
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from cli.local.cache import cached
 from cli.local.children import CannotStart
 from cli.local.programs import fetch
 from cli.local.redis import REDIS
-from tests.support.waiting import missing
+from testsupport.waiting import missing
 
 MODULES = ("redisearch.so", "rejson.so")
 

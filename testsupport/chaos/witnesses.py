@@ -3,9 +3,9 @@
 import time
 from collections import defaultdict
 
-from benchmarks.chaos.cases import number_in
-from tests.support.http import LocalServer
-from tests.support.model_server import ModelServer, answer, calls, error
+from testsupport.chaos.cases import number_in
+from testsupport.http import LocalServer
+from testsupport.model_server import ModelServer, answer, calls, error
 
 _QUERIES = ("checkout latency", "connection pool")
 

@@ -6,7 +6,7 @@ from itertools import takewhile
 
 import httpx
 
-from benchmarks.chaos.cases import number_in
+from testsupport.chaos.cases import number_in
 
 _PATIENCE = 120
 

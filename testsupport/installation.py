@@ -2,7 +2,7 @@
 
 import time
 
-from tests.support.stack import Process, Stack
+from testsupport.stack import Process, Stack
 
 
 class Installation(Stack):

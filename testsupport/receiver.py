@@ -1,6 +1,6 @@
 """An HTTP server that keeps every request, as the target of actions and of trace exports."""
 
-from tests.support.http import LocalServer
+from testsupport.http import LocalServer
 
 
 class Receiver(LocalServer):

@@ -14,7 +14,7 @@ import threading
 from collections import deque
 from dataclasses import dataclass, field
 
-from tests.support.http import LocalServer
+from testsupport.http import LocalServer
 
 _call_numbers = itertools.count(1)
 

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support.waiting import program
+from testsupport.waiting import program
 
 PATIENCE_MS = 60_000
 

@@ -11,8 +11,8 @@ import httpx
 import redis
 
 from cli.local.redis import REDIS
-from tests.support.modules import modules_server_command
-from tests.support.waiting import free_port, require, wait_for
+from testsupport.modules import modules_server_command
+from testsupport.waiting import free_port, require, wait_for
 
 AT_REST = ("completed", "failed", "cancelled", "waiting")
 # Without cached bytecode, every process would take a second longer to start.

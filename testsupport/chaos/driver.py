@@ -11,14 +11,14 @@ from dataclasses import dataclass, field
 
 from redis import RedisError
 
-from benchmarks.chaos import checks
-from benchmarks.chaos.cases import draw_cases, number_in, settings_for
-from benchmarks.chaos.faults import KINDS, Faults
-from benchmarks.chaos.people import People
-from benchmarks.chaos.relay import Relay
-from benchmarks.chaos.witnesses import Witnesses
-from benchmarks.installation import Installation, holds_within
-from tests.support.stack import RedisServer
+from testsupport.chaos import checks
+from testsupport.chaos.cases import draw_cases, number_in, settings_for
+from testsupport.chaos.faults import KINDS, Faults
+from testsupport.chaos.people import People
+from testsupport.chaos.relay import Relay
+from testsupport.chaos.witnesses import Witnesses
+from testsupport.installation import Installation, holds_within
+from testsupport.stack import RedisServer
 
 _WAVE = 40
 _OVERLAP = 2

@@ -1,0 +1,1 @@
+"""The servers, stand-ins and drivers that tests and benchmarks share."""
