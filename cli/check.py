@@ -17,6 +17,7 @@ from domain.incidents import Subject
 from evidence.sources import Sources
 from evidence.warehouse.findings import volume_note
 from evidence.warehouse.results import ALL, Comparison, Plan
+from evidence.warehouse.source import DataSource
 from evidence.warehouse.warehouses import with_job_faults
 from evidence.warehouse.wording import clipped, counted, listed
 from infra.settings import Settings, load_settings
@@ -80,7 +81,7 @@ async def _check(
 ) -> list[Comparison]:
     sources = Sources(settings)
     try:
-        warehouse = sources.warehouses.named(name)
+        warehouse = sources[DataSource].warehouses.named(name)
         plan = await warehouse.plan(table, day=day)
         if watch:
             return await _stream(settings, sources, warehouse.name, plan, watch)

@@ -44,3 +44,11 @@ def millis_of_stamp(text: str) -> int:
 
 def millis(seconds: float) -> int:
     return round(seconds * 1000)
+
+
+def seconds_of_stamp(text: str) -> float:
+    return millis_of_stamp(text) / 1000
+
+
+def stamp_of_seconds(seconds: float) -> str:
+    return stamp_of_millis(millis(seconds))

@@ -61,6 +61,11 @@ def current(findings: Iterable[Finding]) -> list[Finding]:
     return [finding for finding in findings if not finding.get("superseded")]
 
 
+def is_looked_up(finding: Finding) -> bool:
+    """True of a tool's result and of what a follow-up looked up: no source gathered it."""
+    return "tool" in finding["data"] or "question" in finding["data"]
+
+
 def note_of(gap: Unchecked) -> str:
     """As a report's `unchecked` lists it."""
     return f"{gap['source']}: {gap['reason']}"

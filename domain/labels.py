@@ -7,6 +7,7 @@ SERVICE_LABELS = (
     *("service", "service_name", "app"),
     *("deployment", "statefulset", "daemonset", "pod", "job"),
 )
+WORKLOAD_LABELS = ("deployment", "statefulset", "daemonset", "job_name", "pod")
 
 # Kubernetes draws the random parts of a pod's name from letters that spell no words.
 _RANDOM = "[bcdfghjklmnpqrstvwxz2456789]"

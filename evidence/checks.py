@@ -1,5 +1,6 @@
 """What a check of `tocsin doctor` finds."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from typing import Literal, Self
@@ -38,3 +39,12 @@ async def guarded(name: str, check: Check, mend: str | None = None) -> list[Chec
 
 async def switched_off(name: str, detail: str, mend: str) -> list[CheckResult]:
     return [CheckResult(name, "off", detail, mend)]
+
+
+async def together(*checks: Check) -> list[CheckResult]:
+    return [result for group in await asyncio.gather(*checks) for result in group]
+
+
+async def server_check(section: str, check: Check) -> list[CheckResult]:
+    mend = f"Check {section}.url and {section}.headers, and that the server runs."
+    return await guarded(section, check, mend)

@@ -5,12 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from domain.clock import millis_of_stamp
-from domain.labels import service_named
+from domain.clock import seconds_of_stamp
+from domain.labels import WORKLOAD_LABELS, service_named
 from domain.query_templates import literal, quoted
 from evidence.metrics.signals import names_symptom
 
 if TYPE_CHECKING:
+    from domain.diagnosis import Claim
     from domain.incidents import Subject
     from infra.settings import Settings
 
@@ -33,13 +34,20 @@ class AlertScope:
     @classmethod
     def of(cls, subject: "Subject", settings: "Settings", at: float | None = None) -> "AlertScope":
         recorded_at = subject.get("recorded_at")
-        now = millis_of_stamp(recorded_at) / 1000 if recorded_at else time.time()
-        at = min(now, at or millis_of_stamp(subject["started_at"]) / 1000)
+        now = seconds_of_stamp(recorded_at) if recorded_at else time.time()
+        at = min(now, at or seconds_of_stamp(subject["started_at"]))
         service = service_named(subject["labels"], settings.services.labels)
         start = max(0, at - settings.services.baseline)
         words = f"{subject['labels'].get('alertname', '')} {subject['title']}"
         end = min(now, at + HORIZON)
         return cls(service, subject["labels"], start, at, end, now, names_symptom(words))
+
+    @classmethod
+    def around(cls, subject: "Subject", settings: "Settings", suspect: "Claim") -> "AlertScope":
+        """At the suspect's own onset, where that lies within the alert's window."""
+        scope, since = cls.of(subject, settings), suspect["since"]
+        at = seconds_of_stamp(since) if since else scope.at
+        return cls.of(subject, settings, at) if scope.start < at <= scope.end else scope
 
     def matchers(self, names: Sequence[str]) -> str:
         """Matchers for the alert's place. An external label is on alerts but not on series."""
@@ -62,5 +70,4 @@ class AlertScope:
         """The Kubernetes workload. On an alert about one, `pod` may be the exporter's own."""
         if not self.labels.get("namespace"):
             return None
-        names = ("deployment", "statefulset", "daemonset", "job_name", "pod")
-        return service_named(self.labels, names) or self.service
+        return service_named(self.labels, WORKLOAD_LABELS) or self.service

@@ -1,72 +1,97 @@
-"""The evidence sources of one process. A new source, and its tools, are added here."""
+"""The registry of evidence sources, and those of one process."""
 
+from collections.abc import Callable
 from contextlib import AsyncExitStack
-from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 
 from domain.incidents import Subject
+from evidence.bundle import Bundle
+from evidence.changes.source import ChangeSource
+from evidence.history.source import HistorySource
+from evidence.logs.source import LogSource
+from evidence.metrics.source import MetricSource
+from evidence.pods.source import PodSource
+from evidence.runbooks.source import RunbookSource
+from evidence.source import EvidenceSource
 from evidence.tools import Tool
+from evidence.warehouse.source import DataSource
 from infra.settings import Settings
 
 if TYPE_CHECKING:
     from evidence.mcp import McpServers
-    from evidence.runbooks import Runbooks
-    from evidence.services.services import Services
-    from evidence.warehouse import Warehouses
     from infra.store.database import Database
+
+# The graph, the toolbox, the doctor, the recorder and the console all walk this.
+SOURCES: tuple[type[EvidenceSource], ...] = (
+    RunbookSource,
+    DataSource,
+    MetricSource,
+    PodSource,
+    LogSource,
+    ChangeSource,
+    HistorySource,
+)
+
+
+class _Client(Protocol):
+    async def aclose(self) -> None: ...
+
+
+Source = TypeVar("Source", bound=EvidenceSource)
+Client = TypeVar("Client", bound=_Client)
 
 
 class Sources:
-    """Each source is imported and built on first use: an unused one costs no time or memory."""
+    """Each source is built on first use: an unused one costs no time or memory."""
 
-    def __init__(self, settings: Settings, database: "Database | None" = None) -> None:
+    def __init__(
+        self, settings: Settings, database: "Database | None" = None, bundle: Bundle | None = None
+    ) -> None:
+        self.database = database
+        self.bundle = bundle
         self._settings = settings
-        self._database = database
+        self._built: dict[type[EvidenceSource], EvidenceSource | None] = {}
+        self._shared: dict[str, Any] = {}
         self._open = AsyncExitStack()
 
-    @cached_property
-    def runbooks(self) -> "Runbooks":
-        from evidence.runbooks import Runbooks
+    def get(self, kind: type[Source]) -> Source | None:
+        """None if that source is switched off."""
+        if kind not in self._built:
+            source = self._built[kind] = kind.configured(self._settings, self)
+            if source:
+                self._open.push_async_callback(source.aclose)
+        return cast(Source | None, self._built[kind])
 
-        return Runbooks(self._settings)
+    def __getitem__(self, kind: type[Source]) -> Source:
+        if (source := self.get(kind)) is None:
+            raise LookupError(f"the {kind.name} source is not configured")
+        return source
 
-    @cached_property
-    def warehouses(self) -> "Warehouses":
-        from evidence.warehouse import Warehouses
+    @property
+    def all(self) -> list[EvidenceSource]:
+        """Those that are configured, in the registry's order."""
+        return [source for kind in SOURCES if (source := self.get(kind))]
 
-        warehouses = Warehouses(self._settings)
-        self._open.push_async_callback(warehouses.aclose)
-        return warehouses
+    def shared(self, key: str, build: Callable[[], Client]) -> Client:
+        """A client that several sources use, so that its limits hold for them together."""
+        if key not in self._shared:
+            client = self._shared[key] = build()
+            self._open.push_async_callback(client.aclose)
+        return cast(Client, self._shared[key])
 
-    @cached_property
-    def services(self) -> "Services":
-        from evidence.services.services import Services
-
-        services = Services(self._settings, self._database)
-        self._open.push_async_callback(services.aclose)
-        return services
-
-    @cached_property
+    @property
     def mcp(self) -> "McpServers":
         from evidence.mcp import McpServers
 
-        servers = McpServers(self._settings)
-        self._open.push_async_callback(servers.aclose)
-        return servers
+        return self.shared("mcp", lambda: McpServers(self._settings))
 
     def load(self) -> None:
         """Build the configured sources now, so that no import stalls a running event loop."""
-        settings = self._settings
-        _ = self.runbooks, self.services
-        _ = settings.warehouses and self.warehouses, settings.mcp and self.mcp
+        _ = self.all, self._settings.mcp and self.mcp
 
     def tools(self, subject: Subject) -> list[Tool]:
         """The built-in tools that can answer something under these settings."""
-        return [
-            *self.runbooks.tools(),
-            *(self.warehouses.tools(subject) if self._settings.warehouses else []),
-            *self.services.tools(subject),
-        ]
+        return [tool for source in self.all for tool in source.tools(subject)]
 
     async def aclose(self) -> None:
         await self._open.aclose()

@@ -1,8 +1,11 @@
 """A read-only question that the strong model may put to an evidence source."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
+
+from domain.errors import BadInput, SourceUnavailable
+from domain.findings import Evidence
 
 
 @dataclass(frozen=True)
@@ -17,3 +20,24 @@ class Tool:
     description: str
     parameters: dict[str, Any]
     run: Callable[[dict[str, Any]], Awaitable[str]]
+
+
+def text_parameters(required: str, *optional: str) -> dict[str, Any]:
+    """The schema of a tool whose arguments are all text."""
+    properties = {field: {"type": "string"} for field in (required, *optional)}
+    return {"type": "object", "properties": properties, "required": [required]}
+
+
+def name_argument(arguments: Mapping[str, Any], field: str) -> str:
+    if not 0 < len(name := str(arguments.get(field) or "").strip()) <= 253:
+        raise BadInput(f"give the name of a {field}")
+    return name
+
+
+def as_result(evidence: Evidence) -> str:
+    """Findings as a tool's text. Raises SourceUnavailable if nothing could be checked."""
+    reasons = [missed["reason"] for missed in evidence["unchecked"]]
+    if not evidence["findings"]:
+        raise SourceUnavailable("; ".join(reasons))
+    summaries = [found["summary"] for found in evidence["findings"]]
+    return "\n".join([*summaries, *(f"Not checked: {reason}" for reason in reasons)])

@@ -5,16 +5,18 @@ from typing import Any
 
 from typing_extensions import TypedDict
 
+from domain.findings import is_looked_up
 from graphs.gathering import GATHERERS
 from graphs.risk import assess_risk
 from infra.settings import Settings
 
-# Any gatherer serves to say "the evidence is in": all of them lead to the router.
-_GATHERED = next(iter(GATHERERS))
-_BEFORE_ROUTING = (None, "assess", *GATHERERS)
+_BEFORE_ROUTING = (None, "assess", *GATHERERS, "services", "weigh")
 _AFTER_THE_ANSWER = ("draft", "review", "act", "report")
 
-_EVIDENCE = ("subject", "turn", "risk", "plan", "findings", "unchecked", "variant", "forced_route")
+_EVIDENCE = (
+    *("subject", "turn", "risk", "plan", "findings", "unchecked", "dependencies", "look"),
+    *("variant", "forced_route"),
+)
 # No approval is ever carried into another incident.
 _NEVER_COPIED = ("proposals", "asking", "approval", "actions", "requests")
 _SUBJECT_CHANGES = ("severity", "title", "description")
@@ -42,9 +44,9 @@ def seed_from(
 
     if after not in _BEFORE_ROUTING and (changes or after in ("gathered", "compare")):
         values = {name: values[name] for name in _EVIDENCE if name in values}
-        values["findings"] = [one for one in values.get("findings", []) if not _from_a_model(one)]
+        values["findings"] = [one for one in values.get("findings", []) if not is_looked_up(one)]
         values["question"] = subject["title"] if subject["asked"] else None
-        after, turn = _GATHERED, {}
+        after, turn = "weigh", {}
     elif after in _AFTER_THE_ANSWER:
         after = "verify" if values.get("answer") else "compare"
 
@@ -54,9 +56,6 @@ def seed_from(
     for change, name in (("route", "forced_route"), ("variant",) * 2, ("findings",) * 2):
         if change in changes:
             values[name] = changes[change]
+    if "findings" in changes:
+        values["look"] = 0  # or they would count as an earlier look's
     return Seed(values=values, after=after)
-
-
-def _from_a_model(finding: Mapping[str, Any]) -> bool:
-    """True of a tool's result and of what a follow-up looked up."""
-    return "tool" in finding["data"] or "question" in finding["data"]

@@ -1,20 +1,24 @@
-"""The first half of a turn: assess the incident and gather evidence. Gatherers are added here."""
+"""The first half of a turn: assess the incident, and gather evidence from each source."""
 
 import logging
 import warnings
-from typing import Any, Literal
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any, Literal, TypeVar, cast
 
 from langgraph.errors import GraphBubbleUp
 from langgraph.graph.state import CompiledStateGraph
 
 from domain.clock import stamp
 from domain.errors import LeaseLost
-from domain.findings import Unchecked
+from domain.findings import Evidence, Finding, Unchecked, current, is_looked_up
 from domain.incidents import Message, Subject
-from graphs.context import RunContext
-from graphs.gather import data, history, runbooks, services
+from evidence.source import EvidenceSource
+from evidence.sources import SOURCES
+from graphs.context import GatherContext, RunContext
+from graphs.gather import data, runbooks
 from graphs.risk import assess_risk
-from graphs.state import GatherInput, GatherOutput, State
+from graphs.state import GatherOutput, Look, State
 from graphs.steps import Step, keep_routes_on_the_loop
 
 log = logging.getLogger(__name__)
@@ -22,60 +26,90 @@ log = logging.getLogger(__name__)
 # It does have an effect: a subgraph with no checkpointer that inherits "sync" raises.
 warnings.filterwarnings("ignore", "`durability` has no effect")
 
+Result = TypeVar("Result")
+Subgraph = CompiledStateGraph[Any, Any, Any, Any]
 
-def _subgraph(graph: CompiledStateGraph[Any, Any, Any, Any]) -> Step:
+# Each stands in for the `gather` of the source whose name it has.
+SUBGRAPHS: dict[str, Subgraph] = {"runbooks": runbooks.graph, "data": data.graph}
+
+
+async def from_source(
+    source: EvidenceSource, context: GatherContext, read: Callable[[], Awaitable[Evidence]]
+) -> Evidence:
+    """A source that breaks costs the report its evidence, not the incident its report."""
+    try:
+        return await _through_outages(context, read)
+    except (GraphBubbleUp, LeaseLost):
+        raise
+    except Exception as error:
+        log.exception("gathering %s failed", source.name)
+        name = source.findings_from or source.name
+        reason = f"gathering failed: {context.settings.mask.error(error)}"
+        gap = Unchecked(id=f"{name}-failed", source=name, reason=reason[:300])
+        return Evidence(findings=[], unchecked=[gap])
+
+
+def dated(evidence: Evidence, look: int) -> GatherOutput:
+    """As a node's update, with each finding marked as that look's."""
+    update = GatherOutput()
+    if findings := evidence.get("findings"):
+        update["findings"] = [one | {"look": look} for one in findings] if look else findings
+    if unchecked := evidence.get("unchecked"):
+        update["unchecked"] = unchecked
+    if dependencies := evidence.get("dependencies"):
+        update["dependencies"] = dependencies
+    return update
+
+
+async def _through_outages(context: GatherContext, read: Callable[[], Awaitable[Result]]) -> Result:
+    """A source that reads Tocsin's own Redis waits for it, as the run itself must."""
+    return await (context.run.patiently(read) if isinstance(context, RunContext) else read())
+
+
+def _subgraph(graph: Subgraph) -> Callable[[Subject, GatherContext], Awaitable[Evidence]]:
     keep_routes_on_the_loop(graph.builder)
     checkpointed = graph.copy({"checkpointer": None})
 
-    async def run(state: GatherInput, context: RunContext) -> Any:
+    async def run(subject: Subject, context: GatherContext) -> Evidence:
         # A quick subgraph may go without checkpoints, unless it has to go on from a pause.
         pauses = any(node in graph.nodes for node in context.settings.review.pause_before)
         if graph.checkpointer is False and not pauses:
-            return await graph.ainvoke(state, context=context, durability="exit")
-        return await checkpointed.ainvoke(state, context=context, durability="sync")
+            found = await graph.ainvoke({"subject": subject}, context=context, durability="exit")
+        else:
+            found = await checkpointed.ainvoke(
+                {"subject": subject}, context=context, durability="sync"
+            )
+        return cast(Evidence, found)
 
     return run
 
 
-def _gatherer(source: str, step: Step) -> Step:
-    """A gatherer that breaks costs the report its evidence, not the incident its report."""
+def _gatherer(kind: type[EvidenceSource]) -> Step:
+    steps = _subgraph(SUBGRAPHS[kind.name]) if kind.name in SUBGRAPHS else None
 
-    async def gather(state: GatherInput, context: RunContext) -> Any:
-        try:
-            return await step(state, context)
-        except (GraphBubbleUp, LeaseLost):
-            raise
-        except Exception as error:
-            log.exception("gathering %s failed", source)
-            reason = f"gathering failed: {context.settings.mask.error(error)}"
-            gap = Unchecked(id=f"{source}-failed", source=source, reason=reason[:300])
-            return GatherOutput(unchecked=[gap])
+    async def gather(state: Look, context: GatherContext) -> GatherOutput:
+        # A worker that takes an incident over may have other settings.
+        if (source := context.sources.get(kind)) is None:
+            return {}
+        subject = state["subject"]
+        read = partial(steps, subject, context) if steps else partial(source.gather, subject)
+        return dated(await from_source(source, context, read), state.get("look", 0))
 
     return gather
 
 
-SUBGRAPHS = (runbooks.graph, data.graph, services.graph)
-GATHERERS: dict[str, Step] = {
-    "runbooks": _gatherer("runbooks", _subgraph(runbooks.graph)),
-    "data": _gatherer("warehouse", _subgraph(data.graph)),
-    "services": _gatherer("metrics", _subgraph(services.graph)),
-    "changes": _gatherer("changes", services.recent_changes),
-    "history": _gatherer("history", history.recall),
-}
+GATHERERS: dict[str, Step] = {kind.name: _gatherer(kind) for kind in SOURCES}
 
 
-async def _plan(subject: Subject, context: RunContext) -> list[str]:
-    applies = {
-        "runbooks": runbooks.applies(subject, context),
-        "data": data.applies(subject, context),
-        "services": services.applies(subject, context),
-        "changes": services.changes_apply(subject, context),
-        "history": await history.applies(subject, context),
-    }
-    return [name for name in GATHERERS if applies[name]]
+async def _plan(subject: Subject, context: GatherContext) -> list[str]:
+    return [
+        source.name
+        for source in context.sources.all
+        if await _through_outages(context, partial(source.applies, subject))
+    ]
 
 
-async def assess(state: State, context: RunContext) -> dict[str, Any]:
+async def assess(state: State, context: GatherContext) -> dict[str, Any]:
     subject, turn = state["subject"], state["turn"]
     risk = assess_risk(context.settings.rules, subject["severity"], subject["labels"])
     if turn["kind"] == "message":
@@ -87,22 +121,33 @@ async def assess(state: State, context: RunContext) -> dict[str, Any]:
         "risk": risk,
         "plan": await _plan(subject, context),
         "question": subject["title"] if subject["asked"] else None,
+        "look": state.get("look", 0),
     }
     if turn["number"] > 0:
         update |= {"known": _facts(state), "unchecked": {"__overwrite__": []}}
+        update["look"] += 1
     return update
 
 
 def to_gatherers(state: State) -> list[str]:
-    return state["plan"] or [after_gathering(state)]
+    if state["plan"]:
+        return state["plan"]
+    is_stale = state.get("findings") and state["turn"]["kind"] != "message"
+    return [after_gathering(state) if is_stale else after_weighing(state)]
 
 
-def after_gathering(state: State) -> Literal["route_model", "compare"]:
+def after_gathering(state: State) -> Literal["weigh", "route_model", "compare"]:
+    # A turn that the first release began has no `look`. Some of its gatherers may have stored
+    # their way on to the router already, and the others must go the same way.
+    return "weigh" if "look" in state else after_weighing(state)
+
+
+def after_weighing(state: State) -> Literal["route_model", "compare"]:
     second_look = state["turn"]["kind"] == "second_look" and "report" in state
     return "compare" if second_look else "route_model"
 
 
-async def compare(state: State, context: RunContext) -> State:
+async def compare(state: State, context: GatherContext) -> State:
     """A second look that finds nothing new keeps the report, and costs no model call."""
     context.record("second_look", {"new_findings": len(_news(state))})
     return {"answer": None}
@@ -113,12 +158,17 @@ def after_comparing(state: State) -> Literal["route_model", "draft"]:
 
 
 def _news(state: State) -> set[str]:
-    return set(_facts(state)) - set(state.get("known", []))
+    """What has been found, and what is no longer so."""
+    return set(_facts(state)) ^ set(state.get("known", []))
 
 
 def _facts(state: State) -> list[str]:
+    def fact(finding: Finding) -> str:
+        claimed = f" {finding['claim']['kind']}" if "claim" in finding else ""
+        return f"{finding['id']} {finding['kind']} {finding['conclusive']}{claimed}"
+
     return [
-        f"{finding['id']} {finding['kind']} {finding['conclusive']}"
-        for finding in state.get("findings", [])
-        if finding["kind"] != "clean" and finding["source"] != "incidents"
+        fact(one)
+        for one in current(state.get("findings", []))
+        if one["kind"] != "clean" and one["source"] != "incidents" and not is_looked_up(one)
     ]

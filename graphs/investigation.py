@@ -7,11 +7,13 @@ from langgraph.graph.state import CompiledStateGraph
 
 from graphs.acting import act
 from graphs.context import RunContext
+from graphs.format_1 import gather_services
 from graphs.gathering import (
     GATHERERS,
     SUBGRAPHS,
     after_comparing,
     after_gathering,
+    after_weighing,
     assess,
     compare,
     to_gatherers,
@@ -21,7 +23,8 @@ from graphs.reasoning.investigate import LOOP_STEPS
 from graphs.reporting import draft, report
 from graphs.reviewing import after_review, next_step, review
 from graphs.state import State
-from graphs.steps import add_step, keep_routes_on_the_loop
+from graphs.steps import FORMER_NAMES, add_step, keep_routes_on_the_loop
+from graphs.weighing import weigh
 
 Graph = CompiledStateGraph[State, RunContext, Any, Any]
 
@@ -32,10 +35,13 @@ def build_graph() -> Graph:
 
     add_step(builder, "assess", assess)
     builder.add_edge(START, "assess")
-    builder.add_conditional_edges("assess", to_gatherers, [*GATHERERS, "route_model", "compare"])
-    for name, gatherer in GATHERERS.items():
+    after_assessing = [*GATHERERS, "services", "weigh", "route_model", "compare"]
+    builder.add_conditional_edges("assess", to_gatherers, after_assessing)
+    for name, gatherer in (GATHERERS | {"services": gather_services}).items():
         add_step(builder, name, gatherer)
         builder.add_conditional_edges(name, after_gathering)
+    add_step(builder, "weigh", weigh)
+    builder.add_conditional_edges("weigh", after_weighing)
     add_step(builder, "compare", compare)
     builder.add_conditional_edges("compare", after_comparing)
 
@@ -55,5 +61,6 @@ def build_graph() -> Graph:
 
 def node_names(graph: Graph) -> list[str]:
     """The graph's own, then those of its subgraphs."""
-    inner = [name for subgraph in SUBGRAPHS for name in subgraph.builder.nodes]
-    return [*graph.builder.nodes, *inner, *(step.__name__ for step in LOOP_STEPS)]
+    inner = [name for subgraph in SUBGRAPHS.values() for name in subgraph.builder.nodes]
+    own = [name for name in graph.builder.nodes if name not in FORMER_NAMES]
+    return [*own, *inner, *(step.__name__ for step in LOOP_STEPS)]

@@ -13,6 +13,7 @@ from jsonschema.exceptions import best_match
 from referencing import Registry
 
 from domain.errors import BadInput
+from domain.findings import current
 from domain.reports import Suggestion
 from domain.reviews import Proposal
 from graphs.state import State
@@ -48,7 +49,7 @@ def _suggestions(state: State, settings: Settings) -> Iterator[tuple[Proposer, S
     for name, action in settings.actions.items():
         if action.match is not None and matches(action.match, labels, severity):
             yield "rule", Suggestion(name=name, arguments={})
-    for finding in state.get("findings", []):
+    for finding in current(state.get("findings", [])):
         # A runbook found by search may be a neighbour's: worth reading, not worth acting on.
         named = finding["source"] == "runbooks" and finding["data"].get("matched_by") != "search"
         if named and (suggested := finding["data"].get("action")):

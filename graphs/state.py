@@ -23,6 +23,11 @@ class GatherInput(TypedDict):
     subject: Subject
 
 
+class Look(GatherInput, total=False):
+    # How often the sources were looked at before.
+    look: int
+
+
 class GatherOutput(TypedDict, total=False):
     findings: Annotated[list[Finding], merge_by_id]
     unchecked: Annotated[list[Unchecked], merge_by_id]
@@ -70,6 +75,7 @@ class State(ReasoningState, total=False):
     # The gatherers of this turn, and what was known before they ran.
     plan: list[str]
     known: list[str]
+    look: int
     # False in a fork, which asks nobody and does nothing.
     effects: bool
     # Actions yet to be settled. The first is the one being asked about or approved.

@@ -9,8 +9,8 @@ import orjson
 
 from domain.findings import note_of
 from domain.incidents import NoticeKind, Status, Turn
-from graphs.reasoning.conclude import from_findings
 from graphs.state import State, merge_by_id
+from graphs.summary import from_findings
 from infra.settings import Settings
 from infra.store.database import Command
 from infra.store.intents import calls_made
@@ -73,8 +73,8 @@ class Bulletin:
 
     def _publish_failure(self, error: str) -> None:
         """A failed incident still shows what it had found, and what it could not check."""
-        state = cast(State, self._state)
-        report = state.get("report") or from_findings(state)
+        state = cast(State, {"subject": self._record.subject(), **self._state})
+        report = state.get("report") or from_findings(state, self._settings)
         notes = [note for note in report["unchecked"] if not note.startswith(_FAILED)]
         notes += map(note_of, state.get("unchecked", []))
         report["unchecked"] = [*dict.fromkeys(notes), _FAILED + error]

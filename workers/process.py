@@ -15,6 +15,7 @@ from typing import Any
 from domain.errors import BadSettings, StoreUnavailable
 from evidence.sources import Sources
 from graphs.investigation import build_graph, node_names
+from graphs.steps import FORMER_NAMES
 from incidents.service import Service, open_service
 from infra.checkpoints.bodies import Bodies
 from infra.models import Models
@@ -42,7 +43,7 @@ async def open_runner(
     start_logging(settings)
     start_tracing(name)
     graph = build_graph()
-    if unknown := set(settings.review.pause_before).difference(node_names(graph)):
+    if unknown := set(settings.review.pause_before).difference(node_names(graph), FORMER_NAMES):
         nodes = ", ".join(node_names(graph))
         raise BadSettings(f"review.pause_before: no node {min(unknown)}; the nodes are {nodes}")
     async with (

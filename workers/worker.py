@@ -3,6 +3,7 @@
 import asyncio
 import logging
 
+from evidence.warehouse.source import DataSource
 from infra.settings import Settings
 from infra.store.keys import ALONE, LANES
 from infra.wakeups import Backlog
@@ -51,7 +52,7 @@ async def serve(settings: Settings, slots: int) -> None:
         if settings.schedules:
             from workers.schedules import keep_schedules  # brings in the warehouse code
 
-            jobs.append(keep_schedules(service, runner.equipment.sources.warehouses))
+            jobs.append(keep_schedules(service, runner.equipment.sources[DataSource].warehouses))
         runner.on_drain += [consumer.stop, isolation.stop]
         try:
             await run_until_stopped(runner, *jobs)

@@ -3,15 +3,16 @@
 import asyncio
 import json
 import sys
+from contextlib import aclosing
 from dataclasses import asdict
 
 import click
 
 from cli.connecting import connected_settings
-from cli.doctor.sources import source_checks
 from cli.doctor.store import check_store
 from cli.doctor.tracing import check_tracing
-from evidence.checks import Check, CheckResult, guarded, switched_off
+from evidence.checks import Check, CheckResult, guarded, switched_off, together
+from evidence.sources import Sources
 from infra.settings import Settings
 from infra.settings.loading import settings_path
 
@@ -38,13 +39,32 @@ async def _examine(settings: Settings) -> list[CheckResult]:
     groups = await asyncio.gather(
         guarded("redis", check_store(settings)),
         *_model_checks(settings),
-        *source_checks(settings),
+        _check_sources(settings),
         guarded("tracing", check_tracing()),
     )
     origin = f"{path} and the environment" if (path := settings_path()) else "the environment alone"
     results = [CheckResult("settings", "ok", f"read from {origin}")]
     results += [result for group in groups for result in group]
     return [result.masked(settings.mask) for result in results]
+
+
+async def _check_sources(settings: Settings) -> list[CheckResult]:
+    """Each evidence source, by the code that incidents use."""
+    async with aclosing(Sources(settings)) as sources:
+        checks = [guarded(source.name, source.check()) for source in sources.all]
+        results = await together(*checks, *_mcp_checks(settings))
+    mend = "Add [runbooks], [warehouses.main] or [prometheus]; `tocsin init` writes examples."
+    return results or await switched_off("sources", "none, so reports will have no evidence", mend)
+
+
+def _mcp_checks(settings: Settings) -> list[Check]:
+    checks: list[Check] = []
+    for name, server in settings.mcp.items():
+        from cli.doctor.mcp import check_mcp  # slow to import
+
+        mend = "Check {0}.url and {0}.headers." if server.url else "Check {0}.command and {0}.args."
+        checks.append(guarded(f"mcp.{name}", check_mcp(settings, name), mend.format(f"mcp.{name}")))
+    return checks
 
 
 def _model_checks(settings: Settings) -> list[Check]:

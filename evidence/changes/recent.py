@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from domain.changes import Change
 from domain.clock import millis_of_stamp
+from domain.diagnosis import RecentChange
 from domain.errors import StoreUnavailable
 from domain.findings import Evidence, Finding
 from domain.wording import clipped, clock, span
@@ -68,4 +69,12 @@ def _finding(change: Change, service: str, onset: float, settings: Settings) -> 
     summary = f"{service} {kind} at {clock(at)}, {when}: {described(change, settings).rstrip('.')}."
     data = {"service": service, "kind": kind, "at": change["at"], "url": change["url"]}
     steps = [f"Consider undoing the {clock(at)} {kind} of {service}."]
-    return finding("changes", f"{service}-{change['id']}", "context", summary, data, steps)
+    found = finding("changes", f"{service}-{change['id']}", "context", summary, data, steps)
+    found["change"] = RecentChange(
+        component=service,
+        kind=kind,
+        summary=described(change, settings),
+        at=change["at"],
+        url=change["url"],
+    )
+    return found

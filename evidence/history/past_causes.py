@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+from domain.diagnosis import Precedent
 from domain.findings import Finding
 from domain.incidents import ConfirmedCause, Subject
 from domain.wording import clipped
@@ -107,6 +108,9 @@ def _finding(similarity: float, cause: ConfirmedCause, times: int) -> Finding:
         conclusive=False,
         summary=summary,
         data={**cause, "similarity": similarity, "times": times},
+        precedent=Precedent(
+            incident_id=cause["incident_id"], wrongly_blamed=cause.get("mistaken_component")
+        ),
     )
 
 

@@ -6,8 +6,11 @@ import re
 import time
 from collections.abc import Callable, Iterable
 from itertools import pairwise
+from pathlib import Path
 from typing import Any, TypeVar
 
+from domain.clock import stamp_of_seconds
+from domain.diagnosis import Claim
 from domain.errors import SourceUnavailable
 from domain.findings import Evidence, Finding
 from domain.query_templates import fill, literal, quoted
@@ -28,8 +31,19 @@ _LAST_LINES = 5
 _COLOURS = re.compile(r"\x1b\[[\d;]*m")
 
 
+class _Lines(Miner):
+    def __init__(self, start: float, at: float, end: float) -> None:
+        super().__init__(start, at, end)
+        self.kept: list[tuple[float, bytes]] = []
+
+    def add(self, time: float, line: bytes) -> None:
+        if self.bounds[0] <= time <= self.bounds[3]:
+            self.kept.append((time, line))
+
+
 class Logs:
-    def __init__(self, settings: Settings, loki: Loki | None) -> None:
+    def __init__(self, settings: Settings, loki: Loki | None, *, recorded: bool = False) -> None:
+        self._recorded = recorded
         self._settings = settings
         self._loki = loki
         self._readers = asyncio.Semaphore(settings.logs.max_parallel)
@@ -80,10 +94,29 @@ class Logs:
         selectors = self._selectors(scope, service)
         return await self._last_in_loki(selectors, text, scope.start, time.time() + 1, most)
 
+    async def copy(self, scope: AlertScope, service: str, path: Path) -> None:
+        """Write the lines of the scope's window, masked and dated. Raises SourceUnavailable."""
+        lines = _Lines(scope.start, scope.at, scope.end)
+        if service in self._settings.logs.files:
+            await self._from_files(service, scope.start, lambda tail: _mine_tail(tail, lines))
+        else:
+            await self._mine_loki(scope, service, lines)
+
+        def write() -> None:
+            path.parent.mkdir(exist_ok=True)
+            with path.open("w", encoding="utf-8") as file:
+                for at, line in lines.kept:
+                    text = self._settings.mask(line.decode(errors="replace"))
+                    file.write(f"{stamp_of_seconds(at)} {text}\n")
+
+        await asyncio.to_thread(write)
+
     async def _from_files(
         self, service: str, start: float, use: Callable[[Tail], Result]
     ) -> Result:
         limits = self._settings.logs
+        # A bundle's files were not written when their lines were.
+        start = 0 if self._recorded else start
         tail = Tail(limits.files[service], start, limits, time.monotonic() + limits.timeout)
         try:
             # The reader watches the deadline too, but cannot while a network mount hangs.
@@ -181,7 +214,11 @@ class Logs:
         }
         is_fault = first.template.is_error and first.expected is not None
         summary = f"{service} logs ({read}): {'; '.join(told)}."
-        return finding("logs", service, "fault" if is_fault else "context", summary, data)
+        since = stamp_of_seconds(data["onset"])
+        claim = Claim(component=service, kind="errors", strength="likely", since=since)
+        if not is_fault:
+            return finding("logs", service, "context", summary, data)
+        return finding("logs", service, "fault", summary, data, claim=claim)
 
     def _described(self, standout: Standout) -> dict[str, Any]:
         template = standout.template

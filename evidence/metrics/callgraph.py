@@ -25,8 +25,10 @@ class CallGraph:
         known = set(services)
         folded = {name.casefold(): name for name in sorted(known)}
         new = {name: folded.get(name.casefold(), name) for name in self.services - known}
-        calls = ((one, other) for one, others in self._callees.items() for other in others)
-        return CallGraph((new.get(one, one), new.get(other, other)) for one, other in calls)
+        return CallGraph((new.get(one, one), new.get(other, other)) for one, other in self.pairs())
+
+    def pairs(self) -> list[tuple[str, str]]:
+        return sorted((one, other) for one, others in self._callees.items() for other in others)
 
     def callers(self, service: str) -> set[str]:
         return self._callers.get(service, set())

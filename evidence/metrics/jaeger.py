@@ -3,6 +3,8 @@
 import time
 from typing import Any
 
+from domain.wording import counted
+from evidence.checks import CheckResult
 from evidence.json_client import JsonClient
 from infra.settings.services import ServerSettings
 
@@ -23,6 +25,12 @@ class Jaeger(JsonClient):
             self._calls = await self.ask("/api/dependencies", parameters, self.deadline(), _calls)
             self._fresh_until = time.monotonic() + _FRESH_SECONDS
         return self._calls
+
+    async def check(self) -> list[CheckResult]:
+        if calls := await self.calls():
+            return [CheckResult("services.jaeger", "ok", f"knows {counted(len(calls), 'call')}")]
+        mend = "Run Jaeger's dependency job, or list the calls under services.calls."
+        return [CheckResult("services.jaeger", "warn", "answers, but knows of no calls", mend)]
 
 
 def _calls(data: Any) -> list[tuple[str, str]]:

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from domain.wording import counted
+from evidence.checks import CheckResult
 from evidence.json_client import JsonClient
 from infra.settings.services import PrometheusSettings
 
@@ -89,6 +91,16 @@ class Prometheus(JsonClient):
         # Without it, Prometheus goes on with a query that nobody waits for.
         parameters["timeout"] = f"{self._settings.timeout:g}"
         return await self.ask("/api/v1/query_range", parameters, deadline, partial(_on_grid, grid))
+
+    async def check(self) -> list[CheckResult]:
+        parameters = {"query": "count(up == 1)"}
+        up = await self.ask("/api/v1/query", parameters, self.deadline(), _first_value)
+        if math.isnan(up):
+            mend = "Check its scrape targets; with several tenants, name one in prometheus.headers."
+            return [
+                CheckResult("prometheus", "warn", "answers, but has no target that is up", mend)
+            ]
+        return [CheckResult("prometheus", "ok", f"{counted(int(up), 'target')} up")]
 
 
 def _first_value(data: dict[str, Any]) -> float:

@@ -1,52 +1,46 @@
-"""Reads the services' metrics from Prometheus, and reduces them to suspects."""
+"""Reads the services' metrics from Prometheus."""
 
 import asyncio
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 
 import numpy as np
 
-from domain.errors import BadInput, SourceUnavailable
+from domain.errors import SourceUnavailable
 from domain.findings import Evidence
+from domain.incidents import Subject
 from domain.labels import service_named
 from domain.query_templates import fill
 from domain.wording import clipped, listed
-from evidence.findings import not_checked, unchecked
+from evidence.checks import CheckResult, server_check, together
+from evidence.findings import unchecked
 from evidence.metrics.callgraph import CallGraph
 from evidence.metrics.jaeger import Jaeger
 from evidence.metrics.prometheus import Answers, Grid, Prometheus
 from evidence.metrics.queries import DEFAULT_QUERIES
-from evidence.metrics.ranking import Ranking, rank
+from evidence.metrics.reading import MetricReader, Reading
 from evidence.metrics.rule import Rule, own_series, rule_finding, turned_at
 from evidence.metrics.series import Floats, Metric, Table
 from evidence.metrics.signals import signal_of
-from evidence.metrics.suspects import suspect_findings, worth_reporting
+from evidence.metrics.tools import query_tool
 from evidence.scope import AlertScope
+from evidence.tools import Tool
 from infra.settings import Settings
 from infra.settings.services import PrometheusSettings, QuerySettings
 
 _FIRING, _MEASURED = "the alert's expression", "alerted value"
 
 
-@dataclass
-class Reading:
-    evidence: Evidence
-    # Services that stand out clearly and are no victims, likeliest first, with their onsets.
-    suspects: dict[str, float] = field(default_factory=dict)
-
-
-class Metrics:
-    def __init__(
-        self, settings: Settings, own: PrometheusSettings, server: Prometheus, jaeger: Jaeger | None
-    ) -> None:
+class LiveMetrics(MetricReader):
+    def __init__(self, settings: Settings, own: PrometheusSettings, server: Prometheus) -> None:
+        self._mask = settings.mask
         self._services = settings.services
         self._own = own
         self._server = server
-        self._jaeger = jaeger
+        self._jaeger = Jaeger(settings.services.jaeger) if settings.services.jaeger else None
 
-    async def read(self, scope: AlertScope, rule: Rule | None) -> Reading:
-        evidence = Evidence(findings=[], unchecked=[])
+    async def read(self, subject: Subject, scope: AlertScope) -> Reading:
+        rule, evidence = Rule.of(subject), Evidence(findings=[], unchecked=[])
         templates = {
             **(DEFAULT_QUERIES if self._own.default_queries else {}),
             **(rule.queries() if rule and self._own.default_queries else {}),
@@ -62,17 +56,15 @@ class Metrics:
         try:
             grid, found = await self._server.survey(scope.start, scope.end, ask)
             graph = await calling
-        except SourceUnavailable as error:
-            return Reading(not_checked("metrics", "prometheus", error))
         finally:
             calling.cancel()
 
-        at, about_rule = scope.at, []
+        at = scope.at
         if rule and _FIRING in found:
             firing = own_series(found[_FIRING], scope.labels)
             turned = turned_at(firing, grid, scope.at) if firing else None
             if shown := own_series(found.get(_MEASURED, []), scope.labels) or firing:
-                about_rule = [rule_finding(rule, shown, grid, turned)]
+                evidence["findings"].append(rule_finding(rule, shown, grid, turned))
             if turned and grid.start + (at - grid.start) / 4 < turned < at:
                 at = turned
         rows = self._rows(scope, templates, found)
@@ -80,9 +72,19 @@ class Metrics:
             own = {_MEASURED: QuerySettings(query="", signal=rule.signal)}
             peers = self._rows(scope, own, found)
             rows += peers if len({metric.service for metric, _ in peers}) > 1 else []
-        suspects = await self._rank(rows, grid, at, graph, scope, evidence)
-        evidence["findings"] += about_rule
-        return Reading(evidence, suspects)
+        table = Table([row[0] for row in rows], grid.times, np.array([row[1] for row in rows]))
+        return Reading(table, graph, at, evidence)
+
+    def tools(self, scope: AlertScope) -> list[Tool]:
+        return [query_tool(self._server, scope, self._mask)]
+
+    async def check(self) -> list[CheckResult]:
+        calls = [server_check("services.jaeger", self._jaeger.check())] if self._jaeger else []
+        return await together(server_check("prometheus", self._server.check()), *calls)
+
+    async def aclose(self) -> None:
+        if self._jaeger:
+            await self._jaeger.aclose()
 
     def _queries(
         self,
@@ -151,34 +153,3 @@ class Metrics:
                     metric = Metric(clipped(service, 120), name, signal, template.unit)
                     rows.append((metric, series.values))
         return rows
-
-    async def _rank(
-        self,
-        rows: list[tuple[Metric, Floats]],
-        grid: Grid,
-        at: float,
-        graph: CallGraph,
-        scope: AlertScope,
-        evidence: Evidence,
-    ) -> dict[str, float]:
-        def ranked() -> tuple[Table, Ranking]:
-            table = Table([row[0] for row in rows], grid.times, np.array([row[1] for row in rows]))
-            calls = graph.spelt_as(metric.service for metric in table.metrics)
-            return table, rank(table, at, calls, scope.service)
-
-        try:
-            if not rows:
-                raise BadInput("no query found series around the alert; see prometheus.queries")
-            table, ranking = await asyncio.to_thread(ranked)
-        except BadInput as error:
-            reason = f"services were not compared: {error}"
-            evidence["unchecked"].append(unchecked("metrics", "ranking", reason))
-            return {}
-        symptoms = ("latency", "errors")
-        if not any(metric.signal in symptoms for metric in table.metrics) and not scope.workload:
-            reason = "no query found latency or errors of any service; see prometheus.queries"
-            evidence["unchecked"].append(unchecked("metrics", "symptoms", reason))
-        is_tied = scope.names_symptom or ranking.shows_alert
-        reported = worth_reporting(ranking, is_tied)
-        evidence["findings"] += suspect_findings(reported, ranking, table, is_tied)
-        return {s.service: s.shift.onset for s in reported if is_tied and not s.is_weak}

@@ -1,11 +1,57 @@
-"""Words a ranking as findings."""
+"""Words a ranking as findings, with a claim for each suspect."""
 
-from domain.findings import Finding, FindingKind
-from evidence.findings import finding
-from evidence.metrics.ranking import Ranking, Suspect
+from domain.clock import stamp_of_seconds
+from domain.diagnosis import Claim, Dependency, FaultKind
+from domain.errors import BadInput
+from domain.exhibits import SeriesExhibit
+from domain.findings import Evidence, Finding, FindingKind
+from evidence.findings import dependency, finding, merged, not_checked
+from evidence.metrics.callgraph import CallGraph
+from evidence.metrics.ranking import Ranking, Suspect, rank
+from evidence.metrics.reading import Reading
 from evidence.metrics.series import Table, drawable
+from evidence.scope import AlertScope
 
 _MOST_REPORTED = 3
+_MOST_DEPENDENCIES = 300
+
+
+def evidence_of(reading: Reading, scope: AlertScope) -> Evidence:
+    table = reading.table
+    calls = reading.calls.spelt_as(metric.service for metric in table.metrics)
+    try:
+        if not table.metrics:
+            raise BadInput("no query found series around the alert; see prometheus.queries")
+        ranking = rank(table, reading.at, calls, scope.service)
+    except BadInput as error:
+        gap = not_checked("metrics", "ranking", f"services were not compared: {error}")
+        return merged(reading.evidence, gap)
+    is_tied = scope.names_symptom or ranking.shows_alert
+    reported = worth_reporting(ranking, is_tied)
+    named = [scope.service] if scope.service else [suspect.service for suspect in reported]
+    ranked = Evidence(
+        findings=suspect_findings(reported, ranking, table, is_tied),
+        unchecked=[],
+        dependencies=_calls_from(named, calls),
+    )
+    if scope.workload or any(metric.signal in ("latency", "errors") for metric in table.metrics):
+        return merged(ranked, reading.evidence)
+    reason = "no query found latency or errors of any service; see prometheus.queries"
+    return merged(ranked, reading.evidence, not_checked("metrics", "symptoms", reason))
+
+
+def _calls_from(services: list[str], calls: CallGraph) -> list[Dependency]:
+    """The part of the call graph that bears on these services, nearest first."""
+    pairs = [(caller, name) for name in services for caller in sorted(calls.callers(name))[:1]]
+    reached = list(services)
+    for caller in reached:
+        for callee in sorted(calls.callees(caller)):
+            pairs.append((caller, callee))
+            if callee not in reached:
+                reached.append(callee)
+        if len(pairs) >= _MOST_DEPENDENCIES:
+            break
+    return [dependency(*pair) for pair in list(dict.fromkeys(pairs))[:_MOST_DEPENDENCIES]]
 
 
 def worth_reporting(ranking: Ranking, is_tied: bool) -> list[Suspect]:
@@ -31,16 +77,31 @@ def suspect_findings(
     findings = []
     for place, suspect in enumerate(reported, 1):
         shift, service = suspect.shift, suspect.service
+        chart = SeriesExhibit(
+            type="series",
+            title=f"{shift.metric.service} {shift.metric.name}".strip(),
+            points=drawable(table.times, table.values[shift.row]),
+            unit=shift.metric.unit,
+            onset=shift.onset,
+        )
         data = {
             "service": service,
             "rank": place,
             "score": suspect.score,
-            "metric": f"{shift.metric.service} {shift.metric.name}".strip(),
-            "series": drawable(table.times, table.values[shift.row]),
+            "metric": chart["title"],
+            "series": chart["points"],
             "onset": shift.onset,
             "unit": shift.metric.unit,
             **compared,
         }
+        claim = Claim(
+            component=service,
+            kind=_fault_kind(suspect),
+            strength="weak",
+            since=stamp_of_seconds(shift.onset),
+            link="correlated",
+            statement=f"{suspect.reason}.",
+        )
         kind: FindingKind = "fault"
         steps: list[str] = []
         if not is_tied:
@@ -51,7 +112,20 @@ def suspect_findings(
             lead = "Also suspect"
         else:
             lead, steps = "Likeliest suspect", [f"Look at {service} first."]
+            claim["strength"] = "likely"
+        summary, claimed = f"{lead}: {suspect.reason}.", claim if is_tied else None
         findings.append(
-            finding("metrics", service, kind, f"{lead}: {suspect.reason}.", data, steps)
+            finding("metrics", service, kind, summary, data, steps, claim=claimed, exhibits=[chart])
         )
     return findings
+
+
+def _fault_kind(suspect: Suspect) -> FaultKind:
+    metric = suspect.shift.metric
+    if suspect.shift.is_silence or metric.signal == "availability":
+        return "down"
+    if metric.signal == "saturation":
+        name = metric.name.casefold()
+        return "cpu" if "cpu" in name else "memory" if "mem" in name else "other"
+    kinds: dict[str, FaultKind] = {"latency": "slow", "errors": "errors"}
+    return kinds.get(metric.signal, "other")

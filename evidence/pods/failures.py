@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from domain.clock import stamp_of_seconds
+from domain.diagnosis import Claim, FaultKind
 from domain.findings import Finding, FindingKind
 from domain.wording import amount, clipped, clock, counted
 from evidence.findings import finding
@@ -26,6 +28,15 @@ _CANNOT_START = {
     "CreateContainerConfigError": "Check that the ConfigMaps and Secrets that the pod names exist.",
     "Unschedulable": "Read the pod's events for what no node can offer.",
     "Evicted": "Check the node for memory or disk pressure.",
+}
+_KINDS: dict[str, FaultKind] = {
+    "OOMKilled": "oom",
+    "ImagePullBackOff": "image_missing",
+    "ErrImagePull": "image_missing",
+    "InvalidImageName": "image_missing",
+    "CreateContainerConfigError": "missing_config",
+    "Unschedulable": "other",
+    "Evicted": "other",
 }
 
 
@@ -90,7 +101,7 @@ def healthy(workload: str, containers: list[Container], at: float) -> Finding:
 
 
 def failing(
-    workload: str, containers: list[Container], failures: list[Failure], at: float
+    workload: str, containers: list[Container], failures: list[Failure], at: float, is_alerted: bool
 ) -> Finding:
     failure, container = failures[0], failures[0].container
     limit, memory = container.value("resource_limits"), container.latest("memory")
@@ -128,8 +139,14 @@ def failing(
     }
     summary = " ".join(f"{sentence}." for sentence in sentences if sentence)
     steps = _steps(workload, failure, rollouts, at_limit)
-    is_proof = at_limit and any(other.is_current(at) for other in alike)
-    return finding("kubernetes", workload, "fault", summary, data, steps, conclusive=is_proof)
+    is_current = any(other.is_current(at) for other in alike)
+    claim = Claim(
+        component=workload,
+        kind=_KINDS.get(failure.reason, "crash"),
+        strength="weak" if not is_current else "proved" if at_limit and is_alerted else "likely",
+        since=stamp_of_seconds(min(exits)) if exits else None,
+    )
+    return finding("kubernetes", workload, "fault", summary, data, steps, claim=claim)
 
 
 def _exit_code(failure: Failure) -> int | None:

@@ -1,1 +1,1 @@
-"""Subgraphs that gather evidence, one per kind."""
+"""The subgraphs of sources whose gathering has steps of its own."""

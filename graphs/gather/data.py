@@ -16,6 +16,7 @@ from domain.incidents import Subject
 from evidence.warehouse import Warehouse, findings
 from evidence.warehouse.findings import unchecked, volume_note
 from evidence.warehouse.results import ALL, Comparison, Figure, Plan, Recomputed
+from evidence.warehouse.source import DataSource
 from graphs.context import GatherContext
 from graphs.state import GatherInput, GatherOutput
 from graphs.steps import add_step
@@ -40,12 +41,8 @@ class _OneSource(TypedDict):
     date: str
 
 
-def applies(subject: Subject, context: GatherContext) -> bool:
-    return bool(subject["labels"].get("table"))
-
-
 def _warehouse(state: DataState, context: GatherContext) -> Warehouse:
-    return context.sources.warehouses.named(state["subject"]["labels"].get("warehouse"))
+    return context.sources[DataSource].warehouses.named(state["subject"]["labels"].get("warehouse"))
 
 
 async def trace(state: DataState, context: GatherContext) -> DataState:
@@ -84,7 +81,7 @@ async def recompute(state: DataState, context: GatherContext) -> DataState:
 
 
 async def compare(state: _OneSource, context: GatherContext) -> DataState:
-    warehouse = context.sources.warehouses.named(state["warehouse"])
+    warehouse = context.sources[DataSource].warehouses.named(state["warehouse"])
     return {"compared": [await warehouse.compare(state["table"], state["date"])]}
 
 

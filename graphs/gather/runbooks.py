@@ -8,6 +8,7 @@ from domain.errors import SourceUnavailable
 from domain.incidents import Subject
 from evidence.runbooks.findings import unchecked
 from evidence.runbooks.query import Query, query_for
+from evidence.runbooks.source import RunbookSource
 from graphs.context import GatherContext
 from graphs.state import GatherInput, GatherOutput
 from graphs.steps import add_step
@@ -21,13 +22,9 @@ class RunbookState(GatherOutput, total=False):
     tried: list[Query]
 
 
-def applies(subject: Subject, context: GatherContext) -> bool:
-    return context.settings.runbooks.dir is not None
-
-
 async def look_up(state: GatherInput, context: GatherContext) -> dict[str, Any]:
     try:
-        evidence = await context.sources.runbooks.pointed_to(state["subject"])
+        evidence = await context.sources[RunbookSource].library.pointed_to(state["subject"])
     except SourceUnavailable as error:
         return _unreadable(error)
     return {**evidence} if evidence else {"query": query_for(state["subject"]), "tried": []}
@@ -37,14 +34,14 @@ async def search(state: RunbookState, context: GatherContext) -> dict[str, Any]:
     query = state["query"]
     assert query
     try:
-        evidence = await context.sources.runbooks.search(query)
+        evidence = await context.sources[RunbookSource].library.search(query)
     except SourceUnavailable as error:
         return _unreadable(error)
     return {**evidence, "query": None} if evidence else {"tried": [*state["tried"], query]}
 
 
 async def rewrite(state: RunbookState, context: GatherContext) -> dict[str, Any]:
-    runbooks = context.sources.runbooks
+    runbooks = context.sources[RunbookSource].library
     if query := await runbooks.rewrite(state["tried"]):
         return {"query": query}
     return {**await runbooks.nothing_fits(state["subject"], state["tried"]), "query": None}

@@ -1,10 +1,11 @@
 """Finds the runbook that answers a person's question."""
 
 from domain.errors import SourceUnavailable
-from domain.findings import Evidence, Finding
+from domain.findings import Evidence, Finding, current
 from domain.incidents import Subject
 from evidence.runbooks import Runbooks
 from evidence.runbooks.query import Query, question
+from evidence.runbooks.source import RunbookSource
 from graphs.context import RunContext
 from graphs.reasoning.questions import is_opening, names_nothing
 from graphs.state import ReasoningState
@@ -15,14 +16,14 @@ async def runbooks_for(state: ReasoningState, context: RunContext) -> ReasoningS
     if not text or context.settings.runbooks.dir is None:
         return {"answering": []}
     if is_opening(state):
-        gathered = state.get("findings", [])
+        gathered = current(state.get("findings", []))
         return {"answering": [f["id"] for f in gathered if f["source"] == "runbooks"]}
     if names_nothing(text):
         return {"answering": []}
 
     text = context.settings.mask(text)
     try:
-        evidence = await _search(context.sources.runbooks, state["subject"], text)
+        evidence = await _search(context.sources[RunbookSource].library, state["subject"], text)
     except SourceUnavailable as error:
         return {"answering": [], "setbacks": [f"runbooks: {error}"]}
     if not evidence:

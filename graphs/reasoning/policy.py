@@ -2,6 +2,7 @@
 
 import re
 
+from domain.findings import current
 from graphs.reasoning.prompts import evidence_tokens
 from graphs.reasoning.questions import is_vague
 from graphs.state import ReasoningState
@@ -34,11 +35,11 @@ def rule_for(state: ReasoningState, router: RouterSettings) -> RouteRule:
 
 
 def is_proved(state: ReasoningState) -> bool:
-    return any(finding["conclusive"] for finding in state.get("findings", []))
+    return any(finding["conclusive"] for finding in current(state.get("findings", [])))
 
 
 def _applies(rule: RouteRule, state: ReasoningState) -> bool:
-    findings = state.get("findings", [])
+    findings = current(state.get("findings", []))
     return (
         (not rule.risk or state["risk"]["level"] in rule.risk)
         and rule.proved in (None, is_proved(state))

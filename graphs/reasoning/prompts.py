@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from domain.findings import Finding, note_of
+from domain.findings import Finding, current, note_of
 from domain.masking import Masker
 from graphs.reasoning.drafts import answer_schema
 from graphs.reasoning.text import CHARS_PER_TOKEN, clip, line, size
@@ -170,7 +170,7 @@ def _ranked(state: ReasoningState) -> list[Finding]:
         first = finding["id"] in answering or (finding["conclusive"] and place < 2)
         return not first, place // 2, not finding["conclusive"], _KIND_ORDER[finding["kind"]]
 
-    return sorted(state.get("findings", []), key=rank)
+    return sorted(current(state.get("findings", [])), key=rank)
 
 
 def _history_lines(state: ReasoningState, mask: Masker, scale: float) -> list[str]:

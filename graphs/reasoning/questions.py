@@ -2,7 +2,7 @@
 
 import re
 
-from domain.findings import Finding
+from domain.findings import Finding, current
 from domain.stop_words import VAGUE_WORDS
 from graphs.state import ReasoningState
 
@@ -25,7 +25,7 @@ def is_vague(state: ReasoningState) -> bool:
     said = [message["text"] for message in state.get("messages", []) if message["role"] == "user"]
     named = [subject["labels"].get(name, "") for name in ("alertname", "service", "table")]
     known = [subject["title"], subject["description"], *named, *said]
-    faults = any(finding["kind"] == "fault" for finding in state.get("findings", []))
+    faults = any(finding["kind"] == "fault" for finding in current(state.get("findings", [])))
     return not (faults or any(map(subject_words, known)))
 
 

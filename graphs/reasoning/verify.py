@@ -3,15 +3,15 @@
 import re
 from typing import cast
 
-from domain.findings import Finding, note_of
+from domain.findings import Finding, current, note_of
 from domain.reports import Report, Route
 from graphs.context import RunContext
-from graphs.reasoning.conclude import from_findings, steps_of
 from graphs.reasoning.drafts import Draft
 from graphs.reasoning.policy import is_proved
 from graphs.reasoning.questions import subject_words
 from graphs.reasoning.router import choose, decide
 from graphs.state import ReasoningState
+from graphs.summary import from_findings, steps_of
 
 _WORDS_IN_COMMON = 2
 
@@ -24,14 +24,15 @@ async def verify(state: ReasoningState, context: RunContext) -> ReasoningState:
         return await _fall_back(state, context)
 
     draft = cast("Draft", written)
-    cited, invented = _resolve(draft["citations"], state.get("findings", []))
+    cited, invented = _resolve(draft["citations"], current(state.get("findings", [])))
     if objection := _objection(draft, cited, invented, state):
         reason = f"the {decision['route']} model's answer was refused: {objection}"
         return await _escalate(state, context, reason)
+    weighed = from_findings(state, context.settings)
     suggestion = draft["suggestion"]
     declared = cited and suggestion and suggestion["name"] in context.settings.actions
     return {
-        "answer": _finished(_report(draft, cited, state), state),
+        "answer": _finished(_report(draft, cited, weighed, state), state),
         "suggestion": suggestion if declared else None,
         "draft": None,
     }
@@ -72,11 +73,13 @@ def _asks_back(draft: Draft, cited: list[Finding], state: ReasoningState) -> boo
     return bool(state.get("question") and draft["question_back"] and not cited)
 
 
-def _report(draft: Draft, cited: list[Finding], state: ReasoningState) -> Report:
+def _report(draft: Draft, cited: list[Finding], weighed: Report, state: ReasoningState) -> Report:
     report = Report(
         summary=draft["summary"],
         cause=draft["cause"],
         basis="unknown",
+        diagnosis=None,
+        suspects=weighed["suspects"],
         citations=[],
         steps=[],
         unchecked=[],
@@ -87,11 +90,12 @@ def _report(draft: Draft, cited: list[Finding], state: ReasoningState) -> Report
         return report | {"summary": question, "cause": None, "question_back": question}
     if cause := draft["cause"]:
         report["basis"] = "proved" if any(_proves(f, cause) for f in cited) else "likely"
+        report["diagnosis"] = weighed["diagnosis"]
     elif not cited and "no cause" not in draft["summary"].lower():
         # An uncited summary must not read as a diagnosis.
         report["summary"] = f"No cause was found. {draft['summary']}"
     if not state.get("question"):
-        cited = [*cited, *_passed_over(cited, state)]
+        cited = [*cited, *_passed_over(cited, weighed, state)]
         proof = next((finding["summary"] for finding in cited if finding["conclusive"]), "")
         if proof not in report["summary"]:
             # What was measured comes first, whatever the model made of it.
@@ -107,13 +111,13 @@ def _proves(finding: Finding, cause: str) -> bool:
     return finding["conclusive"] and len(shared) >= _WORDS_IN_COMMON
 
 
-def _passed_over(cited: list[Finding], state: ReasoningState) -> list[Finding]:
+def _passed_over(cited: list[Finding], weighed: Report, state: ReasoningState) -> list[Finding]:
     """The proof and the runbook, which a model may not talk out of an alert's report."""
     by_id = {finding["id"]: finding for finding in state.get("findings", [])}
     guided = {finding["source"] for finding in cited if finding["kind"] == "guidance"}
     return [
         finding
-        for finding in (by_id[name] for name in from_findings(state)["citations"])
+        for finding in (by_id[name] for name in weighed["citations"])
         if finding not in cited
         and (
             finding["conclusive"]

@@ -17,7 +17,16 @@ from infra.store.keys import FORMAT
 # Once its checkpoints are shed, follow-ups and forks start from these.
 PUBLISHED = frozenset(
     {
-        *("turn", "risk", "variant", "findings", "route", "final_route", "decisions"),
+        *(
+            "turn",
+            "risk",
+            "variant",
+            "findings",
+            "dependencies",
+            "route",
+            "final_route",
+            "decisions",
+        ),
         *("unchecked", "report", "actions", "messages"),
     }
 )

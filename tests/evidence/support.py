@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 from domain.clock import stamp_of_millis
 from evidence.sources import Sources
 from graphs.context import GatherContext
-from graphs.gather import services
+from graphs.investigation import build_graph
 from infra.settings import settings_from
 from testsupport.http import LocalServer
 
@@ -33,12 +33,22 @@ def context_for(values, database=None):
     return GatherContext(settings, Sources(settings, database), lambda kind, fields: None)
 
 
+_GRAPH = build_graph()
+
+
+async def gathered(about, context):
+    """The state once the evidence is weighed."""
+    first = {"subject": about, "turn": {"number": 0, "kind": "open"}}
+    state = await _GRAPH.ainvoke(first, context=context, interrupt_before=["route_model"])
+    return {"findings": [], "unchecked": [], **state}
+
+
 async def gather(values, about, database=None):
     """The findings by id, in their order, and the reasons of what was not checked."""
     context = context_for(values, database)
     try:
-        assert services.applies(about, context)
-        output = await services.graph.ainvoke({"subject": about}, context=context)
+        output = await gathered(about, context)
+        assert output["plan"]
     finally:
         await context.sources.aclose()
     json.dumps(output, allow_nan=False)
@@ -49,7 +59,7 @@ async def gather(values, about, database=None):
 async def use_tool(values, about, name, database=None, **arguments):
     sources = context_for(values, database).sources
     try:
-        [tool] = [tool for tool in sources.services.tools(about) if tool.name == name]
+        [tool] = [tool for tool in sources.tools(about) if tool.name == name]
         return await tool.run(arguments)
     finally:
         await sources.aclose()

@@ -9,8 +9,16 @@ import time
 
 import pytest
 
-from graphs.gather import services
-from tests.evidence.support import context_for, gather, loki, parameters_of, subject, success
+from evidence.metrics.source import MetricSource
+from tests.evidence.support import (
+    context_for,
+    gather,
+    gathered,
+    loki,
+    parameters_of,
+    subject,
+    success,
+)
 from testsupport.http import LocalServer
 from testsupport.waiting import free_port
 
@@ -29,7 +37,7 @@ async def test_a_hung_prometheus_is_unchecked_and_holds_up_no_other_source():
         servers = {"prometheus": {"url": hung.url, "timeout": 1}, "loki": {"url": logs.url}}
         context = context_for(servers)
         object.__setattr__(context, "record", lambda kind, what: order.append((kind, what["node"])))
-        output = await services.graph.ainvoke({"subject": subject(CHECKOUT)}, context=context)
+        output = await gathered(subject(CHECKOUT), context)
         await context.sources.aclose()
         released.set()
 
@@ -37,8 +45,8 @@ async def test_a_hung_prometheus_is_unchecked_and_holds_up_no_other_source():
         "Prometheus did not answer within 1 s (prometheus.timeout)"
     ]
     assert "disk full" in output["findings"][0]["summary"]
-    logs_began = order.index(("node_started", "services_logs"))
-    assert logs_began < order.index(("node_finished", "services_metrics"))
+    logs_began = order.index(("node_started", "logs"))
+    assert logs_began < order.index(("node_finished", "metrics"))
 
 
 @pytest.mark.parametrize(
@@ -89,31 +97,28 @@ async def test_a_storm_shares_its_queries_and_keeps_to_the_parallel_limit():
         context = context_for({"prometheus": {"url": server.url, **limits}})
         at = time.time() - 700
         storm = [subject({"service": f"service-{n}"}, at) for n in range(50)]
-        await asyncio.gather(*map(context.sources.services.metrics, storm))
+        await asyncio.gather(*map(context.sources[MetricSource].gather, storm))
         await context.sources.aclose()
 
     assert most == 2
     assert len(asked) == len(set(asked))
 
 
-def test_only_what_is_configured_applies_or_is_offered():
+async def test_only_what_is_configured_applies_or_is_offered():
     bare, about = context_for({}), subject(CHECKOUT)
-    watched = context_for({"prometheus": {"url": "http://prometheus.invalid"}})
+    watched = context_for({"prometheus": {"url": "http://prometheus.invalid"}}).sources
 
-    assert not services.applies(about, bare)
-    assert services.changes_apply(about, bare)
-    assert not services.changes_apply(subject({}), bare)
-    assert bare.sources.services.tools(about) == []
-    assert services.applies(about, watched)
-    assert not services.changes_apply(about, watched)
-    assert not services.applies(subject({"table": "orders"}), watched)
+    assert (await gathered(about, bare))["plan"] == []
+    assert bare.sources.tools(about) == []
+    assert await watched[MetricSource].applies(about)
+    assert not await watched[MetricSource].applies(subject({"table": "orders"}))
 
 
 def test_all_the_tools_together_are_cheap_to_describe():
     server = {"url": "http://server.invalid"}
     sources = context_for({"prometheus": server, "loki": server}, database=object()).sources
 
-    tools = sources.services.tools(subject(CHECKOUT))
+    tools = sources.tools(subject(CHECKOUT))
 
     assert len(tools) == 4
     assert len(json.dumps([[t.name, t.description, t.parameters] for t in tools])) < 1000
@@ -121,9 +126,9 @@ def test_all_the_tools_together_are_cheap_to_describe():
 
 def test_nothing_heavy_is_imported_until_a_source_is_read():
     code = (
-        "import sys, evidence.services.services as s, infra.settings as i;"
+        "import sys, evidence.sources as s, infra.settings as i;"
         "about = {'title': '', 'labels': {}, 'started_at': '2026-01-01T00:00:00Z'};"
-        "s.Services(i.Settings()).tools(about);"
+        "s.Sources(i.Settings()).tools(about);"
         "sys.exit(bool({'numpy', 'drain3', 'httpx'} & {*sys.modules}))"
     )
 

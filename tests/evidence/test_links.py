@@ -3,7 +3,7 @@
 import pytest
 
 from domain.errors import LeaseLost
-from evidence.services.links import link_by_suspect
+from graphs.links import link_by_suspect
 from infra.settings import settings_from
 from infra.store.arrivals import Arrival, Arrivals, Opening
 from infra.store.catalogue import Catalogue

@@ -10,7 +10,7 @@ from api.access import install_access
 from api.bodies import install_limits
 from api.changes import router
 from api.problems import install_problems
-from graphs.gather.services import recent_changes
+from evidence.changes.source import ChangeSource
 from infra.settings import settings_from
 from infra.store.database import Database
 from tests.evidence.support import context_for, gather, subject, use_tool
@@ -45,7 +45,7 @@ async def post(api, token=INTAKE, **fields):
 
 async def told(store, **labels):
     about = subject({"service": "payments", **labels}, AT)
-    output = await recent_changes({"subject": about}, context_for({}, store.database))
+    output = await context_for({}, store.database).sources[ChangeSource].gather(about)
     return [found["summary"] for found in output["findings"]]
 
 
@@ -152,7 +152,7 @@ async def test_changes_that_cannot_be_read_are_unchecked():
     down = {"redis_url": f"redis://127.0.0.1:{free_port()}", "store": {"timeout": 0.2}}
     database = Database(settings_from(down))
 
-    output = await recent_changes({"subject": subject({"app": "a"})}, context_for({}, database))
+    output = await context_for({}, database).sources[ChangeSource].gather(subject({"app": "a"}))
 
     assert [missed["source"] for missed in output["unchecked"]] == ["changes"]
     await database.aclose()

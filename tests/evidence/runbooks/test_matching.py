@@ -4,6 +4,7 @@ from dataclasses import replace
 import pytest
 
 from evidence.runbooks import Runbooks
+from evidence.runbooks.source import RunbookSource
 from graphs.gather.runbooks import applies
 from infra.settings import settings_from
 from tests.evidence.runbooks.gathering import (
@@ -179,7 +180,7 @@ async def test_a_question_gets_the_passage_that_answers_it(asked, answer, headin
 
 
 async def test_the_models_tool_searches_and_names_the_nearest_when_nothing_fits():
-    [tool] = context_for().sources.runbooks.tools()
+    [tool] = context_for().sources[RunbookSource].library.tools()
 
     assert "certbot renew" in await tool.run({"query": "ssl cert expiry"})
     declined = await tool.run({"query": "mysql replication lag"})

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from evidence.runbooks.findings import Match, evidence_of
 from evidence.runbooks.folder import Contents, Folder
 from evidence.runbooks.runbook import read_runbooks
+from evidence.runbooks.source import RunbookSource
 from tests.evidence.runbooks.gathering import COMPANY, alert, context_for, gather, offered
 
 DISK_FULL = alert("Monitor 7", alertname="DiskFull")
@@ -150,7 +151,7 @@ async def test_edits_additions_and_removals_are_seen_without_a_restart(tmp_path)
 async def test_incidents_that_arrive_together_share_one_look_at_the_folder(monkeypatch):
     scans, scan = [], Folder.scan
     monkeypatch.setattr(Folder, "scan", lambda folder: scans.append(1) or scan(folder))
-    runbooks = context_for().sources.runbooks
+    runbooks = context_for().sources[RunbookSource].library
 
     found = await asyncio.gather(*(runbooks.pointed_to(DISK_FULL) for _ in range(100)))
 

@@ -1,0 +1,35 @@
+"""Recalls what people confirmed to be behind similar incidents."""
+
+from typing import TYPE_CHECKING, Self
+
+from domain.findings import Evidence
+from domain.incidents import Subject
+from evidence.history.past_causes import recalled, terms_of
+from evidence.source import EvidenceSource
+from infra.settings import Settings
+
+if TYPE_CHECKING:
+    from evidence.sources import Sources
+    from infra.store.causes import Causes
+
+
+class HistorySource(EvidenceSource):
+    name = "history"
+
+    def __init__(self, causes: "Causes") -> None:
+        self._causes = causes
+
+    @classmethod
+    def configured(cls, settings: Settings, sources: "Sources") -> Self | None:
+        if sources.database is None:
+            return None
+        from infra.store.causes import Causes
+
+        return cls(Causes(sources.database, settings))
+
+    async def applies(self, subject: Subject) -> bool:
+        return await self._causes.exist()
+
+    async def gather(self, subject: Subject) -> Evidence:
+        candidates = await self._causes.sharing(terms_of(subject["title"], subject["labels"]))
+        return Evidence(findings=recalled(subject, candidates), unchecked=[])

@@ -1,0 +1,36 @@
+"""What the ranking is given, the same from Prometheus as from a bundle."""
+
+from dataclasses import dataclass
+
+from domain.findings import Evidence
+from domain.incidents import Subject
+from evidence.checks import CheckResult
+from evidence.metrics.callgraph import CallGraph
+from evidence.metrics.series import Table
+from evidence.scope import AlertScope
+from evidence.tools import Tool
+
+
+@dataclass(frozen=True)
+class Reading:
+    table: Table
+    calls: CallGraph
+    # When the trouble began, which may be before its alert.
+    at: float
+    # What was found, or could not be checked, on the way.
+    evidence: Evidence
+
+
+class MetricReader:
+    async def read(self, subject: Subject, scope: AlertScope) -> Reading:
+        """Raises SourceUnavailable or BadInput."""
+        raise NotImplementedError
+
+    def tools(self, scope: AlertScope) -> list[Tool]:
+        return []
+
+    async def check(self) -> list[CheckResult]:
+        return []
+
+    async def aclose(self) -> None:
+        return None

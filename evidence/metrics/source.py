@@ -1,0 +1,86 @@
+"""The services' metrics, from Prometheus or a bundle, reduced to suspects."""
+
+import asyncio
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from domain.diagnosis import Claim
+from domain.errors import BadInput, SourceUnavailable
+from domain.findings import Evidence, Unchecked
+from domain.incidents import Subject
+from evidence.checks import CheckResult
+from evidence.findings import not_checked, unchecked
+from evidence.scope import AlertScope
+from evidence.source import EvidenceSource
+from evidence.tools import Tool
+from infra.settings import Settings
+from infra.settings.services import PrometheusSettings
+
+if TYPE_CHECKING:
+    from evidence.metrics.prometheus import Prometheus
+    from evidence.metrics.reading import MetricReader
+    from evidence.sources import Sources
+
+
+def shared_prometheus(settings: PrometheusSettings, sources: "Sources") -> "Prometheus":
+    from evidence.metrics.prometheus import Prometheus
+
+    return sources.shared("prometheus", partial(Prometheus, settings))
+
+
+class MetricSource(EvidenceSource):
+    name = "metrics"
+
+    def __init__(self, settings: Settings, reader: "MetricReader") -> None:
+        self._settings = settings
+        self._reader = reader
+
+    @classmethod
+    def configured(cls, settings: Settings, sources: "Sources") -> Self | None:
+        if sources.bundle:
+            if not sources.bundle.part("metrics.csv"):
+                return None
+            from evidence.metrics.recorded import RecordedMetrics
+
+            return cls(settings, RecordedMetrics(sources.bundle))
+        if not (own := settings.prometheus):
+            return None
+        from evidence.metrics.reader import LiveMetrics
+
+        return cls(settings, LiveMetrics(settings, own, shared_prometheus(own, sources)))
+
+    async def applies(self, subject: Subject) -> bool:
+        """A late table or a question is no reason to rank services, unless it names one."""
+        scope = AlertScope.of(subject, self._settings)
+        from_rule = any("g0.expr=" in alert.get("url", "") for alert in subject["alerts"][:1])
+        return bool(scope.service or from_rule or not (subject["asked"] or "table" in scope.labels))
+
+    async def gather(self, subject: Subject) -> Evidence:
+        from evidence.metrics.suspects import evidence_of
+
+        scope = AlertScope.of(subject, self._settings)
+        try:
+            reading = await self._reader.read(subject, scope)
+        except (SourceUnavailable, BadInput) as error:
+            return not_checked(self.name, "prometheus", error)
+        return await asyncio.to_thread(evidence_of, reading, scope)
+
+    def tools(self, subject: Subject) -> list[Tool]:
+        return self._reader.tools(AlertScope.of(subject, self._settings))
+
+    async def check(self) -> list[CheckResult]:
+        return await self._reader.check()
+
+    async def record(self, subject: Subject, suspects: list[Claim], into: Path) -> list[Unchecked]:
+        from evidence.metrics.recorded import write_reading
+
+        try:
+            reading = await self._reader.read(subject, AlertScope.of(subject, self._settings))
+        except (SourceUnavailable, BadInput) as error:
+            return [unchecked(self.name, "prometheus", error)]
+        await asyncio.to_thread(write_reading, reading, into, self._settings.mask)
+        return reading.evidence["unchecked"]
+
+    async def aclose(self) -> None:
+        await self._reader.aclose()

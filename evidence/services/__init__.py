@@ -1,1 +1,0 @@
-"""Evidence about running services: metrics, Kubernetes, logs, changes and linked incidents."""

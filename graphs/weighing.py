@@ -1,0 +1,117 @@
+"""The `weigh` node: a closer look at the suspects, and an end to what earlier looks found."""
+
+import asyncio
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+from domain.diagnosis import Claim
+from domain.findings import Evidence, Finding, is_looked_up
+from evidence.findings import merged
+from evidence.reach import key_of
+from evidence.weighing import Weighing
+from graphs.context import GatherContext, RunContext
+from graphs.gathering import dated, from_source
+from graphs.links import link_by_suspect
+from graphs.state import State, merge_by_id
+from graphs.summary import weighing_of
+
+# A log may blame a database whose own log blames a disk.
+_MOST_ROUNDS = 3
+_MOST_SUSPECTS = 3
+_MOST_DEPENDENCIES = 6
+_KINDS = ("fault", "context", "clean", "guidance")  # most telling first
+
+
+async def weigh(state: State, context: GatherContext) -> dict[str, Any]:
+    stored = state.get("findings", [])
+    state = state | {"findings": _without_earlier_looks(state)}
+    followed = await follow_suspects(state, context)
+    state = with_evidence(state, followed)
+    weighing = weighing_of(state, context.settings)
+    suspect = weighing.causes[0].claim["component"] if weighing.causes else None
+    if suspect and isinstance(context, RunContext):
+        labels = state["subject"]["labels"]
+        links = await link_by_suspect(context.run, context.settings, suspect, labels)
+        state = with_evidence(state, links)
+
+    update: dict[str, Any] = {**dated(followed, state.get("look", 0))}
+    update.pop("findings", None)
+    findings = _as_weighed(state["findings"], weighing)
+    if findings != stored:
+        update["findings"] = {"__overwrite__": findings}
+    return update
+
+
+async def follow_suspects(state: State, context: GatherContext) -> Evidence:
+    """Have every source look at the best suspects, and at what the best one depends on."""
+    found, seen = merged(), set[str]()
+    for _ in range(_MOST_ROUNDS):
+        weighing = weighing_of(with_evidence(state, found), context.settings)
+        suspects = [
+            one for one in worth_following(weighing) if key_of(one["component"]) not in seen
+        ]
+        if not suspects:
+            break
+        seen |= {key_of(suspect["component"]) for suspect in suspects}
+        looks = (
+            from_source(source, context, partial(source.follow, state["subject"], suspect))
+            for suspect in suspects
+            for source in context.sources.all
+        )
+        found = merged(found, *await asyncio.gather(*looks))
+    return found
+
+
+def worth_following(weighing: Weighing) -> list[Claim]:
+    """The best suspects, then what the first of them or the alerted service needs."""
+    candidates = [*weighing.causes, *weighing.leads][:_MOST_SUSPECTS]
+    claims = [one.claim | {"since": one.since} for one in candidates if one.claim["component"]]
+    callers = [*(claim["component"] for claim in claims[:1]), *weighing.reach.services]
+    needed = [name for caller in callers for name in weighing.reach.needs_of(caller)]
+    since = claims[0]["since"] if claims else None
+    distinct = {key_of(claim["component"]): claim for claim in claims}
+    for name in needed[:_MOST_DEPENDENCIES]:
+        lead = Claim(component=name, kind="other", strength="weak", since=since)
+        distinct.setdefault(key_of(name), lead)
+    return list(distinct.values())
+
+
+def with_evidence(state: State, evidence: Evidence) -> State:
+    update = dated(evidence, state.get("look", 0))
+    return state | {
+        "findings": merge_by_id(state.get("findings", []), update.get("findings", [])),
+        "dependencies": merge_by_id(state.get("dependencies", []), update.get("dependencies", [])),
+    }
+
+
+def _without_earlier_looks(state: State) -> list[Finding]:
+    """Earlier findings are marked, not dropped, so that earlier citations still resolve."""
+    findings, look = state.get("findings", []), state.get("look", 0)
+    failed: set[str] = set()
+    if state["turn"]["kind"] == "second_look":
+        # A source that could not be read this time has not taken back what it found before.
+        failed = {gap["source"] for gap in state.get("unchecked", [])}
+        failed -= {one["source"] for one in findings if one.get("look", 0) >= look}
+
+    def is_stale(one: Finding) -> bool:
+        is_kept = one["source"] in failed and one["kind"] == "fault" and not is_looked_up(one)
+        return one.get("look", 0) < look and not is_kept
+
+    return [one | {"superseded": True} if is_stale(one) else one for one in findings]
+
+
+def _as_weighed(findings: Iterable[Finding], weighing: Weighing) -> list[Finding]:
+    """Most telling first. A fault that is proved, but is not this alert's cause, proves nothing."""
+    proofs = {one["id"] for one in weighing.proofs}
+    causes = {one["id"] for cause in weighing.causes for one in cause.findings}
+    marked = [
+        one | {"conclusive": one["id"] in proofs} if "claim" in one or one["conclusive"] else one
+        for one in findings
+    ]
+    if not any("claim" in one or one.get("superseded") for one in marked):
+        return marked
+    return sorted(
+        marked,
+        key=lambda f: (f.get("superseded", False), f["id"] not in causes, _KINDS.index(f["kind"])),
+    )
