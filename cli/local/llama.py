@@ -18,6 +18,8 @@ from cli.local.progress import say
 
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 LARGER = "HuggingFaceTB/SmolLM2-360M-Instruct"
+# 6 GB to fetch. It writes sound reports, in a minute or two each on two cores.
+LARGEST = "HuggingFaceTB/SmolLM3-3B"
 
 LLAMA = Program(
     names=("llama-server",),
@@ -50,7 +52,7 @@ class LocalModel:
 
 @contextmanager
 def local_model(name: str = SMALL, *, threads: int | None = None) -> Iterator[LocalModel]:
-    """Serve a SmolLM2 model, named as on Hugging Face, on loopback. Counters are at /metrics."""
+    """Serve a SmolLM model, named as on Hugging Face, on loopback. Counters are at /metrics."""
     weights = _weights(name)
     [port] = free_ports(1)
     served = LocalModel(f"http://{LOOPBACK}:{port}/v1", name.split("/")[-1], secrets.token_hex(16))
@@ -61,10 +63,14 @@ def local_model(name: str = SMALL, *, threads: int | None = None) -> Iterator[Lo
         "--port": port,
         "--ctx-size": _CONTEXT,
         "--parallel": 1,
-        "--chat-template-file": Path(__file__).with_name("chat_template.jinja"),
         # Its threads spin while they wait, so one that shares a core slows all the others.
         "--threads": threads or max(1, (os.cpu_count() or 2) // 2),
     }
+    if "SmolLM3" in name:
+        options["--reasoning-budget"] = 0
+        options["--chat-template-kwargs"] = '{"enable_thinking":false}'
+    else:
+        options["--chat-template-file"] = Path(__file__).with_name("chat_template.jinja")
     command = [str(find(LLAMA, _FETCH_TIMEOUT)), "--jinja", "--metrics"]
     command += [str(part) for option in options.items() for part in option]
     key = {"LLAMA_API_KEY": served.api_key}

@@ -1,4 +1,4 @@
-"""Downloads a SmolLM2 model and writes it as GGUF: `python -m cli.local.smollm NAME FOLDER`.
+"""Downloads a SmolLM2 or SmolLM3 model and writes it as GGUF: `python -m cli.local.smollm NAME FOLDER`.
 
 llama.cpp's own converter needs PyTorch, which is larger than these models.
 """
@@ -12,25 +12,27 @@ from typing import Any
 import gguf
 import ml_dtypes  # noqa: F401 - teaches numpy the weights' bfloat16
 import numpy as np
-from huggingface_hub import hf_hub_download
+from huggingface_hub import snapshot_download
 from safetensors import safe_open
 
 from cli.local.progress import say
 
-_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
+_FILES = ["config.json", "tokenizer*.json", "chat_template.jinja", "model*.safetensors"]
+# By `model_type`, which is also llama.cpp's name for the architecture.
+_PRE_TOKENIZERS = {"llama": "smollm", "smollm3": "smaug-bpe"}
 
 
 def _fetch(name: str, folder: Path) -> None:
     source = folder / "download"
-    for file in _FILES:
-        hf_hub_download(name, file, local_dir=source)
+    snapshot_download(name, allow_patterns=_FILES, local_dir=source)
     say("converting it for llama.cpp")
     config = json.loads((source / "config.json").read_bytes())
-    writer = gguf.GGUFWriter(folder / "model.gguf", "llama")
+    writer = gguf.GGUFWriter(folder / "model.gguf", config["model_type"], use_temp_file=True)
     writer.add_name(name)
     _add_shape(writer, config)
-    _add_vocabulary(writer, source)
-    _add_weights(writer, source, config)
+    _add_vocabulary(writer, source, config)
+    for shard in sorted(source.glob("*.safetensors")):
+        _add_weights(writer, shard, config)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -52,13 +54,14 @@ def _add_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
     writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
 
 
-def _add_vocabulary(writer: gguf.GGUFWriter, source: Path) -> None:
+def _add_vocabulary(writer: gguf.GGUFWriter, source: Path, config: dict[str, Any]) -> None:
     tokenizer = json.loads((source / "tokenizer.json").read_bytes())
-    numbers = tokenizer["model"]["vocab"]
+    added = {token["content"]: token["id"] for token in tokenizer["added_tokens"]}
+    numbers = tokenizer["model"]["vocab"] | added
     tokens = sorted(numbers, key=numbers.get)
     special = {token["content"] for token in tokenizer["added_tokens"] if token["special"]}
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
+    writer.add_tokenizer_pre(_PRE_TOKENIZERS[config["model_type"]])
     writer.add_token_list(tokens)
     writer.add_token_types(
         [gguf.TokenType.CONTROL if token in special else gguf.TokenType.NORMAL for token in tokens]
@@ -67,11 +70,11 @@ def _add_vocabulary(writer: gguf.GGUFWriter, source: Path) -> None:
     writer.add_add_bos_token(False)
 
 
-def _add_weights(writer: gguf.GGUFWriter, source: Path, config: dict[str, Any]) -> None:
+def _add_weights(writer: gguf.GGUFWriter, shard: Path, config: dict[str, Any]) -> None:
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     rotary = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
     eight_bits = gguf.GGMLQuantizationType.Q8_0
-    with safe_open(source / "model.safetensors", "np") as file:
+    with safe_open(shard, "np") as file:
         for key in file.keys():  # noqa: SIM118 - not a mapping
             weights = file.get_tensor(key).astype(np.float32)
             if heads := rotary.get(key.split(".")[-2]):
@@ -80,7 +83,7 @@ def _add_weights(writer: gguf.GGUFWriter, source: Path, config: dict[str, Any]) 
                 weights = halves.swapaxes(1, 2).reshape(weights.shape)
             name = names.get_name(key, try_suffixes=(".weight",))
             if name is None:
-                raise ValueError(f"it is not a SmolLM2 model: it has the weights {key}")
+                raise ValueError(f"it is not a SmolLM model: it has the weights {key}")
             if weights.ndim == 2:
                 writer.add_tensor(name, gguf.quantize(weights, eight_bits), raw_dtype=eight_bits)
             else:
