@@ -60,6 +60,8 @@ class ReasoningState(GatherOutput, total=False):
     # The tiers that gave no answer, and what the report must say of faults and caps.
     failed_tiers: list[Route]
     setbacks: list[str]
+    # Why the last of those tiers gave none.
+    no_answer: str
     # The runbook findings that answer `question`.
     answering: list[str]
     # What a route wrote and `verify` has yet to judge; None when its model gave nothing.

@@ -54,22 +54,20 @@ class Judge:
         client = await self._models.client(self.model)
         why = "gave no verdict"
         for attempt in range(_JUDGE_REQUESTS):
-            reply = await self._send(prompt, dialect := client.dialect)
-            if isinstance(reply, Completion):
-                if found := _VERDICT.findall(without_thoughts(reply.text)):
-                    return bool(found[-1].lower() == "true")
-                continue
-            why = str(reply)
-            if other := dialect.after(str(reply), prompt):
-                client.dialect = other
-            elif reply.kind == "busy":
-                wait = reply.retry_after or 2**attempt
+            try:
+                reply = await client.complete(prompt, self._send)
+            except ModelFault as fault:
+                why = str(fault)
+                if fault.kind != "busy":
+                    break
+                wait = fault.retry_after or 2**attempt
                 await asyncio.sleep(min(wait, self._settings.models.max_retry_wait))
             else:
-                break
+                if found := _VERDICT.findall(without_thoughts(reply.text)):
+                    return bool(found[-1].lower() == "true")
         raise NoVerdict(f"the judge {why}")
 
-    async def _send(self, prompt: Prompt, dialect: Dialect) -> Completion | ModelFault:
+    async def _send(self, prompt: Prompt, dialect: Dialect) -> Completion:
         client, worst = await self._models.client(self.model), worst_case(self.model, prompt)
         call_id = await ledger.reserve_for_judge(
             self._database, self._settings.budget, self._tier, self.model.model, worst
@@ -79,6 +77,8 @@ class Judge:
             result = await result_of(client.send(prompt, dialect), self._settings.mask)
             outcome = outcome_of(self.model, result, millis(time.perf_counter() - began))
             self.spent_nano += outcome.get("cost_nano", 0)
+            if isinstance(result, ModelFault):
+                raise result
             return result
         finally:
             await ledger.settle_for_judge(self._database, call_id, outcome)

@@ -46,15 +46,8 @@ async def check_model(name: str, model: ModelSettings) -> list[CheckResult]:
 async def _greet(model: ModelSettings) -> tuple[Completion, float]:
     brief = {"max_output_tokens": 16, "timeout": min(model.timeout, _PATIENCE)}
     client = ModelClient(model.model_copy(update=brief))
-    dialect = client.dialect
+    began = time.monotonic()
     try:
-        while True:
-            began = time.monotonic()
-            try:
-                return await client.send(_PROMPT, dialect), time.monotonic() - began
-            except ModelFault as fault:
-                if not (another := dialect.after(str(fault), _PROMPT)):
-                    raise
-                dialect = another
+        return await client.complete(_PROMPT), time.monotonic() - began
     finally:
         await client.aclose()

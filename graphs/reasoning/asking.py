@@ -5,6 +5,7 @@ import logging
 import random
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Generic, Literal, TypeVar
 
 from domain.errors import TocsinError
@@ -74,21 +75,15 @@ class _Asking(Generic[Reading]):
 
     async def until_read(self) -> Reading:
         client = await self._meter.context.models.client(self._meter.model)
-        dialect = known = client.dialect
+        send = partial(self._meter.send, room_for=self._room_for)
         while True:
-            prompt = self._prompt()
             try:
-                completion = await self._meter.send(prompt, dialect, self._room_for)
+                completion = await client.complete(self._prompt(), send)
             except OverBudget as refusal:
                 raise NoAnswer("budget", f"was not called: that {refusal}") from refusal
             except ModelFault as fault:
-                if fault.kind == "rejected" and (other := dialect.after(str(fault), prompt)):
-                    dialect = other
-                else:
-                    await self._recover(fault)
+                await self._recover(fault)
                 continue
-            if dialect != known:
-                client.dialect = dialect
             if completion.refused:
                 raise NoAnswer("refusal", "refused to answer")
             if (reading := self._read(completion)) is not None:

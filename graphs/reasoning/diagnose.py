@@ -40,4 +40,5 @@ def gave_nothing(state: ReasoningState, tier: Tier, why: str, *, requests: int) 
         "model_tried": state.get("model_tried", False) or requests > 0,
         "failed_tiers": [*state.get("failed_tiers", []), tier],
         "setbacks": [*state.get("setbacks", []), f"model: the {tier} model {why}"],
+        "no_answer": f"the {tier} model {why}",
     }

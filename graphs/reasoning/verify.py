@@ -142,7 +142,7 @@ async def _escalate(state: ReasoningState, context: RunContext, reason: str) -> 
 async def _fall_back(state: ReasoningState, context: RunContext) -> ReasoningState:
     """The model gave nothing. The other one gets a turn, unless it has had one."""
     decision = state["decisions"][-1]
-    reason = state["setbacks"][-1].removeprefix("model: ")
+    reason = state.get("no_answer", f"the {decision['route']} model gave no answer")
     wanted: Route = "strong" if decision["wanted"] == "strong" else "cheap"
     untried = not state.get("unsupported")
     return await choose(state, context, wanted, reason, tools=False, stand_in=untried)

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from collections.abc import Awaitable, Callable
 from typing import Any
 from uuid import uuid4
 
@@ -11,10 +12,12 @@ from langchain_core.outputs import ChatResult
 from langchain_openai import ChatOpenAI
 
 from infra.models.dialect import Dialect
-from infra.models.exchange import Completion, Prompt, Tokens, ToolCall
+from infra.models.exchange import Completion, ModelFault, Prompt, Tokens, ToolCall
 from infra.models.faults import fault_of
 from infra.models.thoughts import restore, thoughts_of
 from infra.settings.models import ModelSettings
+
+Send = Callable[[Prompt, Dialect], Awaitable[Completion]]
 
 _CONNECT_TIMEOUT = 5.0
 _MOST_TOKENS = 10**9
@@ -66,6 +69,21 @@ class ModelClient:
             http_socket_options=(),
             openai_proxy=None,
         )
+
+    async def complete(self, prompt: Prompt, send: Send | None = None) -> Completion:
+        """Try dialects until the endpoint takes one. `send` wraps each request, to meter it."""
+        dialect = known = self.dialect
+        while True:
+            try:
+                completion = await (send or self.send)(prompt, dialect)
+            except ModelFault as fault:
+                if not (other := dialect.after(fault, prompt)):
+                    raise
+                dialect = other
+            else:
+                if dialect != known:
+                    self.dialect = dialect
+                return completion
 
     async def send(self, prompt: Prompt, dialect: Dialect) -> Completion:
         """Raises `ModelFault`, and nothing else."""

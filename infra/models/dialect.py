@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
-from infra.models.exchange import Prompt
+from infra.models.exchange import ModelFault, Prompt
 from infra.settings.models import OPENAI_URL, ModelSettings
 
 
@@ -32,8 +32,11 @@ class Dialect:
                 fields["response_format"]["json_schema"] = schema
         return fields
 
-    def after(self, refusal: str, prompt: Prompt) -> Self | None:
+    def after(self, fault: ModelFault, prompt: Prompt) -> Self | None:
         """What to try next. Each step goes one way only, so there are at most three."""
+        if fault.kind != "rejected":
+            return None
+        refusal = str(fault)
         if self.limit_field == "max_tokens" and "max_completion_tokens" in refusal:
             return replace(self, limit_field="max_completion_tokens")
         if prompt.tools and self.reasons_with_tools and "reasoning_effort" in refusal:
