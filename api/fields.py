@@ -1,8 +1,17 @@
-"""Types of the fields in requests."""
+"""Types of the fields in requests, and the body of a new incident, which a bundle shares."""
 
 from typing import Annotated
 
-from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StrictBool,
+    StrictInt,
+    StringConstraints,
+)
 
 from domain.alerts import SEVERITIES, Severity, severity_named
 
@@ -49,3 +58,20 @@ Labels = Annotated[
         _label_values, json_schema_input_type=dict[str, str | float | bool | None] | None
     ),
 ]
+
+
+class NewIncident(BaseModel):
+    # An unknown field is no reason to lose an incident.
+    model_config = ConfigDict(extra="ignore")
+
+    title: Line
+    description: Prose | None = None
+    severity: SeverityWord = "medium"
+    labels: Labels = Field(default_factory=dict)
+    dedup_key: Annotated[
+        Prose | StrictInt | None,
+        Field(description="Joins the open incident that has the same key."),
+    ] = None
+    question: Annotated[StrictBool, Field(description="The title is a question in free text.")] = (
+        False
+    )

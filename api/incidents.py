@@ -3,12 +3,12 @@
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Query
-from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictInt
+from pydantic import ConfigDict, Field
 from typing_extensions import TypedDict
 
 from api.access import Opener, Viewer
 from api.dependencies import ServiceDep
-from api.fields import Labels, Line, Prose, SeverityWord
+from api.fields import NewIncident
 from api.filters import Filters, refuse_repeats
 from api.problems import described
 from domain.incidents import Incident, Status
@@ -17,23 +17,6 @@ from incidents.intake import open_incident
 router = APIRouter(prefix="/v1/incidents", tags=["incidents"])
 
 NO_SUCH: dict[int | str, dict[str, Any]] = {404: described("There is no such incident.")}
-
-
-class NewIncident(BaseModel):
-    # An unknown field is no reason to lose an incident.
-    model_config = ConfigDict(extra="ignore")
-
-    title: Line
-    description: Prose | None = None
-    severity: SeverityWord = "medium"
-    labels: Labels = Field(default_factory=dict)
-    dedup_key: Annotated[
-        Prose | StrictInt | None,
-        Field(description="Joins the open incident that has the same key."),
-    ] = None
-    question: Annotated[StrictBool, Field(description="The title is a question in free text.")] = (
-        False
-    )
 
 
 class ListQuery(Filters):

@@ -1,12 +1,9 @@
 """`tocsin export`: stored incidents and decisions, for the team's own tools."""
 
 import asyncio
-import os
 import re
-import sys
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
@@ -14,6 +11,7 @@ from typing import BinaryIO
 import click
 
 from cli.connecting import connected_settings
+from cli.output import whole_file
 from domain.errors import BadInput
 from incidents.archive import stored_incidents
 from incidents.export import Document, as_bulk, as_line, documents
@@ -51,7 +49,7 @@ def command(
         raise BadInput("--index takes lower-case letters and digits, then also . _ and -")
     period = read_period(since, until)
     encode = partial(as_bulk, index=index) if form == "elasticsearch" else as_line
-    with _sink(output) as sink:
+    with whole_file(output) as sink:
         written = asyncio.run(_export(sink, encode, only, *period))
     counts = (f"{count:,} {kind}{'' if count == 1 else 's'}" for kind, count in written.items())
     click.echo(f"Exported {' and '.join(counts) or 'nothing: no incident fits'}.", err=True)
@@ -73,25 +71,3 @@ async def _export(
                     written[document["type"]] += 1
     sink.flush()
     return written
-
-
-@contextmanager
-def _sink(output: Path | None) -> Iterator[BinaryIO]:
-    """A file takes its name only when it is whole, so a failure spares the last export."""
-    if output is None or str(output) == "-":
-        yield sys.stdout.buffer
-        return
-    final = output.resolve()
-    # A pipe or a device cannot be replaced.
-    direct = output.exists() and not output.is_file()
-    partial_file = output if direct else final.with_name(f".{final.name}.{os.getpid()}")
-    try:
-        with partial_file.open("wb") as file:
-            yield file
-        if not direct:
-            partial_file.replace(final)
-    except OSError as error:
-        raise BadInput(f"cannot write {output}: {error.strerror}") from None
-    finally:
-        if not direct and partial_file.exists():
-            partial_file.unlink()

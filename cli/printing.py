@@ -70,7 +70,7 @@ def print_table(console: Console, headings: Iterable[str], rows: Iterable[Iterab
     _print_grid(console, table)
 
 
-def print_incident(incident: Incident, console: Console, client: Client) -> None:
+def print_incident(incident: Incident, console: Console, client: Client | None = None) -> None:
     console.print(one_line(incident["title"], "bold"))
     states = [] if incident["asked"] else [word(incident["severity"]), _alerts(incident)]
     heading = [one_line(incident["id"], "dim"), word(incident["status"]), *states]
@@ -87,8 +87,9 @@ def print_incident(incident: Incident, console: Console, client: Client) -> None
         console.print()
         print_review(review, console)
         console.print()
-    for words in _choices(incident):
-        console.print(one_line(client.hint(*words), "cyan"), soft_wrap=True)
+    if client:
+        for words in _choices(incident):
+            console.print(one_line(client.hint(*words), "cyan"), soft_wrap=True)
 
 
 def print_review(review: Review, console: Console) -> None:

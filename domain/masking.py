@@ -6,6 +6,7 @@ repeat is either bounded, or possessive and started only at the beginning of a w
 
 import re
 from collections.abc import Iterable
+from typing import Any
 
 MASK = "[masked]"
 
@@ -63,6 +64,21 @@ class Masker:
         for pattern in self._patterns:
             text = pattern.sub(_hide, text)
         return text
+
+    def within(self, value: Any) -> Any:
+        """A copy of JSON data, with every text masked. A value is also judged by its name."""
+        if isinstance(value, dict):
+            return {name: self._named(str(name), each) for name, each in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.within(each) for each in value]
+        return self(value) if isinstance(value, str) else value
+
+    def _named(self, name: str, value: Any) -> Any:
+        if not isinstance(value, str):
+            return self.within(value)
+        masked = self(value)
+        pair = f"{name}: {masked}"
+        return masked if self(pair).endswith(masked) else MASK
 
     def error(self, error: BaseException) -> str:
         """An unforeseen fault, short enough to store and to show."""

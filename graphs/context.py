@@ -10,6 +10,7 @@ from infra.settings import Settings
 # `tocsin check` runs gatherers without Redis, and should not wait for its client to load.
 if TYPE_CHECKING:
     from infra.models import Models
+    from infra.models.ledger import MemoryLedger
     from infra.store.run import Run
 
 
@@ -27,3 +28,14 @@ class GatherContext:
 class RunContext(GatherContext):
     run: "Run"
     models: "Models"
+
+
+@dataclass(frozen=True)
+class OfflineContext(GatherContext):
+    """A run with no Redis, as of a bundle: it may ask models, but cannot wait or act."""
+
+    ledger: "MemoryLedger"
+    models: "Models"
+
+
+ReasoningContext = RunContext | OfflineContext

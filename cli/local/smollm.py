@@ -1,4 +1,4 @@
-"""Downloads a SmolLM2 or SmolLM3 model and writes it as GGUF: `python -m cli.local.smollm NAME FOLDER`.
+"""Downloads a SmolLM model and writes it as GGUF: `python -m cli.local.smollm NAME FOLDER`.
 
 llama.cpp's own converter needs PyTorch, which is larger than these models.
 """

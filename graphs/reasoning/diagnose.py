@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from graphs.context import RunContext
+from graphs.context import ReasoningContext
 from graphs.reasoning.asking import NoAnswer, ask
 from graphs.reasoning.drafts import Draft, read_draft, texts_of
 from graphs.reasoning.metering import Meter
@@ -15,7 +15,7 @@ from infra.settings.models import Tier
 NO_LONGER_CONFIGURED = "is no longer configured"
 
 
-async def diagnose(state: ReasoningState, context: RunContext) -> ReasoningState:
+async def diagnose(state: ReasoningState, context: ReasoningContext) -> ReasoningState:
     tier: Tier = "strong" if state["decisions"][-1]["route"] == "strong" else "cheap"
     if tier not in context.settings.models.configured:
         return gave_nothing(state, tier, NO_LONGER_CONFIGURED, requests=0)

@@ -14,7 +14,7 @@ from langgraph.graph.state import CompiledStateGraph
 
 from domain.findings import Finding
 from evidence.tools import Tool
-from graphs.context import RunContext
+from graphs.context import GatherContext, ReasoningContext
 from graphs.reasoning import toolbox
 from graphs.reasoning.asking import NoAnswer, ask
 from graphs.reasoning.diagnose import NO_LONGER_CONFIGURED, ask_for_draft, gave_nothing
@@ -53,7 +53,7 @@ class LoopState(ReasoningState, total=False):
 def build_investigate() -> Step:
     loop = _build_loop()
 
-    async def investigate(state: ReasoningState, context: RunContext) -> ReasoningState:
+    async def investigate(state: ReasoningState, context: ReasoningContext) -> ReasoningState:
         start = {**state, "calls": [], "rounds": 0, "spent": nothing_spent(), "seconds": 0.0}
         caps = context.settings.investigator
         steps = caps.max_rounds + caps.max_tool_calls + _MOST_CALLS_A_ROUND + 5
@@ -72,7 +72,7 @@ def build_investigate() -> Step:
 
 
 def _build_loop() -> CompiledStateGraph[Any, Any, Any, Any]:
-    builder = StateGraph(LoopState, context_schema=RunContext)
+    builder = StateGraph(LoopState, context_schema=GatherContext)
     for step in LOOP_STEPS:
         add_step(builder, step.__name__, step)
     builder.add_edge(START, "consult")
@@ -90,7 +90,7 @@ def _next(state: LoopState) -> Literal["consult", "use_tool", "last_word", "__en
     return "use_tool" if _waiting(state) else "consult"
 
 
-async def consult(state: LoopState, context: RunContext) -> LoopState:
+async def consult(state: LoopState, context: ReasoningContext) -> LoopState:
     """One round: the model asks for tools, or answers."""
     settings, began = context.settings, time.monotonic()
     if "strong" not in settings.models.configured:
@@ -123,7 +123,7 @@ async def consult(state: LoopState, context: RunContext) -> LoopState:
     }
 
 
-async def use_tool(state: LoopState, context: RunContext) -> LoopState:
+async def use_tool(state: LoopState, context: ReasoningContext) -> LoopState:
     """Run the first call that is waiting, unless it has been run before."""
     caps, began = context.settings.investigator, time.monotonic()
     if cap := _tool_cap_reached(state, caps):
@@ -148,7 +148,7 @@ async def use_tool(state: LoopState, context: RunContext) -> LoopState:
     return update | {"seconds": state["seconds"] + time.monotonic() - began}
 
 
-async def last_word(state: LoopState, context: RunContext) -> LoopState:
+async def last_word(state: LoopState, context: ReasoningContext) -> LoopState:
     """A structured answer from all that was learnt, with no tools on offer."""
     settings, results = context.settings, state.get("results", [])
     if "strong" not in settings.models.configured:

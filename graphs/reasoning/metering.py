@@ -12,13 +12,13 @@ from typing_extensions import TypedDict
 from domain.clock import millis
 from domain.masking import Masker
 from domain.usage import NANO
-from graphs.context import RunContext
+from graphs.context import ReasoningContext, RunContext
 from graphs.reasoning.text import line
 from graphs.state import ReasoningState
 from infra.models.dialect import Dialect
 from infra.models.exchange import Completion, ModelFault, Prompt
+from infra.models.ledger import MemoryLedger, StoredLedger
 from infra.settings.models import OPENAI_URL, Tier
-from infra.store import ledger
 from infra.store.ledger import CallOutcome, Purpose, WorstCase
 from observability.prices import outcome_of, worst_case
 from observability.tracing import flush_spans, mark_failed, span
@@ -48,6 +48,12 @@ def nothing_spent() -> Spent:
     )
 
 
+def ledger_of(context: ReasoningContext) -> StoredLedger | MemoryLedger:
+    if isinstance(context, RunContext):
+        return StoredLedger(context.run, context.settings.budget)
+    return context.ledger
+
+
 async def result_of(request: Awaitable[Completion], mask: Masker) -> Completion | ModelFault:
     """A fault is masked, since an endpoint's refusal may quote the request."""
     try:
@@ -71,7 +77,9 @@ def show_on_node(spent: Spent) -> None:
 class Meter:
     """Sends one node's requests to one model, and adds up what they use."""
 
-    def __init__(self, state: ReasoningState, context: RunContext, node: str, tier: Tier) -> None:
+    def __init__(
+        self, state: ReasoningState, context: ReasoningContext, node: str, tier: Tier
+    ) -> None:
         self.context = context
         self.model = context.settings.models.configured[tier]
         self.spent = nothing_spent()
@@ -88,19 +96,17 @@ class Meter:
 
     async def send(self, prompt: Prompt, dialect: Dialect, room_for: int) -> Completion:
         """Raises `OverBudget` or `ModelFault`. A call that is cut short is left to `write_off`."""
-        run, settings = self.context.run, self.context.settings
+        ledger, settings = ledger_of(self.context), self.context.settings
         client = await self.context.models.client(self.model)
         worst = worst_case(self.model, prompt)
         await flush_spans()
-        call_id = await ledger.reserve(
-            run, settings.budget, self._purpose, worst, room_for=room_for
-        )
+        call_id = await ledger.reserve(self._purpose, worst, room_for)
         began = time.perf_counter()
         with span(f"chat {self.model.model}", self._attributes(prompt), SpanKind.CLIENT) as current:
             result = await result_of(client.send(prompt, dialect), settings.mask)
             outcome = outcome_of(self.model, result, millis(time.perf_counter() - began))
             self._describe(current, result, outcome)
-        await ledger.settle(run, call_id, outcome)
+        await ledger.settle(call_id, outcome)
         self._count(outcome, worst)
         self._record(outcome)
         if isinstance(result, ModelFault):
@@ -140,9 +146,10 @@ class Meter:
             "gen_ai.request.max_tokens": self.model.max_output_tokens,
             "server.address": urlsplit(self.model.base_url).hostname or "",
             "tocsin.tier": self._purpose["tier"],
-            "tocsin.incident.id": self.context.run.incident_id,
-            "tocsin.worker": self.context.run.worker,
         }
+        if isinstance(self.context, RunContext):
+            attributes["tocsin.incident.id"] = self.context.run.incident_id
+            attributes["tocsin.worker"] = self.context.run.worker
         if variant := self._purpose["variant"]:
             attributes["tocsin.variant"] = variant
         if self.context.settings.models.trace_prompts:

@@ -5,19 +5,20 @@ from typing import Literal
 from opentelemetry import trace
 
 from domain.reports import Route, RouteDecision
-from graphs.context import RunContext
+from graphs.context import ReasoningContext
 from graphs.reasoning.lookup import runbooks_for
+from graphs.reasoning.metering import ledger_of
 from graphs.reasoning.policy import is_proved, rule_for
 from graphs.reasoning.prompts import single_prompt
 from graphs.state import ReasoningState, merge_by_id
 from infra.settings.models import Tier
-from infra.store import ledger
+from infra.store.ledger import OverBudget
 from observability.prices import worst_case
 
 _OTHER: dict[Tier, Tier] = {"cheap": "strong", "strong": "cheap"}
 
 
-async def route_model(state: ReasoningState, context: RunContext) -> ReasoningState:
+async def route_model(state: ReasoningState, context: ReasoningContext) -> ReasoningState:
     update: ReasoningState = {
         "final_route": "none",
         "model_tried": False,
@@ -44,7 +45,7 @@ async def route_model(state: ReasoningState, context: RunContext) -> ReasoningSt
 
 async def choose(
     state: ReasoningState,
-    context: RunContext,
+    context: ReasoningContext,
     wanted: Route,
     reason: str,
     *,
@@ -79,7 +80,7 @@ async def choose(
 
 def decide(
     state: ReasoningState,
-    context: RunContext,
+    context: ReasoningContext,
     route: Route | Literal["human"],
     wanted: Route | Literal["human"],
     reason: str,
@@ -116,7 +117,7 @@ def to_route(state: ReasoningState) -> Literal["conclude", "diagnose", "investig
     return "conclude"
 
 
-async def _obstacle(state: ReasoningState, context: RunContext, tier: Tier) -> str | None:
+async def _obstacle(state: ReasoningState, context: ReasoningContext, tier: Tier) -> str | None:
     settings = context.settings
     model = settings.models.configured[tier]
     if outage := await context.models.outages.reason(model):
@@ -125,7 +126,7 @@ async def _obstacle(state: ReasoningState, context: RunContext, tier: Tier) -> s
     await context.models.client(model)
     worst = worst_case(model, single_prompt(state, settings))
     try:
-        await ledger.check(context.run, settings.budget, state["risk"]["level"], worst)
-    except ledger.OverBudget as refusal:
+        await ledger_of(context).check(state["risk"]["level"], worst)
+    except OverBudget as refusal:
         return f"was not called: that {refusal}"
     return None

@@ -5,7 +5,7 @@ from typing import cast
 
 from domain.findings import Finding, current, note_of
 from domain.reports import Report, Route
-from graphs.context import RunContext
+from graphs.context import ReasoningContext
 from graphs.reasoning.drafts import Draft
 from graphs.reasoning.policy import is_proved
 from graphs.reasoning.questions import subject_words
@@ -16,7 +16,7 @@ from graphs.summary import from_findings, steps_of
 _WORDS_IN_COMMON = 2
 
 
-async def verify(state: ReasoningState, context: RunContext) -> ReasoningState:
+async def verify(state: ReasoningState, context: ReasoningContext) -> ReasoningState:
     decision = state["decisions"][-1]
     if decision["route"] not in ("cheap", "strong"):
         return _accept_findings(state, context)
@@ -126,7 +126,9 @@ def _passed_over(cited: list[Finding], weighed: Report, state: ReasoningState) -
     ]
 
 
-async def _escalate(state: ReasoningState, context: RunContext, reason: str) -> ReasoningState:
+async def _escalate(
+    state: ReasoningState, context: ReasoningContext, reason: str
+) -> ReasoningState:
     decision = state["decisions"][-1]
     update: ReasoningState = {"draft": None, "unsupported": reason}
     if decision["wanted"] == "cheap" and state.get("may_escalate"):
@@ -139,7 +141,7 @@ async def _escalate(state: ReasoningState, context: RunContext, reason: str) -> 
     return update | await choose(state, context, "none", reason, tools=False)
 
 
-async def _fall_back(state: ReasoningState, context: RunContext) -> ReasoningState:
+async def _fall_back(state: ReasoningState, context: ReasoningContext) -> ReasoningState:
     """The model gave nothing. The other one gets a turn, unless it has had one."""
     decision = state["decisions"][-1]
     reason = state.get("no_answer", f"the {decision['route']} model gave no answer")
@@ -148,7 +150,7 @@ async def _fall_back(state: ReasoningState, context: RunContext) -> ReasoningSta
     return await choose(state, context, wanted, reason, tools=False, stand_in=untried)
 
 
-def _accept_findings(state: ReasoningState, context: RunContext) -> ReasoningState:
+def _accept_findings(state: ReasoningState, context: ReasoningContext) -> ReasoningState:
     report = cast("Report", state["draft"])
     refused, needs_human = state.get("unsupported"), state.get("needs_human")
     if (

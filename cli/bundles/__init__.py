@@ -1,0 +1,1 @@
+"""Recorded incidents: reading them, and scoring reports against their labels."""

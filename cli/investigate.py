@@ -1,0 +1,65 @@
+"""`tocsin investigate`: recorded incidents, through the graph that live ones take."""
+
+import asyncio
+import sys
+from collections.abc import Sequence
+from contextlib import aclosing
+from pathlib import Path
+
+import click
+
+from cli import printing
+from cli.bundles.reading import open_bundle
+from cli.options import as_json
+from domain.errors import TocsinError
+from domain.incidents import Incident
+from domain.reports import ROUTES, Route
+from incidents.offline import OfflineRunner
+from infra.settings import Settings, load_settings
+
+
+@click.command("investigate")
+@click.argument("bundles", nargs=-1, required=True, type=click.Path(path_type=Path, readable=False))
+@click.option("--route", type=click.Choice(ROUTES), help="By default, the router's choice.")
+@as_json
+def command(bundles: tuple[Path, ...], route: Route | None, as_json: bool) -> None:
+    """Investigate recorded incidents, with no Redis, no action and no notification.
+
+    A bundle is a folder or a .tar.gz, from `tocsin record` or from
+    `kubectl cluster-info dump --output-directory`. Runbooks and models come from the settings,
+    if there are any.
+    """
+    if not asyncio.run(_investigate(load_settings(), bundles, route, as_json)):
+        sys.exit(2)
+
+
+async def outcome_of(
+    runner: OfflineRunner, settings: Settings, path: Path, route: Route | None
+) -> Incident | str:
+    """The investigated incident, or why there is none."""
+    try:
+        with open_bundle(path) as (subject, bundle):
+            return await runner.investigate(subject, bundle, route)
+    except TocsinError as error:
+        return str(error)
+    except Exception as error:  # noqa: BLE001 - one bundle must not cost the others their reports
+        return f"the investigation failed: {settings.mask.error(error)}"
+
+
+async def _investigate(
+    settings: Settings, paths: Sequence[Path], route: Route | None, as_json: bool
+) -> bool:
+    console, errors = printing.terminal(), printing.terminal(stderr=True)
+    all_read = True
+    async with aclosing(OfflineRunner(settings)) as runner:
+        for path in paths:
+            outcome = await outcome_of(runner, settings, path, route)
+            if isinstance(outcome, str):
+                errors.print(printing.one_line(f"tocsin: {path}: {outcome}"), soft_wrap=True)
+                all_read = False
+            elif as_json:
+                printing.print_json(outcome, indent=None)
+            else:
+                printing.print_incident(outcome | {"id": str(path)}, console)
+                console.print()
+    return all_read
