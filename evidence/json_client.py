@@ -9,6 +9,7 @@ import orjson
 from cachetools import TTLCache
 
 from domain.errors import SourceUnavailable
+from infra.connection import client_options
 from infra.settings.services import ServerSettings
 
 _REMEMBERED_SECONDS = 5
@@ -124,7 +125,8 @@ class JsonClient:
     def _connect(self) -> httpx.AsyncClient:
         if self._client is None:
             headers = {k: v.get_secret_value() for k, v in self._settings.headers.items()}
-            self._client = httpx.AsyncClient(headers=headers, timeout=None)
+            options = client_options(self._settings)
+            self._client = httpx.AsyncClient(headers=headers, timeout=None, **options)
         return self._client
 
     async def _read(self, response: httpx.Response) -> bytes:

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field
 
 from domain.labels import SERVICE_LABELS
 from domain.query_templates import check
+from infra.settings.connection import ConnectionSettings
 from infra.settings.section import (
     Headers,
     LocalPath,
@@ -40,7 +41,7 @@ WholePeriod = Annotated[Seconds, Field(ge=1)]
 Count = Annotated[int, Field(ge=1)]
 
 
-class ServerSettings(Section):
+class ServerSettings(ConnectionSettings):
     """A server that is queried over HTTP, and the limits that protect it and us."""
 
     url: SecretUrl
