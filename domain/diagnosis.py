@@ -28,6 +28,7 @@ FaultKind = Literal[
     "other",
 ]  # fmt: skip
 FAULT_KINDS: tuple[FaultKind, ...] = get_args(FaultKind)
+DATA_KINDS: tuple[FaultKind, ...] = ("loader", "supplier", "job", "stale")
 
 Basis = Literal["proved", "likely", "unknown"]
 

@@ -3,11 +3,12 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Self
 
-from domain.diagnosis import Claim
+from domain.diagnosis import DATA_KINDS, Claim
 from domain.findings import Evidence, Unchecked
 from domain.incidents import Subject
 from evidence.checks import CheckResult
 from evidence.findings import merged
+from evidence.mentions import Mention
 from evidence.tools import Tool
 from infra.settings import Settings
 
@@ -46,8 +47,24 @@ class EvidenceSource:
         """
         return merged()
 
+    async def recognise(self, question: str) -> list[Mention]:
+        """Those of its own names that a question holds: `mentions_in(question, names)`.
+
+        Their labels become the subject's, and `gather` goes on as for an alert. It may raise
+        SourceUnavailable.
+        """
+        return []
+
+    async def origin(self, subject: Subject) -> Evidence:
+        """Where the subject comes from, for a person who asks that."""
+        return merged()
+
     def tools(self, subject: Subject) -> list[Tool]:
         return []
+
+    def bears_on(self, suspect: Claim) -> bool:
+        """Whether the specialist who looks into this suspect gets the source's tools."""
+        return suspect["kind"] not in DATA_KINDS
 
     async def check(self) -> list[CheckResult]:
         """For `tocsin doctor`."""
