@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from infra.settings import Settings
+from infra.settings.connection import ConnectionSettings
 from infra.settings.experiments import CONTROL, VariantSettings
 from infra.settings.models import ModelSettings, RouterSettings, RouteRule
 
@@ -71,7 +72,8 @@ def _in_place_of(main: ModelSettings | None, model: ModelSettings) -> ModelSetti
         return model
     if model.model == main.model:
         return main.model_copy(update=given)
-    return model.model_copy(update={"base_url": main.base_url, "api_key": main.api_key} | given)
+    shared = ("base_url", "api_key", *ConnectionSettings.model_fields)
+    return model.model_copy(update={name: getattr(main, name) for name in shared} | given)
 
 
 def _given(section: BaseModel) -> dict[str, Any]:

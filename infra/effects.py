@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 import httpx
 
+from infra.connection import client_options
 from infra.settings.actions import ActionSettings
 
 _EXCERPT = 400
@@ -27,7 +28,10 @@ class Effect:
 
 async def call_url(action: ActionSettings, url: str, key: str, body: Mapping[str, Any]) -> Effect:
     headers = {name: value.get_secret_value() for name, value in action.headers.items()}
-    client = await asyncio.to_thread(httpx.AsyncClient, timeout=action.timeout)  # loads CA files
+    # In a thread, since it loads CA files.
+    client = await asyncio.to_thread(
+        lambda: httpx.AsyncClient(timeout=action.timeout, **client_options(action))
+    )
     request = client.stream(
         action.method, url, json=body, headers={**headers, "Idempotency-Key": key}
     )

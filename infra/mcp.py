@@ -16,6 +16,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import MCPError
 
 from domain.errors import SourceUnavailable
+from infra.connection import client_options
 from infra.settings.mcp import McpServerSettings
 
 # A server may go on starting for this long after its first caller has given up: npx downloads.
@@ -112,6 +113,7 @@ class _Session:
                 headers={name: text.get_secret_value() for name, text in settings.headers.items()},
                 timeout=httpx2.Timeout(settings.timeout + 5, connect=settings.connect_timeout),
                 event_hooks={"response": [self._note_status]},
+                **client_options(settings),
             )
             await held.enter_async_context(http)
             return streamable_http_client(

@@ -28,11 +28,13 @@ class LocalServer:
     It returns a status, `(status, body)` or `(status, body, headers)`; None drops the connection.
     """
 
-    def __init__(self, respond=None, *, keep_alive=False):
+    def __init__(self, respond=None, *, keep_alive=False, tls=None):
         self._http = _Server(("127.0.0.1", 0), _KeptAlive if keep_alive else _Handler)
         self._http.respond = respond or self.respond
         self.port = self._http.server_port
-        self.url = f"http://127.0.0.1:{self.port}"
+        if tls:
+            self._http.socket = tls.wrap_socket(self._http.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.port}"
 
     def __enter__(self):
         threading.Thread(target=self._http.serve_forever, args=(0.02,), daemon=True).start()

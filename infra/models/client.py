@@ -11,6 +11,7 @@ from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatResult
 from langchain_openai import ChatOpenAI
 
+from infra.connection import client_options
 from infra.models.dialect import Dialect
 from infra.models.exchange import Completion, ModelFault, Prompt, Tokens, ToolCall
 from infra.models.faults import fault_of
@@ -54,7 +55,7 @@ class ModelClient:
         # The last dialect that worked.
         self.dialect = Dialect.first_guess(model)
         # LangChain's own HTTP client is shared by the whole process, and outlives its event loop.
-        self._http = openai.DefaultAsyncHttpxClient()
+        self._http = openai.DefaultAsyncHttpxClient(**client_options(model))
         self._chat = _TolerantChat(
             model=model.model,
             base_url=model.base_url,

@@ -8,12 +8,14 @@ from dataclasses import replace
 from functools import partial
 from http.client import HTTPException
 from math import ceil
+from ssl import SSLContext
 from typing import Any, TypeVar
 
 from slack_sdk import WebClient, WebhookClient
 from slack_sdk.errors import SlackApiError, SlackClientError
 
 from domain.wording import cut
+from infra.connection import Credentials, UnusableFile
 from infra.notify.blocks import SlackMessage, digest_message, notice_message
 from infra.notify.notices import Notice, Receipt, Undelivered, pause_asked
 from infra.settings import Settings
@@ -43,10 +45,12 @@ class Slack:
         self._timeout = settings.notifications.timeout
         # slack-sdk blocks. With threads of its own, a slow Slack holds up no investigation.
         self._threads = ThreadPoolExecutor(2 * self.parallel, "slack")
+        self._credentials = Credentials(slack)
         self._bot = WebClient(
             slack.bot_token.get_secret_value() if slack.bot_token else None,
             base_url=slack.api_url.rstrip("/") + "/",
             timeout=ceil(self._timeout),
+            ssl=self._credentials.context,
             retry_handlers=[],
             logger=_SILENT,
         )
@@ -73,7 +77,8 @@ class Slack:
     async def _post(self, message: SlackMessage, reply: dict[str, Any]) -> Receipt:
         body = {**message, **_LITERAL}
         if url := self._slack.webhook_url:
-            await self._call(partial(post_to_url, url.get_secret_value(), body, self._timeout))
+            post = partial(post_to_url, url.get_secret_value(), body, self._timeout)
+            await self._call(partial(post, self._credentials.context))
             return {}
         body |= {"channel": self._slack.channel, **reply}
         answer = await self._call(partial(self._ask, "chat.postMessage", body))
@@ -110,16 +115,21 @@ class Slack:
 
     async def _call(self, request: Callable[[], Answer]) -> Answer:
         try:
+            self._bot.token = self._credentials.refresh() or self._bot.token
             async with asyncio.timeout(self._timeout):
                 return await asyncio.get_running_loop().run_in_executor(self._threads, request)
+        except UnusableFile as error:
+            raise Undelivered(str(error)) from None
         except TimeoutError:
             late = f"no answer within {self._timeout:g} s (notifications.timeout)"
             raise Undelivered(late) from None
 
 
-def post_to_url(url: str, body: dict[str, Any], timeout: float) -> None:
+def post_to_url(
+    url: str, body: dict[str, Any], timeout: float, ssl: SSLContext | None = None
+) -> None:
     """To an incoming webhook, or to the `response_url` of a click. Blocks."""
-    client = WebhookClient(url, timeout=ceil(timeout), retry_handlers=[], logger=_SILENT)
+    client = WebhookClient(url, timeout=ceil(timeout), ssl=ssl, retry_handlers=[], logger=_SILENT)
     try:
         response = client.send_dict(body)
     except (OSError, HTTPException, SlackClientError, ValueError) as error:

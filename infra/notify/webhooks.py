@@ -13,6 +13,7 @@ import orjson
 
 from domain.clock import stamp
 from domain.wording import cut
+from infra.connection import client_options
 from infra.notify.notices import Notice, Receipt, Undelivered, link, pause_asked
 from infra.settings import Settings
 from infra.settings.notifications import WebhookSettings, signing_key
@@ -30,7 +31,9 @@ class Webhook:
     def __init__(self, settings: Settings, webhook: WebhookSettings) -> None:
         self._settings = settings
         self._webhook = webhook
-        self._client = httpx.AsyncClient(timeout=None, headers={"User-Agent": "Tocsin"})
+        self._client = httpx.AsyncClient(
+            timeout=None, headers={"User-Agent": "Tocsin"}, **client_options(webhook)
+        )
 
     async def send(self, notice: Notice, earlier: Sequence[Receipt]) -> Receipt:
         incident, delivery = notice.incident, notice.delivery

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, NonNegativeInt, PositiveInt, SecretStr, field_validator, model_validator
 
 from domain.incidents import RiskLevel
+from infra.settings.connection import ConnectionSettings
 from infra.settings.section import Headers, LabelMatch, Period, Section, WebUrl
 
 
@@ -13,7 +14,7 @@ class McpCall(Section):
     tool: str
 
 
-class ActionSettings(Section):
+class ActionSettings(ConnectionSettings):
     """One of `url`, `command` and `mcp`. In the first two, `{name}` stands for an argument."""
 
     description: str = ""

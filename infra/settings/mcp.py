@@ -6,10 +6,11 @@ from typing import Annotated, Self
 
 from pydantic import Field, SecretStr, model_validator
 
-from infra.settings.section import Headers, LocalPath, OneOrMany, Period, SecretUrl, Section
+from infra.settings.connection import ConnectionSettings
+from infra.settings.section import Headers, LocalPath, OneOrMany, Period, SecretUrl
 
 
-class McpServerSettings(Section):
+class McpServerSettings(ConnectionSettings):
     # A program to start and talk to over stdio. It inherits none of our secrets.
     command: str | None = None
     args: tuple[str, ...] = Field(default=(), repr=False)

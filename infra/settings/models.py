@@ -14,6 +14,7 @@ from pydantic import (
 
 from domain.incidents import RiskLevel
 from domain.reports import Route
+from infra.settings.connection import ConnectionSettings
 from infra.settings.section import LabelMatch, OneOrMany, Period, Seconds, Section, WebUrl
 
 Tier = Literal["cheap", "strong"]
@@ -27,7 +28,7 @@ def _standard_key() -> SecretStr | None:
     return SecretStr(key) if (key := os.environ.get("OPENAI_API_KEY")) else None
 
 
-class ModelSettings(Section):
+class ModelSettings(ConnectionSettings):
     """One model behind an OpenAI-compatible Chat Completions endpoint."""
 
     model: Annotated[str, Field(min_length=1)]

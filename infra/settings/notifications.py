@@ -15,6 +15,7 @@ from pydantic import (
 
 from domain.alerts import SEVERITIES, Severity
 from domain.incidents import NOTICE_KINDS, Incident, NoticeKind
+from infra.settings.connection import ConnectionSettings
 from infra.settings.section import (
     Headers,
     HeaderSecret,
@@ -59,7 +60,7 @@ _SigningSecret = Annotated[HeaderSecret, AfterValidator(_signing_secret)]
 _MemberId = Annotated[str, AfterValidator(_member_id)]
 
 
-class Destination(Section):
+class Destination(ConnectionSettings):
     events: frozenset[NoticeKind] = frozenset(NOTICE_KINDS)
     match: LabelMatch = Field(default_factory=dict)
     min_severity: Severity = "info"
@@ -90,9 +91,10 @@ class SlackSettings(Destination):
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        if bool(self.webhook_url) == bool(self.bot_token):
+        is_bot = bool(self.bot_token or self.token_file)
+        if bool(self.webhook_url) == is_bot:
             raise ValueError("give either webhook_url, or bot_token and channel")
-        if bool(self.bot_token) != bool(self.channel):
+        if is_bot != bool(self.channel):
             raise ValueError("bot_token and channel go together; a webhook has its own channel")
         if bool(self.signing_secret) != bool(self.approvers):
             raise ValueError("buttons need both signing_secret and approvers (Slack member ids)")
