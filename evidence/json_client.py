@@ -1,7 +1,8 @@
 """Asks an HTTP server for JSON, within limits that hold in an alert storm."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
+from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeVar, cast
 
 import httpx
@@ -9,6 +10,9 @@ import orjson
 from cachetools import TTLCache
 
 from domain.errors import SourceUnavailable
+from domain.findings import Evidence
+from domain.wording import clipped
+from evidence.findings import unchecked
 from infra.connection import client_options
 from infra.settings.services import ServerSettings
 
@@ -26,6 +30,33 @@ Result = TypeVar("Result")
 class _Answer(NamedTuple):
     size: int
     result: Any
+    warnings: list[str]
+
+
+_warnings: ContextVar[list[str]] = ContextVar("warnings")
+
+
+async def heeding_warnings(source: str, gathering: Awaitable[Evidence]) -> Evidence:
+    """The evidence, but if a server said that it left data out, no more than leads.
+
+    Thanos answers 200 when a store is down. The culprit's series may be the missing ones, and then
+    its victim would be blamed.
+    """
+    heard: list[str] = []
+    token = _warnings.set(heard)
+    try:
+        evidence = await gathering
+    finally:
+        _warnings.reset(token)
+    if not heard:
+        return evidence
+    findings = [found for found in evidence["findings"] if found["kind"] != "clean"]
+    for found in findings:
+        if "claim" in found and found["claim"]["strength"] == "likely":
+            found["claim"]["strength"] = "weak"
+            found.pop("steps", None)
+    gaps = [unchecked(source, "partial", min(heard)), *evidence["unchecked"]]
+    return evidence | {"findings": findings, "unchecked": gaps}
 
 
 class JsonClient:
@@ -68,6 +99,7 @@ class JsonClient:
                     f"{self.name} did not answer within {self._settings.timeout:g} s "
                     f"({self._section}.timeout)"
                 ) from None
+        _warnings.get([]).extend(answer.warnings)
         return cast(Result, answer.result)
 
     async def aclose(self) -> None:
@@ -95,13 +127,21 @@ class JsonClient:
         async with asyncio.timeout(self._settings.timeout), self._slots:
             body = await self._fetch(question[0], dict(question[1]))
             try:
-                result = await asyncio.to_thread(lambda: read(orjson.loads(body)["data"]))
+                return await asyncio.to_thread(self._parse, body, read)
             except (ValueError, LookupError, TypeError, AttributeError):
                 # A proxy's login page also comes with status 200.
                 raise SourceUnavailable(
                     f"the answer is not in {self.name}'s format; check {self._section}.url"
                 ) from None
-        return _Answer(len(body), result)
+
+    def _parse(self, body: bytes, read: Callable[[Any], Any]) -> _Answer:
+        document = orjson.loads(body)
+        # Prometheus' remarks on a query's style come the same way, and leave nothing out.
+        said = [str(one) for one in document.get("warnings") or () if str(one)[:7] != "PromQL "]
+        if document.get("isPartial"):  # VictoriaMetrics
+            said.append("some of its storage nodes did not answer")
+        warnings = [f"{self.name} gave a partial answer: {clipped(one, 200)}" for one in said[:1]]
+        return _Answer(len(body), read(document["data"]), warnings)
 
     async def _fetch(self, path: str, parameters: dict[str, str]) -> bytes:
         url = self._settings.url.get_secret_value().rstrip("/") + path

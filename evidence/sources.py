@@ -5,6 +5,7 @@ from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 
 from domain.incidents import Subject
+from evidence.alert.source import AlertSource
 from evidence.bundle import Bundle
 from evidence.changes.source import ChangeSource
 from evidence.history.source import HistorySource
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 SOURCES: tuple[type[EvidenceSource], ...] = (
     RunbookSource,
     DataSource,
+    AlertSource,
     MetricSource,
     PodSource,
     LogSource,

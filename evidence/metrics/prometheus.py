@@ -1,6 +1,7 @@
 """Prometheus' query API, which Thanos, Mimir and VictoriaMetrics also speak."""
 
 import math
+import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
@@ -8,13 +9,16 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from typing_extensions import TypedDict
 
+from domain.errors import SourceUnavailable
 from domain.wording import counted
 from evidence.checks import CheckResult
 from evidence.json_client import JsonClient
 from infra.settings.services import PrometheusSettings
 
 _USUAL_SCRAPE_INTERVAL = 30
+_RULES_FRESH_SECONDS = 60
 _MOST_STEPS = 140
 _MOST_STEPS_IF_SET = 2000
 # The oldest that a target's latest sample ever gets is its scrape interval.
@@ -46,6 +50,19 @@ class Series:
     values: NDArray[np.float64]
 
 
+class Sample(TypedDict):
+    labels: dict[str, str]
+    value: float
+
+
+class RuleDefinition(TypedDict):
+    name: str
+    query: str
+    labels: dict[str, str]
+    # A recording rule, and not an alerting one.
+    records: bool
+
+
 Answers = dict[str, list[Series]]
 
 
@@ -54,6 +71,8 @@ class Prometheus(JsonClient):
         super().__init__("Prometheus", "prometheus", settings)
         self._step = settings.step
         self._window = settings.rate_window
+        self._rules: list[RuleDefinition] = []
+        self._rules_fresh_until = 0.0
 
     async def survey(
         self, start: float, end: float, ask: Callable[[Grid, float], Awaitable[Answers]]
@@ -63,7 +82,7 @@ class Prometheus(JsonClient):
         If all that it finds is very young, it is called again on a finer one.
         """
         deadline = self.deadline()
-        interval = math.ceil(self._step or await self._scrape_interval(end, deadline))
+        interval = await self.interval(end, deadline)
         # Rounded, so that the incidents of a storm ask the very same questions.
         grid = self._grid(end, math.ceil((end - start) / 300) * 300, interval)
         answers = await ask(grid, deadline)
@@ -81,10 +100,34 @@ class Prometheus(JsonClient):
         rounding = min(step, 5)
         return Grid(math.ceil(end / rounding) * rounding, step, math.ceil(span / step), window)
 
-    async def _scrape_interval(self, end: float, deadline: float) -> float:
+    async def interval(self, end: float, deadline: float) -> int:
+        """The finest step that is worth asking for, in seconds."""
+        if self._step:
+            return math.ceil(self._step)
         parameters = {"query": _SCRAPE_INTERVAL, "time": int(end) // 5 * 5}
-        found = await self.ask("/api/v1/query", parameters, deadline, _first_value)
-        return max(found, 1) if math.isfinite(found) else _USUAL_SCRAPE_INTERVAL
+        try:
+            found = await self.ask("/api/v1/query", parameters, deadline, _first_value)
+        except SourceUnavailable:
+            # A large server refuses it for its samples. One that is down fails the next query too.
+            return _USUAL_SCRAPE_INTERVAL
+        return math.ceil(max(found, 1)) if math.isfinite(found) else _USUAL_SCRAPE_INTERVAL
+
+    async def instant(self, query: str, at: float, deadline: float) -> list[Sample]:
+        """The finite values."""
+        parameters = {"query": query, "time": at, "timeout": f"{self._settings.timeout:g}"}
+        return await self.ask("/api/v1/query", parameters, deadline, _samples)
+
+    async def rules(self) -> list[RuleDefinition]:
+        if time.monotonic() >= self._rules_fresh_until:
+            parameters = {"exclude_alerts": "true"}
+            self._rules = await self.ask("/api/v1/rules", parameters, self.deadline(), _rules)
+            self._rules_fresh_until = time.monotonic() + _RULES_FRESH_SECONDS
+        return self._rules
+
+    async def scrape_errors(self, job: str, deadline: float) -> dict[str, str]:
+        """Why the last scrape failed, by instance."""
+        parameters = {"state": "active", "scrapePool": job}
+        return await self.ask("/api/v1/targets", parameters, deadline, partial(_errors, job))
 
     async def range(self, query: str, grid: Grid, deadline: float) -> list[Series]:
         parameters = {"query": query, "start": grid.start, "end": grid.end, "step": grid.step}
@@ -105,6 +148,39 @@ class Prometheus(JsonClient):
 
 def _first_value(data: dict[str, Any]) -> float:
     return float(data["result"][0]["value"][1]) if data["result"] else math.nan
+
+
+def _samples(data: dict[str, Any]) -> list[Sample]:
+    rows = data["result"]
+    if data["resultType"] == "scalar":
+        rows = [{"metric": {}, "value": rows}]
+    found = [
+        Sample(labels=dict(row["metric"]), value=float(row["value"][1]))
+        for row in rows
+        if "value" in row
+    ]
+    return [sample for sample in found if math.isfinite(sample["value"])]
+
+
+def _rules(data: dict[str, Any]) -> list[RuleDefinition]:
+    return [
+        RuleDefinition(
+            name=str(rule["name"]),
+            query=str(rule["query"]),
+            labels={str(name): str(value) for name, value in (rule.get("labels") or {}).items()},
+            records=rule["type"] == "recording",
+        )
+        for group in data["groups"] or ()
+        for rule in group["rules"] or ()
+    ]
+
+
+def _errors(job: str, data: dict[str, Any]) -> dict[str, str]:
+    return {
+        str(target["labels"].get("instance")): str(target["lastError"])
+        for target in data["activeTargets"]
+        if target["labels"].get("job") == job and target.get("lastError")
+    }
 
 
 def _on_grid(grid: Grid, data: dict[str, Any]) -> list[Series]:

@@ -12,6 +12,7 @@ from domain.incidents import Subject
 from domain.labels import service_named
 from domain.query_templates import fill
 from domain.wording import clipped, listed
+from evidence.alert.episodes import own_series, turned_at
 from evidence.checks import CheckResult, server_check, together
 from evidence.findings import unchecked
 from evidence.metrics.callgraph import CallGraph
@@ -19,7 +20,7 @@ from evidence.metrics.jaeger import Jaeger
 from evidence.metrics.prometheus import Answers, Grid, Prometheus
 from evidence.metrics.queries import DEFAULT_QUERIES
 from evidence.metrics.reading import MetricReader, Reading
-from evidence.metrics.rule import Rule, own_series, rule_finding, turned_at
+from evidence.metrics.rule import Rule
 from evidence.metrics.series import Floats, Metric, Table
 from evidence.metrics.signals import signal_of
 from evidence.metrics.tools import query_tool
@@ -63,8 +64,6 @@ class LiveMetrics(MetricReader):
         if rule and _FIRING in found:
             firing = own_series(found[_FIRING], scope.labels)
             turned = turned_at(firing, grid, scope.at) if firing else None
-            if shown := own_series(found.get(_MEASURED, []), scope.labels) or firing:
-                evidence["findings"].append(rule_finding(rule, shown, grid, turned))
             if turned and grid.start + (at - grid.start) / 4 < turned < at:
                 at = turned
         rows = self._rows(scope, templates, found)

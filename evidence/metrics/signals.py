@@ -9,7 +9,9 @@ if TYPE_CHECKING:
 
 # The first match wins, so that `request_errors` is about errors and `cpu_time` about saturation.
 _WORDS: tuple[tuple["Signal", str], ...] = (
-    ("other", r"idle|free|available|avail bytes|limits?|uptime|timestamp|(start|boot) time|info"),
+    ("other", r"idle|free|available|avail bytes|uptime|timestamp|(start|boot) time"),
+    # A limit or an info metric, unless the word only says what is failing or being timed.
+    ("other", r"(limits?|info)(?!.* (err|fail|reject|drop|latenc|duration|delay|t?p\d\d))"),
     (
         "errors",
         r"err(s|ors?)?|fail\w*|(?<!page )faults?|5xx|5\d\d|exceptions?|timeouts?|drop(s|ped)?"

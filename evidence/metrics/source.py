@@ -57,6 +57,11 @@ class MetricSource(EvidenceSource):
         return bool(scope.service or from_rule or not (subject["asked"] or "table" in scope.labels))
 
     async def gather(self, subject: Subject) -> Evidence:
+        from evidence.json_client import heeding_warnings
+
+        return await heeding_warnings(self.name, self._ranked(subject))
+
+    async def _ranked(self, subject: Subject) -> Evidence:
         from evidence.metrics.suspects import evidence_of
 
         scope = AlertScope.of(subject, self._settings)

@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from typing_extensions import TypedDict
 
 from domain.incidents import Subject
+from evidence.alert.links import metric_names
 from evidence.runbooks.index import Index
 from evidence.runbooks.vocabulary import is_specific
 from evidence.runbooks.words import stem, terms, words
@@ -41,7 +42,8 @@ def query_for(subject: Subject) -> Query:
     return Query(
         headline=(subject["title"] or subject["description"])[:300],
         name=labels.get("alertname", "")[:200],
-        detail=subject["description"][:_LONGEST],
+        # Sibling runbooks, as for space and for inodes, differ in the metrics that they speak of.
+        detail="\n".join([subject["description"][:_LONGEST], *metric_names(subject)[:6]]).strip(),
         labels=" ".join(kinds)[:200],
         instances=" ".join(v for k, v in labels.items() if _INSTANCE_LABELS.fullmatch(k))[:500],
         asked=subject["asked"],

@@ -23,7 +23,7 @@ def subject(labels, at=None, expression=None, origin="http://prometheus.invalid"
         "labels": labels,
         "started_at": stamp_of_millis(int((at or time.time()) * 1000)),
         "alert_count": 1,
-        "alerts": [{"url": url}],
+        "alerts": [{"url": url, "labels": labels}],
         "asked": False,
     }
 

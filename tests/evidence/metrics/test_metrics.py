@@ -48,8 +48,8 @@ async def test_the_slowed_dependency_is_named_with_a_series_and_an_onset(cluster
     assert not found["conclusive"]
     assert 0 <= found["data"]["onset"] - cluster.ago(8) < 90
     assert found["data"]["unit"] == "s"
-    assert 0 <= findings["metrics:alert-rule"]["data"]["onset"] - cluster.ago(8) < 60
-    assert ": 0.248 before, 2.48 since" in findings["metrics:alert-rule"]["summary"]
+    assert 0 <= findings["alert:expression"]["data"]["onset"] - cluster.ago(8) < 60
+    assert "p99 latency is 2.48 s, up from 0.248 s" in findings["alert:expression"]["summary"]
     assert unchecked == []
 
 
@@ -137,7 +137,7 @@ async def test_the_host_in_the_alerts_url_is_never_contacted(cluster):
         about = alert(cluster, "slow", p99(), origin=elsewhere.url)
         findings, _ = await gather(settings(cluster), about)
 
-    assert "turned true" in findings["metrics:alert-rule"]["summary"]
+    assert "It began at" in findings["alert:expression"]["summary"]
     assert visits == []
 
 

@@ -1,0 +1,1 @@
+"""Explains the expression of the rule that fired, whoever wrote it."""

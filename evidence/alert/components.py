@@ -1,0 +1,49 @@
+"""Names the component that an alert's labels are about."""
+
+import re
+from collections.abc import Mapping, Sequence
+from ipaddress import ip_address
+from urllib.parse import urlsplit
+
+from domain.labels import service_named
+
+_EXPORTER_AFFIX = re.compile(r"^prometheus[-_]|^exporter[-_]|[-_]?(exporter|metrics)s?$")
+_PRODUCTS = {"pg": "postgres"}
+_NODE_LABELS = ("node", "nodename", "hostname", "host")
+_NODE_METRICS = ("node_", "windows_", "instance:", "disk_", "system_")
+
+
+def component_of(
+    metric: str, labels: Mapping[str, str], service_labels: Sequence[str]
+) -> str | None:
+    """What the metric describes, which for an exporter is not the job that is scraped."""
+    service = service_named(labels, service_labels)
+    own_name = None if service == labels.get("job") else service
+    if metric.startswith(_NODE_METRICS):
+        node = next(filter(None, map(labels.get, _NODE_LABELS)), None)
+        return node or own_name or host_of(labels.get("instance", "")) or labels.get("job")
+    if metric.startswith("probe_"):
+        target = labels.get("target") or labels.get("instance", "")
+        if own_name and "blackbox" not in own_name:
+            return own_name
+        return host_of(target) or labels.get("job")
+    if metric.startswith("kubelet_volume") and "persistentvolumeclaim" in labels:
+        return labels["persistentvolumeclaim"]
+    if metric == "up":
+        return service or labels.get("job")
+    if service and "exporter" in service:
+        prefix = metric.partition("_")[0]
+        return _EXPORTER_AFFIX.sub("", service) or _PRODUCTS.get(prefix, prefix)
+    return service
+
+
+def host_of(target: str) -> str | None:
+    """The host of an instance or a URL. Loopback names no machine."""
+    try:
+        host = urlsplit(target if "//" in target else f"//{target}").hostname
+    except ValueError:
+        return None
+    try:
+        return None if host == "localhost" or ip_address(host or "").is_loopback else host
+    except ValueError:
+        return host

@@ -1,0 +1,80 @@
+"""The alert's own expression, evaluated on Prometheus or read from a bundle."""
+
+import asyncio
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from domain.clock import stamp_of_seconds
+from domain.diagnosis import Claim
+from domain.errors import BadInput
+from domain.findings import Evidence, Unchecked
+from domain.incidents import Subject
+from evidence.alert.links import linked_expression
+from evidence.findings import not_checked
+from evidence.metrics.source import shared_prometheus
+from evidence.scope import AlertScope
+from evidence.source import EvidenceSource
+from infra.settings import Settings
+
+if TYPE_CHECKING:
+    from evidence.metrics.prometheus import Prometheus
+    from evidence.sources import Sources
+
+_FILE = "alert.json"
+
+
+class AlertSource(EvidenceSource):
+    name = "alert"
+
+    def __init__(self, settings: Settings, origin: "Prometheus | Path") -> None:
+        from evidence.alert.analysis import explain
+
+        self._settings = settings
+        self._origin = origin
+        self._explain = explain
+
+    @classmethod
+    def configured(cls, settings: Settings, sources: "Sources") -> Self | None:
+        if sources.bundle:
+            return cls(settings, file) if (file := sources.bundle.part(_FILE)) else None
+        own = settings.prometheus
+        return cls(settings, shared_prometheus(own, sources)) if own else None
+
+    async def applies(self, subject: Subject) -> bool:
+        return bool(linked_expression(subject) or subject["labels"].get("alertname"))
+
+    async def gather(self, subject: Subject) -> Evidence:
+        from evidence.alert.server import LiveServer, RecordedServer, Recording
+        from evidence.json_client import heeding_warnings
+
+        settings = self._settings
+        if not isinstance(self._origin, Path):
+            scope = AlertScope.of(subject, settings)
+            explaining = self._explain(LiveServer(self._origin), subject, scope, settings)
+            return await heeding_warnings(self.name, explaining)
+        try:
+            recording = await asyncio.to_thread(Recording.read, self._origin)
+        except BadInput as error:
+            return not_checked(self.name, "bundle", error)
+        # Only the questions that were asked then have answers.
+        scope = AlertScope.of(subject | {"recorded_at": stamp_of_seconds(recording.now)}, settings)
+        scope = replace(scope, start=scope.at - recording.baseline)
+        server = RecordedServer(recording, settings.mask)
+        return await self._explain(server, subject, scope, settings)
+
+    async def record(self, subject: Subject, suspects: list[Claim], into: Path) -> list[Unchecked]:
+        from evidence.alert.rule import bearing_on
+        from evidence.alert.server import LiveServer, Recording
+
+        if isinstance(self._origin, Path) or not await self.applies(subject):
+            return []
+        settings = self._settings
+        now = int(AlertScope.of(subject, settings).now)
+        scope = AlertScope.of(subject | {"recorded_at": stamp_of_seconds(now)}, settings)
+        notes = Recording(now=now, baseline=scope.at - scope.start)
+        evidence = await self._explain(LiveServer(self._origin, notes), subject, scope, settings)
+        if evidence["findings"]:
+            notes.rules = bearing_on(subject, notes.rules)
+            await asyncio.to_thread(notes.write, into / _FILE, settings.mask)
+        return evidence["unchecked"]
