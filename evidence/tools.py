@@ -20,6 +20,8 @@ class Tool:
     description: str
     parameters: dict[str, Any]
     run: Callable[[dict[str, Any]], Awaitable[str]]
+    # Its results are advice, such as a runbook, so no cause can rest on them.
+    guidance: bool = False
 
 
 def text_parameters(required: str, *optional: str) -> dict[str, Any]:

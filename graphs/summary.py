@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from domain.clock import seconds_of_stamp
 from domain.diagnosis import Diagnosis, RecentChange, Suspect
-from domain.findings import Finding, current
+from domain.findings import Finding, current, is_looked_up
 from domain.reports import Report
 from domain.wording import clock, span
 from evidence.reach import Link
@@ -157,7 +157,7 @@ def _best_guidance(findings: list[Finding]) -> list[Finding]:
     """The first of each source: the steps of two runbooks in one list would mislead."""
     best: dict[str, Finding] = {}
     for finding in findings:
-        if finding["kind"] == "guidance" and "question" not in finding["data"]:
+        if finding["kind"] == "guidance" and not is_looked_up(finding):
             best.setdefault(finding["source"], finding)
     return list(best.values())
 

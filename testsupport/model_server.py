@@ -83,9 +83,12 @@ def answer(**fields):
 
     def reply(request):
         cited = request.finding_ids[:1]
+        measured = cited and not re.search(
+            rf"\[{re.escape(cited[0])}] .*, guidance\)", request.text
+        )
         usual = {
             "summary": "A scripted summary.",
-            "cause": "A scripted cause." if cited else None,
+            "cause": "A scripted cause." if measured else None,
             "citations": cited,
             "steps": [],
             "confidence": "high",

@@ -26,6 +26,13 @@ def finding(id, kind="fault", source="metrics", conclusive=False, summary=None, 
     return {"id": id, **fields, "data": {}, "steps": list(steps)}
 
 
+def accusing(component, kind="cpu", strength="likely", source="metrics"):
+    claim = {"component": component, "kind": kind, "strength": strength, "since": None}
+    summary = f"The {kind} of {component} stands out."
+    found = finding(f"{source}:{component}", "fault", source, strength == "proved", summary)
+    return found | {"claim": claim | {"link": "correlated"}}
+
+
 PROOF = finding(
     "wh-1",
     source="warehouse",

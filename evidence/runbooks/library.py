@@ -51,7 +51,7 @@ class Runbooks:
             "required": ["query"],
         }
         description = "Find the runbook for an alert name, symptom or question."
-        tool = Tool("search_runbooks", description, parameters, self._answer_model)
+        tool = Tool("search_runbooks", description, parameters, self._answer_model, guidance=True)
         return [tool] if self._folder else []
 
     async def pointed_to(self, subject: Subject) -> Evidence | None:

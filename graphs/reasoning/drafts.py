@@ -4,11 +4,12 @@ import json
 import re
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any
+from typing import Any, NotRequired
 
 import orjson
 from typing_extensions import TypedDict
 
+from domain.diagnosis import FAULT_KINDS, FaultKind
 from domain.masking import Masker
 from domain.reports import Suggestion
 from graphs.reasoning.text import line
@@ -28,6 +29,9 @@ class Draft(TypedDict):
 
     summary: str
     cause: str | None
+    # What the cause blames. Drafts stored by the first release lack both.
+    component: NotRequired[str | None]
+    kind: NotRequired[FaultKind | None]
     citations: list[str]
     steps: list[str]
     unsure: bool
@@ -44,6 +48,8 @@ def answer_schema(*, question: bool, actions: bool) -> dict[str, Any]:
     fields: dict[str, Any] = {
         "summary": {"type": "string"},
         "cause": {"type": ["string", "null"]},
+        "component": {"type": ["string", "null"]},
+        "kind": {"type": ["string", "null"]},
         "citations": texts,
         "steps": texts,
         "confidence": {"type": "string", "enum": ["high", "medium", "low"]},
@@ -100,9 +106,12 @@ def _draft(fields: dict[str, Any], model: str, mask: Masker) -> Draft | None:
     if not summary and not stated and "cause" not in fields:
         return None
     cited = (_cited_id(item) for item in _listed(fields.get("citations"), 20))
+    written_kind = re.sub(r"\W+", "_", text(fields.get("kind"), 40) or "").lower()
     return Draft(
         summary=summary or "No cause was found.",
         cause=cause,
+        component=text(fields.get("component"), 253),
+        kind=next((kind for kind in FAULT_KINDS if kind == written_kind), None),
         citations=[found for item in cited if (found := text(item, 200))],
         steps=[found for item in _listed(fields.get("steps"), 10) if (found := text(item, 400))],
         unsure=_is_unsure(fields.get("confidence")),

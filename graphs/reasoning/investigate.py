@@ -143,7 +143,10 @@ async def use_tool(state: LoopState, context: ReasoningContext) -> LoopState:
         if result.unavailable:
             update["setbacks"] = _noted(state, f"tool {call['name']}: {result.text}")
     else:
-        update["results"] = [finding := _finding(call, result.text, state, context.settings)]
+        finding = _finding(call, result.text, state, context.settings)
+        if tools[call["name"]].guidance:
+            finding["kind"] = "guidance"
+        update["results"] = [finding]
         call["finding"] = finding["id"]
     return update | {"seconds": state["seconds"] + time.monotonic() - began}
 

@@ -3,11 +3,13 @@
 import json
 from typing import Any
 
+from domain.diagnosis import Claim
 from domain.findings import Finding, current, note_of
 from domain.masking import Masker
 from graphs.reasoning.drafts import answer_schema
 from graphs.reasoning.text import CHARS_PER_TOKEN, clip, line, size
 from graphs.state import ReasoningState
+from graphs.summary import weighing_of
 from infra.models.exchange import Prompt
 from infra.settings import Settings
 
@@ -24,7 +26,9 @@ has an id that you can cite."""
 _ANSWER = """\
 Answer with one JSON object:
 summary: one to three plain sentences
-cause: the root cause in a sentence, or null if the evidence shows none
+cause: the root cause in a sentence, or null unless a measurement shows one (a runbook does not)
+component: the bare name of what must be mended, or null
+kind: as a finding gives it, else a word such as down, errors, slow, crash or dns
 citations: ids of the findings that support you, as in their brackets
 steps: what to do next, beyond the findings' own steps
 confidence: high, medium, or low if you are guessing"""
@@ -107,7 +111,9 @@ def _briefing(state: ReasoningState, settings: Settings, scale: float) -> str:
     mask = settings.mask
     room = round(settings.models.evidence_tokens * CHARS_PER_TOKEN * scale)
     gaps = [line(note_of(gap), 160, mask) for gap in state.get("unchecked", [])]
-    parts = [*_subject_lines(state, mask, scale), *_finding_lines(state, mask, room)]
+    weighed = _weighing_lines(state, settings)
+    room -= min(sum(map(size, weighed)), room // 4)
+    parts = [*_subject_lines(state, mask, scale), *_finding_lines(state, mask, room), *weighed]
     if gaps:
         parts.append(
             f"Could not be checked, so not known to be clean: {clip('; '.join(gaps), 400)}"
@@ -129,6 +135,21 @@ def _subject_lines(state: ReasoningState, mask: Masker, scale: float) -> list[st
         "Description": line(subject["description"], round(600 * scale), mask),
     }
     return [f"{name}: {text}" for name, text in lines.items() if text]
+
+
+def blamed(claim: Claim) -> str:
+    return f"component {claim['component'] or 'null'}, kind {claim['kind']}"
+
+
+def _weighing_lines(state: ReasoningState, settings: Settings) -> list[str]:
+    weighing = weighing_of(state, settings)
+    named = [
+        f"{line(blamed(one.claim), 120, settings.mask)} (by {one.findings[0]['id']})"
+        for one in weighing.causes[:1] or weighing.leads[:3]
+        if "claim" in one.findings[0]
+    ]
+    verdict = f"The {weighing.basis} cause" if weighing.causes else "No cause yet. Leads"
+    return [f"{verdict}: {'; '.join(named)}"] if named else []
 
 
 def _finding_lines(state: ReasoningState, mask: Masker, room: int) -> list[str]:

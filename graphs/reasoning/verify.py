@@ -7,13 +7,12 @@ from domain.findings import Finding, current, note_of
 from domain.reports import Report, Route
 from graphs.context import ReasoningContext
 from graphs.reasoning.drafts import Draft
+from graphs.reasoning.grounds import Grounds, grounds_of
 from graphs.reasoning.policy import is_proved
-from graphs.reasoning.questions import subject_words
+from graphs.reasoning.questions import is_opening
 from graphs.reasoning.router import choose, decide
 from graphs.state import ReasoningState
-from graphs.summary import from_findings, steps_of
-
-_WORDS_IN_COMMON = 2
+from graphs.summary import from_findings, steps_of, weighing_of
 
 
 async def verify(state: ReasoningState, context: ReasoningContext) -> ReasoningState:
@@ -25,14 +24,21 @@ async def verify(state: ReasoningState, context: ReasoningContext) -> ReasoningS
 
     draft = cast("Draft", written)
     cited, invented = _resolve(draft["citations"], current(state.get("findings", [])))
-    if objection := _objection(draft, cited, invented, state):
+    weighed, grounds = from_findings(state, context.settings), Grounds()
+    if draft["cause"] and not _asks_back(draft, cited, state):
+        weighing = weighing_of(state, context.settings)
+        binding = not state.get("question") or is_opening(state)
+        grounds = grounds_of(draft, cited, weighing, binding=binding)
+        if grounds.objection and _is_from_a_runbook(cited, state):
+            # "How do I ...?" is answered all the same, and needs no cause.
+            draft, grounds = draft | {"cause": None}, Grounds()
+    if objection := _objection(draft, cited, invented, weighed, state) or grounds.objection:
         reason = f"the {decision['route']} model's answer was refused: {objection}"
         return await _escalate(state, context, reason)
-    weighed = from_findings(state, context.settings)
     suggestion = draft["suggestion"]
     declared = cited and suggestion and suggestion["name"] in context.settings.actions
     return {
-        "answer": _finished(_report(draft, cited, weighed, state), state),
+        "answer": _finished(_report(draft, cited, weighed, grounds, state), state),
         "suggestion": suggestion if declared else None,
         "draft": None,
     }
@@ -55,7 +61,7 @@ def _resolve(citations: list[str], findings: list[Finding]) -> tuple[list[Findin
 
 
 def _objection(
-    draft: Draft, cited: list[Finding], invented: bool, state: ReasoningState
+    draft: Draft, cited: list[Finding], invented: bool, weighed: Report, state: ReasoningState
 ) -> str | None:
     if _asks_back(draft, cited, state):
         return None
@@ -66,6 +72,8 @@ def _objection(
             return "it cites no finding"
     elif is_proved(state):
         return "it names no cause, though a finding proves one"
+    elif weighed["cause"]:
+        return "it names no cause, though the evidence points to one"
     return "the model was unsure" if draft["unsure"] else None
 
 
@@ -73,7 +81,13 @@ def _asks_back(draft: Draft, cited: list[Finding], state: ReasoningState) -> boo
     return bool(state.get("question") and draft["question_back"] and not cited)
 
 
-def _report(draft: Draft, cited: list[Finding], weighed: Report, state: ReasoningState) -> Report:
+def _is_from_a_runbook(cited: list[Finding], state: ReasoningState) -> bool:
+    return bool(state.get("question")) and all(one["kind"] == "guidance" for one in cited)
+
+
+def _report(
+    draft: Draft, cited: list[Finding], weighed: Report, grounds: Grounds, state: ReasoningState
+) -> Report:
     report = Report(
         summary=draft["summary"],
         cause=draft["cause"],
@@ -88,41 +102,41 @@ def _report(draft: Draft, cited: list[Finding], weighed: Report, state: Reasonin
     if _asks_back(draft, cited, state) and (question := draft["question_back"]):
         # Whatever else it said is uncited.
         return report | {"summary": question, "cause": None, "question_back": question}
-    if cause := draft["cause"]:
-        report["basis"] = "proved" if any(_proves(f, cause) for f in cited) else "likely"
+    alerted = not state.get("question")
+    if grounds.is_weighed or (is_opening(state) and weighed["cause"]):
+        report["cause"], report["basis"] = weighed["cause"], weighed["basis"]
         report["diagnosis"] = weighed["diagnosis"]
-    elif not cited and "no cause" not in draft["summary"].lower():
-        # An uncited summary must not read as a diagnosis.
-        report["summary"] = f"No cause was found. {draft['summary']}"
-    if not state.get("question"):
-        cited = [*cited, *_passed_over(cited, weighed, state)]
-        proof = next((finding["summary"] for finding in cited if finding["conclusive"]), "")
-        if proof not in report["summary"]:
+        if grounds.dissent:
+            report["suspects"] = [grounds.dissent, *weighed["suspects"]]
+        if (alerted or is_opening(state)) and weighed["summary"] not in draft["summary"]:
             # What was measured comes first, whatever the model made of it.
-            report["summary"] = f"Measured: {proof} The model adds: {report['summary']}"
+            adds = "doubts this" if grounds.dissent else "adds"
+            report["summary"] = (
+                f"Measured: {weighed['summary']} The model {adds}: {draft['summary']}"
+            )
+    elif draft["cause"]:
+        report["basis"], report["diagnosis"] = "likely", grounds.diagnosis
+        named = grounds.diagnosis and grounds.diagnosis["component"]
+        report["suspects"] = [one for one in weighed["suspects"] if one["component"] != named]
+    elif alerted and "no cause" not in draft["summary"].lower():
+        # A summary with no cause behind it must not read as a diagnosis.
+        report["summary"] = f"No cause was found. {draft['summary']}"
+    if alerted or is_opening(state):
+        cited = [*cited, *_passed_over(cited, weighed, state)]
     report["citations"] = [finding["id"] for finding in cited]
     report["steps"] = steps_of(cited, first=draft["steps"])
     return report
 
 
-def _proves(finding: Finding, cause: str) -> bool:
-    """Citing the proof is not enough: a weak model cites it for a cause that it never mentions."""
-    shared = subject_words(cause) & subject_words(finding["summary"])
-    return finding["conclusive"] and len(shared) >= _WORDS_IN_COMMON
-
-
 def _passed_over(cited: list[Finding], weighed: Report, state: ReasoningState) -> list[Finding]:
-    """The proof and the runbook, which a model may not talk out of an alert's report."""
+    """The diagnosis's findings and the runbook, which a model may not talk out of a report."""
     by_id = {finding["id"]: finding for finding in state.get("findings", [])}
     guided = {finding["source"] for finding in cited if finding["kind"] == "guidance"}
     return [
         finding
         for finding in (by_id[name] for name in weighed["citations"])
         if finding not in cited
-        and (
-            finding["conclusive"]
-            or (finding["kind"] == "guidance" and finding["source"] not in guided)
-        )
+        and (finding["source"] not in guided if finding["kind"] == "guidance" else weighed["cause"])
     ]
 
 

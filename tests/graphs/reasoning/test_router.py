@@ -5,7 +5,9 @@ import pytest
 
 from domain.errors import BadSettings
 from infra.settings import settings_from
-from testsupport.reasoning import PROOF, RUNBOOK, SUSPECT, Lookup, finding, incident
+from testsupport.reasoning import PROOF, RUNBOOK, SUSPECT, Lookup, accusing, finding, incident
+
+LIKELY = accusing("cart")
 
 
 @pytest.mark.parametrize(
@@ -70,7 +72,7 @@ async def test_with_no_model_the_decision_says_which_was_wanted_and_nobody_is_wo
 
 @pytest.mark.parametrize(
     ("findings", "first", "basis"),
-    [([RUNBOOK, SUSPECT, PROOF], PROOF, "proved"), ([RUNBOOK, SUSPECT], SUSPECT, "likely")],
+    [([RUNBOOK, SUSPECT, PROOF], PROOF, "proved"), ([RUNBOOK, LIKELY], LIKELY, "likely")],
 )
 async def test_a_report_by_code_opens_with_the_best_evidence(worker, findings, first, basis):
     gap = {"id": "logs", "source": "logs", "reason": "Loki is down"}

@@ -80,7 +80,7 @@ async def test_a_model_cannot_talk_a_proved_cause_away(worker, server):
     outcome = await worker().reason(incident(findings=[RUNBOOK, PROOF]))
 
     assert "a finding proves one" in outcome["decisions"][1]["reason"]
-    assert outcome.report["basis"] == "likely"
+    assert (outcome.report["basis"], outcome.report["cause"]) == ("proved", PROOF["summary"])
     assert PROOF["summary"] in outcome.report["summary"]
 
 
@@ -92,11 +92,11 @@ async def test_the_runbooks_steps_follow_the_models_own(worker, server):
     assert report["steps"] == ["Tell finance.", "Drain the node.", "Rerun the loader."]
 
 
-async def test_citing_the_proof_does_not_prove_an_unrelated_cause(worker, server):
-    server.queue(answer(cause="The network is congested.", citations=["wh-1"]))
+async def test_a_proved_cause_is_in_the_findings_words(worker, server):
+    server.queue(answer(cause="A DNS outage dropped every row.", citations=["wh-1"]))
     report = (await worker().reason(incident(findings=[PROOF]))).report
 
-    assert report["basis"] == "likely"
+    assert (report["basis"], report["cause"]) == ("proved", PROOF["summary"])
     assert report["summary"].startswith(f"Measured: {PROOF['summary']}")
 
 

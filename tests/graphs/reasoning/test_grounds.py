@@ -1,0 +1,109 @@
+"""A model's cause earns its label from what it cites."""
+
+import random
+
+import pytest
+
+from testsupport.model_server import answer, calls
+from testsupport.reasoning import RUNBOOK, Lookup, accusing, finding, incident
+
+CART, WEAK = accusing("cart"), accusing("ads", "slow", "weak")
+RULE = finding("rule", "context", summary="The alert's value is 0.") | {
+    "symptom": {"statement": "The alert's value is 0.", "since": None}
+}
+CLEAN = finding("logs:cart", "clean", "logs", summary="The logs of cart are as usual.")
+
+
+def named(report):
+    found = report["diagnosis"]
+    return found and (found["component"], found["kind"], report["basis"])
+
+
+@pytest.mark.parametrize("cited", [RUNBOOK, RULE, CLEAN, WEAK], ids=lambda one: one["id"])
+@pytest.mark.parametrize("component", [None, "ads"])
+async def test_a_restated_alert_or_a_mere_lead_is_no_cause(worker, server, cited, component):
+    server.queue(answer(cause="Targets are down.", component=component, citations=[cited["id"]]))
+    outcome = await worker().reason(incident("low", [cited]))
+
+    assert (outcome.report["basis"], outcome.report["cause"]) == ("unknown", None)
+    assert "Targets are down" not in outcome.report["summary"]
+    assert "answer was refused" in outcome.unchecked
+
+
+async def test_a_runbook_that_a_tool_found_is_no_measurement_either(worker, server, tmp_path):
+    (tmp_path / "disk.md").write_text("# Disk is full\n\nDelete old logs on cart.\n")
+    server.queue(
+        calls("search_runbooks", query="disk is full"),
+        answer(component="cart", kind="disk_full", citations=["tool-1"]),
+    )
+    outcome = await worker(runbooks={"dir": tmp_path}).reason(incident("high", []))
+
+    assert "Delete old logs" in server.requests[1].text
+    assert outcome.report["basis"] == "unknown"
+    assert "cites no measurement" in outcome.unchecked
+
+
+@pytest.mark.parametrize("strength", ["likely", "proved"])
+async def test_no_answer_changes_a_weighed_diagnosis(worker, server, strength):
+    chance, one = random.Random(1), worker()
+    findings = [cart := accusing("cart", strength=strength), WEAK, RUNBOOK]
+    server.script = lambda request: answer(
+        cause=chance.choice([None, "A DNS outage."]),
+        component=chance.choice([None, "cart", "CART", "ads", "dns"]),
+        kind=chance.choice([None, "cpu", "slow", "dns", "gremlins"]),
+        citations=[found["id"] for found in chance.sample(findings, chance.randint(0, 3))],
+    )
+    writers = set()
+    for _ in range(25):
+        report = (await one.reason(incident("medium", findings))).report
+        assert (named(report), report["cause"]) == (("cart", "cpu", strength), cart["summary"])
+        assert cart["id"] in report["citations"]
+        writers.add(report["written_by"])
+    assert writers == {"code", "cheap", "strong"}
+
+
+async def test_a_kind_that_the_proof_does_not_show_is_refused(worker, server):
+    proof = accusing("orders_loader", "loader", "proved")
+    server.queue(answer(summary="A DNS outage.", component="orders_loader", kind="dns"))
+    outcome = await worker().reason(incident("high", [proof]))
+
+    assert "DNS" not in outcome.report["summary"]
+    assert named(outcome.report) == ("orders_loader", "loader", "proved")
+
+
+@pytest.mark.parametrize(
+    ("component", "kind", "expected"),
+    [
+        ("orders-db", "connections", ("orders-db", "connections", "likely")),
+        ("orders-db", "certificate", ("orders-db", "other", "likely")),
+        ("payments", "connections", None),
+    ],
+)
+async def test_a_cause_from_a_tool_is_checked_against_its_result(
+    worker, server, component, kind, expected
+):
+    server.queue(
+        calls("lookup", sql="a"), answer(component=component, kind=kind, citations=["tool-1"])
+    )
+    tool = Lookup(lambda _: "orders-db: FATAL: sorry, too many clients already")
+    assert named((await worker([tool]).reason(incident("high", []))).report) == expected
+
+
+async def test_what_a_tool_shows_against_a_likely_cause_becomes_the_first_lead(worker, server):
+    server.queue(
+        calls("lookup", sql="a"), answer(component="redis", kind="down", citations=["tool-1"])
+    )
+    tool = Lookup(lambda _: "redis: connection refused")
+    report = (await worker([tool]).reason(incident("high", [CART, WEAK]))).report
+
+    assert named(report) == ("cart", "cpu", "likely")
+    assert [lead["component"] for lead in report["suspects"]] == ["redis", "ads"]
+    assert "The model doubts this" in report["summary"]
+
+
+async def test_a_model_may_choose_between_equal_suspects(worker, server):
+    server.queue(answer(component="mail", kind="slow", citations=["metrics:mail"]))
+    report = (await worker().reason(incident("low", [CART, accusing("mail")]))).report
+
+    assert named(report) == ("mail", "cpu", "likely")
+    assert [lead["component"] for lead in report["suspects"]] == ["cart"]
