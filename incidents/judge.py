@@ -68,7 +68,8 @@ class Judge:
         raise NoVerdict(f"the judge {why}")
 
     async def _send(self, prompt: Prompt, dialect: Dialect) -> Completion:
-        client, worst = await self._models.client(self.model), worst_case(self.model, prompt)
+        client = await self._models.client(self.model)
+        worst = worst_case(self.model, prompt, dialect.output_tokens)
         call_id = await ledger.reserve_for_judge(
             self._database, self._settings.budget, self._tier, self.model.model, worst
         )

@@ -9,9 +9,11 @@ from infra.settings.models import ModelSettings
 from infra.store.ledger import CallOutcome, WorstCase
 
 
-def worst_case(model: ModelSettings, prompt: Prompt) -> WorstCase:
-    most = Tokens(prompt.most_tokens, model.max_output_tokens)
-    return WorstCase(most.input + most.output, cost_nano(model, most))
+def worst_case(model: ModelSettings, prompt: Prompt, output_tokens: int) -> WorstCase:
+    sent = prompt.most_tokens
+    # A provider may write the whole prompt to its cache unasked, and charge more for that.
+    costs = [cost_nano(model, Tokens(sent, output_tokens, 0, kept)) for kept in (0, sent)]
+    return WorstCase(sent + output_tokens, max(costs, key=lambda cost: cost or 0))
 
 
 def outcome_of(model: ModelSettings, result: Completion | ModelFault, ms: int) -> CallOutcome:
@@ -37,8 +39,12 @@ def cost_nano(model: ModelSettings, tokens: Tokens) -> int | None:
             return None
         sent, written = listed
     if model.input_price is not None:
-        cached = model.input_price if model.cached_input_price is None else model.cached_input_price
-        sent = _at(model.input_price, tokens.input - tokens.cached) + _at(cached, tokens.cached)
+        sent = _at(model.input_price, tokens.input - tokens.cached - tokens.cache_written)
+        for price, count in (
+            (model.cached_input_price, tokens.cached),
+            (model.cache_write_price, tokens.cache_written),
+        ):
+            sent += _at(model.input_price if price is None else price, count)
     if model.output_price is not None:
         written = _at(model.output_price, tokens.output)
     return round(((sent or 0) + (written or 0)) * NANO)
@@ -53,7 +59,10 @@ def _listed(model: ModelSettings, tokens: Tokens) -> tuple[Decimal, Decimal] | N
     from genai_prices import Usage, calc_price
 
     usage = Usage(
-        input_tokens=tokens.input, cache_read_tokens=tokens.cached, output_tokens=tokens.output
+        input_tokens=tokens.input,
+        cache_read_tokens=tokens.cached,
+        cache_write_tokens=tokens.cache_written,
+        output_tokens=tokens.output,
     )
     # Behind a gateway the address names no provider, and the model's name has to.
     for url in (model.base_url, None):

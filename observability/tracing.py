@@ -1,6 +1,7 @@
 """One trace per incident. Its `traceparent` is stored with it, so any worker can add to it."""
 
 import asyncio
+import logging
 import os
 import secrets
 import threading
@@ -10,15 +11,14 @@ from importlib.metadata import entry_points
 
 from opentelemetry import trace
 from opentelemetry.context import Context
-from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter
 from opentelemetry.trace import Span, SpanKind, StatusCode
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 from opentelemetry.util.types import AttributeValue
 
-from domain.errors import BadSettings
-
+log = logging.getLogger(__name__)
 tracer = trace.get_tracer("tocsin")
 
 _propagator = TraceContextTextMapPropagator()
@@ -27,14 +27,15 @@ _flushing = threading.Lock()
 
 def start_tracing(instance: str) -> None:
     """Export as the standard OTEL_* variables say. With none set, spans cost nothing."""
-    exporters = [_exporter(name) for name in exporter_names()]
+    if os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true":
+        return
+    exporters = [exporter for name in exporter_names() if (exporter := _exporter(name))]
     if not exporters:
         return
-    defaults = {"service.instance.id": instance}
-    if "service.name" not in os.environ.get("OTEL_RESOURCE_ATTRIBUTES", ""):
-        defaults["service.name"] = os.environ.get("OTEL_SERVICE_NAME") or "tocsin"
+    defaults = {"service.name": "tocsin", "service.instance.id": instance}
+    resource = Resource.create(defaults).merge(OTELResourceDetector().detect())
     # The SDK's own exit hook would wait out a dead collector.
-    provider = TracerProvider(resource=Resource.create(defaults), shutdown_on_exit=False)
+    provider = TracerProvider(resource=resource, shutdown_on_exit=False)
     # A killed worker loses what it has not sent, so send often.
     delay = None if "OTEL_BSP_SCHEDULE_DELAY" in os.environ else 250
     for exporter in exporters:
@@ -49,7 +50,8 @@ def exporter_names() -> list[str]:
     return [name.strip() for name in names if name.strip() != "none"]
 
 
-def _exporter(name: str) -> SpanExporter:
+def _exporter(name: str) -> SpanExporter | None:
+    """A platform may set these variables for every pod, so none of them stops a worker."""
     if name == "otlp":
         protocol = os.environ.get("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL") or os.environ.get(
             "OTEL_EXPORTER_OTLP_PROTOCOL"
@@ -58,10 +60,9 @@ def _exporter(name: str) -> SpanExporter:
     for found in entry_points(group="opentelemetry_traces_exporter", name=name):
         exporter: SpanExporter = found.load()()
         return exporter
-    raise BadSettings(
-        f"the trace exporter {name} is not installed: install "
-        f"opentelemetry-exporter-{name.replace('_', '-')}, or use otlp over http/protobuf"
-    )
+    advice = f"install opentelemetry-exporter-{name.replace('_', '-')}, or use http/protobuf"
+    log.warning("no traces are sent by %s: %s", name, advice)
+    return None
 
 
 async def flush_spans(patience: float = 0.1) -> None:

@@ -29,6 +29,7 @@ def count_tokens(value):
 class Request:
     body: dict
     headers: dict
+    path: str = ""
     # What the reply reported; None until it is sent, and for an error.
     usage: dict | None = None
 
@@ -38,7 +39,20 @@ class Request:
 
     @property
     def messages(self):
-        return self.body["messages"]
+        """A Responses request's are given in the shape of Chat Completions, without the calls."""
+        if not self.responds:
+            return self.body["messages"]
+        return [
+            {"role": "tool", "tool_call_id": item["call_id"], "content": item["output"]}
+            if item["type"] == "function_call_output"
+            else item
+            for item in self.body["input"]
+            if item["type"] == "function_call_output" or item.get("role") in ("system", "user")
+        ]
+
+    @property
+    def responds(self):
+        return "input" in self.body
 
     @property
     def text(self):
@@ -46,7 +60,7 @@ class Request:
 
     @property
     def tools(self):
-        return [tool["function"]["name"] for tool in self.body.get("tools", [])]
+        return [tool.get("function", tool)["name"] for tool in self.body.get("tools", [])]
 
     @property
     def tool_results(self):
@@ -58,7 +72,7 @@ class Request:
 
     @property
     def input_tokens(self):
-        sent = ("messages", "tools", "response_format")
+        sent = ("messages", "input", "tools", "response_format", "text")
         return sum(count_tokens(self.body[part]) for part in sent if part in self.body)
 
 
@@ -181,8 +195,9 @@ class ModelServer(LocalServer):
         return sum(request.usage["completion_tokens"] for request in self.requests if request.usage)
 
     def respond(self, call):
-        reply = self._reply_to(request := Request(call.json, call.headers))
-        body = _completion(request, reply) if reply.raw is None else reply.raw
+        reply = self._reply_to(request := Request(call.json, call.headers, call.path))
+        write = _response if request.responds else _completion
+        body = write(request, reply) if reply.raw is None else reply.raw
         return reply.status, body, {"Content-Type": "application/json"} | reply.headers
 
     def _reply_to(self, request):
@@ -217,3 +232,43 @@ def _completion(request, reply):
         "usage": request.usage,
     }
     return json.dumps(completion).encode()
+
+
+def _response(request, reply):
+    """The same reply from the Responses API, which reasons before it."""
+    usage = json.loads(_completion(request, reply))["usage"]
+    number = next(_call_numbers)
+    output = [{"type": "reasoning", "id": f"rs_{number}", "summary": []}]
+    if "reasoning.encrypted_content" in request.body.get("include", []):
+        output[0]["encrypted_content"] = f"sealed-{number}"
+    if reply.content or reply.refusal:
+        text = {"type": "output_text", "text": reply.content, "annotations": []}
+        part = {"type": "refusal", "refusal": reply.refusal} if reply.refusal else text
+        output.append({"type": "message", "id": "msg_1", "role": "assistant", "content": [part]})
+    output += [
+        {
+            "type": "function_call",
+            "id": f"fc_{call['id']}",
+            "call_id": call["id"],
+            **call["function"],
+        }
+        for call in reply.tool_calls
+    ]
+    cut_off = reply.finish_reason == "length"
+    response = {
+        "id": f"resp_{number}",
+        "object": "response",
+        "created_at": 0,
+        "model": request.model,
+        "status": "incomplete" if cut_off else "completed",
+        "incomplete_details": {"reason": "max_output_tokens"} if cut_off else None,
+        "error": None,
+        "output": output,
+        "usage": usage
+        and {
+            "input_tokens": usage["prompt_tokens"],
+            "output_tokens": usage["completion_tokens"],
+            "input_tokens_details": usage.get("prompt_tokens_details"),
+        },
+    }
+    return json.dumps(response).encode()

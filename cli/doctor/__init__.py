@@ -24,7 +24,7 @@ _COLOURS = {"ok": "green", "off": None, "warn": "yellow", "fail": "red"}
 def command(as_json: bool) -> None:
     """Check Redis, workers, models, sources and tracing, and say how to mend each.
 
-    Each model is sent one request of a few tokens, and the trace endpoint one span. No action is
+    Each model is sent one short request, and the trace endpoint one span. No action is
     called and nobody is notified. Exits 1 if a check fails; a warning does not.
     """
     results = asyncio.run(_examine(connected_settings()))
@@ -73,8 +73,10 @@ def _model_checks(settings: Settings) -> list[Check]:
         return [switched_off("models", "code writes each report, from the findings", mend)]
     from cli.doctor.models import check_model  # slow to import
 
-    named = {f"models.{tier}": model for tier, model in settings.models.configured.items()}
-    return [guarded(name, check_model(name, model)) for name, model in named.items()]
+    return [
+        guarded(name := f"models.{tier}", check_model(name, model, tools=tier == "strong"))
+        for tier, model in settings.models.configured.items()
+    ]
 
 
 def _print(results: list[CheckResult]) -> None:

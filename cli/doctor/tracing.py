@@ -21,8 +21,11 @@ async def check_tracing() -> list[CheckResult]:
     # Exporters tell of a failure only in their log.
     complaints = BufferingHandler(capacity=1000)
     complaints.setLevel(logging.WARNING)
-    logging.getLogger("opentelemetry").addHandler(complaints)
+    for name in ("opentelemetry", "observability.tracing"):
+        logging.getLogger(name).addHandler(complaints)
     start_tracing("doctor")
+    if complaints.buffer:
+        return [CheckResult("tracing", "fail", _text_of(complaints.buffer[0]), _MEND)]
     with span("tocsin doctor") as probe:
         if not probe.is_recording():
             mend = "Unset OTEL_SDK_DISABLED and OTEL_TRACES_SAMPLER to try the endpoint."

@@ -100,8 +100,10 @@ class _Asking(Generic[Reading]):
         )
 
     def _remind(self, completion: Completion) -> None:
+        limit = f"was cut off at max_output_tokens = {completion.limit}"
+        if completion.is_starved:  # a reminder would not make it think less
+            raise NoAnswer("request", f"{limit}, which its reasoning used up")
         if self._reminded or not self._settings.retries:
-            limit = f"was cut off at max_output_tokens = {self._meter.model.max_output_tokens}"
             cut_off = completion.finish_reason == "length"
             raise NoAnswer("request", limit if cut_off else "gave no valid JSON answer")
         self._reminded = True

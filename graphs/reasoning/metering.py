@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Awaitable
+from typing import Any
 from urllib.parse import urlsplit
 
 from opentelemetry import trace
@@ -59,7 +60,7 @@ async def result_of(request: Awaitable[Completion], mask: Masker) -> Completion 
     try:
         return await request
     except ModelFault as fault:
-        return ModelFault(fault.kind, line(str(fault), 300, mask), fault.retry_after)
+        return ModelFault(fault.kind, line(str(fault), 400, mask), fault.retry_after, fault.status)
 
 
 def show_on_node(spent: Spent) -> None:
@@ -98,11 +99,13 @@ class Meter:
         """Raises `OverBudget` or `ModelFault`. A call that is cut short is left to `write_off`."""
         ledger, settings = ledger_of(self.context), self.context.settings
         client = await self.context.models.client(self.model)
-        worst = worst_case(self.model, prompt)
+        worst = worst_case(self.model, prompt, dialect.output_tokens)
         await flush_spans()
         call_id = await ledger.reserve(self._purpose, worst, room_for)
         began = time.perf_counter()
-        with span(f"chat {self.model.model}", self._attributes(prompt), SpanKind.CLIENT) as current:
+        with span(
+            f"chat {self.model.model}", self._attributes(prompt, dialect), SpanKind.CLIENT
+        ) as current:
             result = await result_of(client.send(prompt, dialect), settings.mask)
             outcome = outcome_of(self.model, result, millis(time.perf_counter() - began))
             self._describe(current, result, outcome)
@@ -137,13 +140,13 @@ class Meter:
         }
         self.context.record("model_call", event)
 
-    def _attributes(self, prompt: Prompt) -> dict[str, str | int]:
+    def _attributes(self, prompt: Prompt, dialect: Dialect) -> dict[str, str | int]:
         openai = self.model.base_url.rstrip("/") == OPENAI_URL
         attributes: dict[str, str | int] = {
             "gen_ai.operation.name": "chat",
             "gen_ai.provider.name": "openai" if openai else "openai_compatible",
             "gen_ai.request.model": self.model.model,
-            "gen_ai.request.max_tokens": self.model.max_output_tokens,
+            "gen_ai.request.max_tokens": dialect.output_tokens,
             "server.address": urlsplit(self.model.base_url).hostname or "",
             "tocsin.tier": self._purpose["tier"],
         }
@@ -153,7 +156,7 @@ class Meter:
         if variant := self._purpose["variant"]:
             attributes["tocsin.variant"] = variant
         if self.context.settings.models.trace_prompts:
-            attributes["gen_ai.input.messages"] = json.dumps(prompt.messages)
+            attributes["gen_ai.input.messages"] = json.dumps(list(map(_in_parts, prompt.messages)))
         return attributes
 
     def _describe(
@@ -171,8 +174,34 @@ class Meter:
             current.set_attribute("gen_ai.usage.input_tokens", tokens.input)
             current.set_attribute("gen_ai.usage.output_tokens", tokens.output)
             current.set_attribute("gen_ai.usage.cache_read.input_tokens", tokens.cached)
+            if written := tokens.cache_written:
+                current.set_attribute("gen_ai.usage.cache_creation.input_tokens", written)
         if "cost_nano" in outcome:
             current.set_attribute("gen_ai.usage.cost", outcome["cost_nano"] / NANO)
         if settings.models.trace_prompts:
-            reply = [{"role": "assistant", "content": line(result.text, 8000, settings.mask)}]
-            current.set_attribute("gen_ai.output.messages", json.dumps(reply))
+            calls = [
+                {
+                    "id": call["id"],
+                    "function": {
+                        name: line(call[name], 2000, settings.mask)
+                        for name in ("name", "arguments")
+                    },
+                }
+                for call in result.tool_calls
+            ]
+            text = line(result.text, 8000, settings.mask)
+            reply = _in_parts({"role": "assistant", "content": text, "tool_calls": calls})
+            reply["finish_reason"] = reason
+            current.set_attribute("gen_ai.output.messages", json.dumps([reply]))
+
+
+def _in_parts(message: dict[str, Any]) -> dict[str, Any]:
+    """As OpenTelemetry's conventions for generative AI have a message. Thoughts are left out."""
+    text = message["content"]
+    if message["role"] == "tool":
+        parts = [{"type": "tool_call_response", "id": message["tool_call_id"], "response": text}]
+    else:
+        parts = [{"type": "text", "content": text}] if text else []
+    for call in message.get("tool_calls", []):
+        parts.append({"type": "tool_call", "id": call["id"], **call["function"]})
+    return {"role": message["role"], "parts": parts}

@@ -123,8 +123,8 @@ async def _obstacle(state: ReasoningState, context: ReasoningContext, tier: Tier
     if outage := await context.models.outages.reason(model):
         return f"was not called, since a moment ago it {outage}"
     # Also loads the price list, off the event loop, for a model that only a variant has.
-    await context.models.client(model)
-    worst = worst_case(model, single_prompt(state, settings))
+    client = await context.models.client(model)
+    worst = worst_case(model, single_prompt(state, settings), client.dialect.output_tokens)
     try:
         await ledger_of(context).check(state["risk"]["level"], worst)
     except OverBudget as refusal:

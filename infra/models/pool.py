@@ -41,7 +41,7 @@ class Models:
 
 
 def _identity(model: ModelSettings) -> tuple[object, ...]:
-    return model.model_dump_json(), model.api_key
+    return model.model_dump_json(), model.api_key, *model.headers.values()
 
 
 def _connect(model: ModelSettings) -> "ModelClient":

@@ -15,7 +15,7 @@ from pydantic import (
 from domain.incidents import RiskLevel
 from domain.reports import Route
 from infra.settings.connection import ConnectionSettings
-from infra.settings.section import LabelMatch, OneOrMany, Period, Seconds, Section, WebUrl
+from infra.settings.section import Headers, LabelMatch, OneOrMany, Period, Seconds, Section, WebUrl
 
 Tier = Literal["cheap", "strong"]
 Dollars = Annotated[float, Field(ge=0, le=1e6, allow_inf_nan=False)]
@@ -29,7 +29,7 @@ def _standard_key() -> SecretStr | None:
 
 
 class ModelSettings(ConnectionSettings):
-    """One model behind an OpenAI-compatible Chat Completions endpoint."""
+    """One model behind an OpenAI-compatible endpoint."""
 
     model: Annotated[str, Field(min_length=1)]
     base_url: WebUrl = Field(
@@ -37,12 +37,17 @@ class ModelSettings(ConnectionSettings):
         validate_default=True,
     )
     api_key: SecretStr | None = Field(default_factory=_standard_key, validate_default=True)
+    headers: Headers = Field(default_factory=dict)
+    # auto: Responses at OpenAI and wherever a refusal points to it, else Chat Completions.
+    api: Literal["auto", "chat", "responses"] = "auto"
     # USD per million tokens; by default, the price library's.
     input_price: Dollars | None = None
     cached_input_price: Dollars | None = None
+    cache_write_price: Dollars | None = None
     output_price: Dollars | None = None
     timeout: Period = 90
-    max_output_tokens: PositiveInt = 2000
+    # By default it starts low, and grows for a model that reasons.
+    max_output_tokens: PositiveInt | None = None
     temperature: Annotated[float, Field(ge=0, le=2)] | None = None
     # Further fields of every request, such as `reasoning_effort`.
     extra_body: dict[str, Any] = Field(default_factory=dict)
@@ -129,6 +134,10 @@ class BudgetSettings(Section):
 class InvestigatorSettings(Section):
     """Caps on one run of the tool loop."""
 
+    # Patterns for the names of the tools on offer.
+    tools: Annotated[tuple[str, ...], OneOrMany] = ("*",)
+    # How many open suspects get a specialist each. Below 2, one loop looks into them all.
+    specialists: Annotated[int, Field(ge=0, le=5)] = 3
     max_rounds: Annotated[int, Field(ge=1, le=50)] = 8
     max_tool_calls: Annotated[int, Field(ge=1, le=100)] = 16
     max_tokens: PositiveInt = 40_000

@@ -8,7 +8,7 @@ from cli.local.redis import local_redis
 from cli.samples import warehouse
 from tests.cli.commands import ROOT, tocsin
 from testsupport.http import LocalServer
-from testsupport.model_server import ModelServer, error
+from testsupport.model_server import ModelServer, calls, error
 
 
 @pytest.fixture
@@ -59,7 +59,7 @@ def test_working_parts_pass(tmp_path, server):
         return 200, json.dumps({"data": answers.get(call.path.partition("?")[0])})
 
     with (
-        ModelServer() as models,
+        ModelServer(lambda request: calls("ping", host="db") if request.tools else "ok") as models,
         ModelServer(lambda request: "") as unused,
         LocalServer(answer) as monitoring,
     ):

@@ -90,3 +90,16 @@ async def test_spans_carry_tokens_and_cost_but_no_prompt(worker, server, spans):
     assert "high risk" in named["route_model"].attributes["tocsin.route.reason"]
     assert server.requests[0].messages[0]["content"].endswith("Answer in Dutch.")
     assert not any("Checkout is slow" in span.to_json() for span in spans())
+
+
+async def test_traced_messages_have_the_conventions_parts(worker, server, spans):
+    server.queue(calls("lookup", sql="a"))
+    models = server.models() | {"trace_prompts": True}
+    await worker([Lookup()], models=models).reason(incident("high"))
+
+    first, second = (span.attributes for span in spans() if span.name == "chat strong")
+    [reply] = json.loads(first["gen_ai.output.messages"])
+    assert (reply["parts"][0]["name"], reply["finish_reason"]) == ("lookup", "tool_calls")
+    sent = json.loads(second["gen_ai.input.messages"])
+    kinds = [part["type"] for message in sent for part in message["parts"]]
+    assert kinds == ["text", "text", "tool_call", "tool_call_response"]
