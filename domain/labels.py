@@ -8,6 +8,8 @@ SERVICE_LABELS = (
     *("deployment", "statefulset", "daemonset", "pod", "job"),
 )
 WORKLOAD_LABELS = ("deployment", "statefulset", "daemonset", "job_name", "pod")
+# These name a machine or a database. A fault there reaches the alert.
+PLACE_LABELS = ("node", "nodename", "host", "hostname", "instance", "database", "datname")
 
 # Kubernetes draws the random parts of a pod's name from letters that spell no words.
 _RANDOM = "[bcdfghjklmnpqrstvwxz2456789]"

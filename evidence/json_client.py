@@ -62,7 +62,11 @@ async def heeding_warnings(source: str, gathering: Awaitable[Evidence]) -> Evide
 class JsonClient:
     """Incidents that ask the same thing at the same time share one request."""
 
-    def __init__(self, name: str, section: str, settings: ServerSettings) -> None:
+    def __init__(
+        self, name: str, section: str, settings: ServerSettings, envelope: str | None = "data"
+    ) -> None:
+        """`envelope` is the field that holds the result, if the whole answer is not it."""
+        self._envelope = envelope
         self.name = name
         self._section = section
         self._settings = settings
@@ -141,7 +145,8 @@ class JsonClient:
         if document.get("isPartial"):  # VictoriaMetrics
             said.append("some of its storage nodes did not answer")
         warnings = [f"{self.name} gave a partial answer: {clipped(one, 200)}" for one in said[:1]]
-        return _Answer(len(body), read(document["data"]), warnings)
+        result = read(document[self._envelope] if self._envelope else document)
+        return _Answer(len(body), result, warnings)
 
     async def _fetch(self, path: str, parameters: dict[str, str]) -> bytes:
         url = self._settings.url.get_secret_value().rstrip("/") + path

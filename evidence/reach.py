@@ -5,10 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from enum import IntEnum
 
 from domain.diagnosis import Claim, Dependency
-from domain.labels import WORKLOAD_LABELS, service_named
-
-# Labels that name a machine or a database. A fault there reaches the alert.
-_PLACE_LABELS = ("node", "nodename", "host", "hostname", "instance", "database", "datname")
+from domain.labels import PLACE_LABELS, WORKLOAD_LABELS, service_named
 
 
 class Link(IntEnum):
@@ -51,7 +48,7 @@ class Reach:
             if edge["how"] == "calls":
                 in_calls |= {component, needs}
 
-        places = [labels[name] for name in _PLACE_LABELS if labels.get(name)]
+        places = [labels[name] for name in PLACE_LABELS if labels.get(name)]
         places += [place.rpartition(":")[0] for place in places if ":" in place]
         self._alerted = {*map(key_of, [*self.services, *places])}
         self._alerted |= {

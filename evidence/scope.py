@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from domain.clock import seconds_of_stamp
-from domain.labels import WORKLOAD_LABELS, service_named
+from domain.labels import PLACE_LABELS, WORKLOAD_LABELS, service_named
 from domain.query_templates import literal, quoted
-from evidence.metrics.signals import names_symptom
+from evidence.metrics.signals import symptoms_named
 
 if TYPE_CHECKING:
     from domain.diagnosis import Claim
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 # How long after the alert things are judged, in seconds.
 HORIZON = 600
+_OTHER_THINGS = (*PLACE_LABELS, "job_name", "table", "device", "persistentvolumeclaim")
 
 
 @dataclass(frozen=True)
@@ -28,8 +29,8 @@ class AlertScope:
     at: float
     end: float
     now: float
-    # Whether the alert speaks of latency, errors or availability.
-    names_symptom: bool = False
+    # Those of `latency` and `errors` that the alert speaks of.
+    symptoms: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, subject: "Subject", settings: "Settings", at: float | None = None) -> "AlertScope":
@@ -40,7 +41,7 @@ class AlertScope:
         start = max(0, at - settings.services.baseline)
         words = f"{subject['labels'].get('alertname', '')} {subject['title']}"
         end = min(now, at + HORIZON)
-        return cls(service, subject["labels"], start, at, end, now, names_symptom(words))
+        return cls(service, subject["labels"], start, at, end, now, symptoms_named(words))
 
     @classmethod
     def around(cls, subject: "Subject", settings: "Settings", suspect: "Claim") -> "AlertScope":
@@ -58,6 +59,12 @@ class AlertScope:
         ]
         # Never empty, so that a comma may follow it.
         return ",".join(matchers) or 'unscoped=""'
+
+    @property
+    def names_symptom(self) -> bool:
+        """Whether it is about the requests to its service or, if it names nothing, to any."""
+        is_elsewhere = not self.service and any(map(self.labels.get, _OTHER_THINGS))
+        return bool(self.symptoms) and not is_elsewhere
 
     @property
     def pod(self) -> str | None:

@@ -15,6 +15,7 @@ from evidence.pods.source import PodSource
 from evidence.runbooks.source import RunbookSource
 from evidence.source import EvidenceSource
 from evidence.tools import Tool
+from evidence.traces.source import TraceSource
 from evidence.warehouse.source import DataSource
 from infra.settings import Settings
 
@@ -28,6 +29,7 @@ SOURCES: tuple[type[EvidenceSource], ...] = (
     DataSource,
     AlertSource,
     MetricSource,
+    TraceSource,
     PodSource,
     LogSource,
     ChangeSource,

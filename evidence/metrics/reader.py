@@ -16,7 +16,6 @@ from evidence.alert.episodes import own_series, turned_at
 from evidence.checks import CheckResult, server_check, together
 from evidence.findings import unchecked
 from evidence.metrics.callgraph import CallGraph
-from evidence.metrics.jaeger import Jaeger
 from evidence.metrics.prometheus import Answers, Grid, Prometheus
 from evidence.metrics.queries import DEFAULT_QUERIES
 from evidence.metrics.reading import MetricReader, Reading
@@ -26,6 +25,7 @@ from evidence.metrics.signals import signal_of
 from evidence.metrics.tools import query_tool
 from evidence.scope import AlertScope
 from evidence.tools import Tool
+from evidence.traces.jaeger import Jaeger
 from infra.settings import Settings
 from infra.settings.services import PrometheusSettings, QuerySettings
 

@@ -59,11 +59,12 @@ def is_named_as_counter(metric: str) -> bool:
     return _words(metric.partition("{")[0]).endswith((" total", " count", " sum"))
 
 
-def names_symptom(text: str) -> bool:
-    """Whether an alert's words are about what a service's callers feel."""
-    symptoms = ("latency", "errors", "availability")
+def symptoms_named(text: str) -> frozenset[str]:
+    """Of what a service's callers feel, `latency` and `errors`, those that an alert speaks of."""
+    symptoms = {"latency": "latency", "errors": "errors", "availability": "errors"}
     words = _words(text[:500])
-    return any(signal in symptoms and pattern.search(words) for signal, pattern in _PATTERNS)
+    named = (signal for signal, pattern in _PATTERNS if pattern.search(words))
+    return frozenset(symptoms[signal] for signal in named if signal in symptoms)
 
 
 @lru_cache(maxsize=4096)

@@ -34,7 +34,13 @@ from infra.settings.runtime import (
     WorkerSettings,
 )
 from infra.settings.section import Section, WebUrl
-from infra.settings.services import LogSettings, LokiSettings, PrometheusSettings, ServiceSettings
+from infra.settings.services import (
+    LogSettings,
+    LokiSettings,
+    PrometheusSettings,
+    ServiceSettings,
+    TraceSettings,
+)
 from infra.settings.warehouses import ScheduleSettings, WarehouseSettings
 
 
@@ -66,6 +72,7 @@ class Settings(Section):
     schedules: dict[str, ScheduleSettings] = Field(default_factory=dict)
     prometheus: PrometheusSettings | None = None
     loki: LokiSettings | None = None
+    traces: TraceSettings | None = None
     logs: LogSettings = Field(default_factory=LogSettings)
     services: ServiceSettings = Field(default_factory=ServiceSettings)
     mcp: dict[str, McpServerSettings] = Field(default_factory=dict)

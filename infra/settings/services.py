@@ -2,6 +2,7 @@
 
 import re
 from typing import Annotated, Literal
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field
 
@@ -16,6 +17,7 @@ from infra.settings.section import (
     Seconds,
     SecretUrl,
     Section,
+    WebUrl,
 )
 
 Signal = Literal["latency", "errors", "availability", "saturation", "traffic", "other"]
@@ -81,6 +83,20 @@ class LokiSettings(ServerSettings):
     selector: LogSelector | None = None
     pod_selector: LogSelector = '{namespace="$namespace", pod="$pod", container="$container"}'
     max_lines: Count = 5000
+
+
+class TraceSettings(ServerSettings):
+    api: Literal["jaeger", "tempo"] = "jaeger"
+    # For one incident, over all the searches.
+    max_traces: Annotated[int, Field(ge=20)] = 400
+    # Where people open a trace, with `$trace` for its id. Default for Jaeger: its own page.
+    trace_url: WebUrl | None = None
+
+    def link(self, trace: str) -> str | None:
+        if self.trace_url or self.api != "jaeger":
+            return self.trace_url and self.trace_url.replace("$trace", trace)
+        url = urlsplit(self.url.get_secret_value())
+        return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path.rstrip('/')}/trace/{trace}"
 
 
 class LogSettings(Section):

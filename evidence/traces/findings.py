@@ -1,0 +1,91 @@
+"""Words a comparison of traces as findings, with a claim for each culprit."""
+
+from collections.abc import Callable, Sequence
+
+from domain.clock import stamp_of_seconds
+from domain.diagnosis import Claim, Dependency
+from domain.errors import BadInput
+from domain.exhibits import BarsExhibit, Exhibit, LinkExhibit
+from domain.findings import Evidence, Finding
+from domain.masking import Masker
+from domain.wording import clipped, counted
+from evidence.findings import dependency, finding, merged, not_checked
+from evidence.scope import AlertScope
+from evidence.traces.comparison import compare
+from evidence.traces.requests import calls_in
+from evidence.traces.samples import Culprit
+from evidence.traces.spans import Span
+
+_MOST_DEPENDENCIES = 300
+
+
+def evidence_of(
+    spans: Sequence[Span],
+    scope: AlertScope,
+    service: str | None,
+    link: Callable[[str], str | None],
+    mask: Masker,
+) -> Evidence:
+    """Of the requests to `service`, or of all."""
+    calls = [dependency(*pair) for pair in sorted(calls_in(spans))[:_MOST_DEPENDENCIES]]
+    graph = Evidence(findings=[], unchecked=[], dependencies=calls)
+    try:
+        comparison = compare(spans, scope.at, service, scope.symptoms, mask)
+    except BadInput as error:
+        return merged(graph, not_checked("traces", "sample", error))
+    before, after = comparison.requests
+    compared = {"requests_before": before, "requests_after": after}
+    findings: list[Finding] = []
+    placements: list[Dependency] = []
+    for culprit in comparison.culprits:
+        findings.append(_finding(culprit, scope, compared, link, mask))
+        placements += [dependency(name, culprit.service, "runs_on") for name in culprit.residents]
+    if not findings:
+        summary = (
+            f"{counted(after, 'traced request')}{f' to {service}' if service else ''} "
+            f"look like the {before:,} before."
+        )
+        findings = [finding("traces", "comparison", "clean", summary, compared)]
+    return merged(Evidence(findings=findings, unchecked=[], dependencies=placements), graph)
+
+
+def _finding(
+    culprit: Culprit,
+    scope: AlertScope,
+    compared: dict[str, int],
+    link: Callable[[str], str | None],
+    mask: Masker,
+) -> Finding:
+    statement, service = f"{clipped(mask(culprit.statement), 500)}.", culprit.service
+    trace = culprit.example
+    title = f"{service}, before and after"
+    bars = [bar | {"label": clipped(mask(bar["label"]), 80)} for bar in culprit.bars]
+    exhibits: list[Exhibit] = [
+        BarsExhibit(type="bars", title=title, sides=["before", "after"], measures=bars)
+    ]
+    if url := link(trace):
+        exhibits.append(LinkExhibit(type="link", title="An example trace", url=url))
+    operation = clipped(mask(culprit.operation), 200)
+    data = {"service": service, "operation": operation, "trace_id": trace}
+    # A slow request says little about a certificate or a full disk.
+    is_likely = culprit.is_clear and scope.names_symptom
+    claim = Claim(
+        component=service,
+        kind=culprit.kind,
+        strength="likely" if is_likely else "weak",
+        since=stamp_of_seconds(culprit.since),
+        link="traced",
+        statement=statement,
+    )
+    if culprit.share is not None and culprit.is_clear:
+        claim["share"] = round(min(1, culprit.share), 2)
+    return finding(
+        "traces",
+        service,
+        "fault" if is_likely else "context",
+        statement,
+        data | compared,
+        [f"Open an example trace: {url or trace}"] if is_likely else None,
+        claim=claim if scope.names_symptom or culprit.is_clear else None,
+        exhibits=exhibits,
+    )

@@ -1,0 +1,119 @@
+"""Jaeger's query API, and the JSON that it answers with and lets people download."""
+
+import time
+from collections.abc import Iterable
+from typing import Any
+
+from domain.wording import counted
+from evidence.checks import CheckResult
+from evidence.json_client import JsonClient
+from evidence.traces.spans import Span, as_text, error_of
+from evidence.traces.store import SearchedStore
+from infra.settings.services import ServerSettings, TraceSettings
+
+_DAY_MILLIS = 86_400_000
+_FRESH_SECONDS = 300
+
+
+class Jaeger(JsonClient):
+    def __init__(self, settings: ServerSettings, section: str = "services.jaeger") -> None:
+        super().__init__("Jaeger", section, settings)
+        self._calls: list[tuple[str, str]] = []
+        self._fresh_until = 0.0
+
+    async def calls(self) -> list[tuple[str, str]]:
+        """Caller and callee, over two days: most storage backends derive them once a day."""
+        if time.monotonic() >= self._fresh_until or not self._calls:
+            parameters = {"endTs": (int(time.time()) + 1) * 1000, "lookback": 2 * _DAY_MILLIS}
+            self._calls = await self.ask("/api/dependencies", parameters, self.deadline(), _calls)
+            self._fresh_until = time.monotonic() + _FRESH_SECONDS
+        return self._calls
+
+    async def check(self) -> list[CheckResult]:
+        if calls := await self.calls():
+            return [CheckResult("services.jaeger", "ok", f"knows {counted(len(calls), 'call')}")]
+        mend = "Run Jaeger's dependency job, or list the calls under services.calls."
+        return [CheckResult("services.jaeger", "warn", "answers, but knows of no calls", mend)]
+
+
+class JaegerStore(SearchedStore):
+    def __init__(self, settings: TraceSettings) -> None:
+        super().__init__(settings)
+        self._server = Jaeger(settings, "traces")
+
+    async def search(
+        self, service: str, start: int, end: int, limit: int, deadline: float
+    ) -> list[Span]:
+        window = {"start": start * 1_000_000, "end": end * 1_000_000}
+        parameters = {"service": service, **window, "limit": limit}
+        return await self._server.ask("/api/traces", parameters, deadline, spans_of_jaeger)
+
+    async def services(self) -> list[str]:
+        return await self._server.ask("/api/services", {}, self._server.deadline(), _names)
+
+    async def entry_services(self) -> list[str]:
+        calls = await self._server.calls()
+        entries = {caller for caller, _ in calls} - {callee for c, callee in calls if c != callee}
+        return sorted(entries) or await self.services()
+
+    async def aclose(self) -> None:
+        await self._server.aclose()
+
+
+def spans_of_jaeger(traces: Any) -> list[Span]:
+    """Raises LookupError, TypeError, ValueError or AttributeError for anything else."""
+    spans = []
+    for trace in traces or ():
+        processes = {
+            key: (str(process["serviceName"]), _tags(process.get("tags")))
+            for key, process in trace["processes"].items()
+        }
+        spans += [_span(span, *processes[span["processID"]]) for span in trace["spans"]]
+    return spans
+
+
+def _span(span: Any, service: str, resource: dict[str, str]) -> Span:
+    tags = _tags(span.get("tags"))
+    references = span.get("references") or ()
+    own = [one for one in references if one["traceID"] == span["traceID"]]
+    parent = next((one for one in own if one["refType"] == "CHILD_OF"), own[0] if own else None)
+    kind = tags.pop("span.kind", "")
+    lines = tuple(_line(_tags(log["fields"])) for log in span.get("logs") or ())
+    thrown = next((line for line in lines if line.startswith(("exception", "error"))), "")
+    # By way of Zipkin, `error` may hold the message in place of `true`.
+    marked = tags.pop("error", "false")
+    said = tags.pop("otel.status_description", "") or tags.pop("error.message", "")
+    message = said or ("" if marked in ("true", "false") else marked) or thrown
+    is_marked = tags.pop("otel.status_code", "") == "ERROR" or marked != "false"
+    return Span(
+        span["traceID"].zfill(32),
+        span["spanID"].zfill(16),
+        parent["spanID"].zfill(16) if parent else "",
+        service,
+        str(span["operationName"]),
+        span["startTime"] / 1e6,
+        (span["startTime"] + span["duration"]) / 1e6,
+        "consumer" if parent and parent["refType"] == "FOLLOWS_FROM" else kind,
+        error_of(is_marked, message, tags),
+        tags,
+        resource,
+        lines,
+    )
+
+
+def _tags(tags: Iterable[Any] | None) -> dict[str, str]:
+    return {str(tag["key"]): as_text(tag.get("value", "")) for tag in tags or ()}
+
+
+def _line(fields: dict[str, str]) -> str:
+    names = ("event", "message", "exception.type", "exception.message")
+    return ": ".join(filter(None, map(fields.get, names)))
+
+
+def _names(data: Any) -> list[str]:
+    # Jaeger traces itself.
+    return sorted(str(name) for name in data or () if not name.startswith("jaeger"))
+
+
+def _calls(data: Any) -> list[tuple[str, str]]:
+    return [(str(call["parent"]), str(call["child"])) for call in data or ()]

@@ -1,0 +1,122 @@
+"""Traces, from Jaeger, Tempo or a bundle: where the alerted requests lose time or fail."""
+
+import asyncio
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from domain.diagnosis import Claim
+from domain.errors import BadInput, SourceUnavailable
+from domain.findings import Evidence, Unchecked
+from domain.incidents import Subject
+from domain.wording import counted
+from evidence.checks import CheckResult, server_check
+from evidence.findings import merged, not_checked, unchecked
+from evidence.scope import AlertScope
+from evidence.source import EvidenceSource
+from evidence.tools import Tool, as_result, name_argument, text_parameters
+from infra.settings import Settings
+
+if TYPE_CHECKING:
+    from evidence.sources import Sources
+    from evidence.traces.store import Sample, TraceStore
+
+
+class TraceSource(EvidenceSource):
+    name = "traces"
+
+    def __init__(self, settings: Settings, store: "TraceStore") -> None:
+        self._settings = settings
+        self._store = store
+
+    @classmethod
+    def configured(cls, settings: Settings, sources: "Sources") -> Self | None:
+        own = None if sources.bundle else settings.traces
+        if not (own or (sources.bundle and sources.bundle.part("spans.json"))):
+            return None
+        import evidence.traces.findings  # noqa: F401 - slow, so not left for the event loop
+        from evidence.traces.jaeger import JaegerStore
+        from evidence.traces.recorded import RecordedTraces
+        from evidence.traces.tempo import TempoStore
+
+        if own:
+            return cls(settings, (TempoStore if own.api == "tempo" else JaegerStore)(own))
+        return cls(settings, RecordedTraces(sources.bundle)) if sources.bundle else None
+
+    async def applies(self, subject: Subject) -> bool:
+        scope = AlertScope.of(subject, self._settings)
+        return bool(scope.service or scope.names_symptom) and "table" not in scope.labels
+
+    async def gather(self, subject: Subject) -> Evidence:
+        scope = AlertScope.of(subject, self._settings)
+        return await self._compare(scope, scope.service)
+
+    async def calls(self, scope: AlertScope) -> list[tuple[str, str]]:
+        """Caller and callee in the traces around the alert. `gather` reports what goes wrong."""
+        from evidence.traces.requests import calls_in
+
+        try:
+            _, sample = await self._sample(scope, scope.service)
+        except (SourceUnavailable, BadInput):
+            return []
+        return sorted(await asyncio.to_thread(calls_in, sample.spans))
+
+    def tools(self, subject: Subject) -> list[Tool]:
+        description = "Where a service's requests lose time or fail since the alert."
+        run = partial(self._tool, AlertScope.of(subject, self._settings))
+        return [Tool("compare_traces", description, text_parameters("service"), run)]
+
+    async def check(self) -> list[CheckResult]:
+        async def has_services() -> list[CheckResult]:
+            if names := await self._store.services():
+                return [CheckResult(self.name, "ok", f"knows {counted(len(names), 'service')}")]
+            mend = "Check that the services export their spans there, and traces.api."
+            return [CheckResult(self.name, "warn", "answers, but knows of no service", mend)]
+
+        return await server_check(self.name, has_services())
+
+    async def record(self, subject: Subject, suspects: list[Claim], into: Path) -> list[Unchecked]:
+        from evidence.traces.recorded import write_spans
+
+        if not await self.applies(subject):
+            return []
+        scope = AlertScope.of(subject, self._settings)
+        try:
+            _, sample = await self._sample(scope, scope.service)
+        except (SourceUnavailable, BadInput) as error:
+            return [unchecked(self.name, "sample", error)]
+        await asyncio.to_thread(write_spans, sample.spans, into, self._settings.mask)
+        return [unchecked(self.name, "part", gap) for gap in sample.gaps[:1]]
+
+    async def aclose(self) -> None:
+        await self._store.aclose()
+
+    async def _sample(self, scope: AlertScope, service: str | None) -> tuple[str | None, "Sample"]:
+        """With the service as the spans spell it."""
+        if service:
+            service = _spelt(service, await self._store.services(), scope.labels.get("namespace"))
+        sample = await self._store.sample(scope, service)
+        if not sample.spans:
+            raise BadInput(f"there are no traces of {service or 'any service'} around the alert")
+        return service, sample
+
+    async def _compare(self, scope: AlertScope, service: str | None) -> Evidence:
+        from evidence.traces.findings import evidence_of
+
+        try:
+            service, sample = await self._sample(scope, service)
+        except (SourceUnavailable, BadInput) as error:
+            return not_checked(self.name, "sample", error)
+        link, mask = self._store.link, self._settings.mask
+        found = await asyncio.to_thread(evidence_of, sample.spans, scope, service, link, mask)
+        return merged(found, *(not_checked(self.name, "part", gap) for gap in sample.gaps[:1]))
+
+    async def _tool(self, scope: AlertScope, arguments: dict[str, Any]) -> str:
+        return as_result(await self._compare(scope, name_argument(arguments, "service")))
+
+
+def _spelt(service: str, known: list[str], namespace: str | None) -> str:
+    """Istio names a service `cart.shop`, after its namespace."""
+    folded = {name.casefold(): name for name in known}
+    forms = (service.casefold(), f"{service}.{namespace}".casefold())
+    return service if service in known else next(filter(None, map(folded.get, forms)), service)
