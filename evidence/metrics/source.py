@@ -1,6 +1,7 @@
 """The services' metrics, from Prometheus or a bundle, reduced to suspects."""
 
 import asyncio
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -14,12 +15,13 @@ from evidence.findings import not_checked, unchecked
 from evidence.scope import AlertScope
 from evidence.source import EvidenceSource
 from evidence.tools import Tool
+from evidence.traces.source import TraceSource
 from infra.settings import Settings
 from infra.settings.services import PrometheusSettings
 
 if TYPE_CHECKING:
     from evidence.metrics.prometheus import Prometheus
-    from evidence.metrics.reading import MetricReader
+    from evidence.metrics.reading import MetricReader, Reading
     from evidence.sources import Sources
 
 
@@ -32,7 +34,10 @@ def shared_prometheus(settings: PrometheusSettings, sources: "Sources") -> "Prom
 class MetricSource(EvidenceSource):
     name = "metrics"
 
-    def __init__(self, settings: Settings, reader: "MetricReader") -> None:
+    def __init__(
+        self, settings: Settings, reader: "MetricReader", traces: TraceSource | None
+    ) -> None:
+        self._traces = traces
         self._settings = settings
         self._reader = reader
 
@@ -43,12 +48,13 @@ class MetricSource(EvidenceSource):
                 return None
             from evidence.metrics.recorded import RecordedMetrics
 
-            return cls(settings, RecordedMetrics(sources.bundle))
+            return cls(settings, RecordedMetrics(sources.bundle), sources.get(TraceSource))
         if not (own := settings.prometheus):
             return None
         from evidence.metrics.reader import LiveMetrics
 
-        return cls(settings, LiveMetrics(settings, own, shared_prometheus(own, sources)))
+        reader = LiveMetrics(settings, own, shared_prometheus(own, sources))
+        return cls(settings, reader, sources.get(TraceSource))
 
     async def applies(self, subject: Subject) -> bool:
         """A late table or a question is no reason to rank services, unless it names one."""
@@ -66,7 +72,7 @@ class MetricSource(EvidenceSource):
 
         scope = AlertScope.of(subject, self._settings)
         try:
-            reading = await self._reader.read(subject, scope)
+            reading = await self._read(subject, scope)
         except (SourceUnavailable, BadInput) as error:
             return not_checked(self.name, "prometheus", error)
         return await asyncio.to_thread(evidence_of, reading, scope)
@@ -81,7 +87,7 @@ class MetricSource(EvidenceSource):
         from evidence.metrics.recorded import write_reading
 
         try:
-            reading = await self._reader.read(subject, AlertScope.of(subject, self._settings))
+            reading = await self._read(subject, AlertScope.of(subject, self._settings))
         except (SourceUnavailable, BadInput) as error:
             return [unchecked(self.name, "prometheus", error)]
         await asyncio.to_thread(write_reading, reading, into, self._settings.mask)
@@ -89,3 +95,14 @@ class MetricSource(EvidenceSource):
 
     async def aclose(self) -> None:
         await self._reader.aclose()
+
+    async def _read(self, subject: Subject, scope: AlertScope) -> "Reading":
+        """With the calls that traces show added to its call graph."""
+        from evidence.metrics.callgraph import CallGraph
+
+        if not self._traces:
+            return await self._reader.read(subject, scope)
+        reading, calls = await asyncio.gather(
+            self._reader.read(subject, scope), self._traces.calls(scope)
+        )
+        return replace(reading, calls=CallGraph([*reading.calls.pairs(), *calls]))
