@@ -197,7 +197,9 @@ def _explains(cause: Candidate, effect: Candidate, reach: Reach) -> bool:
     if not reach.is_below(deeper["component"], shallower["component"]):
         return False
     if _depth(shallower) == _SYMPTOM:
-        return True
+        # Traces measure a service's own part, which leaves out that of the services it calls.
+        is_own = shallower.get("link") == "traced" and "share" in shallower
+        return not (is_own and deeper.get("link") == "correlated" and _depth(deeper) < _GONE)
     if deeper["kind"] in _NODE_FAULTS:
         return _depth(shallower) < _MECHANISM or shallower["kind"] in _DONE_BY_NODES
     # A slow dependency stops no process, and uses none of its memory that we could show.

@@ -205,3 +205,15 @@ def test_a_bad_file_names_its_cause(tmp_path, text, told):
 
     with pytest.raises(BadInput, match=told):
         read_spans(path)
+
+
+def test_a_busy_dependency_does_not_take_the_blame_for_time_that_its_caller_spent_itself(tmp_path):
+    spans = traffic(Fault(slow={"checkout": 1}))
+    (tmp_path / "spans.json").write_text(json.dumps(as_otlp(spans, str)))
+    rows = [f"{START + 30 * n},{5 if n < 10 else 95},10" for n in range(20)]
+    (tmp_path / "metrics.csv").write_text("\n".join(["time,stock::cpu_pct,mail::cpu_pct", *rows]))
+
+    report = bundle_at(tmp_path, START + 330)
+
+    assert report["diagnosis"]["component"] == "checkout"
+    assert report["suspects"][0]["component"] == "stock"
