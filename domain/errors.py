@@ -35,3 +35,7 @@ class LeaseLost(TocsinError):
 
 class SourceUnavailable(TocsinError):
     """An evidence source gave no usable answer, which is not the same as a clean one."""
+
+
+class AnswerTooLarge(SourceUnavailable):
+    """A source would answer if it were asked for less."""

@@ -9,7 +9,7 @@ import httpx
 import orjson
 from cachetools import TTLCache
 
-from domain.errors import SourceUnavailable
+from domain.errors import AnswerTooLarge, SourceUnavailable
 from domain.findings import Evidence
 from domain.wording import clipped
 from evidence.findings import unchecked
@@ -179,7 +179,7 @@ class JsonClient:
         async for chunk in response.aiter_bytes():
             body += chunk
             if len(body) > self._settings.max_response_bytes:
-                raise SourceUnavailable(
+                raise AnswerTooLarge(
                     f"{self.name}'s answer is over {self._settings.max_response_bytes:,} bytes; "
                     f"narrow the query or raise {self._section}.max_response_bytes"
                 )

@@ -5,6 +5,7 @@ import gzip
 import re
 import time
 import zlib
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
@@ -12,9 +13,11 @@ from functools import lru_cache
 from pathlib import Path
 
 from domain.errors import SourceUnavailable
-from infra.settings.services import LogSettings
+from evidence.logs.events import Event, Line, events_in, events_of
+from infra.settings.logs import LogSettings
 
 _MOST_FILES = 50
+_MOST_UNDATED = 300
 _LONGEST_READ = 65536
 _STAMP = re.compile(
     rb"(?P<iso>\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\d\d:\d\d)(?:[.,]\d+)?"
@@ -61,7 +64,7 @@ def time_of(line: bytes, now: float) -> float | None:
 
 @dataclass
 class Tail:
-    """The lines of one service's files that were written to since `start`. Blocks."""
+    """The events in one service's files that were written to since `start`. Blocks."""
 
     pattern: Path
     start: float
@@ -70,7 +73,7 @@ class Tail:
     # Lines before this time were cut off by the size limit.
     covered_from: float = 0
 
-    def __iter__(self) -> Iterator[tuple[float, bytes]]:
+    def __iter__(self) -> Iterator[Event]:
         try:
             files = self._files()
             left = self.limits.max_bytes
@@ -78,7 +81,7 @@ class Tail:
             for number, (size, path) in enumerate(files):
                 share = left // (len(files) - number)
                 left -= min(size, share)
-                yield from self._lines(path, size, share)
+                yield from events_of(self._lines(path, size, share), writer=number)
         except (OSError, EOFError, zlib.error) as error:
             cause = getattr(error, "strerror", None) or error
             raise SourceUnavailable(f"cannot read {self.pattern}: {cause}") from None
@@ -92,9 +95,11 @@ class Tail:
         recent = [(stat.st_size, path) for stat, path in files if stat.st_mtime >= self.start]
         return sorted(recent[:_MOST_FILES])
 
-    def _lines(self, path: Path, size: int, share: int) -> Iterator[tuple[float, bytes]]:
+    def _lines(self, path: Path, size: int, share: int) -> Iterator[Line]:
         now, moment, is_packed = time.time(), None, path.suffix == ".gz"
         is_cut = size > share and not is_packed
+        # A process that dies as it starts may never get to write a time.
+        undated: deque[str] = deque(maxlen=_MOST_UNDATED)
         with gzip.open(path) if is_packed else path.open("rb") as file:
             if is_cut:
                 file.seek(size - share)
@@ -105,12 +110,17 @@ class Tail:
                     limit = f"{self.limits.timeout:g} s (logs.timeout)"
                     raise SourceUnavailable(f"{path.name} was not read within {limit}")
                 is_start, is_whole = is_whole, line.endswith(b"\n")
-                # An indented line is a frame of the stack trace above it.
-                if not is_start or line[:1].isspace():
+                if not is_start:
                     continue
-                if moment := time_of(line, now) or moment:
-                    if is_cut:
-                        self.covered_from, is_cut = max(self.covered_from, moment), False
-                    yield moment, line.rstrip()
+                text = line.decode(errors="replace").removeprefix("\ufeff")
+                # A time in an indented line is part of the record above it.
+                if not (moment := (not line[:1].isspace() and time_of(line, now)) or moment):
+                    undated.append(text)
+                    continue
+                if is_cut:
+                    self.covered_from, is_cut = max(self.covered_from, moment), False
+                yield Line(moment, text)
         if size and moment is None:
-            raise SourceUnavailable(f"no line of {path.name} has a time in a known format")
+            if not any(event.is_fatal for event in events_in("".join(undated))):
+                raise SourceUnavailable(f"no line of {path.name} has a time in a known format")
+            yield from (Line(path.stat().st_mtime, text) for text in undated)

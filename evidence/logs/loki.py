@@ -1,30 +1,104 @@
-"""Loki's range query, for log lines."""
+"""Loki as a store of logs."""
 
+import asyncio
+from collections.abc import Sequence
 from typing import Any
 
+from domain.errors import AnswerTooLarge, SourceUnavailable
+from domain.query_templates import fill, literal, quoted
+from domain.wording import counted
+from evidence.checks import CheckResult, server_check
 from evidence.json_client import JsonClient
-from infra.settings.services import LokiSettings
+from evidence.logs.events import Line
+from evidence.logs.levels import level_named
+from evidence.logs.store import LogQuery, Page
+from infra.settings.logs import LokiSettings
+
+_SERVICE_LABELS = ("service_name", "service", "app", "container", "job")
+_LEVEL_LABELS = ("severity_text", "level", "detected_level")
+# What Loki calls them when they arrive by OTLP.
+_OTLP_LABELS = {name: f"k8s_{name}_name" for name in ("cluster", "namespace", "pod", "container")}
+_FEWEST_LINES = 20
 
 
 class Loki(JsonClient):
     def __init__(self, settings: LokiSettings) -> None:
         super().__init__("Loki", "loki", settings)
+        self._own = settings
 
-    async def latest(
-        self, query: str, start: float, end: float, limit: int, deadline: float
-    ) -> list[tuple[float, str]]:
-        """The last `limit` lines before `end`, oldest first, each with its Unix time."""
+    async def pages(self, query: LogQuery, periods: Sequence[tuple[float, float]]) -> list[Page]:
+        test = f" |~ {quoted('(?i)' + literal(query.containing))}" if query.containing else ""
+        deadline, most = self.deadline(), query.most or self._own.max_lines
+        for selector in self._selectors(query):
+            pages = await asyncio.gather(
+                *(self._page(selector + test, *period, most, deadline) for period in periods)
+            )
+            if any(page.streams for page in pages):
+                break
+        return pages
+
+    async def check(self) -> list[CheckResult]:
+        async def list_labels() -> list[CheckResult]:
+            labels = await self.ask("/loki/api/v1/labels", {}, self.deadline(), lambda data: data)
+            detail = f"answers, with {counted(len(labels or ()), 'label')}"
+            return [CheckResult("loki", "ok", detail)]
+
+        return await server_check("loki", list_labels())
+
+    def _selectors(self, query: LogQuery) -> list[str]:
+        """To be tried in turn."""
+        pod = {"pod": query.pod, "container": query.container or ""} if query.pod else {}
+        if template := self._own.pod_selector if pod else self._own.selector:
+            values = {**query.labels, "service": query.service, **pod}
+            if (selector := fill(template, values)) is None:
+                raise SourceUnavailable(f"the alert lacks a label that {template} needs")
+            return [selector]
+        # A stream may lack the label, or spell it the other way, but never have another value.
+        place = [
+            f"{spelling}=~{quoted(literal(value) + '|')}"
+            for name in self._own.scope_labels
+            if (value := query.labels.get(name))
+            for spelling in dict.fromkeys((name, _OTLP_LABELS.get(name, name)))
+        ]
+        choices = [{label: query.service} for label in _SERVICE_LABELS]
+        if pod:
+            choices = [pod, {_OTLP_LABELS[name]: value for name, value in pod.items()}]
+        named = ([f"{name}={quoted(value)}" for name, value in one.items()] for one in choices)
+        return ["{" + ",".join([*matchers, *place]) + "}" for matchers in named]
+
+    async def _page(self, logql: str, start: float, end: float, most: int, deadline: float) -> Page:
+        if int(start) >= int(end):
+            return Page([], is_cut=False)
         parameters = {
-            "query": query,
+            "query": logql,
             "start": int(start) * 10**9,
             "end": int(end) * 10**9,
-            "limit": limit,
+            "limit": most,
             "direction": "backward",
         }
-        return (await self.ask("/loki/api/v1/query_range", parameters, deadline, _merged))[-limit:]
+        try:
+            streams = await self.ask("/loki/api/v1/query_range", parameters, deadline, _streams)
+        except AnswerTooLarge:
+            if most <= _FEWEST_LINES:
+                raise
+            return await self._page(logql, start, end, most // 4, deadline)
+        return Page(streams, is_cut=sum(map(len, streams)) >= most)
 
 
-def _merged(data: dict[str, Any]) -> list[tuple[float, str]]:
-    # Each stream is sorted by itself, and an entry may carry metadata as a third item.
-    entries = (entry for stream in data["result"] for entry in stream["values"])
-    return [(nanos / 1e9, line) for nanos, line in sorted((int(e[0]), str(e[1])) for e in entries)]
+def _streams(data: dict[str, Any]) -> list[list[Line]]:
+    """Loki parts one writer's lines by their metadata, which would tear its stack traces."""
+    writers: dict[tuple[str, ...], list[tuple[int, Line]]] = {}
+    for stream in data["result"]:
+        labels = stream["stream"]
+        writer = tuple(
+            f"{name}={labels[name]}"
+            for name in sorted(labels)
+            if name not in (*_LEVEL_LABELS, "severity_number", "observed_timestamp")
+        )
+        # They come newest first, and lines of one moment must get their order back too.
+        for nanos, text, *more in stream["values"][::-1]:
+            known = labels | (more[0].get("structuredMetadata", more[0]) if more else {})
+            level = next(filter(None, (level_named(known.get(n)) for n in _LEVEL_LABELS)), None)
+            line = Line(int(nanos) / 1e9, str(text), level)
+            writers.setdefault(writer, []).append((int(nanos), line))
+    return [[line for _, line in sorted(own, key=lambda e: e[0])] for own in writers.values()]

@@ -10,9 +10,10 @@ from domain.diagnosis import Claim
 from domain.errors import BadInput, SourceUnavailable
 from domain.findings import Evidence, Unchecked
 from domain.incidents import Subject
-from domain.wording import clock, counted
-from evidence.checks import CheckResult, guarded, server_check, together
+from domain.wording import clock
+from evidence.checks import CheckResult, guarded, together
 from evidence.findings import merged, unchecked
+from evidence.logs.store import LogStore
 from evidence.scope import AlertScope
 from evidence.source import EvidenceSource
 from evidence.tools import Tool, as_result, name_argument, text_parameters
@@ -33,8 +34,8 @@ class LogSource(EvidenceSource):
         from evidence.logs.reader import Logs
 
         self._settings = settings
-        self._loki = Loki(settings.loki) if settings.loki else None
-        self.reader = Logs(settings, self._loki, recorded=recorded)
+        self._store: LogStore | None = Loki(settings.loki) if settings.loki else None
+        self.reader = Logs(settings, self._store, recorded=recorded)
 
     @classmethod
     def configured(cls, settings: Settings, sources: "Sources") -> Self | None:
@@ -47,7 +48,7 @@ class LogSource(EvidenceSource):
         return cls(settings.model_copy(update={"logs": logs, "loki": None}), recorded=True)
 
     def has(self, service: str | None) -> bool:
-        return bool(service and (self._loki or service in self._settings.logs.files))
+        return bool(service and (self._store or service in self._settings.logs.files))
 
     async def applies(self, subject: Subject) -> bool:
         return self.has(AlertScope.of(subject, self._settings).service)
@@ -97,13 +98,8 @@ class LogSource(EvidenceSource):
             guarded(f"logs.files.{s}", asyncio.to_thread(self._check_files, s), mend.format(s))
             for s in self._settings.logs.files
         )
-        stores = [server_check("loki", self._check_loki())] if self._loki else []
+        stores = [self._store.check()] if self._store else []
         return await together(*stores, *files)
-
-    async def _check_loki(self) -> list[CheckResult]:
-        assert self._loki
-        labels = await self._loki.ask("/loki/api/v1/labels", {}, self._loki.deadline(), lambda d: d)
-        return [CheckResult("loki", "ok", f"answers, with {counted(len(labels or ()), 'label')}")]
 
     def _check_files(self, service: str) -> list[CheckResult]:
         from evidence.logs.files import Tail
@@ -120,5 +116,5 @@ class LogSource(EvidenceSource):
         ]
 
     async def aclose(self) -> None:
-        if self._loki:
-            await self._loki.aclose()
+        if self._store:
+            await self._store.aclose()

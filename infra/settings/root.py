@@ -17,6 +17,7 @@ from infra.settings.intake import (
     check_senders,
     check_tokens,
 )
+from infra.settings.logs import LogSettings, LokiSettings
 from infra.settings.mcp import McpServerSettings
 from infra.settings.models import (
     BudgetSettings,
@@ -34,13 +35,7 @@ from infra.settings.runtime import (
     WorkerSettings,
 )
 from infra.settings.section import Section, WebUrl
-from infra.settings.services import (
-    LogSettings,
-    LokiSettings,
-    PrometheusSettings,
-    ServiceSettings,
-    TraceSettings,
-)
+from infra.settings.services import PrometheusSettings, ServiceSettings, TraceSettings
 from infra.settings.warehouses import ScheduleSettings, WarehouseSettings
 
 

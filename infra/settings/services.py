@@ -1,4 +1,4 @@
-"""Metrics, logs and the call graph of running services."""
+"""Metrics and the call graph of running services."""
 
 import re
 from typing import Annotated, Literal
@@ -11,7 +11,6 @@ from domain.query_templates import check
 from infra.settings.connection import ConnectionSettings
 from infra.settings.section import (
     Headers,
-    LocalPath,
     OneOrMany,
     Period,
     Seconds,
@@ -33,12 +32,7 @@ def _promql(template: str) -> str:
     return check(template, fragments=("scope", "by", "window"))
 
 
-def _logql(template: str) -> str:
-    return check(template)
-
-
 LabelName = Annotated[str, AfterValidator(_label_name)]
-LogSelector = Annotated[str, AfterValidator(_logql)]
 WholePeriod = Annotated[Seconds, Field(ge=1)]
 Count = Annotated[int, Field(ge=1)]
 
@@ -78,13 +72,6 @@ class PrometheusSettings(ServerSettings):
     kubernetes: bool = True
 
 
-class LokiSettings(ServerSettings):
-    # Default: the first of the labels that commonly name a service to have any lines.
-    selector: LogSelector | None = None
-    pod_selector: LogSelector = '{namespace="$namespace", pod="$pod", container="$container"}'
-    max_lines: Count = 5000
-
-
 class TraceSettings(ServerSettings):
     api: Literal["jaeger", "tempo"] = "jaeger"
     # For one incident, over all the searches.
@@ -97,15 +84,6 @@ class TraceSettings(ServerSettings):
             return self.trace_url and self.trace_url.replace("$trace", trace)
         url = urlsplit(self.url.get_secret_value())
         return f"{url.scheme}://{url.netloc.rpartition('@')[2]}{url.path.rstrip('/')}/trace/{trace}"
-
-
-class LogSettings(Section):
-    # Service name to a file or a glob.
-    files: dict[str, LocalPath] = Field(default_factory=dict)
-    timeout: Period = 15
-    max_parallel: Count = 2
-    # Of one service's files together, counted from their ends.
-    max_bytes: Count = 64_000_000
 
 
 class ServiceSettings(Section):

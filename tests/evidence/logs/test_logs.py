@@ -11,7 +11,9 @@ from datetime import UTC, datetime, timedelta, timezone
 import pytest
 
 from domain.errors import BadInput
+from evidence.logs.events import Event
 from evidence.logs.mining import Miner
+from evidence.logs.standouts import standouts
 from tests.evidence.support import gather, loki, subject, use_tool
 
 AT = int(time.time()) - 900
@@ -112,9 +114,9 @@ async def test_server_errors_in_an_access_log_are_told_from_successes(tmp_path):
 )
 def test_a_lines_level_alone_makes_it_an_error(line):
     miner = Miner(AT - 3600, AT, AT + 600)
-    miner.add(AT, line.encode())
+    miner.add(Event(AT, [line]))
 
-    assert [standout.template.is_error for standout in miner.standouts()] == [True]
+    assert [standout.template.is_error for standout in standouts(miner)] == [True]
 
 
 async def test_rotated_and_packed_files_supply_the_baseline(tmp_path):
@@ -198,7 +200,7 @@ def test_memory_stops_growing_however_varied_the_lines(monkeypatch):
     def memory_after(lines):
         for _ in range(lines):
             words = ("".join(chance.choices(string.ascii_lowercase, k=8)) for _ in range(3))
-            miner.add(1, " ".join([*words, *["x"] * chance.randrange(2)]).encode())
+            miner.add(Event(1, [" ".join([*words, *["x"] * chance.randrange(2)])]))
         return tracemalloc.get_traced_memory()[1]
 
     tracemalloc.start()

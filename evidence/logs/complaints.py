@@ -1,0 +1,141 @@
+"""Recognises what a log line says of a dependency, and which one it speaks of."""
+
+import ipaddress
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from domain.diagnosis import FaultKind
+from infra.settings.logs import ComplaintSettings
+
+
+def _row(kind: FaultKind, of_dependency: bool, *patterns: str) -> ComplaintSettings:
+    blames = "dependency" if of_dependency else "service"
+    return ComplaintSettings.model_validate(
+        {"pattern": "|".join(patterns), "kind": kind, "blames": blames}
+    )
+
+
+# The first that matches counts, so a cause stands above the symptoms that are printed with it.
+_COMPLAINTS = (
+    _row("disk_full", True, r"could not (?:extend|write to) file.{0,200}no space left"),
+    _row("disk_full", False, "no space left on device|ENOSPC|disk (?:is full|quota exceeded)"),
+    _row("oom", False, "OutOfMemory(?:Error|Exception)|heap out of memory|runtime: out of memory"),
+    _row("memory", True, "OOM command not allowed"),
+    _row("port_conflict", False, r"address already in use|EADDRINUSE|port \d+ was already in use"),
+    _row(
+        "connections",
+        True,
+        "too many (?:clients|connections)|remaining connection slots|max_user_connections",
+        "max number of clients reached",
+    ),
+    _row("read_only", False, "read-only file system"),
+    _row(
+        "read_only",
+        True,
+        "in a read-only transaction|read.only (?:option|replica|slave|mode)|NotWritablePrimary",
+    ),
+    _row(
+        "lock",
+        True,
+        "lock (?:wait )?timeout|deadlock (?:detected|found)|could not obtain lock",
+        r"still waiting for \w+Lock",
+    ),
+    _row(
+        "credentials",
+        False,
+        "authentication failed|access denied for user|login failed for user|WRONGPASS|NOAUTH",
+        "invalid username-password pair|ACCESS_REFUSED",
+    ),
+    _row(
+        "certificate",
+        True,
+        "certificate (?:has expired|verify failed|is not valid|signed by unknown)|x509: ",
+        "CERT_HAS_EXPIRED|PKIX path|CertificateExpired",
+    ),
+    _row(
+        "dns",
+        False,
+        "no such host|UnknownHost|ENOTFOUND|EAI_AGAIN|name or service not known",
+        "failure in name resolution|could not (?:translate|resolve) host|name does not resolve",
+        "host not found|DNS resolution failed|produced zero addresses",
+    ),
+    _row("permission", False, r"permission denied|\bEACCES\b|operation not permitted"),
+    _row(
+        "down",
+        True,
+        r"connection (?:to \S{1,300} )?refused|ECONNREFUSED|actively refused|no route to host",
+        "EHOSTUNREACH|no healthy upstream|no live upstreams|database system is shutting down",
+        "can't connect to (?:mysql )?server",
+    ),
+    _row("slow", True, r"timed? ?out|deadline.?exceeded"),
+    _row("errors", True, r"(?:HTTP|status|code|returned|answered)\W{1,3}5\d\d\b|\bunavailable\b"),
+)
+
+_NAME = r"(?P<host>[A-Za-z0-9][\w.-]{0,252})"
+_PORT = r"(?P<port>\d{2,5})\b"
+_ADDRESSES = [
+    re.compile(pattern)
+    for pattern in (
+        rf"(?:lookup|ENOTFOUND|EAI_AGAIN|UnknownHostException:|resolution failed for) {_NAME}",
+        rf"""(?:host name|resolve host:?|in upstream) ["']?{_NAME}""",
+        rf"""(?:host=|server (?:at|on) )["']?{_NAME}(?:.{{0,60}}?port[= ]["']?{_PORT})?""",
+        rf"\w://(?:[^/@\s]{{0,300}}@)?{_NAME}(?::{_PORT})?",
+        # Go names the caller first, as in 10.0.0.1:51234->10.0.0.2:5432. Java writes name/address.
+        rf"(?:tcp|->|\b[Tt]o|\bat|refused:|ECONNREFUSED|ETIMEDOUT|upstream:?) ?{_NAME}"
+        rf"(?:/[\d.]{{7,15}}|/<unresolved>)?:{_PORT}(?!->)",
+    )
+]
+ENGINES = {
+    "postgres": re.compile(
+        r"(?i)postgres|psycopg|\bpgx?\b|\bpq:|psql|npgsql|too many clients|connection slots"
+        r"|read-only transaction|due to lock timeout|\b5432\b"
+    ),
+    "mysql": re.compile(r"(?i)mysql|mariadb|lock wait timeout|access denied for user|\b3306\b"),
+    "redis": re.compile(r"(?i)redis|valkey|jedis|WRONGPASS|OOM command|number of clients|\b6379\b"),
+    "mongo": re.compile(r"(?i)mongo|\b27017\b"),
+}
+
+
+@dataclass(frozen=True)
+class Complaint:
+    kind: FaultKind
+    # False where it is the writer of the line that must be mended, as with a wrong password.
+    blames_dependency: bool
+    host: str | None
+    port: int | None
+    # A key of ENGINES, where a driver, a port or a server's wording gives it away.
+    engine: str | None
+
+    @property
+    def host_name(self) -> str | None:
+        """The host, unless it is a mere address. A cluster's Service goes by its bare name."""
+        if not self.host or self.host == "localhost" or _is_address(self.host):
+            return None
+        inner, in_cluster, _ = f"{self.host}.".partition(".svc.")
+        return inner.split(".")[-2:][0] if in_cluster else self.host
+
+
+def complaint_in(text: str, added: Iterable[ComplaintSettings] = ()) -> Complaint | None:
+    """`text` is an error's gist. Rows from the settings come before the built-in ones."""
+    text = text[:2000]
+    for row in (*added, *_COMPLAINTS):
+        if said := re.search(row.pattern, text, re.IGNORECASE):
+            found = (match.groupdict() for form in _ADDRESSES if (match := form.search(text)))
+            address = said.groupdict() if said.groupdict().get("host") else next(found, {})
+            return Complaint(
+                row.kind,
+                row.blames == "dependency",
+                row.component or (address.get("host") or "").rstrip(".") or None,
+                int(address["port"]) if (address.get("port") or "").isdecimal() else None,
+                next((name for name, signs in ENGINES.items() if signs.search(text)), None),
+            )
+    return None
+
+
+def _is_address(host: str) -> bool:
+    try:
+        ipaddress.ip_address(host)
+    except ValueError:
+        return False
+    return True

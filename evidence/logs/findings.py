@@ -1,0 +1,245 @@
+"""Says what a mined log shows, and whom it accuses."""
+
+import re
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from domain.clock import stamp_of_seconds
+from domain.diagnosis import Claim, FaultKind
+from domain.exhibits import Exhibit, SeriesExhibit, TableExhibit, TextExhibit
+from domain.fault_names import FAULT_NAMES
+from domain.findings import Evidence, Finding
+from domain.wording import clipped, clock, counted, cut
+from evidence.findings import dependency, finding
+from evidence.logs.complaints import Complaint, complaint_in
+from evidence.logs.endings import crash_at_end, stop_at_end
+from evidence.logs.events import Event
+from evidence.logs.mining import BEFORE, SINCE, Miner
+from evidence.logs.parties import is_database, party_of
+from evidence.logs.standouts import FEWEST, Standout, baseline_of, fell_silent, share_of, standouts
+from infra.settings import Settings
+
+_MOST_TOLD = 2
+_MOST_KEPT = 8
+_MOST_TRACE_LINES = 24
+# An error this much rarer than the commonest is not what is wrong.
+_MINOR = 0.2
+# What a database's own log can show of it. Its other errors are its clients' mistakes.
+_DATABASE_FAULTS = ("connections", "lock", "read_only", "disk_full", "memory")
+# A running service logs these of its users, too.
+_ONLY_WHEN_FATAL = ("permission", "port_conflict")
+
+
+@dataclass(frozen=True)
+class _Trouble:
+    """The event that says most of what is wrong."""
+
+    event: Event
+    kind: FaultKind
+    strength: Literal["likely", "weak"]
+    since: float | None
+    # Follows the service's name, and leads up to the event.
+    wording: str
+
+
+class LogReading:
+    def __init__(self, service: str, miner: Miner, settings: Settings) -> None:
+        self._service = service
+        self._miner = miner
+        self._settings = settings
+        self._standouts = standouts(miner)[:_MOST_KEPT]
+        self._read = counted(sum(miner.lines), "line") + (", a sample" if miner.is_sample else "")
+
+    def evidence(self) -> Evidence:
+        trouble = self._ending() or self._errors()
+        own = self._finding(trouble)
+        evidence = Evidence(findings=[own], unchecked=[])
+        if trouble is None:
+            return evidence
+        gist, service = trouble.event.gist, self._service
+        quote = f"“{self._shown(gist, 300)}”"
+        claim = own["claim"] = Claim(
+            component=service,
+            kind=trouble.kind,
+            strength=trouble.strength,
+            since=stamp_of_seconds(trouble.since) if trouble.since else None,
+            statement=f"{service} {trouble.wording} {quote}.",
+        )
+        complaint = self._complaint(trouble.event) if trouble.kind != "down" else None
+        party = complaint and party_of(complaint, gist, service, self._settings)
+        if complaint and party and party != service and complaint.blames_dependency:
+            party = self._shown(party, 253)
+            evidence["findings"].insert(0, self._accusation(claim, complaint, party))
+            evidence["dependencies"] = [dependency(service, party)]
+            # It is the victim, which a crash of its own would hide.
+            claim["kind"] = "errors"
+        elif trouble.kind != "down":
+            claim["kind"] = self._own_kind(trouble, complaint)
+        if is_database(service) and claim["kind"] == "errors":
+            claim["strength"] = "weak"
+        return evidence
+
+    def _ending(self) -> _Trouble | None:
+        last = list(self._miner.last)
+        if event := crash_at_end(last):
+            earlier = next((s for s in self._standouts if s.template.example is event), None)
+            if earlier and earlier.count > 1:
+                wording = f"has crashed {earlier.count:,} times, with"
+                return _Trouble(event, "crash", "likely", self._onset(earlier), wording)
+            return _Trouble(event, "crash", "likely", event.at, "crashed: its log ends with")
+        if event := stop_at_end(last):
+            return _Trouble(event, "down", "likely", event.at, "was stopped: its log ends with")
+        return None
+
+    def _errors(self) -> _Trouble | None:
+        errors = [one for one in self._standouts if one.template.is_error]
+        if fatal := next((one for one in errors if one.template.example.is_fatal), None):
+            wording = f"has crashed {counted(fatal.count, 'time')}, with"
+            return _Trouble(fatal.template.example, "crash", "likely", self._onset(fatal), wording)
+        if not errors:
+            return None
+        # Of errors that come together, an exception says more than an access log's 500.
+        errors = [one for one in errors if self._is_firm(one)] or errors
+        major = [one for one in errors if one.count >= _MINOR * max(e.count for e in errors)]
+        best = max(major, key=lambda one: self._tells(one.template.example))
+        strength: Literal["likely", "weak"] = "likely" if self._is_firm(best) else "weak"
+        wording = f"has logged {counted(best.count, 'error')} like"
+        return _Trouble(best.template.example, "errors", strength, self._onset(best), wording)
+
+    def _tells(self, event: Event) -> tuple[bool, bool]:
+        complaint = self._complaint(event)
+        return bool(complaint and complaint.kind != "errors"), len(event.unfolded) > 1
+
+    def _is_firm(self, standout: Standout) -> bool:
+        if standout.trend != "steady":
+            return standout.count >= FEWEST
+        # With no quiet time on record, only errors that fill a young log are news.
+        is_young = not self._has_long_baseline()
+        is_most = share_of(standout.template, self._miner) >= 1 / 3
+        return standout.count >= FEWEST and is_young and is_most
+
+    def _has_long_baseline(self) -> bool:
+        start, end = self._miner.bounds[BEFORE : BEFORE + 2]
+        return self._miner.seconds(start, end) > (end - start) / 2
+
+    def _onset(self, standout: Standout) -> float | None:
+        """Unknown for what was already there in the first lines that were read."""
+        is_open = self._miner.is_sample or standout.since < self._miner.bounds[0] + 300
+        return None if standout.trend == "steady" and is_open else standout.since
+
+    def _complaint(self, event: Event) -> Complaint | None:
+        added = self._settings.logs.complaints
+        # The record above a stack trace often names whom the call was for.
+        return complaint_in(event.gist, added) or complaint_in(event.unfolded[0], added)
+
+    def _own_kind(self, trouble: _Trouble, complaint: Complaint | None) -> FaultKind:
+        if complaint is None:
+            return trouble.kind
+        if is_database(self._service) and trouble.kind != "crash":
+            return complaint.kind if complaint.kind in _DATABASE_FAULTS else trouble.kind
+        is_of_users = trouble.kind != "crash" and (
+            complaint.kind in _ONLY_WHEN_FATAL
+            or (complaint.kind == "credentials" and not (complaint.engine or complaint.host))
+        )
+        return trouble.kind if complaint.blames_dependency or is_of_users else complaint.kind
+
+    def _accusation(self, own: Claim, complaint: Complaint, party: str) -> Finding:
+        statement = f"{party}: {FAULT_NAMES[complaint.kind]}. {own['statement']}"
+        claim = own | {"component": party, "kind": complaint.kind, "statement": statement}
+        data = {"service": self._service, "dependency": party}
+        return finding("logs", f"{self._service}-of-{party}", "fault", statement, data, claim=claim)
+
+    def _finding(self, trouble: _Trouble | None) -> Finding:
+        service, miner = self._service, self._miner
+        lead = f"{service} logs ({self._read})"
+        data: dict[str, Any] = {
+            "service": service,
+            "lines": sum(miner.lines),
+            "sampled": miner.is_sample,
+        }
+        told = [
+            f"{_trend(one)}: “{self._shown(one.template.example.gist, 160)}”"
+            for one in self._standouts[:_MOST_TOLD]
+        ]
+        quoted = [one.template.example for one in self._standouts[:_MOST_TOLD]]
+        if trouble and not any(trouble.event is event for event in quoted):
+            told = [f"it {trouble.wording} “{self._shown(trouble.event.gist, 160)}”", *told[:1]]
+        if not told:
+            if baseline_of(miner) is None:
+                summary = f"{lead}: no errors, and no earlier lines to compare."
+            elif fell_silent(miner):
+                summary = f"{lead}: none since {clock(miner.bounds[SINCE])}."
+            else:
+                return finding("logs", service, "clean", f"{lead}: nothing new.", data)
+            return finding("logs", service, "context", summary, data)
+        if self._standouts:
+            data |= {
+                "templates": [self._described(one) for one in self._standouts],
+                "series": miner.series(self._standouts[0].template),
+                "onset": self._standouts[0].since,
+                "unit": "/min",
+            }
+        summary, exhibits = f"{lead}: {'; '.join(told)}.", self._exhibits(trouble, data)
+        kind: Literal["fault", "context"] = "fault" if trouble else "context"
+        return finding("logs", service, kind, summary, data, exhibits=exhibits)
+
+    def _exhibits(self, trouble: _Trouble | None, data: dict[str, Any]) -> list[Exhibit]:
+        exhibits: list[Exhibit] = []
+        if trouble and len(lines := trouble.event.unfolded) > 1:
+            lines = self._settings.mask("\n".join(lines)).splitlines()
+            if len(lines) > _MOST_TRACE_LINES:
+                lines = [*lines[: _MOST_TRACE_LINES // 2], "…", *lines[-_MOST_TRACE_LINES // 2 :]]
+            shown = [cut(line, 200) for line in lines]
+            exhibits.append(TextExhibit(type="text", title="The stack trace", lines=shown))
+        if self._standouts:
+            rows: list[list[str | int | float | None]] = [
+                [one.count, one.trend, self._shown(one.template.example.gist, 300)]
+                for one in self._standouts
+            ]
+            exhibits += [
+                SeriesExhibit(
+                    type="series",
+                    title="Lines like the first below",
+                    points=data["series"],
+                    unit="/min",
+                    onset=data["onset"],
+                ),
+                TableExhibit(
+                    type="table",
+                    title="Lines that stand out",
+                    columns=["Times", "Trend", "Example"],
+                    rows=rows,
+                ),
+            ]
+        return exhibits
+
+    def _described(self, standout: Standout) -> dict[str, Any]:
+        template = standout.template
+        event = template.example
+        example = self._shown(event.lines[0] if len(event.lines) == 1 else event.gist, 500)
+        # A secret that never varies is part of the template, in a form that no mask would know.
+        words = [
+            word if all(part in example for part in re.findall(r"\w+", word)) else "<*>"
+            for word in template.cluster.log_template_tokens[1:]
+        ]
+        return {
+            "template": clipped(" ".join(words), 300),
+            "new": standout.trend == "new",
+            "error": template.is_error,
+            "count": standout.count,
+            "expected": None if standout.expected is None else round(standout.expected, 1),
+            "example": example,
+        }
+
+    def _shown(self, text: str, most: int) -> str:
+        """Masked before it is cut, since half a secret is no longer recognised."""
+        return clipped(self._settings.mask(text), most)
+
+
+def _trend(standout: Standout) -> str:
+    count = f"{standout.count:,}×"
+    if standout.trend == "steady":
+        return f"{count}, from the first lines read"
+    if standout.trend == "new":
+        return f"new since {clock(standout.since)}, {count}"
+    return f"surging, {count} against a usual {standout.expected:,.0f}"

@@ -1,0 +1,47 @@
+"""How grave a log line is: by its own level where it has one, or else by its words."""
+
+import re
+from typing import Literal
+
+Level = Literal["info", "warn", "error", "fatal"]
+
+_NAMES: dict[str, Level] = {
+    **dict.fromkeys(("trace", "debug", "dbug", "dbg", "info", "inf", "notice", "log"), "info"),
+    **dict.fromkeys(("information", "10", "20", "30", "i"), "info"),
+    **dict.fromkeys(("warn", "warning", "wrn", "40", "w"), "warn"),
+    **dict.fromkeys(("error", "err", "fail", "severe", "critical", "crit", "50", "e"), "error"),
+    **dict.fromkeys(("fatal", "ftl", "panic", "emerg", "60", "f"), "fatal"),
+}
+_WORDS = "|".join(name for name in _NAMES if len(name) > 2)
+_LEVEL = re.compile(
+    rf"""(?i:\b(?:level|lvl|severity|levelname)"?[=:] ?"?)(?P<field>(?i:{_WORDS})|[1-6]0)\b"""
+    rf"|\b(?P<capitals>{_WORDS.upper().replace('|FAIL|', '|')})\b"
+    rf"|\[(?P<bracketed>(?i:{_WORDS}))\]"
+    rf"|^(?P<first>(?i:{_WORDS})):"
+    r"|^(?P<klog>[IWEF])\d{4} \d\d:"
+)
+_TROUBLE = re.compile(
+    r"(?i)error(?!s?\"?[=:] ?(?:<#>|0|null|nil|none|false))|exception|fatal|panic|critical|traceback"
+    r"|\berr\b|\bfail|refused|timed? ?out|denied|out of memory|unavailable|\bkilled"
+    r"|\b(?:severe|crit|emerg)\b|no space left|no such host|\bcannot\b|\bcould not\b|\bunable to\b"
+)
+
+
+def level_named(name: object) -> Level | None:
+    return _NAMES.get(str(name).lower())
+
+
+def level_of(line: str) -> Level | None:
+    """The first level in the line: a later one belongs to something that it quotes."""
+    if not (match := _LEVEL.search(line, 0, 2000 if line.startswith("{") else 160)):
+        return None
+    # PostgreSQL's FATAL, known by its two spaces, ends one session and not the server.
+    if line.startswith("FATAL:  ", match.start()):
+        return "error"
+    return level_named(match[str(match.lastgroup)])
+
+
+def is_trouble(line: str) -> bool:
+    """A line's own level outranks its words, but a warning of a failure is still one."""
+    level = level_of(line)
+    return level in ("error", "fatal") or (level != "info" and bool(_TROUBLE.search(line)))

@@ -1,0 +1,39 @@
+"""Finds the component that a complaint is about, by the name that alerts and settings use."""
+
+import re
+
+from evidence.logs.complaints import ENGINES, Complaint
+from infra.settings import Settings
+
+_DATABASE = re.compile(r"(?i)(?<![a-z])(?:db|database)(?![a-z])")
+
+
+def is_database(name: str) -> bool:
+    return any(signs.search(name) for signs in (_DATABASE, *ENGINES.values()))
+
+
+def party_of(complaint: Complaint, text: str, service: str, settings: Settings) -> str | None:
+    """None if the line does not say. A database's own log is about the database."""
+    calls = settings.services.calls
+    needed = calls.get(service, [])
+    callees = (name for names in calls.values() for name in names)
+    known = [name for name in {*settings.logs.files, *calls, *callees} if name != service]
+    if host := complaint.host_name:
+        first = host.partition(".")[0]
+        return first if first in (*known, service) else host
+    if is_database(service):
+        return service
+    if engine := complaint.engine:
+        own = [name for name in known if ENGINES[engine].search(name)]
+        plain = [name for name in known if _DATABASE.search(name) and engine != "redis"]
+        for names in (own, plain):
+            if names := [name for name in names if name in needed] or names:
+                return _only(names)
+        return engine
+    # Not in a path: /orders says what was asked of this service, not whom it called.
+    named = [name for name in known if re.search(rf"(?i)(?<![\w/-]){re.escape(name)}\b(?!-)", text)]
+    return _only([name for name in named if name in needed] or named)
+
+
+def _only(names: list[str]) -> str | None:
+    return names[0] if len(names) == 1 else None

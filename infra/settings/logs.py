@@ -1,0 +1,56 @@
+"""Where logs are read, and what their lines are known to mean."""
+
+import re
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from domain.diagnosis import FaultKind
+from domain.query_templates import check
+from infra.settings.section import LocalPath, OneOrMany, Period, Section
+from infra.settings.services import Count, LabelName, ServerSettings
+
+
+def _logql(template: str) -> str:
+    return check(template)
+
+
+def _regular_expression(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except re.error as error:
+        raise ValueError(f"is no regular expression: {error}") from None
+    return pattern
+
+
+LogSelector = Annotated[str, AfterValidator(_logql)]
+
+
+class LokiSettings(ServerSettings):
+    # Default: the first of the labels that commonly name a service to have any lines.
+    selector: LogSelector | None = None
+    # Default: by namespace, pod and container, in Kubernetes' spelling or in OpenTelemetry's.
+    pod_selector: LogSelector | None = None
+    # An alert that has one of these labels is not shown streams with another value of it.
+    scope_labels: Annotated[tuple[LabelName, ...], OneOrMany] = ("cluster", "namespace")
+    max_lines: Count = 5000
+
+
+class ComplaintSettings(Section):
+    """What an error means when it matches the pattern, in any case."""
+
+    pattern: Annotated[str, Field(min_length=1), AfterValidator(_regular_expression)]
+    kind: FaultKind
+    blames: Literal["dependency", "service"] = "dependency"
+    # The dependency. Default: the pattern's group named `host`, or what the line names.
+    component: str | None = None
+
+
+class LogSettings(Section):
+    # Service name to a file or a glob.
+    files: dict[str, LocalPath] = Field(default_factory=dict)
+    timeout: Period = 15
+    max_parallel: Count = 2
+    # Of one service's files together, counted from their ends.
+    max_bytes: Count = 64_000_000
+    complaints: list[ComplaintSettings] = Field(default_factory=list)
