@@ -31,6 +31,7 @@ FAULT_KINDS: tuple[FaultKind, ...] = get_args(FaultKind)
 DATA_KINDS: tuple[FaultKind, ...] = ("loader", "supplier", "job", "stale")
 
 Basis = Literal["proved", "likely", "unknown"]
+Strength = Literal["proved", "likely", "weak"]
 
 
 class Claim(TypedDict):
@@ -41,7 +42,7 @@ class Claim(TypedDict):
     kind: FaultKind
     # proved: the fault and its mechanism were read off the system. likely: the evidence points to
     # it. weak: a lead, which never becomes the diagnosis.
-    strength: Literal["proved", "likely", "weak"]
+    strength: Strength
     since: str | None
     # When it recovered, if it has.
     until: NotRequired[str]

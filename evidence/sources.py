@@ -8,6 +8,7 @@ from domain.incidents import Subject
 from evidence.alert.source import AlertSource
 from evidence.bundle import Bundle
 from evidence.changes.source import ChangeSource
+from evidence.databases.source import DatabaseSource
 from evidence.history.source import HistorySource
 from evidence.logs.source import LogSource
 from evidence.metrics.source import MetricSource
@@ -32,6 +33,7 @@ SOURCES: tuple[type[EvidenceSource], ...] = (
     TraceSource,
     PodSource,
     LogSource,
+    DatabaseSource,
     ChangeSource,
     HistorySource,
 )

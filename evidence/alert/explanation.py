@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Literal
 
-from domain.diagnosis import FaultKind
+from domain.diagnosis import FaultKind, Strength
 from domain.exhibits import Exhibit, SeriesExhibit
 from evidence.alert.measuring import Episode
 from evidence.metrics.prometheus import Series
@@ -18,7 +17,7 @@ class Explanation:
     since: float | None
     kind: FaultKind | None = None
     # weak: it only says again what the alert said.
-    strength: Literal["proved", "likely", "weak"] = "weak"
+    strength: Strength = "weak"
     # A service that the measure was traced to, other than the one that the alert names.
     traced_to: str | None = None
     steps: list[str] = field(default_factory=list)

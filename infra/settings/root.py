@@ -8,6 +8,7 @@ from pydantic import Field, SecretStr, model_validator
 
 from domain.masking import Masker
 from infra.settings.actions import ActionSettings, ReviewSettings
+from infra.settings.databases import DatabaseSettings
 from infra.settings.experiments import ExperimentSettings
 from infra.settings.incidents import IncidentSettings, Rule
 from infra.settings.intake import (
@@ -69,6 +70,7 @@ class Settings(Section):
     loki: LokiSettings | None = None
     traces: TraceSettings | None = None
     logs: LogSettings = Field(default_factory=LogSettings)
+    databases: dict[str, DatabaseSettings] = Field(default_factory=dict)
     services: ServiceSettings = Field(default_factory=ServiceSettings)
     mcp: dict[str, McpServerSettings] = Field(default_factory=dict)
 

@@ -1,0 +1,1 @@
+"""What the services' databases are doing: locks, connections, replication and memory."""

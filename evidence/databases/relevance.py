@@ -1,0 +1,197 @@
+"""What a database has to do with an alert, and so how much its faults may claim."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Literal
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel
+
+from domain.clock import stamp_of_seconds
+from domain.diagnosis import Claim, Strength
+from domain.findings import Evidence, Finding
+from domain.incidents import Subject
+from evidence.alert.components import host_of
+from evidence.alert.links import metric_names
+from evidence.databases.faults import Fault, Topic, faults_of
+from evidence.findings import dependency, finding, unchecked
+from evidence.reach import key_of
+from infra.databases.snapshot import Session, Snapshot
+from infra.settings import Settings
+from infra.settings.databases import DatabaseSettings, Engine
+from infra.settings.section import matches
+
+SOURCE = "databases"
+
+# How the names of each engine's metrics and alert rules begin.
+_PREFIXES: dict[Engine, str] = {
+    "postgres": r"pg_|postgres|cnpg",
+    "mysql": r"mysql|mariadb",
+    "redis": r"redis|valkey",
+}
+_NAME_LABELS = ("database", "db", "service", "app", "job", "instance", "statefulset", "alias")
+# Exporters put the address of what they watch in these.
+_ADDRESS_LABELS = ("server", "addr", "target")
+_TOPICS: dict[Topic, str] = {
+    "down": r"down|_up\b",
+    "lock": r"lock",
+    "connections": r"connect|clients|backends|stat_activity_count",
+    "transaction": r"transaction|_tx_|xact|long.?running|slow.?quer|dead.?tup|vacuum|wraparound",
+    "replication": r"replica|slave|standby|_lag|link",
+    "read_only": r"read.?only|recovery|master|primary|promot",
+    "memory": r"memory|evict",
+    "saving": r"rdb|aof|backup|save|persist",
+}
+
+
+class Seen(BaseModel):
+    """A database's snapshot, with what the settings say of its part in an alert."""
+
+    snapshot: Snapshot
+    # The alert is about the database itself.
+    is_alerted: bool = False
+    # The components in trouble, and those of them that are known to call it.
+    services: list[str] = []
+    callers: list[str] = []
+
+
+def words_of(subject: Subject) -> list[str]:
+    return [subject["labels"].get("alertname") or subject["title"], *metric_names(subject)]
+
+
+def alerted_databases(subject: Subject, databases: Mapping[str, DatabaseSettings]) -> list[str]:
+    """By `match`, by name, by address, or as the only one of the engine that the alert reads."""
+    labels, words = subject["labels"], words_of(subject)
+    named = {key_of(labels.get(label)) for label in _NAME_LABELS}
+    named |= {re.sub(r"[-_]?(exporter|metrics)$", "", name) for name in named}
+    found = [
+        name
+        for name, own in databases.items()
+        if (matches(own.match, labels, subject["severity"]) if own.match else key_of(name) in named)
+    ]
+    if found:
+        return found
+    of_engine = {
+        name: own
+        for name, own in databases.items()
+        if not own.match and any(re.match(_PREFIXES[own.engine], w.lower()) for w in words)
+    }
+    watched = [labels[label] for label in _ADDRESS_LABELS if label in labels]
+    addresses = [*watched, labels.get("instance", "")]
+    found = [name for name, own in of_engine.items() if any(_is_at(own, a) for a in addresses)]
+    # An exporter beside its server knows it as localhost, which rules nothing out.
+    is_elsewhere = any(map(host_of, watched))
+    return found or (list(of_engine) if len(of_engine) == 1 and not is_elsewhere else [])
+
+
+def _is_at(own: DatabaseSettings, address: str) -> bool:
+    place = urlsplit(own.url.get_secret_value()).netloc.rpartition("@")[2].lower()
+    host = host_of(place)
+    return address.rpartition("//")[2] == place or bool(host and host == host_of(address))
+
+
+def with_callees(services: Iterable[str], settings: Settings) -> set[str]:
+    calls = {key_of(name): callees for name, callees in settings.services.calls.items()}
+    for name in (found := list(dict.fromkeys(map(key_of, services)))):
+        found += {*map(key_of, calls.get(name, ()))} - {*found}
+    return set(found)
+
+
+def is_named_for(name: str, service: str) -> bool:
+    """As the role `orders_rw` and the database `orders-db` are for the service `orders`."""
+    name, service = (re.sub(r"[\W_]+", "-", key_of(text)) for text in (name, service))
+    return f"{name}-".startswith(f"{service}-")
+
+
+def _belongs(session: Session, services: Iterable[str]) -> bool:
+    """A database is often shared, so its name counts only for a session that has no other."""
+    names = (session.application or session.database, session.user)
+    return any(is_named_for(name, service) for name in names for service in services)
+
+
+def evidence_of(name: str, seen: Seen, subject: Subject) -> Evidence:
+    """Nothing is told of a database that no component in trouble uses."""
+    snapshot, services = seen.snapshot, set(seen.services) - {key_of(name)}
+    clients = {(s.application, s.user, s.database): s for s in snapshot.sessions}.values()
+    users = set(seen.callers) | {
+        service
+        for service in services
+        if seen.is_alerted
+        or is_named_for(name, service)
+        or any(_belongs(s, [service]) or is_named_for(s.database, service) for s in clients)
+    }
+    evidence = Evidence(findings=[], unchecked=[])
+    if not (users or seen.is_alerted or key_of(name) in seen.services):
+        return evidence
+    how: Literal["calls", "watches"] = "watches" if seen.is_alerted else "calls"
+    evidence["dependencies"] = [dependency(user, name, how) for user in sorted(users)]
+    hidden = {"other": [snapshot.error], "full": ["who holds its connections"]}
+    if gaps := hidden.get(snapshot.failure or "", snapshot.hidden):
+        evidence["unchecked"].append(unchecked(SOURCE, name, f"{name}: {'; '.join(gaps)}"))
+    if snapshot.failure == "other":
+        return evidence
+
+    words = " ".join(words_of(subject)).lower() if seen.is_alerted else ""
+    topics = {topic for topic, pattern in _TOPICS.items() if re.search(pattern, words)}
+    is_explained = False
+    for fault in faults_of(name, snapshot):
+        if fault.is_usual and fault.topic not in topics:
+            continue
+        if is_explained:  # Sessions pile up behind a lock: the first firm fault is the one to mend.
+            strength: Strength = "weak"
+        elif seen.is_alerted:
+            strength = _for_own_alert(fault, snapshot, topics)
+        else:
+            strength = _for_clients(fault, snapshot, users)
+        is_explained |= strength != "weak"
+        evidence["findings"].append(_finding(name, seen, fault, strength))
+    if not evidence["findings"]:
+        evidence["findings"].append(finding(SOURCE, name, "clean", _in_order(name, snapshot), {}))
+    return evidence
+
+
+def _for_own_alert(fault: Fault, snapshot: Snapshot, topics: set[Topic]) -> Strength:
+    if fault.topic in topics:
+        return "likely" if fault.topic == "down" or fault.is_usual else "proved"
+    if fault.topic == "lock" and topics & {"connections", "transaction"}:
+        return "proved" if len(fault.victims or ()) > len(snapshot.sessions) / 2 else "weak"
+    # An exporter that is turned away says that its server is down.
+    if fault.topic == "connections" and fault.harm == "fails" and "down" in topics:
+        return "proved"
+    return "weak" if topics or fault.harm == "none" else "likely"
+
+
+def _for_clients(fault: Fault, snapshot: Snapshot, users: set[str]) -> Strength:
+    if fault.harm == "none":
+        return "weak"
+    if fault.victims is None:
+        return "likely"
+    if any(_belongs(session, users) for session in fault.victims):
+        return "proved"
+    # Their sessions can be told apart, and it is others that wait.
+    return "weak" if any(_belongs(session, users) for session in snapshot.sessions) else "likely"
+
+
+def _finding(name: str, seen: Seen, fault: Fault, strength: Strength) -> Finding:
+    snapshot = seen.snapshot
+    since = stamp_of_seconds(snapshot.at - fault.age) if fault.age else None
+    claim = Claim(component=name, kind=fault.kind, strength=strength, since=since)
+    if seen.is_alerted:
+        claim["link"] = "traced"
+    is_firm = strength != "weak"
+    return finding(
+        SOURCE,
+        f"{name}-{fault.topic}",
+        "fault" if is_firm else "context",
+        fault.statement,
+        {"database": name, "engine": snapshot.engine},
+        [fault.step] if fault.step and is_firm else None,
+        claim=claim,
+        exhibits=fault.exhibits,
+    )
+
+
+def _in_order(name: str, snapshot: Snapshot) -> str:
+    checked = "memory to spare, and no failed save" if snapshot.memory else "no blocked session"
+    used = "".join(f"{one.used:,} of {one.most:,} connections, " for one in snapshot.limits[:1])
+    return f"{name} answers, with {used}{checked}."
