@@ -10,6 +10,13 @@ from cli.local.prometheus import PROMETHEUS
 from cli.local.redis import REDIS
 
 COMPOSE = Program(names=("docker-compose",), conda_spec="docker-compose", advice="Docker Compose")
+KUBERNETES = Program(
+    names=("kube-apiserver",),
+    conda_spec="kubernetes-server",
+    advice="kube-apiserver, kube-controller-manager and kube-scheduler, in one folder",
+)
+KUBECTL = Program(names=("kubectl",), conda_spec="kubernetes-client", advice="kubectl")
+ETCD = Program(names=("etcd",), conda_spec="etcd", advice="etcd")
 
 
 def main():
@@ -18,7 +25,8 @@ def main():
     except CannotStart as error:
         sys.exit(f"The tests need Redis: {error}")
     # Only conda-forge's Redis is sure to be new enough for the JSON and Search modules.
-    for get, program in [(fetch, REDIS), (find, JAEGER), (find, PROMETHEUS), (find, COMPOSE)]:
+    others = [JAEGER, PROMETHEUS, COMPOSE, KUBERNETES, KUBECTL, ETCD]
+    for get, program in [(fetch, REDIS), *((find, other) for other in others)]:
         try:
             get(program)
         except CannotStart as error:
