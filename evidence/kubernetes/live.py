@@ -1,0 +1,166 @@
+"""Reads an API server, within limits that hold in an alert storm."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any, TypeVar, cast
+from urllib.parse import quote
+
+import httpx2
+import orjson
+from cachetools import TTLCache
+from lightkube.core.exceptions import ConfigError
+
+from domain.errors import SourceUnavailable
+from evidence.kubernetes.cluster import RESOURCES
+from evidence.kubernetes.connecting import connect
+from evidence.kubernetes.objects import Object
+from evidence.kubernetes.reduction import Reducer
+from infra.settings.kubernetes import KubernetesSettings
+
+# Failures are remembered too, so that an absent server is waited for once and not at every step.
+_REMEMBERED_SECONDS = 10
+_REMEMBERED_ANSWERS = 2000
+_PAGE = 500
+# A ConfigMap may hold a megabyte.
+_CONFIGMAP_PAGE = 50
+_LONGEST_LOG = 2_000_000
+
+Result = TypeVar("Result")
+
+
+class Refused(SourceUnavailable):
+    """RBAC lacks a rule."""
+
+
+class LiveCluster:
+    """Incidents that ask the same thing at about the same time share one request."""
+
+    def __init__(self, settings: KubernetesSettings, name: str = "") -> None:
+        self.requests = 0
+        self._settings = settings
+        self._name = name
+        self._client: httpx2.AsyncClient | None = None
+        self._slots = asyncio.Semaphore(settings.max_parallel)
+        self._asking: dict[object, asyncio.Task[Any]] = {}
+        self._answered = TTLCache[object, asyncio.Task[Any]](
+            _REMEMBERED_ANSWERS, _REMEMBERED_SECONDS
+        )
+
+    async def items(self, kind: str, namespace: str | None = None, where: str = "") -> list[Object]:
+        question = kind, namespace, where
+        return await self._shared(question, partial(self._pages, *question))
+
+    async def log(self, namespace: str, pod: str, container: str, previous: bool) -> str:
+        question = namespace, pod, container, previous
+        return await self._shared(question, partial(self._log, *question))
+
+    async def allows(self, verb: str, group: str, resource: str) -> bool:
+        """In every namespace. Any account may ask this of itself, and nothing is stored."""
+        resource, _, part = resource.partition("/")
+        wanted = {"verb": verb, "group": group, "resource": resource, "subresource": part}
+
+        async def ask() -> bool:
+            path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+            body = await self._request(path, {}, {"spec": {"resourceAttributes": wanted}})
+            return bool(orjson.loads(body)["status"]["allowed"])
+
+        return await self._in_time(ask)
+
+    async def aclose(self) -> None:
+        for task in (tasks := list(self._asking.values())):
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        if self._client:
+            await self._client.aclose()
+
+    async def _shared(self, question: object, ask: Callable[[], Awaitable[Result]]) -> Result:
+        def settle(task: asyncio.Task[Result]) -> None:
+            del self._asking[question]
+            if not task.cancelled():
+                task.exception()  # marks it as seen, should every asker have gone
+                self._answered[question] = task
+                # The cache frees memory only when it is next used, which may be days away.
+                task.get_loop().call_later(_REMEMBERED_SECONDS + 1, self._answered.expire)
+
+        task = self._answered.get(question) or self._asking.get(question)
+        if task is None:
+            task = self._asking[question] = asyncio.create_task(self._in_time(ask))
+            task.add_done_callback(settle)
+        return cast(Result, await asyncio.shield(task))
+
+    async def _in_time(self, ask: Callable[[], Awaitable[Result]]) -> Result:
+        try:
+            async with asyncio.timeout(self._settings.timeout):
+                return await ask()
+        except TimeoutError:
+            limit = f"{self._settings.timeout:g} s (kubernetes.timeout)"
+            raise SourceUnavailable(f"the API server did not answer within {limit}") from None
+        except (ValueError, LookupError, TypeError):
+            # A proxy's login page also comes with status 200.
+            raise SourceUnavailable("the answer is not an API server's") from None
+
+    async def _pages(self, kind: str, namespace: str | None, where: str) -> list[Object]:
+        resource, reduce = RESOURCES[kind], Reducer(kind)
+        place = f"/namespaces/{quote(namespace, safe='')}" if namespace else ""
+        root = f"/{'apis' if resource.group else 'api'}/{resource.version}"
+        path = f"{root}{place if resource.is_namespaced else ''}/{resource.plural}"
+        query = {"limit": _CONFIGMAP_PAGE if kind == "ConfigMap" else _PAGE, "fieldSelector": where}
+
+        def read(body: bytes) -> tuple[list[Object], str | None]:
+            page = orjson.loads(body)
+            return [reduce(item) for item in page["items"] or ()], page["metadata"].get("continue")
+
+        found: list[Object] = []
+        while True:
+            try:
+                items, more = await asyncio.to_thread(read, await self._request(path, query))
+            except Refused:
+                raise Refused(refusal("list", resource.group, resource.plural)) from None
+            found += items
+            if not more:
+                return found
+            query["continue"] = more
+
+    async def _log(self, namespace: str, pod: str, container: str, previous: bool) -> str:
+        path = f"/api/v1/namespaces/{quote(namespace, safe='')}/pods/{quote(pod, safe='')}/log"
+        query = {
+            "container": container,
+            "timestamps": "true",
+            "tailLines": self._settings.log_lines,
+            "limitBytes": _LONGEST_LOG,
+            "previous": "true" if previous else "",
+        }
+        try:
+            return (await self._request(path, query)).decode(errors="replace")
+        except Refused:
+            raise Refused(refusal("get", "", "pods/log")) from None
+
+    async def _request(self, path: str, query: Object, body: Object | None = None) -> bytes:
+        """Every request passes here, and waits here for its turn."""
+        given = {name: value for name, value in query.items() if value}
+        async with self._slots:
+            self._client = self._client or connect(self._settings.connection_to(self._name))
+            self.requests += 1
+            try:
+                method = "POST" if body else "GET"
+                response = await self._client.request(method, path, params=given, json=body)
+            except (httpx2.HTTPError, httpx2.InvalidURL, ConfigError, OSError) as error:
+                cause = str(error) or type(error).__name__
+                raise SourceUnavailable(f"cannot reach the API server: {cause}") from None
+        if response.is_success:
+            return response.content
+        try:
+            said = str(orjson.loads(response.content)["message"])
+        except (ValueError, LookupError, TypeError):
+            said = response.reason_phrase
+        fault = Refused if response.status_code == 403 else SourceUnavailable
+        raise fault(f"the API server answered {response.status_code}: {said}")
+
+
+def rule_for(verb: str, group: str, resource: str) -> str:
+    return f'{{apiGroups: ["{group}"], resources: [{resource}], verbs: [{verb}]}}'
+
+
+def refusal(verb: str, group: str, resource: str) -> str:
+    return f"RBAC refuses to {verb} {resource}; add the rule {rule_for(verb, group, resource)}"

@@ -1,0 +1,138 @@
+"""A cluster as a bundle or `kubectl cluster-info dump` holds it."""
+
+import asyncio
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import orjson
+import yaml
+
+from domain.text import decoded
+from evidence.kubernetes.cluster import RESOURCES, NotRecorded
+from evidence.kubernetes.objects import Object, dig
+from evidence.kubernetes.reduction import Reducer
+
+_KIND_OF_FILE = {resource.plural: kind for kind, resource in RESOURCES.items()}
+_SECTION = re.compile(r"^==== (START|END) logs for container (\S+) of pod \S+ ====\r?$", re.MULTILINE)
+# What kubectl writes in place of the log of a container that has not started.
+_NO_LOG = "Request log error:"
+
+
+class RecordedCluster:
+    def __init__(self, folder: Path, log_lines: int) -> None:
+        # Why a file could not be used, by its path within the folder.
+        self.unreadable: dict[str, str] = {}
+        self._folder = folder
+        self._log_lines = log_lines
+        self._items: defaultdict[tuple[str, str], dict[str, Object]] = defaultdict(dict)
+        # The kinds that were listed, and where. "" stands for the whole cluster.
+        self._known: set[tuple[str, str]] = set()
+        self._loading: asyncio.Task[None] | None = None
+
+    async def items(self, kind: str, namespace: str | None = None, where: str = "") -> list[Object]:
+        await self._loaded()
+        namespace = namespace if RESOURCES[kind].is_namespaced else None
+        if not any(one == kind and (not namespace or at in ("", namespace)) for one, at in self._known):
+            raise NotRecorded(f"the bundle has no {RESOURCES[kind].plural}")
+        field, _, value = where.partition("=")
+        return [
+            item
+            for (one, at), items in self._items.items()
+            if one == kind and namespace in (None, at)
+            for item in items.values()
+            if not where or dig(item, *field.split(".")) == value
+        ]
+
+    async def log(self, namespace: str, pod: str, container: str, previous: bool) -> str:
+        path = self._folder / namespace / pod / _log_name(previous)
+        if ".." in (namespace, pod) or "/" in namespace + pod or not path.is_file():
+            raise NotRecorded(f"the bundle has no {path.name} of {pod}")
+        text = await asyncio.to_thread(lambda: _section(decoded(path.read_bytes()), container))
+        if text is None or text.startswith(_NO_LOG):
+            raise NotRecorded(f"the bundle has no log of {container} in {pod}")
+        return "\n".join(text.splitlines()[-self._log_lines :])
+
+    async def namespaces(self) -> list[str]:
+        await self._loaded()
+        return sorted({at for (_, at), items in self._items.items() if at and items})
+
+    async def _loaded(self) -> None:
+        self._loading = self._loading or asyncio.create_task(asyncio.to_thread(self._load))
+        await asyncio.shield(self._loading)
+
+    def _load(self) -> None:
+        for path in sorted([*self._folder.glob("*.*"), *self._folder.glob("*/*.*")]):
+            is_listing = path.suffix.lower() in (".json", ".yaml", ".yml") and path.is_file()
+            if not is_listing or path.name.startswith(".") or path.name == "incident.json":
+                continue
+            try:
+                self._read(path)
+            except (ValueError, yaml.YAMLError, RecursionError):  # their messages quote the file
+                self.unreadable[str(path.relative_to(self._folder))] = "is not valid JSON or YAML"
+            except (OSError, LookupError, TypeError, AttributeError):
+                self.unreadable[str(path.relative_to(self._folder))] = "holds no Kubernetes objects"
+
+    def _read(self, path: Path) -> None:
+        folder = path.parent.name if path.parent != self._folder else ""
+        named = _KIND_OF_FILE.get(re.sub("[-_]", "", path.stem.lower()))
+        reducers = {kind: Reducer(kind) for kind in RESOURCES}
+        found = []
+        for document in filter(None, _documents(path)):
+            whole = {"items": document} if isinstance(document, list) else document
+            listed = str(whole.get("kind", "")).removesuffix("List") or named
+            for item in (whole["items"] or ()) if "items" in whole else [whole]:
+                if (kind := item.get("kind") or listed) in RESOURCES:
+                    at = item["metadata"].get("namespace") or folder or "default"
+                    at = at if RESOURCES[kind].is_namespaced else ""
+                    item["metadata"] |= {"namespace": at} if at else {}
+                    found.append((kind, at, item["metadata"]["name"], reducers[kind](item)))
+            if named:
+                self._known.add((named, folder))
+        for kind, at, name, item in found:
+            self._items[kind, at][name] = item
+            self._known.add((kind, at))
+
+
+def _documents(path: Path) -> Iterator[Any]:
+    text = decoded(path.read_bytes())
+    if path.suffix.lower() == ".json":
+        yield orjson.loads(text)
+        return
+    for document in yaml.load_all(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
+        # YAML reads a time that is not quoted as a datetime.
+        yield orjson.loads(orjson.dumps(document, option=orjson.OPT_NON_STR_KEYS | orjson.OPT_NAIVE_UTC))
+
+
+def _log_name(previous: bool) -> str:
+    return "logs.previous.txt" if previous else "logs.txt"
+
+
+def _section(text: str, container: str) -> str | None:
+    """A file with no sections is the log of whichever container is asked for."""
+    head, *parts = _SECTION.split(text)
+    for edge, name, body in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
+        if (edge, name) == ("START", container):
+            return str(body).strip("\r\n")
+    return None if parts else head
+
+
+def write_items(folder: Path, kind: str, namespace: str, items: Iterable[Object]) -> None:
+    resource = RESOURCES[kind]
+    path = folder / (namespace if resource.is_namespaced else "") / f"{resource.plural}.json"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    typed = [{"apiVersion": resource.version, **item} for item in items]
+    path.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": typed}))
+
+
+def write_log(
+    folder: Path, namespace: str, pod: str, container: str, previous: bool, text: str
+) -> None:
+    path = folder / namespace / pod / _log_name(previous)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    title = f"logs for container {container} of pod {namespace}/{pod} ===="
+    with path.open("a", encoding="utf-8") as file:
+        file.write(f"==== START {title}\n{text.rstrip()}\n==== END {title}\n")

@@ -1,0 +1,141 @@
+"""Drops what is bulky or secret from an object as it arrives, so that nothing later can show it."""
+
+import hmac
+import re
+import secrets
+
+from domain.masking import MASK
+from evidence.kubernetes.addresses import addresses_in
+from evidence.kubernetes.objects import Object, dig, each, owner_of
+
+# A digest shows that a value changed. Its key is never stored, so no value can be guessed from it.
+_DIGEST_KEY = secrets.token_bytes(16)
+_DIGEST = re.compile(r"\[masked [0-9a-f]{6}\]$")
+_SECRET_NAME = re.compile(r"(?i)pass|pwd|secret|token|key|cred|salt|(?<![a-z])(?:pin|pw)(?![a-z])")
+_HARMLESS = re.compile(r"(?i)true|false|\d{0,5}|\d{1,5}(?:\.\d{1,3})?(?:ms|[smh%]|[kmg]i?b?)")
+_HEAP = re.compile(r"-Xm[sx]\d{1,12}[kKmMgG]?\b")
+_KEPT_ANNOTATIONS = re.compile(
+    r"deployment\.kubernetes\.io/|kubectl\.kubernetes\.io/(?:default-container|restartedAt)"
+    r"|endpoints\.kubernetes\.io/|storageclass\.kubernetes\.io/|kubernetes\.io/change-cause"
+)
+_SPEC_OF = {
+    "Pod": ("spec",),
+    "CronJob": ("spec", "jobTemplate", "spec", "template", "spec"),
+    "ControllerRevision": ("data", "spec", "template", "spec"),
+}
+
+
+def masked_value(name: str, value: str) -> str:
+    """Only small numbers, switches, addresses and a JVM's heap size are left of it."""
+    if _DIGEST.search(value) or value == MASK:
+        return value
+    kept: list[str] = []
+    if not _SECRET_NAME.search(name) or "://" in value:
+        if _HARMLESS.fullmatch(value):
+            return value
+        addresses = addresses_in(name, value)
+        if [value] == [str(one) for one in addresses]:
+            return value
+        kept = [str(one) if one.port else f"host={one}" for one in addresses[:50]]
+        kept += _HEAP.findall(value)[:2]
+    digest = hmac.digest(_DIGEST_KEY, value.encode(errors="replace"), "sha256").hex()[:6]
+    return " ".join([*kept, f"[masked {digest}]"])
+
+
+class Reducer:
+    """For one list. Replicas share one copy of their containers, which is most of a pod."""
+
+    def __init__(self, kind: str) -> None:
+        self._kind = kind
+        self._containers: dict[object, tuple[list[Object], list[Object]]] = {}
+
+    def __call__(self, item: Object) -> Object:
+        """Changes the object in place."""
+        item["kind"] = self._kind
+        metadata = item["metadata"]
+        writes = metadata.pop("managedFields", None) or []
+        _reduce_annotations(metadata, keeps_names=False)
+        if self._kind == "Pod":
+            self._reduce_pod(item)
+            return item
+        if times := [one["time"] for one in writes if one.get("time") and "subresource" not in one]:
+            metadata["managedFields"] = [{"time": max(times)}]
+        if self._kind == "Node":
+            (item.get("status") or {}).pop("images", None)
+        elif self._kind == "ConfigMap":
+            data = dict.fromkeys(item.pop("binaryData", None) or (), MASK) | (item.get("data") or {})
+            item["data"] = {key: masked_value(key, str(value)) for key, value in data.items()}
+        elif self._kind == "PersistentVolume":
+            (dig(item, "spec", "csi") or {}).pop("volumeAttributes", None)
+        *template, spec = _SPEC_OF.get(self._kind, ("spec", "template", "spec"))
+        if pod := dig(item, *template):
+            _reduce_annotations(pod.get("metadata") or {}, keeps_names=True)
+            _mask_containers(pod.get(spec) or {})
+        elif self._kind == "ControllerRevision":
+            item.pop("data", None)  # an operator's own, of unknown shape
+        return item
+
+    def _reduce_pod(self, pod: Object) -> None:
+        spec, status = pod.setdefault("spec", {}), pod.get("status") or {}
+        for state in (*each(status, "containerStatuses"), *each(status, "initContainerStatuses")):
+            for field in ("containerID", "imageID", "volumeMounts", "user", "allocatedResources"):
+                state.pop(field, None)
+        spec["volumes"] = [
+            one for one in each(spec, "volumes") if not one["name"].startswith("kube-api-access-")
+        ]
+        conditions = each(status, "conditions")
+        status["conditions"] = [
+            one for one in conditions if one["type"] == "Ready" or one.get("status") != "True"
+        ]
+        is_ready = [(one["type"], one["status"]) for one in status["conditions"]] == [
+            ("Ready", "True")
+        ]
+        revision = dig(pod, "metadata", "labels", "controller-revision-hash")
+        key = pod["metadata"].get("namespace"), owner_of(pod), revision
+        may_share = is_ready and key[1] and key[1][0] in ("ReplicaSet", "DaemonSet", "StatefulSet")
+        if may_share and key in self._containers:
+            spec["initContainers"], spec["containers"] = self._containers[key]
+            return
+        _mask_containers(spec)
+        if may_share:
+            self._containers[key] = each(spec, "initContainers"), each(spec, "containers")
+
+
+def _reduce_annotations(metadata: Object, *, keeps_names: bool) -> None:
+    """`last-applied-configuration` and its like repeat the whole object, values and all."""
+    if annotations := metadata.get("annotations"):
+        metadata["annotations"] = {
+            name: value if _KEPT_ANNOTATIONS.match(name) else masked_value(name, str(value))
+            for name, value in annotations.items()
+            if keeps_names or _KEPT_ANNOTATIONS.match(name)
+        }
+
+
+def _mask_containers(spec: Object) -> None:
+    spec.pop("ephemeralContainers", None)
+    for container in (*each(spec, "initContainers"), *each(spec, "containers")):
+        for variable in each(container, "env"):
+            if "value" in variable:
+                variable["value"] = masked_value(variable["name"], str(variable["value"] or ""))
+        probes = [container.get(f"{one}Probe") for one in ("liveness", "readiness", "startup")]
+        for header in (one for probe in probes for one in each(probe, "httpGet", "httpHeaders")):
+            header["value"] = MASK
+        container.pop("lifecycle", None)
+        for holder in (container, *(dig(probe, "exec") or {} for probe in probes)):
+            for field in ("command", "args"):
+                if words := holder.get(field):
+                    holder[field] = _masked_words([str(word) for word in words])
+
+
+def _masked_words(words: list[str]) -> list[str]:
+    """A command line keeps its program and the names of its flags."""
+    masked, flag = [], ""
+    for index, word in enumerate(words):
+        if given := re.fullmatch(r"(--?[A-Za-z][\w.-]{0,63})=(.*)", word, re.DOTALL):
+            masked.append(f"{given[1]}={masked_value(given[1], given[2])}")
+        elif re.fullmatch(r"--[a-z-]{1,40}|-[a-z]{1,3}" + ("" if index else r"|[\w/.-]+"), word):
+            masked.append(word)
+        else:
+            masked.append(masked_value("password" if flag in ("-p", "-a") else flag, word))
+        flag = word if word.startswith("-") and not given else ""
+    return masked
