@@ -11,7 +11,10 @@ from evidence.kubernetes.objects import Object, dig, each, owner_of
 # A digest shows that a value changed. Its key is never stored, so no value can be guessed from it.
 _DIGEST_KEY = secrets.token_bytes(16)
 _DIGEST = re.compile(r"\[masked [0-9a-f]{6}\]$")
-_SECRET_NAME = re.compile(r"(?i)pass|pwd|secret|token|key|cred|salt|(?<![a-z])(?:pin|pw)(?![a-z])")
+_SECRET_NAME = re.compile(
+    r"(?i)(?:pass|pwd|secret|token|key|cred|salt|(?<![a-z])(?:pin|pw)(?![a-z]))"
+    r"(?!.{0,64}(?:host|addr|port)$)"
+)
 _HARMLESS = re.compile(r"(?i)true|false|\d{0,5}|\d{1,5}(?:\.\d{1,3})?(?:ms|[smh%]|[kmg]i?b?)")
 _HEAP = re.compile(r"-Xm[sx]\d{1,12}[kKmMgG]?\b")
 _KEPT_ANNOTATIONS = re.compile(

@@ -1,0 +1,120 @@
+"""Nodes that are down, whose runtime or network is, or that are short of something."""
+
+import re
+
+from domain.diagnosis import FaultKind
+from evidence.kubernetes.faults import CURRENT, Fault
+from evidence.kubernetes.namespace import Namespace
+from evidence.kubernetes.objects import Object, condition, dig, each, moment, name_of
+from evidence.kubernetes.workloads import Pod, Workload
+
+_PRESSURES = {"MemoryPressure": "memory", "DiskPressure": "disk", "PIDPressure": "process ids"}
+_NETWORK = re.compile(r"(?i)network ?plugin|NetworkReady=false|\bcni\b")
+_RUNTIME = re.compile(r"(?i)container runtime|PLEG is not healthy")
+# The DaemonSets without which a node's pods reach no Service.
+_NETWORK_AGENTS = re.compile(
+    r"kube-proxy|kube-router|calico-node|^cilium$|flannel|^aws-node$|weave-net|antrea-agent"
+    r"|ovnkube-node|^canal$|kindnet|^anetd$|azure-cns"
+)
+
+
+def node_fault(node: Object, workload: Workload | None) -> Fault | None:
+    """Why the node can run no pods. Pressure is apart, since most pods live through it."""
+    name, ready = name_of(node), condition(node, "Ready") or {}
+    cut_off = condition(node, "NetworkUnavailable", "True")
+    sign = ready if ready.get("status", "True") != "True" else cut_off
+    if not sign:
+        return None
+    said = sign.get("message") or sign.get("reason") or "it gives no reason"
+    kind: FaultKind
+    if sign.get("status") == "Unknown":
+        kind, what = "node_down", "has stopped reporting, so it or its kubelet is down"
+        step = f"Check that {name} is up, then run `systemctl status kubelet` on it."
+    elif sign is cut_off or _NETWORK.search(said):
+        kind, what = "node_network", "has no working pod network"
+        step = f"Check the network plugin's pod on {name}: `{_pods_on(name)}`."
+    elif _RUNTIME.search(said):
+        kind, what = "node_runtime", "is not ready, since its container runtime does not answer"
+        runtime = (dig(node, "status", "nodeInfo", "containerRuntimeVersion") or "").split(":")[0]
+        step = f"Run `systemctl status {runtime.replace('-', '') or 'containerd'}` on {name}."
+    else:
+        kind, what = "node_down", "is not ready"
+        step = f"Run `journalctl -u kubelet` on {name}."
+    move = f"To move its pods: `kubectl drain {name} --ignore-daemonsets`."
+    return Fault(
+        workload,
+        kind,
+        "proved",
+        f'Node {name} {what}: "{said.rstrip(".")}".',
+        [step, move],
+        culprit=name,
+        broken=f"Node {name}",
+        since=moment(sign, "lastTransitionTime"),
+    )
+
+
+def pressure_fault(node: Object, workload: Workload | None) -> Fault | None:
+    for kind, resource in _PRESSURES.items():
+        if sign := condition(node, kind, "True"):
+            name = name_of(node)
+            statement = f"Node {name} is short of {resource} ({kind}), and evicts pods."
+            fault = _pressure(workload, name, resource, statement)
+            fault.since = moment(sign, "lastTransitionTime")
+            return fault
+    return None
+
+
+def eviction_fault(namespace: Namespace, workload: Workload, pod: Pod) -> Fault | None:
+    """Evicted pods stay listed for days after they have been replaced."""
+    if dig(pod.item, "status", "reason") != "Evicted":
+        return None
+    said = (dig(pod.item, "status", "message") or "").strip()
+    times = [moment(one, "lastTransitionTime") for one in each(pod.item, "status", "conditions")]
+    times += [event.last_at for event in namespace.events(pod.item, "Evicted")]
+    at = max(filter(None, [*times, pod.created_at]), default=namespace.now)
+    fault = None
+    if re.search(r"exceed(?:s|ed) (?:the (?:total )?limit|its local ephemeral)", said):
+        statement = f'{workload.name} was evicted for filling its own storage: "{said.rstrip(".")}".'
+        step = f"Raise the storage limit in {workload.reference}, or find what writes there."
+        fault = Fault(workload, "disk_full", "proved", statement, [step], since=at)
+    elif pod.node:
+        if fault := pressure_fault(namespace.get("Node", pod.node) or {}, workload):
+            fault.quoted = [said]
+            return fault
+        low = re.search(r"low on resource: ([\w-]+)|condition: \[(\w+)", said)
+        resource = (low[1] or _PRESSURES.get(low[2], "room")) if low else "room"
+        statement = f"Node {pod.node} ran short of {resource}, and evicted {pod.name}."
+        fault = _pressure(workload, pod.node, resource, statement)
+        fault.since = at
+    if not fault or at < namespace.now - 2 * CURRENT:
+        return None
+    fault.quoted, fault.has_passed = [said], len(workload.ready) >= (workload.wanted or 1)
+    return fault
+
+
+def broken_network_agent(system: Namespace | None, node: str, victim: Workload | None) -> Fault | None:
+    for agent in system.workloads if system else ():
+        if not _NETWORK_AGENTS.search(agent.name):
+            continue
+        pods = [pod for pod in agent.active if pod.node == node]
+        if pods and not any(pod.is_ready for pod in pods):
+            return Fault(
+                victim,
+                "node_network",
+                "proved",
+                f"{agent.name} is not ready on node {node}, so the pods there cannot reach Services.",
+                [f"Read its log: `{agent.kubectl} logs {pods[0].name}`."],
+                culprit=node,
+                broken=f"Node {node}",
+                since=pods[0].ready_changed_at,
+            )
+    return None
+
+
+def _pressure(workload: Workload | None, node: str, resource: str, statement: str) -> Fault:
+    steps = [f"Find what uses the {resource} of {node}: `{_pods_on(node)}`."]
+    return Fault(workload, "node_pressure", "proved", statement, steps, node, f"Node {node}")
+
+
+def _pods_on(node: str) -> str:
+    return f"kubectl get pods -A --field-selector spec.nodeName={node}"

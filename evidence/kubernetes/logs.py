@@ -1,0 +1,84 @@
+"""The logs of the containers that matter, as events."""
+
+import asyncio
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from domain.clock import read_time
+from domain.errors import SourceUnavailable
+from evidence.kubernetes.cluster import Cluster, NotRecorded
+from evidence.kubernetes.workloads import Container, Pod
+from evidence.logs.events import Event, Line, events_of, last_words
+
+_STAMP = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)")
+_LISTENING = re.compile(
+    r"(?i)\b(?:listen\w*|start\w*|serving|running|bound|initiali[sz]ed)\b.{0,80}?"
+    r"(?:\bport(?:\(s\))?\W{1,4}|(?:[\]*\s\"]|0\.0\.0\.0|localhost|127\.0\.0\.1):)(\d{2,5})\b"
+)
+
+
+class LogName(NamedTuple):
+    namespace: str
+    pod: str
+    container: str
+    previous: bool = False
+
+    @classmethod
+    def of(cls, pod: Pod, container: Container, previous: bool = False) -> "LogName":
+        return cls(pod.item["metadata"]["namespace"], pod.name, container.name, previous)
+
+
+@dataclass
+class Logs:
+    """Nothing here is masked."""
+
+    texts: dict[LogName, str] = field(default_factory=dict)
+    gaps: list[str] = field(default_factory=list)
+    _events: dict[LogName, list[Event]] = field(default_factory=dict)
+
+    async def read(self, cluster: Cluster, names: Iterable[LogName]) -> None:
+        async def read_one(name: LogName) -> None:
+            try:
+                self.texts[name] = await cluster.log(*name)
+            except NotRecorded:
+                pass
+            except SourceUnavailable as error:
+                # A previous log is gone once the kubelet has tidied up, which is no gap in our view.
+                if not name.previous:
+                    self.gaps.append(str(error))
+
+        await asyncio.gather(*map(read_one, names))
+
+    def events(self, pod: Pod, container: Container, previous: bool = False) -> list[Event]:
+        """An event's time is 0 where the log has no dates."""
+        name = LogName.of(pod, container, previous)
+        if name not in self._events:
+            self._events[name] = events_in_log(self.texts.get(name, ""))
+        return self._events[name]
+
+    def last_run(self, pod: Pod, container: Container) -> list[Event]:
+        """Until a container runs again, its current log is that of the run that ended."""
+        current = [] if container.is_running else self.events(pod, container)
+        return current or self.events(pod, container, previous=True)
+
+    def last_words(self, pod: Pod, container: Container) -> Event | None:
+        kept = container.last_exit.get("message") or ""  # the termination log
+        return last_words(self.last_run(pod, container) or events_in_log(kept))
+
+    def listening_ports(self, pod: Pod, container: Container) -> set[int]:
+        texts = (self.texts.get(LogName.of(pod, container, old), "") for old in (False, True))
+        lines = (line[:500] for text in texts for line in text.splitlines())
+        return {int(said[1]) for line in lines if (said := _LISTENING.search(line))}
+
+
+def events_in_log(text: str) -> list[Event]:
+    lines, at = [], 0.0
+    for line in text.splitlines():
+        if stamp := _STAMP.search(line, 0, 2000):
+            with suppress(ValueError):
+                at = read_time(stamp[0]).timestamp()
+        lines.append(Line(at, line))
+    return list(events_of(lines))
