@@ -18,7 +18,7 @@ from evidence.sources import Sources
 from evidence.warehouse.findings import volume_note
 from evidence.warehouse.results import ALL, Comparison, Plan
 from evidence.warehouse.source import DataSource
-from evidence.warehouse.warehouses import with_job_faults
+from evidence.warehouse.warehouse import with_job_faults
 from evidence.warehouse.wording import clipped, counted, listed
 from infra.settings import Settings, load_settings
 from infra.settings.warehouses import WarehouseSettings

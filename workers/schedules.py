@@ -14,7 +14,7 @@ from domain.alerts import Alert
 from domain.clock import millis, stamp
 from domain.errors import LeaseLost, StoreUnavailable, TocsinError
 from evidence.warehouse import Warehouses
-from evidence.warehouse.findings import told
+from evidence.warehouse.findings import summary_of
 from evidence.warehouse.results import ALL, Comparison, not_compared
 from incidents.intake import take_alerts
 from incidents.service import Service
@@ -87,7 +87,7 @@ class _Schedule:
         return {
             "at": stamp(moment),
             "status": "faulty" if alerts else "unchecked" if gaps else "ok",
-            "summary": f"{summary}; {told(gaps[0])}" if gaps else summary,
+            "summary": f"{summary}; {summary_of(gaps[0])}" if gaps else summary,
             "incidents": incidents,
             "tables": [
                 {"warehouse": name} | {key: found.get(key) for key in ("table", "date", "status")}
@@ -112,7 +112,7 @@ class _Schedule:
             status="firing",
             severity=self._settings.severity,
             title=f"{found['table']} is wrong for {found['date']}",
-            description=told(found),
+            description=summary_of(found),
             labels={"schedule": self._name, **self._settings.labels, **place},
             starts_at=stamp(moment),
         )

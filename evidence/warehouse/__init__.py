@@ -1,8 +1,9 @@
 """Proves which loader damaged a table, by comparing it with its source files.
 
-A worker imports only this front; DuckDB and the drivers are loaded in child processes.
+A worker imports only these classes; DuckDB and the drivers are loaded in child processes.
 """
 
-from evidence.warehouse.warehouses import Warehouse, Warehouses
+from evidence.warehouse.warehouse import Warehouse
+from evidence.warehouse.warehouses import Warehouses
 
 __all__ = ["Warehouse", "Warehouses"]

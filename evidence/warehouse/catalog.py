@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from domain.errors import BadInput, TocsinError
-from evidence.warehouse.bench import Bench
 from evidence.warehouse.calendar import DAY, day_named
 from evidence.warehouse.folders import folders_of
+from evidence.warehouse.job_context import JobContext
 from evidence.warehouse.lineage import upstream
 from evidence.warehouse.results import ALL, Edge, Plan, Source
 from infra.warehouse import quoted
@@ -25,9 +25,9 @@ class Catalog:
     sources: dict[str, Source]
 
 
-def read_catalog(bench: Bench) -> Catalog:
+def read_catalog(job: JobContext) -> Catalog:
     def name(written: str) -> str:
-        return bench.client.canonical(written) or written
+        return job.client.canonical(written) or written
 
     edges = [
         Edge(
@@ -39,24 +39,24 @@ def read_catalog(bench: Bench) -> Catalog:
             etl_job=row.get("etl_job", ""),
         )
         for row in (
-            *_records(bench, "_field_lineage", ("target_table", "source_table")),
-            *bench.options["lineage"],
-            *_dbt_edges(bench),
+            *_records(job, "_field_lineage", ("target_table", "source_table")),
+            *job.options["lineage"],
+            *_dbt_edges(job),
         )
     ]
     registered: dict[str, list[dict[str, str]]] = {}
-    for row in _records(bench, "_source_registry", ("source_table",)):
+    for row in _records(job, "_source_registry", ("source_table",)):
         registered.setdefault(name(row["source_table"]), []).append(row)
-    for written in bench.options["tables"]:
-        if "file_dir" in bench.overrides(name(written)):
+    for written in job.options["tables"]:
+        if "file_dir" in job.overrides(name(written)):
             registered.setdefault(name(written), [])
-    sources = {table: _source(bench, table, rows) for table, rows in registered.items()}
+    sources = {table: _source(job, table, rows) for table, rows in registered.items()}
     return Catalog(list({tuple(edge.values()): edge for edge in edges}.values()), sources)
 
 
-def plan(bench: Bench, table: str, field: str | None, day: str | None, at: str | None) -> Plan:
+def plan(job: JobContext, table: str, field: str | None, day: str | None, at: str | None) -> Plan:
     """Find the sources behind a table. With no `day`, `at` is when an alert began, if one did."""
-    catalog = read_catalog(bench)
+    catalog = read_catalog(job)
     if table == ALL:
         edges, sources = catalog.edges, list(catalog.sources)
         if not sources:
@@ -65,25 +65,25 @@ def plan(bench: Bench, table: str, field: str | None, day: str | None, at: str |
                 " or give a table a file_dir in the settings"
             )
     else:
-        table = bench.client.canonical(table) or table
+        table = job.client.canonical(table) or table
         edges = upstream(catalog.edges, table, field or ALL) or upstream(catalog.edges, table)
         if not edges and table not in catalog.sources:
-            bench.client.table(table)
+            job.client.table(table)
         derived = {edge["target_table"] for edge in edges}
         reached = dict.fromkeys([table, *(edge["source_table"] for edge in edges)])
         # A table that nothing feeds is listed even if unregistered: it will show as unchecked.
         sources = [name for name in reached if name in catalog.sources or name not in derived]
         sources = sources or [table]
     known = [catalog.sources[name] for name in sources if name in catalog.sources]
-    chosen = day_named(day) if day else _newest_day(bench, known, at)
+    chosen = day_named(day) if day else _newest_day(job, known, at)
     return Plan(table=table, field=field, date=str(chosen), edges=edges, sources=sources)
 
 
-def _newest_day(bench: Bench, sources: list[Source], at: str | None) -> date:
-    calendar = bench.calendar("")
+def _newest_day(job: JobContext, sources: list[Source], at: str | None) -> date:
+    calendar = job.calendar("")
     now = datetime.fromisoformat(at) if at else datetime.now(UTC)
     days: set[date] = set()
-    for folder in (folder for source in sources for folder in folders_of(bench, source)):
+    for folder in (folder for source in sources for folder in folders_of(job, source)):
         try:
             days.update(folder.days)
         except TocsinError:
@@ -93,8 +93,8 @@ def _newest_day(bench: Bench, sources: list[Source], at: str | None) -> date:
     return due if at and newest < due <= newest + _OVERDUE_DAYS * DAY else newest
 
 
-def _source(bench: Bench, table: str, rows: list[dict[str, str]]) -> Source:
-    overrides = bench.overrides(table)
+def _source(job: JobContext, table: str, rows: list[dict[str, str]]) -> Source:
+    overrides = job.overrides(table)
 
     def values(name: str) -> list[str]:
         found = [overrides[name]] if name in overrides else [row.get(name) for row in rows]
@@ -108,29 +108,29 @@ def _source(bench: Bench, table: str, rows: list[dict[str, str]]) -> Source:
     )
 
 
-def _records(bench: Bench, name: str, required: tuple[str, ...]) -> list[dict[str, str]]:
-    if not bench.client.canonical(name):
+def _records(job: JobContext, name: str, required: tuple[str, ...]) -> list[dict[str, str]]:
+    if not job.client.canonical(name):
         return []
-    table = bench.client.table(name)
+    table = job.client.table(name)
     names = [column.name.lower() for column in table.columns]
     if absent := [column for column in required if column not in names]:
         raise BadInput(f"{name} has no column {absent[0]}")
     selected = ", ".join(f"CAST({quoted(column.name)} AS TEXT)" for column in table.columns)
     records = (
         {column: (value or "").strip() for column, value in zip(names, row, strict=True)}
-        for row in bench.client.rows(f"SELECT {selected} FROM {table.sql}")
+        for row in job.client.rows(f"SELECT {selected} FROM {table.sql}")
     )
     return [record for record in records if all(map(record.get, required))]
 
 
-def _dbt_edges(bench: Bench) -> Iterator[dict[str, str]]:
+def _dbt_edges(job: JobContext) -> Iterator[dict[str, str]]:
     """A manifest tells which tables feed which, but not which fields."""
-    if not (path := bench.options["dbt_manifest"]):
+    if not (path := job.options["dbt_manifest"]):
         return
 
     def relation(node: dict[str, Any]) -> str:
         name = node.get("identifier") or node.get("alias") or node["name"]
-        return bench.client.canonical(f"{node.get('schema')}.{name}") or str(name)
+        return job.client.canonical(f"{node.get('schema')}.{name}") or str(name)
 
     try:
         manifest = json.loads(Path(path).read_bytes())

@@ -20,7 +20,7 @@ import duckdb
 
 from domain.errors import BadInput, TocsinError
 from evidence.warehouse import catalog, comparison, figures, inspection
-from evidence.warehouse.bench import Bench
+from evidence.warehouse.job_context import JobContext
 
 _JOBS: dict[str, Any] = {
     "plan": catalog.plan,
@@ -38,8 +38,8 @@ _TOO_LARGE = "it needs over {} MB of memory; raise the warehouse's memory_mb"
 def run_job(request: dict[str, Any], scratch: Path, progress: Any) -> dict[str, Any]:
     options = request["options"]
     try:
-        with closing(Bench(options, scratch, request["timeout"], progress)) as bench:
-            return {"result": _JOBS[request["job"]](bench, *request["arguments"])}
+        with closing(JobContext(options, scratch, request["timeout"], progress)) as job:
+            return {"result": _JOBS[request["job"]](job, *request["arguments"])}
     except TocsinError as error:
         return {"error": str(error), "bad_input": isinstance(error, BadInput)}
     except (duckdb.OutOfMemoryException, MemoryError):

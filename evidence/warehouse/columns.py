@@ -10,10 +10,10 @@ from typing import Any
 
 from domain.errors import BadInput
 from evidence.warehouse import values as spelled
-from evidence.warehouse.bench import Sample
-from evidence.warehouse.days import Glimpse
+from evidence.warehouse.column_matching import Matches
+from evidence.warehouse.days import TableSample
 from evidence.warehouse.files import File
-from evidence.warehouse.matching import Matches
+from evidence.warehouse.job_context import Sample
 from evidence.warehouse.values import Kind, Spelling, filled, folded, mostly
 
 _ID_NAME = re.compile(
@@ -53,7 +53,7 @@ class Shared:
         return bool(_ID_NAME.search(self.name))
 
     def bits(self, rows: int) -> float:
-        """How much it says that two rows agree in this column."""
+        """The information, in bits, in two rows agreeing in this column."""
         return math.log2(max(2, rows) if self.unique else max(1.1, self.distinct))
 
 
@@ -75,7 +75,7 @@ class Columns:
 
 class Aligner:
     def __init__(
-        self, file: File, sample: Sample, seen: Glimpse, day: date, overrides: dict[str, Any]
+        self, file: File, sample: Sample, seen: TableSample, day: date, overrides: dict[str, Any]
     ) -> None:
         self._file = file
         self._sample = sample

@@ -6,14 +6,14 @@ from typing import Any
 import duckdb
 
 from domain.errors import BadInput, TocsinError
-from evidence.warehouse.bench import Bench, Sample
 from evidence.warehouse.calendar import day_named
 from evidence.warehouse.catalog import read_catalog
+from evidence.warehouse.column_matching import ColumnMatcher, Matches
 from evidence.warehouse.columns import Aligner, Columns
-from evidence.warehouse.days import DateColumn, daily, glimpse
+from evidence.warehouse.days import DateColumn, daily, sample_table
 from evidence.warehouse.files import FORMATS, File, Part
+from evidence.warehouse.job_context import JobContext, Sample
 from evidence.warehouse.lineage import fields_read
-from evidence.warehouse.matching import Matcher, Matches
 from evidence.warehouse.results import (
     ROWS,
     Comparison,
@@ -27,7 +27,7 @@ from evidence.warehouse.results import (
 from evidence.warehouse.rows import Outcome, compare_rows
 from evidence.warehouse.schema import check_schema
 from evidence.warehouse.sides import Sides
-from evidence.warehouse.supply import Supply
+from evidence.warehouse.source_files import SourceFiles
 from evidence.warehouse.values import folded
 from evidence.warehouse.volume import volume_of
 from evidence.warehouse.wording import clipped, counted, listed
@@ -36,9 +36,9 @@ _MOST_FAULTS = 20
 _MOST_NAMES = 50
 
 
-def compare(bench: Bench, table: str, day: str) -> Comparison:
-    catalog = read_catalog(bench)
-    table = bench.client.canonical(table) or table
+def compare(job: JobContext, table: str, day: str) -> Comparison:
+    catalog = read_catalog(job)
+    table = job.client.canonical(table) or table
     source = catalog.sources.get(table)
     if source is None or not source["file_dirs"]:
         reason = "no folder of source files is registered for it, and no lineage leads further"
@@ -46,7 +46,7 @@ def compare(bench: Bench, table: str, day: str) -> Comparison:
     read = [edge for edge in catalog.edges if edge["source_table"] == table]
     wanted = frozenset(name.lower() for edge in read for name in fields_read(edge))
     try:
-        result = _Comparer(bench, source, day_named(day), wanted).compare()
+        result = _Comparer(job, source, day_named(day), wanted).compare()
     except TocsinError as error:
         result = not_compared(table, day, str(error), source["loader"])
     if source["schema_note"]:
@@ -55,24 +55,24 @@ def compare(bench: Bench, table: str, day: str) -> Comparison:
 
 
 class _Comparer:
-    def __init__(self, bench: Bench, source: Source, day: date, wanted: frozenset[str]) -> None:
-        self._bench = bench
+    def __init__(self, job: JobContext, source: Source, day: date, wanted: frozenset[str]) -> None:
+        self._job = job
         self._source = source
         self._day = day
         self._wanted = wanted
-        self._overrides = bench.overrides(source["table"])
-        self._seen = glimpse(bench, source["table"], day)
-        self._supply = Supply(bench, source, day)
+        self._overrides = job.overrides(source["table"])
+        self._seen = sample_table(job, source["table"], day)
+        self._files = SourceFiles(job, source, day)
 
     def compare(self) -> Comparison:
-        parts = self._supply.parts(self._day)
+        parts = self._files.parts(self._day)
         if not parts:
             return self._without_file()
-        self._bench.progress("reading the file")
+        self._job.progress("reading the file")
         try:
             loaded = self._load(parts)
         except duckdb.InvalidInputException:
-            self._supply.reader.careful = True
+            self._files.reader.careful = True
             try:
                 loaded = self._load(parts)
             except duckdb.InvalidInputException as error:
@@ -82,26 +82,26 @@ class _Comparer:
         return result
 
     def _load(self, parts: list[Part]) -> tuple[File, Sides] | None:
-        file = self._supply.reader.read(parts)
+        file = self._files.reader.read(parts)
         if file is None:
             return None
-        sample = self._bench.sample(file.raw)
+        sample = self._job.sample(file.raw)
         aligner = Aligner(file, sample, self._seen, self._day, self._overrides)
         columns = aligner.align(self._matches(file, sample))
-        sides = Sides(self._bench, self._seen, columns, self._day, self._wanted, file.raw.names)
+        sides = Sides(self._job, self._seen, columns, self._day, self._wanted, file.raw.names)
         sides.load(file.raw)
         return file, sides
 
     def _matches(self, file: File, sample: Sample) -> Matches:
-        matcher = Matcher(self._bench, file, sample, self._seen, self._day)
+        matcher = ColumnMatcher(self._job, file, sample, self._seen, self._day)
         today = matcher.match()
-        if not matcher.open or not self._supply.previous:
+        if not matcher.open or not self._files.previous:
             return today
-        day, before = self._supply.previous
+        day, before = self._files.previous
         if before.raw.names != file.raw.names:
             return today
-        seen = glimpse(self._bench, self._source["table"], day)
-        earlier = Matcher(self._bench, before, self._bench.sample(before.raw), seen, day)
+        seen = sample_table(self._job, self._source["table"], day)
+        earlier = ColumnMatcher(self._job, before, self._job.sample(before.raw), seen, day)
         if not earlier.was_loaded:
             return today
         columns = enumerate(seen.table.columns)
@@ -109,16 +109,16 @@ class _Comparer:
         return today.following(earlier.match(), wanted)
 
     def _compared(self, file: File, sides: Sides) -> Comparison:
-        self._bench.progress("comparing")
+        self._job.progress("comparing")
         columns = sides.columns
         # A few columns of a file with no header are too little to match rows by.
         if columns.shared and (file.named or any(c.unique for c in columns.shared)):
             guessed = file.encoding == "cp1252" and "encoding" not in self._overrides
-            outcome = compare_rows(sides, self._supply, guessed)
+            outcome = compare_rows(sides, self._files, guessed)
         else:
             outcome, columns.shared, columns.key = self._by_count(file, sides), [], []
         outcome.doubts += columns.doubts
-        check_schema(file, sides, self._supply, outcome)
+        check_schema(file, sides, self._files, outcome)
         outcome.faults += self._resent(file, sides)
         result = self._verdict(outcome, sides.file_count)
         totals = sides.totals("file_rows")
@@ -157,20 +157,20 @@ class _Comparer:
     def _resent(self, file: File, sides: Sides) -> list[Fault]:
         """A file that repeats the one before, times and all, is not the day's."""
         stale = sides.date_shared and sides.span and sides.span[1] <= sides.own_span[0]
-        if not stale or not self._supply.previous:
+        if not stale or not self._files.previous:
             return []
-        day, before = self._supply.previous
-        if self._bench.sample(before.raw) != self._bench.sample(file.raw):
+        day, before = self._files.previous
+        if self._job.sample(before.raw) != self._job.sample(file.raw):
             return []
         return [fault("missing_file", None, 0, f"the file for {self._day} repeats that for {day}")]
 
     def _without_file(self) -> Comparison:
         if others := [
-            name for folder in self._supply.folders for name in folder.unreadable(self._day)
+            name for folder in self._files.folders for name in folder.unreadable(self._day)
         ]:
             raise BadInput(f"cannot read {others[0]}: {FORMATS}")
         rows = self._table_rows()
-        places = listed(folder.location.rpartition("@")[2] for folder in self._supply.folders)
+        places = listed(folder.location.rpartition("@")[2] for folder in self._files.folders)
         explanation = f"there is no file for {self._day} in {places}"
         if rows:
             explanation += f", though the table has {counted(rows)} for that day"
@@ -196,17 +196,17 @@ class _Comparer:
     def _table_rows(self) -> int | None:
         if not self._seen.times:
             return None if self._seen.rows else 0
-        days = daily(self._bench, self._seen.table, self._seen.times[0], ["count(*)"], self._day, 0)
+        days = daily(self._job, self._seen.table, self._seen.times[0], ["count(*)"], self._day, 0)
         return int(days.get(self._day, [0])[0] or 0)
 
     def _volume(self, dated: DateColumn, totals: dict[str, float]) -> Volume | None:
         table = self._seen.table
         columns = [c for c in table.columns if c.name in totals and c.name.lower() in self._wanted]
-        return volume_of(self._bench, table, dated, columns, self._day, totals[ROWS])
+        return volume_of(self._job, table, dated, columns, self._day, totals[ROWS])
 
     def _verdict(self, outcome: Outcome, file_rows: int) -> Comparison:
         faults, doubts = outcome.faults, outcome.doubts
-        ready = self._bench.calendar(self._source["table"]).ready_at(self._day)
+        ready = self._job.calendar(self._source["table"]).ready_at(self._day)
         # Rows that a value sets apart were refused; any others may still be on their way.
         pending = [f for f in faults if f["kind"].startswith("missing") and f["column"] is None]
         if pending and datetime.now(UTC) < ready:

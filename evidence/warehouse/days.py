@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 
 from domain.errors import BadInput
-from evidence.warehouse.bench import Bench, Raw, Sample
 from evidence.warehouse.calendar import DAY, Calendar
+from evidence.warehouse.job_context import JobContext, Raw, Sample
 from evidence.warehouse.values import Spelling, filled, kind_of, mostly, time_style
 from infra.warehouse import Column, Table, literal, quoted
 
@@ -73,7 +73,7 @@ class DateColumn:
 
 
 @dataclass(frozen=True)
-class Glimpse:
+class TableSample:
     """A table, some of its rows, and its columns of times, the likeliest date column first."""
 
     table: Table
@@ -88,10 +88,10 @@ class Glimpse:
         return filled(row[at] for row in self.rows)
 
 
-def glimpse(bench: Bench, name: str, day: date) -> Glimpse:
-    table = bench.client.table(name)
-    rows = bench.sample(bench.fetch_all(table, f"LIMIT {_SAMPLE_ROWS}"))
-    overrides = bench.overrides(table.name)
+def sample_table(job: JobContext, name: str, day: date) -> TableSample:
+    table = job.client.table(name)
+    rows = job.sample(job.fetch_all(table, f"LIMIT {_SAMPLE_ROWS}"))
+    overrides = job.overrides(table.name)
     wanted = overrides.get("date_column")
     if wanted and not table.column(wanted):
         raise BadInput(f"{name} has no column {wanted}, which the settings give as its date_column")
@@ -112,18 +112,18 @@ def glimpse(bench: Bench, name: str, day: date) -> Glimpse:
     times.sort(key=lambda found: (found.stamps_loading, bool(_SIDELINE.search(found.name))))
     whole, near = len(rows) < _SAMPLE_ROWS, "1 = 1"
     if times and not whole:
-        near = times[0].near(times[0].span(bench.calendar(table.name), day))
-        rows = bench.sample(bench.fetch_all(table, f"WHERE {near} LIMIT {_SAMPLE_ROWS}")) + rows
-    return Glimpse(table, rows, times, whole, near)
+        near = times[0].near(times[0].span(job.calendar(table.name), day))
+        rows = job.sample(job.fetch_all(table, f"WHERE {near} LIMIT {_SAMPLE_ROWS}")) + rows
+    return TableSample(table, rows, times, whole, near)
 
 
 def within(moment: str, span: Span) -> str:
     return f"({moment} >= TIMESTAMP '{span[0]}' AND {moment} < TIMESTAMP '{span[1]}')"
 
 
-def summed(bench: Bench, column: Column) -> str:
+def summed(job: JobContext, column: Column) -> str:
     """The warehouse's own SQL for a column's sum."""
-    number = "REAL" if bench.client.dialect == "sqlite" else "DOUBLE PRECISION"
+    number = "REAL" if job.client.dialect == "sqlite" else "DOUBLE PRECISION"
     name = quoted(column.name)
     if re.search("CHAR|TEXT", column.type):
         name = f"NULLIF({name}, '')"
@@ -131,7 +131,7 @@ def summed(bench: Bench, column: Column) -> str:
 
 
 def daily(
-    bench: Bench,
+    job: JobContext,
     table: Table,
     dated: DateColumn,
     totals: Sequence[str],
@@ -139,15 +139,15 @@ def daily(
     history: int = HISTORY_DAYS,
 ) -> dict[date, list[float | None]]:
     """Sums and counts for the day and those before it. The warehouse does the adding up."""
-    calendar = bench.calendar(table.name)
+    calendar = job.calendar(table.name)
     span = dated.span(calendar, day - history * DAY, history + 1)
-    minute = dated.minute(bench.client.dialect)
-    raw = bench.fetch(table, [minute, *totals], f"WHERE {dated.near(span)} GROUP BY 1")
+    minute = dated.minute(job.client.dialect)
+    raw = job.fetch(table, [minute, *totals], f"WHERE {dated.near(span)} GROUP BY 1")
     local = "moment"
     if not dated.whole_days:
         local = f"timezone({literal(calendar.zone.key)}, moment::TIMESTAMPTZ)"
     sums = ", ".join(f"sum(r{at + 1}::DOUBLE)" for at in range(len(totals)))
-    found = bench.rows(
+    found = job.rows(
         f"SELECT {local}::DATE, {sums}"
         f" FROM (SELECT {dated.read(raw, 0)} AS moment, * FROM {raw.sql})"
         f" WHERE {within('moment', span)} GROUP BY 1 ORDER BY 1"

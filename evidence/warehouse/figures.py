@@ -7,9 +7,9 @@ from datetime import date
 
 from domain.errors import BadInput, TocsinError
 from evidence.warehouse import lineage
-from evidence.warehouse.bench import Bench
 from evidence.warehouse.calendar import day_named
-from evidence.warehouse.days import Glimpse, daily, glimpse, summed
+from evidence.warehouse.days import TableSample, daily, sample_table, summed
+from evidence.warehouse.job_context import JobContext
 from evidence.warehouse.results import ALL, ROWS, Edge, Figure, Recomputed
 from evidence.warehouse.values import kind_of
 from evidence.warehouse.wording import listed
@@ -19,20 +19,20 @@ _LEAST_HISTORY_DAYS = 3
 _MOST_FIELDS = 30
 
 
-def measure(bench: Bench, table: str, field: str | None, day: str, title: str) -> Figure:
+def measure(job: JobContext, table: str, field: str | None, day: str, title: str) -> Figure:
     """With no `field`, the one that the alert's title names, else the one furthest from usual."""
     when = day_named(day)
-    seen = _dated(bench, table, when)
+    seen = _dated(job, table, when)
     columns = [_column(seen, field)] if field else _measures(seen, title)
     numeric = [
         c for c in columns if kind_of(c.name, seen.values(seen.table.columns.index(c))) == "number"
     ]
     totals = {
-        c.name: summed(bench, c) if c in numeric else f"count({quoted(c.name)})" for c in columns
+        c.name: summed(job, c) if c in numeric else f"count({quoted(c.name)})" for c in columns
     }
     totals = totals or {ROWS: "count(*)"}
-    days = daily(bench, seen.table, seen.times[0], list(totals.values()), when)
-    calendar = bench.calendar(table)
+    days = daily(job, seen.table, seen.times[0], list(totals.values()), when)
+    calendar = job.calendar(table)
     figures = []
     for at, name in enumerate(totals):
         series = {
@@ -61,7 +61,7 @@ def measure(bench: Bench, table: str, field: str | None, day: str, title: str) -
     )
 
 
-def recompute(bench: Bench, edges: list[Edge], day: str) -> list[Recomputed]:
+def recompute(job: JobContext, edges: list[Edge], day: str) -> list[Recomputed]:
     """Redo each field that lineage gives as a plain sum, count or copy of its inputs."""
     found: list[Recomputed] = []
     for table, field in dict.fromkeys((e["target_table"], e["target_field"]) for e in edges):
@@ -69,7 +69,7 @@ def recompute(bench: Bench, edges: list[Edge], day: str) -> list[Recomputed]:
         plain = all(lineage.operation(edge) and edge["source_table"] != table for edge in inputs)
         if field != ALL and plain and len(found) < _MOST_FIELDS:
             try:
-                found.append(_recomputed(bench, inputs, day_named(day)))
+                found.append(_recomputed(job, inputs, day_named(day)))
             except _NoFigure:
                 continue
             except TocsinError as error:
@@ -83,14 +83,14 @@ class _NoFigure(BadInput):
     """The field holds no numbers."""
 
 
-def _recomputed(bench: Bench, inputs: list[Edge], day: date) -> Recomputed:
-    stored = _series(bench, inputs[0]["target_table"], inputs[0]["target_field"], "sum", day)
+def _recomputed(job: JobContext, inputs: list[Edge], day: date) -> Recomputed:
+    stored = _series(job, inputs[0]["target_table"], inputs[0]["target_field"], "sum", day)
     parts = []
     for edge in inputs:
         counts = lineage.operation(edge) == "count"
         named = lineage.counts_values(edge) and edge["source_field"] != ALL
         field = edge["source_field"] if named or not counts else None
-        parts.append(_series(bench, edge["source_table"], field, "count" if counts else "sum", day))
+        parts.append(_series(job, edge["source_table"], field, "count" if counts else "sum", day))
     expected = {d: sum(part.get(d, 0) for part in parts) for d in {day}.union(*parts)}
     # The job may round to cents, each group apart; or to whole numbers, if it always does.
     slack = 0.5 if len(stored) > 3 and all(value % 1 == 0 for value in stored.values()) else 0.02
@@ -108,7 +108,7 @@ def _recomputed(bench: Bench, inputs: list[Edge], day: date) -> Recomputed:
             "earlier days do not follow that formula either, so the job does more than lineage says"
         )
         return result | {"verdict": "unknown", "reason": reason}
-    if day not in stored and (not stored or not bench.calendar("").is_ready(day)):
+    if day not in stored and (not stored or not job.calendar("").is_ready(day)):
         return result | {"verdict": "unknown", "reason": "its job has not written that day yet"}
     return result | {"verdict": "differs"}
 
@@ -131,36 +131,38 @@ def _described(inputs: list[Edge], stored: float | None, expected: float) -> Rec
     )
 
 
-def _series(bench: Bench, table: str, field: str | None, how: str, day: date) -> dict[date, float]:
-    seen = _dated(bench, table, day)
+def _series(
+    job: JobContext, table: str, field: str | None, how: str, day: date
+) -> dict[date, float]:
+    seen = _dated(job, table, day)
     total = "count(*)"
     if field:
         column = _column(seen, field)
-        total = summed(bench, column) if how == "sum" else f"count({quoted(column.name)})"
+        total = summed(job, column) if how == "sum" else f"count({quoted(column.name)})"
         if (
             how == "sum"
             and kind_of(field, seen.values(seen.table.columns.index(column))) != "number"
         ):
             raise _NoFigure
-    days = daily(bench, seen.table, seen.times[0], [total], day)
+    days = daily(job, seen.table, seen.times[0], [total], day)
     return {d: value for d, (value,) in days.items() if value is not None and math.isfinite(value)}
 
 
-def _dated(bench: Bench, table: str, day: date) -> Glimpse:
-    seen = glimpse(bench, table, day)
+def _dated(job: JobContext, table: str, day: date) -> TableSample:
+    seen = sample_table(job, table, day)
     if not seen.times:
         raise BadInput(f"{table} has no column that looks like a date; set date_column")
     return seen
 
 
-def _column(seen: Glimpse, field: str) -> Column:
+def _column(seen: TableSample, field: str) -> Column:
     if column := seen.table.column(field):
         return column
     names = listed((column.name for column in seen.table.columns), 12)
     raise BadInput(f"{seen.table.name} has no field {field}; it has {names}")
 
 
-def _measures(seen: Glimpse, title: str) -> list[Column]:
+def _measures(seen: TableSample, title: str) -> list[Column]:
     numbers = [
         column
         for at, column in enumerate(seen.table.columns)

@@ -16,9 +16,9 @@ import duckdb
 
 from domain.errors import BadInput
 from evidence.warehouse import delimited
-from evidence.warehouse.bench import Bench, Raw, read_csv
 from evidence.warehouse.documents import rows_in
 from evidence.warehouse.folders import Folder
+from evidence.warehouse.job_context import JobContext, Raw, read_csv
 from evidence.warehouse.logs import with_fields
 from evidence.warehouse.values import folded
 from infra.warehouse import literal
@@ -55,8 +55,8 @@ class File:
 class Reader:
     """`known` holds the folded names of the columns to expect, which give the header away."""
 
-    def __init__(self, bench: Bench, known: Collection[str], overrides: dict[str, Any]) -> None:
-        self._bench = bench
+    def __init__(self, job: JobContext, known: Collection[str], overrides: dict[str, Any]) -> None:
+        self._job = job
         self._known = known
         self._overrides = overrides
         # Set once DuckDB has refused a large file: it is then tidied like a small one.
@@ -86,7 +86,7 @@ class Reader:
 
     def _read(self, path: Path, name: str) -> File | None:
         if _head(path).startswith(b"\x1f\x8b"):
-            path, packed = self._bench.scratch_file(), path
+            path, packed = self._job.scratch_file(), path
             with gzip.open(packed) as source, path.open("wb") as target:
                 shutil.copyfileobj(source, target, _CHUNK_BYTES)
         wanted = self._overrides.get("format")
@@ -109,7 +109,7 @@ class Reader:
         encoding = self._overrides.get("encoding") or _encoding_of(path, whole=self.careful)
         if encoding == "utf-8" and not _head(path).startswith(codecs.BOM_UTF8):
             return path, encoding
-        target = self._bench.scratch_file()
+        target = self._job.scratch_file()
         with (
             path.open(encoding=encoding, newline="") as source,
             target.open("w", encoding="utf-8", newline="") as out,
@@ -120,7 +120,7 @@ class Reader:
 
     def _parquet(self, path: Path) -> File:
         rows = f"read_parquet({literal(path)}, hive_partitioning = false)"
-        columns = self._bench.rows(f"DESCRIBE FROM {rows}")
+        columns = self._job.rows(f"DESCRIBE FROM {rows}")
         selected, types = [], []
         for at, (_, declared, *_) in enumerate(columns):
             nested = declared.startswith(("STRUCT", "MAP")) or declared.endswith("]")
@@ -132,7 +132,7 @@ class Reader:
         path = self._unwrapped(path)
         shape = "array" if _head(path).lstrip().startswith(b"[") else "unstructured"
         rows = f"read_json_objects({literal(path)}, format = '{shape}', hive_partitioning = false)"
-        layouts = self._bench.rows(
+        layouts = self._job.rows(
             f"SELECT json_keys(json) FROM {rows} GROUP BY 1 ORDER BY count(*) DESC, 1 LIMIT 1000"
         )
         names = list(dict.fromkeys(name for (keys,) in layouts for name in keys))
@@ -160,7 +160,7 @@ class Reader:
     def _nested(self, rows: str) -> list[list[str]]:
         """The fields of objects within the first rows, which a loader may flatten."""
         documents = (
-            json.loads(text) for (text,) in self._bench.rows(f"SELECT json FROM {rows} LIMIT 200")
+            json.loads(text) for (text,) in self._job.rows(f"SELECT json FROM {rows} LIMIT 200")
         )
         found = {
             (outer, inner): None
@@ -186,7 +186,7 @@ class Reader:
             return path
         if (rows := rows_in(document, self._known)) is None:
             return path
-        target = self._bench.scratch_file()
+        target = self._job.scratch_file()
         target.write_text(json.dumps(rows), encoding="utf-8")
         return target
 
@@ -200,7 +200,7 @@ class Reader:
             crlf = _head(path).partition(b"\n")[0].endswith(b"\r")
             rows = read_csv(path, layout.width, crlf=crlf, delimiter=layout.delimiter, skip=1)
         else:
-            target = self._bench.scratch_file()
+            target = self._job.scratch_file()
             try:
                 delimited.tidy(path, target, layout)
             except BadInput:
@@ -218,7 +218,7 @@ class Reader:
         return File(Raw.of(cells, rows, names), "csv", named, delimiter=layout.delimiter)
 
     def _lines(self, path: Path) -> File:
-        target = self._bench.scratch_file()
+        target = self._job.scratch_file()
         with (
             path.open(encoding="utf-8") as source,
             target.open("w", encoding="utf-8", newline="") as out,
@@ -226,7 +226,7 @@ class Reader:
             lines = (line.strip().replace('"', '""') for line in source)
             out.writelines(f'"{line}"\n' for line in lines if line)
         raw = Raw.of(["r0"], read_csv(target, 1, crlf=False), ["line"])
-        return File(with_fields(self._bench, raw), "lines", named=False)
+        return File(with_fields(self._job, raw), "lines", named=False)
 
 
 def _lookalikes(names: list[str]) -> list[str]:

@@ -18,10 +18,10 @@ from evidence.warehouse.results import (
 from evidence.warehouse.wording import clipped, counted, listed, number
 
 SOURCE = "warehouse"
-_MOST_TOLD = 3
+_MOST_NAMED = 3
 _MOST_KEPT = 40
 
-_DEEDS: dict[FaultKind, str] = {
+_PHRASES: dict[FaultKind, str] = {
     "missing_rows": "left out {rows}",
     "extra_rows": "added {rows} that the file does not have",
     "duplicate_rows": "loaded {rows} more than once",
@@ -50,7 +50,7 @@ def causes(
     faulty = sorted((c for c in compared if c["faults"]), key=impact.weight, reverse=True)
     short = [c for c in compared if not c["faults"] and volume_note(c)]
     wrong = [found for found in recomputed if found["verdict"] == "differs"]
-    sources = [_source(found, impact) for found in faulty[:_MOST_TOLD]]
+    sources = [_source(found, impact) for found in faulty[:_MOST_NAMED]]
     return [_cause(impact, faulty, short, wrong, compared), *sources]
 
 
@@ -73,9 +73,9 @@ def coverage(
         for r in recomputed
         if "reason" in r
     ]
-    if len(gaps) > _MOST_TOLD + 1:
-        others = listed(name for name, _ in gaps[_MOST_TOLD:])
-        gaps[_MOST_TOLD:] = [(others, "`tocsin check` gives the reasons")]
+    if len(gaps) > _MOST_NAMED + 1:
+        others = listed(name for name, _ in gaps[_MOST_NAMED:])
+        gaps[_MOST_NAMED:] = [(others, "`tocsin check` gives the reasons")]
     return Evidence(
         findings=findings, unchecked=[unchecked(name, f"{name}: {why}") for name, why in gaps]
     )
@@ -107,10 +107,10 @@ def volume_note(found: Comparison) -> str | None:
     )
 
 
-def told(found: Comparison) -> str:
+def summary_of(found: Comparison) -> str:
     """One comparison in a few sentences."""
-    parts = [clipped(f["explanation"], 220) for f in found["faults"][:_MOST_TOLD]]
-    if more := found["faults"][_MOST_TOLD:]:
+    parts = [clipped(f["explanation"], 220) for f in found["faults"][:_MOST_NAMED]]
+    if more := found["faults"][_MOST_NAMED:]:
         parts.append(f"also {listed(dict.fromkeys(f['kind'] for f in more))}")
     if found["status"] == "ok":
         how = listed(found.get("compared", []), 6) or "their count alone"
@@ -130,13 +130,14 @@ def _cause(
     compared: list[Comparison],
 ) -> Finding:
     figure, day = impact.figure, impact.plan["date"]
-    clauses = [_deeds(found) for found in faulty]
+    clauses = [_loader_clause(found) for found in faulty]
     clauses += [
-        f"the job {_job(r)} got {r['table']} wrong ({job_fault(r)['explanation']})" for r in wrong
+        f"the job {_job_name(r)} got {r['table']} wrong ({job_fault(r)['explanation']})"
+        for r in wrong
     ]
     clauses += [f"for {c['table']}, {volume_note(c)}" for c in short]
-    if len(clauses) > _MOST_TOLD:
-        clauses[_MOST_TOLD:] = [f"{len(clauses) - _MOST_TOLD} more went wrong"]
+    if len(clauses) > _MOST_NAMED:
+        clauses[_MOST_NAMED:] = [f"{len(clauses) - _MOST_NAMED} more went wrong"]
     because = ", ".join([*clauses[:-1], f"and {clauses[-1]}"]) if len(clauses) > 1 else clauses[0]
     effect = impact.total(faulty, short, wrong)
     proved = impact.proves(faulty, short, wrong)
@@ -152,12 +153,12 @@ def _cause(
         _REMEDIES.get(c["faults"][0]["kind"], _REMEDY).format(
             loader=c["loader"] or "the loader", table=c["table"], date=day
         )
-        for c in faulty[:_MOST_TOLD]
+        for c in faulty[:_MOST_NAMED]
     ]
     steps += [
         f"Ask the supplier of {c['table']} whether the file of {day} is right." for c in short[:2]
     ]
-    steps += [f"Check the job {_job(r)}, then run it again for {day}." for r in wrong[:2]]
+    steps += [f"Check the job {_job_name(r)}, then run it again for {day}." for r in wrong[:2]]
     jobs = dict.fromkeys(filter(None, (e["etl_job"] for e in reversed(impact.plan["edges"]))))
     if jobs and faulty and impact.plan["table"] != ALL:
         steps.append(f"Then run {listed(jobs)} again for {day}.")
@@ -176,26 +177,26 @@ def _cause(
     return finding | {"conclusive": proved, "steps": list(dict.fromkeys(steps))}
 
 
-def _deeds(found: Comparison) -> str:
+def _loader_clause(found: Comparison) -> str:
     if found["faults"][0]["kind"] == "missing_file":
         return f"the day's file for {found['table']} is missing"
-    deeds = []
+    phrases = []
     for each in found["faults"]:
-        deed = _DEEDS[each["kind"]].format(rows=counted(each["rows"]), column=each["column"])
+        phrase = _PHRASES[each["kind"]].format(rows=counted(each["rows"]), column=each["column"])
         if each["kind"] == "missing_rows" and (
             rule := each["explanation"].partition("missing: ")[2]
         ):
             share = f"{each['rows']:,} of {counted(found['file_rows'] or 0)}"
-            deed = f"left out {share} ({clipped(rule, 80)})"
+            phrase = f"left out {share} ({clipped(rule, 80)})"
         elif each["kind"] == "truncated" and "whole numbers" in each["explanation"]:
-            deed = f"cut the decimals off {each['column']} in {counted(each['rows'])}"
-        deeds.append(deed)
+            phrase = f"cut the decimals off {each['column']} in {counted(each['rows'])}"
+        phrases.append(phrase)
     loader = clipped(found["loader"], 60) if found["loader"] else f"of {found['table']}"
-    return f"the loader {loader} {listed(deeds, 2)}"
+    return f"the loader {loader} {listed(phrases, 2)}"
 
 
 def _source(found: Comparison, impact: Impact) -> Finding:
-    summary, effect = told(found), impact.of_faults(found)
+    summary, effect = summary_of(found), impact.of_faults(found)
     if effect and impact.figure:
         change = f"{'+' if effect > 0 else ''}{number(effect)}"
         what, cut, note = summary.partition(" Schema note: ")
@@ -224,7 +225,7 @@ def _brief(found: Comparison) -> dict[str, Any]:
     return {name: found.get(name) for name in names}
 
 
-def _job(figure: Recomputed) -> str:
+def _job_name(figure: Recomputed) -> str:
     return figure["job"] or f"behind {figure['field']}"
 
 

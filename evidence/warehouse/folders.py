@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from domain.errors import BadInput, SourceUnavailable
-from evidence.warehouse.bench import Bench
+from evidence.warehouse.job_context import JobContext
 from evidence.warehouse.results import Source
 
 _DATA = re.compile(r"(?i)(\.(csv|tsv|psv|tab|txt|dat|log|jsonl?|ndjson|parquet|pq))(\.gz)?$|\.gz$")
@@ -32,13 +32,13 @@ _OTHER_PATTERNS = (
 class Folder:
     """One `file_dir`. Files are named relative to it."""
 
-    def __init__(self, bench: Bench, file_dir: str, pattern: str | None) -> None:
-        self._bench = bench
+    def __init__(self, job: JobContext, file_dir: str, pattern: str | None) -> None:
+        self._job = job
         self._pattern = pattern
         file_dir = unquote(file_dir[7:]) if file_dir.startswith("file://") else file_dir
         self._remote = "://" in file_dir
         self.location = (
-            file_dir if self._remote else str(bench.client.folder / Path(file_dir).expanduser())
+            file_dir if self._remote else str(job.client.folder / Path(file_dir).expanduser())
         )
 
     @cached_property
@@ -63,7 +63,7 @@ class Folder:
 
     def local(self, name: str) -> Path:
         """The file on this machine. It has a plain name, since DuckDB expands [ and * in one."""
-        path = self._bench.scratch_file()
+        path = self._job.scratch_file()
         if not self._remote:
             path.symlink_to(Path(self.location, name).absolute())
             return path
@@ -113,9 +113,9 @@ class Folder:
         return files, root.rstrip("/")
 
 
-def folders_of(bench: Bench, source: Source) -> list[Folder]:
-    pattern = bench.overrides(source["table"]).get("file_pattern", bench.options["file_pattern"])
-    return [Folder(bench, file_dir, pattern) for file_dir in source["file_dirs"]]
+def folders_of(job: JobContext, source: Source) -> list[Folder]:
+    pattern = job.overrides(source["table"]).get("file_pattern", job.options["file_pattern"])
+    return [Folder(job, file_dir, pattern) for file_dir in source["file_dirs"]]
 
 
 def _day_in(name: str, pattern: str) -> date | None:

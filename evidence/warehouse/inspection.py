@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable, Sequence
 
 from domain.errors import BadInput, SourceUnavailable
-from evidence.warehouse.bench import Bench
 from evidence.warehouse.calendar import day_named
 from evidence.warehouse.catalog import plan, read_catalog
+from evidence.warehouse.job_context import JobContext
 from evidence.warehouse.lineage import upstream
-from evidence.warehouse.supply import Supply
+from evidence.warehouse.source_files import SourceFiles
 from evidence.warehouse.wording import clipped, counted, listed
 
 _MOST_CHARACTERS = 4000
@@ -21,30 +21,30 @@ _MISTAKE = re.compile(
 )
 
 
-def query(bench: Bench, sql: str) -> str:
-    limit = bench.options["query_rows"]
+def query(job: JobContext, sql: str) -> str:
+    limit = job.options["query_rows"]
     try:
-        names, rows = bench.client.guarded(sql, limit + 1)
+        names, rows = job.client.guarded(sql, limit + 1)
     except SourceUnavailable as error:
         raise (BadInput if _MISTAKE.search(str(error)) else SourceUnavailable)(str(error)) from None
     more = [f"(only the first {limit} rows; aggregate or filter)"] if len(rows) > limit else []
     return _bounded([_line(names), *(map(_line, rows[:limit]) if rows else ["(no rows)"]), *more])
 
 
-def describe(bench: Bench, table: str | None) -> str:
+def describe(job: JobContext, table: str | None) -> str:
     if not table:
-        return _bounded([f"{bench.client.dialect} tables:", *bench.client.table_names()])
-    found = bench.client.table(table)
+        return _bounded([f"{job.client.dialect} tables:", *job.client.table_names()])
+    found = job.client.table(table)
     lines = [f"{column.name} {column.type}".strip() for column in found.columns]
     if found.primary_key:
         lines.append(f"primary key: {', '.join(found.primary_key)}")
-    if source := read_catalog(bench).sources.get(found.name):
+    if source := read_catalog(job).sources.get(found.name):
         lines.append(f"loader: {source['loader']}; note: {clipped(source['schema_note'], 400)}")
-    return _bounded([f"{found.name} ({bench.client.dialect})", *lines])
+    return _bounded([f"{found.name} ({job.client.dialect})", *lines])
 
 
-def lineage(bench: Bench, table: str) -> str:
-    catalog, name = read_catalog(bench), bench.client.table(table).name
+def lineage(job: JobContext, table: str) -> str:
+    catalog, name = read_catalog(job), job.client.table(table).name
     edges = upstream(catalog.edges, name)
     edges += [edge for edge in catalog.edges if edge["source_table"] == name and edge not in edges]
     layout = "{target_table}.{target_field} <- {source_table}.{source_field} {transform} {etl_job}"
@@ -58,22 +58,22 @@ def lineage(bench: Bench, table: str) -> str:
     return _bounded(lines or [f"no lineage is recorded for {name}"])
 
 
-def source_file(bench: Bench, table: str, day: str | None, row: int | None) -> str:
+def source_file(job: JobContext, table: str, day: str | None, row: int | None) -> str:
     """A profile of the day's file, or its rows from `row` on. No caller ever gives a path."""
-    found, sources = bench.client.table(table), read_catalog(bench).sources
+    found, sources = job.client.table(table), read_catalog(job).sources
     if found.name not in sources:
         raise BadInput(f"{table} has no source files; these do: {listed(sources, 20)}")
-    day = plan(bench, found.name, None, day, None)["date"]
-    supply = Supply(bench, sources[found.name], day_named(day))
-    parts = supply.parts(supply.day)
+    day = plan(job, found.name, None, day, None)["date"]
+    files = SourceFiles(job, sources[found.name], day_named(day))
+    parts = files.parts(files.day)
     for folder, name in parts:
         folder.require_inside(name)
-    file = supply.reader.read(parts)
+    file = files.reader.read(parts)
     if file is None:
         return f"{table} has {'an empty' if parts else 'no'} file for {day}"
     raw = file.raw
     if row is not None:
-        rows = bench.rows(
+        rows = job.rows(
             f"SELECT COLUMNS(*)::VARCHAR FROM {raw.sql}"
             f" LIMIT {_SLICE_ROWS} OFFSET {max(0, row - 1)}"
         )
@@ -83,7 +83,7 @@ def source_file(bench: Bench, table: str, day: str | None, row: int | None) -> s
         f" [{_end('min', at)}, {_end('max', at)}]"
         for at in range(len(raw.names[:_MOST_COLUMNS]))
     )
-    count, *cells = bench.row(f"SELECT count(*), {facts} FROM {raw.sql}")
+    count, *cells = job.row(f"SELECT count(*), {facts} FROM {raw.sql}")
     lines = [f"{listed(name for _, name in parts)}: {file.format}, {counted(count)}"]
     for name, (empty, kinds), common, ends in zip(raw.names, *[iter(cells)] * 3, strict=False):
         values = f"mostly {_line(common or [])}" if kinds < count / 2 else f"from..to {_line(ends)}"

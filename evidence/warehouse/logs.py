@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 
-from evidence.warehouse.bench import Bench, Raw
+from evidence.warehouse.job_context import JobContext, Raw
 from infra.warehouse import literal
 
 _MOST_FIELDS = 30
@@ -17,8 +17,8 @@ _VALUE = r'=(?:"([^"]*)"|([^\s,;|]*))'
 _WORD = r'[^\s\[\]"|,;]+'
 
 
-def with_fields(bench: Bench, lines: Raw) -> Raw:
-    sample = [line or "" for (line,) in bench.sample(lines)]
+def with_fields(job: JobContext, lines: Raw) -> Raw:
+    sample = [line or "" for (line,) in job.sample(lines)]
     fields = {"line": "r0"}
     times = [found[0] for line in sample if (found := re.search(_TIME, line))]
     if len(times) > len(sample) / 2:

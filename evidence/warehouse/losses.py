@@ -45,13 +45,13 @@ class _Column:
 
 
 def explain_losses(sides: Sides) -> list[Fault]:
-    return _Losses(sides).explain() if sides.bench.count("lost") else []
+    return _Losses(sides).explain() if sides.job.count("lost") else []
 
 
 class _Losses:
     def __init__(self, sides: Sides) -> None:
         self._sides = sides
-        self._bench = sides.bench
+        self._job = sides.job
         self._columns = [
             *(
                 _Column(sides.file_names[at], f"x{at}", how.kind)
@@ -60,15 +60,15 @@ class _Losses:
             *(_Column(column.name, column.v, column.kind) for column in sides.columns.shared),
         ]
         # Of rows equal in every shared column, nothing says which was kept: all are suspects.
-        twins = self._bench.count(_REPEATED)
+        twins = self._job.count(_REPEATED)
         suspects = "file_rows SEMI JOIN lost USING (h)" if twins else "lost"
-        self._bench.run(
+        self._job.run(
             f"CREATE VIEW suspects AS FROM {suspects};"
             "CREATE VIEW kept AS FROM file_rows ANTI JOIN suspects USING (id)"
         )
 
     def explain(self) -> list[Fault]:
-        everything, left = self._sides.file_count, self._bench.count("lost")
+        everything, left = self._sides.file_count, self._job.count("lost")
         if left == everything:
             return [self._fault("lost", None, f"none of the file's {counted(left)} was loaded")]
         faults: list[Fault] = []
@@ -97,7 +97,7 @@ class _Losses:
             return None
         # A rule that no kept row meets is met by lost rows and their twins alone.
         tests = ", ".join(f"count(*) FILTER ({rule.test})" for rule in rules)
-        counts = self._bench.row(f"SELECT {tests} FROM suspects WHERE {rest}")
+        counts = self._job.row(f"SELECT {tests} FROM suspects WHERE {rest}")
         convincing: list[tuple[int, int, float, int, _Rule]] = []
         for rule, met in zip(rules, counts, strict=True):
             surprise = _log_choose(among, met) - _log_choose(left, met) if 0 < met <= left else 0
@@ -109,15 +109,13 @@ class _Losses:
     def _rules(self) -> Iterator[_Rule]:
         ordered = [column for column in self._columns if column.kind in ("number", "time")]
         traits = [(c, *trait) for c in self._columns if c.kind == "text" for trait in _TRAITS]
-        self._bench.run("CREATE OR REPLACE TABLE probe AS FROM lost ORDER BY h LIMIT 1000")
-        self._bench.run("CREATE TABLE some_kept AS FROM kept LIMIT 20000")
+        self._job.run("CREATE OR REPLACE TABLE probe AS FROM lost ORDER BY h LIMIT 1000")
+        self._job.run("CREATE TABLE some_kept AS FROM kept LIMIT 20000")
         if traits:
             tests = ", ".join(f"bool_or({test.format(c.sql)})" for c, test, _ in traits)
             traits = [
                 t
-                for t, met in zip(
-                    traits, self._bench.row(f"SELECT {tests} FROM probe"), strict=True
-                )
+                for t, met in zip(traits, self._job.row(f"SELECT {tests} FROM probe"), strict=True)
                 if met
             ]
         facts = [
@@ -126,7 +124,7 @@ class _Losses:
             *(f"bool_or({column.sql} IS NULL)" for column in self._columns),
             *(f"bool_or({test.format(column.sql)})" for column, test, _ in traits),
         ]
-        kept = iter(self._bench.row(f"SELECT {', '.join(facts)} FROM kept"))
+        kept = iter(self._job.row(f"SELECT {', '.join(facts)} FROM kept"))
         yield from self._by_position(next(kept), next(kept))
         for column in ordered:
             yield from self._by_threshold(column, next(kept), next(kept), len(ordered))
@@ -140,7 +138,7 @@ class _Losses:
                 yield _Rule(column.name, test.format(column.sql), words, 2, rank=4)
         for column in self._columns:
             yield from self._by_value(column)
-        if self._sides.columns.shared and self._bench.count(_REPEATED):
+        if self._sides.columns.shared and self._job.count(_REPEATED):
             test = f"id IN (SELECT id FROM lost SEMI JOIN {_REPEATED} USING (h))"
             yield _Rule(None, test, "each repeats a row that was loaded", 0, rank=5)
         if key := ", ".join(column.v for column in self._sides.columns.key):
@@ -150,8 +148,8 @@ class _Losses:
     def _by_position(self, first: int | None, last: int | None) -> Iterator[_Rule]:
         if first is None or last is None:
             return
-        if self._bench.count(_REPEATED):
-            first, last = self._bench.row(
+        if self._job.count(_REPEATED):
+            first, last = self._job.row(
                 "SELECT min(id), max(id) FROM file_rows ANTI JOIN lost USING (id)"
             )
         yield _Rule(
@@ -160,8 +158,8 @@ class _Losses:
         yield _Rule(
             None, f"id < {first}", f"everything before row {first + 1:,} of the file", 0, rank=2
         )
-        start, end = self._bench.row("SELECT min(id), max(id) FROM lost")
-        if end - start + 1 == self._bench.count("lost") > 2:
+        start, end = self._job.row("SELECT min(id), max(id) FROM lost")
+        if end - start + 1 == self._job.count("lost") > 2:
             words = f"rows {start + 1:,} to {end + 1:,} of the file"
             yield _Rule(
                 None, f"id BETWEEN {start} AND {end}", words, math.log(self._sides.file_count), 2
@@ -184,7 +182,7 @@ class _Losses:
         v = column.sql
         # Most values are ruled out by the first kept rows, which spares a look at all of them.
         for kept in ("some_kept", "kept"):
-            found = self._bench.rows(
+            found = self._job.rows(
                 f"SELECT {v} FROM probe WHERE {v} IS NOT NULL AND {v} NOT IN"
                 f" (SELECT {v} FROM {kept}"
                 f" SEMI JOIN probe USING ({v})) GROUP BY 1 ORDER BY count(*) DESC, 1"
@@ -192,7 +190,7 @@ class _Losses:
             if not found or (len(found) > _MOST_VALUES and not self._repeats(v, found[0][0])):
                 return
         values = [value for (value,) in found]
-        (kinds,) = self._bench.row(
+        (kinds,) = self._job.row(
             f"SELECT count(DISTINCT {v}) FROM"
             f" (SELECT {v} FROM some_kept UNION SELECT {v} FROM probe)"
         )
@@ -206,12 +204,12 @@ class _Losses:
 
     def _repeats(self, v: str, value: object) -> bool:
         """Whether the value is common enough among the lost rows to be worth naming."""
-        return self._bench.count(f"probe WHERE {v} = {literal(value)}") > 5
+        return self._job.count(f"probe WHERE {v} = {literal(value)}") > 5
 
     def _fault(self, rows: str, column: str | None, explanation: str) -> Fault:
         effect = self._sides.totals(rows, sign=-1)
         key = self._sides.columns.key[:1]
-        found = self._bench.rows(
+        found = self._job.rows(
             f"SELECT id, {key[0].v if key else 'NULL'} FROM {rows} ORDER BY id LIMIT {_EXAMPLES}"
         )
         examples = [

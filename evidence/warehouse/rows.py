@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass, field, replace
 
-from evidence.warehouse.changes import explain_changes
+from evidence.warehouse.day_boundary import DayBoundary
 from evidence.warehouse.delimited import DELIMITERS
 from evidence.warehouse.losses import explain_losses
-from evidence.warehouse.neighbours import Neighbours
-from evidence.warehouse.pairing import Pairing, signature
 from evidence.warehouse.results import ROWS, Fault, fault
+from evidence.warehouse.row_pairing import RowPairing, signature
 from evidence.warehouse.sides import Sides
-from evidence.warehouse.supply import Supply
+from evidence.warehouse.source_files import SourceFiles
+from evidence.warehouse.value_diffs import explain_value_diffs
 from evidence.warehouse.values import Spelling
 from evidence.warehouse.wording import counted, shown
 from infra.warehouse import literal
@@ -22,34 +22,34 @@ class Outcome:
     doubts: list[str] = field(default_factory=list)
 
 
-def compare_rows(sides: Sides, supply: Supply, guessed_encoding: bool) -> Outcome:
-    bench = sides.bench
+def compare_rows(sides: Sides, files: SourceFiles, guessed_encoding: bool) -> Outcome:
+    job = sides.job
     outcome = Outcome(sides.day_count)
     if sides.file_count == sides.day_count and (
-        bench.row("SELECT sum(h) FROM file_rows") == bench.row("SELECT sum(h) FROM day_rows")
+        job.row("SELECT sum(h) FROM file_rows") == job.row("SELECT sum(h) FROM day_rows")
     ):
         return outcome
-    bench.progress("pairing the rows that differ")
-    pairing = Pairing(sides)
+    job.progress("pairing the rows that differ")
+    pairing = RowPairing(sides)
     pairing.start()
-    neighbours = Neighbours(pairing, supply)
-    neighbours.settle()
+    boundary = DayBoundary(pairing, files)
+    boundary.settle()
     outcome.faults += _merged_fields(pairing)
-    arrivals = neighbours.arrivals()
+    arrivals = boundary.arrivals()
     pairing.pair_the_rest()
 
-    bench.progress("explaining the differences")
-    changes, outcome.doubts = explain_changes(sides, guessed_encoding)
+    job.progress("explaining the differences")
+    changes, outcome.doubts = explain_value_diffs(sides, guessed_encoding)
     outcome.faults += explain_losses(sides) + _with(arrivals, changes) + _misfiled(sides)
     outcome.faults += _duplicates(pairing)
     _extras(sides, outcome)
-    if neighbours.replaced:
+    if boundary.replaced:
         outcome.doubts.append(
-            f"{counted(neighbours.replaced)} could not be compared:"
+            f"{counted(boundary.replaced)} could not be compared:"
             " the table has a later file's version of each"
         )
-    late = bench.count("pairs WHERE outside AND (f_moment = t_moment OR t_moment IS NULL)")
-    outcome.table_rows += late - neighbours.foreign
+    late = job.count("pairs WHERE outside AND (f_moment = t_moment OR t_moment IS NULL)")
+    outcome.table_rows += late - boundary.foreign
     return outcome
 
 
@@ -81,9 +81,9 @@ def _misfiled(sides: Sides) -> list[Fault]:
     return faults
 
 
-def _merged_fields(pairing: Pairing) -> list[Fault]:
+def _merged_fields(pairing: RowPairing) -> list[Fault]:
     """A cell of the table that holds two of the file's fields and the delimiter between them."""
-    bench, columns = pairing.bench, pairing.sides.columns
+    job, columns = pairing.job, pairing.sides.columns
     if not pairing.open:
         return []
     fields = [(column.v, column.in_file) for column in columns.shared]
@@ -91,7 +91,7 @@ def _merged_fields(pairing: Pairing) -> list[Fault]:
     texts = [c.v if c.kind == "text" else f"odd[{c.index + 1}]" for c in columns.shared]
     suspects = [(c, t, d) for c, t in zip(columns.shared, texts, strict=True) for d in DELIMITERS]
     tests = ", ".join(f"bool_or(contains({text}, {literal(d)}))" for _, text, d in suspects)
-    seen = bench.row(f"SELECT {tests} FROM stray")
+    seen = job.row(f"SELECT {tests} FROM stray")
     for (column, text, delimiter), present in zip(suspects, seen, strict=True):
         if not present:
             continue
@@ -111,9 +111,9 @@ def _merged_fields(pairing: Pairing) -> list[Fault]:
             intact = [c.v for c in columns.key if c.file_at < head.file_at]
             among = f"{novel} AND ({follows or 'false'})"
             pairing.pair([*intact, head.v], [*intact, own], among, merged=True)
-        if rows := bench.count("pairs WHERE merged"):
+        if rows := job.count("pairs WHERE merged"):
             cell = f"t{column.index}" if column.kind == "text" else f"t_odd[{column.index + 1}]"
-            (example,) = bench.row(f"SELECT arg_min({cell}, id) FROM pairs WHERE merged")
+            (example,) = job.row(f"SELECT arg_min({cell}, id) FROM pairs WHERE merged")
             now = pairing.sides.totals("pairs WHERE merged AND NOT outside", prefix="t")
             was = pairing.sides.totals("pairs WHERE merged", prefix="f")
             explanation = (
@@ -129,13 +129,13 @@ def _as_text(how: Spelling) -> Spelling:
     return replace(how, type="VARCHAR")
 
 
-def _duplicates(pairing: Pairing) -> list[Fault]:
+def _duplicates(pairing: RowPairing) -> list[Fault]:
     again = "h IN (SELECT h FROM balance WHERE abs(surplus) < copies UNION SELECT h FROM paired)"
     if pairing.key and pairing.sides.span:
         key = signature([column.v for column in pairing.key])
         again += f" OR (NOT outside AND {key} IN (SELECT {key} FROM file_rows))"
     effect = pairing.repeats
-    if pairing.bench.count("stray"):
+    if pairing.job.count("stray"):
         found = pairing.sides.totals(f"stray WHERE {again}")
         effect = {name: round(total + effect.get(name, 0), 6) for name, total in found.items()}
         pairing.keep("stray", f"WHERE NOT ({again}) AND NOT outside")
@@ -159,8 +159,8 @@ def _extras(sides: Sides, outcome: Outcome) -> None:
             f"the table has no date column, and {counted(rows)} in it belong to no file at hand;"
             " set date_column"
         )
-    elif sides.columns.shared and sides.bench.count("lost WHERE odd IS NOT NULL") >= rows:
-        (example,) = sides.bench.row("SELECT min(list_min(odd)) FROM lost")
+    elif sides.columns.shared and sides.job.count("lost WHERE odd IS NOT NULL") >= rows:
+        (example,) = sides.job.row("SELECT min(list_min(odd)) FROM lost")
         outcome.doubts.append(f"rows could not be matched, since {shown(example)!r} cannot be read")
         outcome.faults = [found for found in outcome.faults if found["kind"] != "missing_rows"]
     else:

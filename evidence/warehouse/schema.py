@@ -1,23 +1,23 @@
-"""What the rows cannot show: columns that only the table has, and a file that changed shape."""
+"""Schema changes: columns that the file no longer fills, and a file whose layout changed."""
 
+from evidence.warehouse.column_matching import alike
 from evidence.warehouse.days import daily
 from evidence.warehouse.files import File
-from evidence.warehouse.matching import alike
 from evidence.warehouse.results import Fault, fault
 from evidence.warehouse.rows import Outcome
 from evidence.warehouse.sides import Sides
-from evidence.warehouse.supply import Supply
+from evidence.warehouse.source_files import SourceFiles
 from evidence.warehouse.values import folded, kind_of
 from evidence.warehouse.wording import clipped, counted, listed
 from infra.warehouse import quoted
 
 
-def check_schema(file: File, sides: Sides, supply: Supply, outcome: Outcome) -> None:
+def check_schema(file: File, sides: Sides, files: SourceFiles, outcome: Outcome) -> None:
     spare = [file.raw.names[at] for at in sides.columns.file_only]
     rows = outcome.table_rows
     for name in _unfilled(sides) if file.named or spare else ():
         renamed = [other for other in spare if file.named and alike(other, name)]
-        if not (renamed or name.lower() in sides.wanted or _was_filled(name, sides, supply)):
+        if not (renamed or name.lower() in sides.wanted or _was_filled(name, sides, files)):
             continue
         if file.named:
             now = f"; the file has {listed(map(clipped, renamed or spare))}" if spare else ""
@@ -26,15 +26,15 @@ def check_schema(file: File, sides: Sides, supply: Supply, outcome: Outcome) -> 
         else:
             words = f"{name} is left blank in all {counted(rows)}"
             outcome.faults.append(fault("nulled", name, rows, words))
-    told = {found["column"] for found in outcome.faults}
+    reported = {found["column"] for found in outcome.faults}
     outcome.doubts += [
         f"{name} was not compared: it may come from {clipped(other)} in the file, but their values"
         " differ; map it with the setting columns, or list it in ignore_columns"
         for name, other in sides.columns.suspects.items()
-        if name not in told
+        if name not in reported
     ]
     if any(found["kind"] == "missing_rows" and not found["column"] for found in outcome.faults):
-        outcome.faults += _changed_layout(file, sides, supply, outcome)
+        outcome.faults += _changed_layout(file, sides, files, outcome)
 
 
 def _unfilled(sides: Sides) -> list[str]:
@@ -46,17 +46,17 @@ def _unfilled(sides: Sides) -> list[str]:
         f"count(NULLIF(NULLIF(NULLIF(CAST({quoted(name)} AS TEXT), ''), '0'), '0.0'))"
         for name in names
     ]
-    bench, table = sides.bench, sides.seen.table
+    job, table = sides.job, sides.seen.table
     if sides.dated:
-        counts = daily(bench, table, sides.dated, totals, sides.day, 0).get(sides.day)
+        counts = daily(job, table, sides.dated, totals, sides.day, 0).get(sides.day)
     else:
-        counts = list(bench.client.rows(f"SELECT {', '.join(totals)} FROM {table.sql}")[0])
+        counts = list(job.client.rows(f"SELECT {', '.join(totals)} FROM {table.sql}")[0])
     return [name for name, count in zip(names, counts or (), strict=False) if not count]
 
 
-def _was_filled(name: str, sides: Sides, supply: Supply) -> bool:
+def _was_filled(name: str, sides: Sides, files: SourceFiles) -> bool:
     """Whether the column used to come from the file."""
-    if supply.previous and folded(name) in map(folded, supply.previous[1].raw.names):
+    if files.previous and folded(name) in map(folded, files.previous[1].raw.names):
         return True
     seen = sides.seen
     values = seen.values([column.name for column in seen.table.columns].index(name))
@@ -66,12 +66,12 @@ def _was_filled(name: str, sides: Sides, supply: Supply) -> bool:
     return varied and len(values) >= 0.8 * others
 
 
-def _changed_layout(file: File, sides: Sides, supply: Supply, outcome: Outcome) -> list[Fault]:
+def _changed_layout(file: File, sides: Sides, files: SourceFiles, outcome: Outcome) -> list[Fault]:
     """A load that failed whole, on the day that its file changed shape."""
     lost = sum(found["rows"] for found in outcome.faults if found["kind"] == "missing_rows")
-    if lost != sides.file_count or not supply.previous:
+    if lost != sides.file_count or not files.previous:
         return []
-    _, before = supply.previous
+    _, before = files.previous
     if before.delimiter and file.delimiter and before.delimiter != file.delimiter:
         words = f"the file's delimiter changed from {before.delimiter!r} to {file.delimiter!r}"
     elif file.named and (gone := sorted({*before.raw.names} - {*file.raw.names})):

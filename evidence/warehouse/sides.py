@@ -12,10 +12,10 @@ from functools import cached_property
 
 import duckdb
 
-from evidence.warehouse.bench import Bench, Raw
 from evidence.warehouse.calendar import DAY
 from evidence.warehouse.columns import Columns, Shared
-from evidence.warehouse.days import DateColumn, Glimpse, Span, within
+from evidence.warehouse.days import DateColumn, Span, TableSample, within
+from evidence.warehouse.job_context import JobContext, Raw
 from evidence.warehouse.results import ROWS
 from evidence.warehouse.values import Spelling, folded
 from infra.warehouse import quoted
@@ -31,8 +31,8 @@ _ODD = "a cell is odd"
 class Sides:
     """After `load`, DuckDB has `file_rows`, and `day_rows`: the table's rows for the same day."""
 
-    bench: Bench
-    seen: Glimpse
+    job: JobContext
+    seen: TableSample
     columns: Columns
     day: date
     # Columns that lineage reads, in lower case.
@@ -48,7 +48,7 @@ class Sides:
 
     @cached_property
     def measures(self) -> list[Shared]:
-        """The columns whose sums are worth telling."""
+        """The numeric columns whose sums are reported."""
         numbers = [c for c in self.columns.shared if c.kind == "number"]
         plain = [c for c in numbers if not c.identifies and c not in self.columns.key]
         return sorted(plain, key=lambda c: c.name.lower() not in self.wanted)[:_MOST_MEASURES]
@@ -62,22 +62,22 @@ class Sides:
     def own_span(self) -> Span:
         """The day by the calendar. `span` is what the file covers."""
         assert self.dated is not None
-        return self.dated.span(self.bench.calendar(self.seen.table.name), self.day)
+        return self.dated.span(self.job.calendar(self.seen.table.name), self.day)
 
     @cached_property
     def small(self) -> bool:
         first = f"(SELECT 1 FROM {self.seen.table.sql} LIMIT {SMALL_ROWS}) AS first_rows"
-        return bool(self.bench.client.rows(f"SELECT count(*) FROM {first}")[0][0] < SMALL_ROWS)
+        return bool(self.job.client.rows(f"SELECT count(*) FROM {first}")[0][0] < SMALL_ROWS)
 
     def load(self, raw: Raw) -> None:
         others = [f"{how.sql(f'r{at}')} AS x{at}" for at, how in self.columns.file_only.items()]
         cells = [(column.in_file, column.file_at) for column in self.columns.shared]
         self._store("file_data", self._shaped(raw, cells, others))
-        self.file_count = self.bench.count("file_data")
-        self.bench.progress("reading the table")
+        self.file_count = self.job.count("file_data")
+        self.job.progress("reading the table")
         self._choose_day()
         moment = self.date_shared.v if self.date_shared else "NULL::TIMESTAMP"
-        self.bench.run(f"CREATE VIEW file_rows AS SELECT *, {moment} AS moment FROM file_data")
+        self.job.run(f"CREATE VIEW file_rows AS SELECT *, {moment} AS moment FROM file_data")
         read = self.span
         if self.span:
             self._inside = within("moment", self.span)
@@ -85,7 +85,7 @@ class Sides:
                 ours = f"{within('moment', retries)} AND h IN (SELECT h FROM file_data)"
                 self._inside, read = f"({self._inside} OR {ours})", retries
         self._define("day_rows", read, self._inside)
-        self.day_count = self.bench.count("day_rows")
+        self.day_count = self.job.count("day_rows")
 
     def load_other_days(self) -> None:
         """Define `other_rows`: the table's rows around the day, and those with no date."""
@@ -93,7 +93,7 @@ class Sides:
         if self._has_other_days:
             return
         self._has_other_days = True
-        first, last = self.bench.row("SELECT min(moment), max(moment) FROM file_rows")
+        first, last = self.job.row("SELECT min(moment), max(moment) FROM file_rows")
         around = (
             min(first or self.span[0], self.span[0]) - _SEARCHED,
             max(last or self.span[1], self.span[1]) + _SEARCHED,
@@ -116,7 +116,7 @@ class Sides:
         sums = "".join(
             f", sum({prefix}{c.index}) FILTER (isfinite({prefix}{c.index}))" for c in self.measures
         )
-        found = self.bench.row(f"SELECT count(*){sums} FROM {rows}")
+        found = self.job.row(f"SELECT count(*){sums} FROM {rows}")
         names = [ROWS, *(column.name for column in self.measures)]
         return {
             name: round(sign * (total or 0), 6) for name, total in zip(names, found, strict=True)
@@ -159,13 +159,13 @@ class Sides:
         stored = f"SELECT rowid AS id, *, NULL::VARCHAR[] AS odd FROM {name}_stored"
         refuse = f"CASE WHEN odd IS NOT NULL THEN error('{_ODD}') ELSE true END AS plain"
         try:
-            self.bench.run(f"{create} SELECT * EXCLUDE (odd), {refuse} FROM ({rows})")
+            self.job.run(f"{create} SELECT * EXCLUDE (odd), {refuse} FROM ({rows})")
         except duckdb.InvalidInputException as error:
             if _ODD not in str(error):
                 raise
-            self.bench.run(f"{create} {rows}")
+            self.job.run(f"{create} {rows}")
             stored = f"SELECT rowid AS id, * FROM {name}_stored"
-        self.bench.run(f"CREATE OR REPLACE VIEW {name} AS {self._hashed(stored)}")
+        self.job.run(f"CREATE OR REPLACE VIEW {name} AS {self._hashed(stored)}")
 
     def _dates_only(self, column: Shared) -> bool:
         # SQLite keeps whatever it is given, whatever the column was declared as.
@@ -177,7 +177,7 @@ class Sides:
         else:
             blank = f" OR {quoted(self.dated.name)} IS NULL" if undated else ""
             rows = self._fetch(f"{name}_data", f"WHERE ({self.dated.near(span)}){blank}")
-        self.bench.run(f"CREATE OR REPLACE VIEW {name} AS FROM {rows} WHERE {condition}")
+        self.job.run(f"CREATE OR REPLACE VIEW {name} AS FROM {rows} WHERE {condition}")
 
     @cached_property
     def _whole_table(self) -> str:
@@ -189,8 +189,8 @@ class Sides:
         if self.dated and not self.date_shared:
             selected.append(quoted(self.dated.name))
         # A large DuckDB table is read where it lies, as often as needed, and never copied.
-        in_place = not self.small and self.bench.has_row_ids(table)
-        raw = self.bench.fetch(table, [*selected, "rowid" if in_place else "0"], clauses)
+        in_place = not self.small and self.job.has_row_ids(table)
+        raw = self.job.fetch(table, [*selected, "rowid" if in_place else "0"], clauses)
         cells = [(Spelling(c.kind, c.table_style, raw.types[c.index]), c.index) for c in shared]
         others = [f"r{len(selected)} AS id"] if in_place else []
         if not self.date_shared:
@@ -198,7 +198,7 @@ class Sides:
             others.append(f"{moment} AS moment")
         shaped = self._shaped(raw, cells, others)
         if in_place:
-            self.bench.run(f"CREATE OR REPLACE VIEW {name} AS {self._hashed(shaped)}")
+            self.job.run(f"CREATE OR REPLACE VIEW {name} AS {self._hashed(shaped)}")
         else:
             self._store(name, shaped)
         moment = f", {self.date_shared.v} AS moment" if self.date_shared else ""
@@ -206,7 +206,7 @@ class Sides:
 
     def _choose_day(self) -> None:
         """Prefer a time in the file that falls on its day, then one that only the table has."""
-        calendar = self.bench.calendar(self.seen.table.name)
+        calendar = self.job.calendar(self.seen.table.name)
         shared, unshared = [], []
         for rank, found in enumerate(self.seen.times):
             column = self.columns.named(found.name)
@@ -214,12 +214,12 @@ class Sides:
                 unshared.append(found)
                 continue
             span = found.span(calendar, self.day)
-            on, near, known = self.bench.row(
+            on, near, known = self.job.row(
                 f"SELECT count(*) FILTER {within(column.v, span)}, count(*) FILTER"
                 f" {within(column.v, (span[0] - DAY, span[1] + DAY))},"
                 f" count({column.v}) FROM file_data"
             )
-            if near > known / 2 or self.bench.overrides(self.seen.table.name).get("date_column"):
+            if near > known / 2 or self.job.overrides(self.seen.table.name).get("date_column"):
                 shared.append((round(on / self.file_count, 1), not found.whole_days, -rank, found))
         best = max(shared, key=lambda entry: entry[:3], default=None)
         partition = next((f for f in unshared if f.whole_days and not f.stamps_loading), None)
@@ -236,7 +236,7 @@ class Sides:
         """A file may cover a day of another zone, or be named for the day after its rows."""
         assert self.date_shared is not None
         v = self.date_shared.v
-        first, last, inside, known = self.bench.row(
+        first, last, inside, known = self.job.row(
             f"SELECT min({v}), max({v}), count(*) FILTER {within(v, day)}, count({v})"
             " FROM file_data"
         )
@@ -254,7 +254,7 @@ class Sides:
         self._define("loaded", (day[0] - DAY, after[1] + _SEARCHED), "true")
         clue = max(self.columns.shared, key=lambda column: column.distinct, default=None)
         ours = f"{clue.v} IN (SELECT {clue.v} FROM file_data)" if clue else "true"
-        on, later, same_on, same_later = self.bench.row(
+        on, later, same_on, same_later = self.job.row(
             "SELECT "
             + ", ".join(
                 f"count(*) FILTER ({test} AND {within('moment', span)})"
@@ -277,7 +277,7 @@ class Sides:
         first, after = self.own_span
         key = f"hash({', '.join(column.v for column in self.columns.key)})"
         # In snapshots the same keys come day after day, and equal rows are no repeats.
-        (recurring,) = self.bench.row(
+        (recurring,) = self.job.row(
             f"SELECT bool_or(moment < TIMESTAMP '{first}' OR h NOT IN (SELECT h FROM file_data))"
             f" FROM loaded WHERE {key} IN (SELECT {key} FROM file_data)"
         )

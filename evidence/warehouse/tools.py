@@ -1,29 +1,27 @@
 """The investigator's warehouse tools."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from evidence.tools import Tool
-from evidence.warehouse.findings import told
-
-if TYPE_CHECKING:
-    from evidence.warehouse.warehouses import Warehouse, Warehouses
+from evidence.warehouse.findings import summary_of
+from evidence.warehouse.warehouse import Warehouse
 
 _TEXT = {"type": "string"}
 _DATE = {"type": "string", "description": "YYYY-MM-DD"}
 
-Answer = Callable[["Warehouse", dict[str, Any]], Awaitable[str]]
+Answer = Callable[[Warehouse, dict[str, Any]], Awaitable[str]]
 
 
 def warehouse_tools(
-    warehouses: "Warehouses", names: Sequence[str], labels: Mapping[str, str]
+    named: Callable[[str | None], Warehouse], names: Sequence[str], labels: Mapping[str, str]
 ) -> list[Tool]:
     labelled = labels.get("warehouse") if labels.get("warehouse") in names else None
     choice = {"warehouse": {"enum": list(names)}} if len(names) > 1 and not labelled else {}
 
     def tool(name: str, purpose: str, answer: Answer, required: str | None, **fields: Any) -> Tool:
         async def run(arguments: dict[str, Any]) -> str:
-            warehouse = warehouses.named(arguments.get("warehouse") or labelled)
+            warehouse = named(arguments.get("warehouse") or labelled)
             return await answer(warehouse, {"date": labels.get("date")} | arguments)
 
         schema = {"type": "object", "properties": fields | choice}
@@ -73,8 +71,8 @@ def warehouse_tools(
     ]
 
 
-async def _compare(warehouse: "Warehouse", given: dict[str, Any]) -> str:
+async def _compare(warehouse: Warehouse, given: dict[str, Any]) -> str:
     plan = await warehouse.plan(given["table"], day=given["date"])
     if plan["table"] not in plan["sources"]:
         return f"{plan['table']} is derived; compare its sources: {', '.join(plan['sources'][:30])}"
-    return told(await warehouse.compare(plan["table"], plan["date"]))
+    return summary_of(await warehouse.compare(plan["table"], plan["date"]))

@@ -6,8 +6,8 @@ from statistics import median
 import duckdb
 
 from domain.errors import TocsinError
-from evidence.warehouse.bench import Bench
 from evidence.warehouse.days import DateColumn, daily, summed
+from evidence.warehouse.job_context import JobContext
 from evidence.warehouse.results import ROWS, Volume
 from infra.warehouse import Column, Table
 
@@ -18,13 +18,13 @@ _LEAST_DISTANCE = 4
 
 
 def volume_of(
-    bench: Bench, table: Table, dated: DateColumn, columns: list[Column], day: date, rows: float
+    job: JobContext, table: Table, dated: DateColumn, columns: list[Column], day: date, rows: float
 ) -> Volume | None:
     """None with too little history. Gives the usual sums of `columns` too."""
     try:
-        days = daily(bench, table, dated, ["count(*)", *(summed(bench, c) for c in columns)], day)
+        days = daily(job, table, dated, ["count(*)", *(summed(job, c) for c in columns)], day)
     except (TocsinError, duckdb.ConversionException):
-        columns, days = [], daily(bench, table, dated, ["count(*)"], day)
+        columns, days = [], daily(job, table, dated, ["count(*)"], day)
     days.pop(day, None)
     if len(days) < _LEAST_HISTORY_DAYS:
         return None

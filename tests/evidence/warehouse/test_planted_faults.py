@@ -1,6 +1,6 @@
 import pytest
 
-from evidence.warehouse import neighbours, pairing, sides
+from evidence.warehouse import day_boundary, row_pairing, sides
 from tests.evidence.warehouse.planting import PLANTS, planted
 from tests.evidence.warehouse.world import kinds
 
@@ -24,7 +24,7 @@ def test_a_fault_planted_in_a_random_schema_is_found_and_classified(tmp_path, na
     ids=str,
 )
 def test_the_short_ways_for_large_tables_give_the_same_answer(tmp_path, monkeypatch, seed, names):
-    for module in (neighbours, pairing, sides):
+    for module in (day_boundary, row_pairing, sides):
         monkeypatch.setattr(module, "SMALL_ROWS", 5)
     result, expected = planted(tmp_path, seed, names)
     assert kinds(result) == expected

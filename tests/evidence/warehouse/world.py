@@ -13,7 +13,7 @@ import duckdb
 import psycopg
 
 from evidence.warehouse.child import run_job
-from evidence.warehouse.warehouses import options_of
+from evidence.warehouse.warehouse import options_of
 from infra.settings import settings_from
 from infra.warehouse import quoted
 

@@ -11,9 +11,9 @@ from difflib import SequenceMatcher
 from functools import cached_property
 from typing import Any
 
-from evidence.warehouse.bench import Bench, Sample
-from evidence.warehouse.days import Glimpse
+from evidence.warehouse.days import TableSample
 from evidence.warehouse.files import File
+from evidence.warehouse.job_context import JobContext, Sample
 from evidence.warehouse.values import filled, folded, guessed_spelling
 from infra.warehouse import literal, quoted
 
@@ -43,7 +43,7 @@ class Matches:
     suspects: dict[int, int] = field(default_factory=dict)
 
     def following(self, earlier: "Matches", wanted: set[int]) -> "Matches":
-        """Damage can hide what a renamed column holds, so another day's word counts for more."""
+        """Damage can hide what a renamed column holds, so an earlier day's matches come first."""
         taken = earlier.pairs.values()
         pairs = {own: at for own, at in self.pairs.items() if at not in taken} | earlier.pairs
         factors = {own: n for own, n in self.factors.items() if own not in earlier.pairs}
@@ -62,9 +62,11 @@ def alike(one: str, other: str) -> bool:
     return within or SequenceMatcher(None, a, b).ratio() > 0.7
 
 
-class Matcher:
-    def __init__(self, bench: Bench, file: File, sample: Sample, seen: Glimpse, day: date) -> None:
-        self._bench = bench
+class ColumnMatcher:
+    def __init__(
+        self, job: JobContext, file: File, sample: Sample, seen: TableSample, day: date
+    ) -> None:
+        self._job = job
         self._file = file
         self._sample = sample
         self._seen = seen
@@ -106,7 +108,7 @@ class Matcher:
         return found
 
     def _by_name(self) -> dict[int, int]:
-        mapped = self._bench.overrides(self._seen.table.name).get("columns", {})
+        mapped = self._job.overrides(self._seen.table.name).get("columns", {})
         renamed = {folded(old): new for old, new in mapped.items()}
         own_names = [name if self._file.named else "" for name in self._ours]
         names = [renamed.get(folded(a), b) for a, b in zip(self._ours, own_names, strict=True)]
@@ -246,7 +248,7 @@ class Matcher:
         if not rare or not tests:
             return []
         clauses = f"WHERE {self._seen.near} AND ({' OR '.join(tests)})"
-        return self._bench.sample(self._bench.fetch_all(self._seen.table, clauses))
+        return self._job.sample(self._job.fetch_all(self._seen.table, clauses))
 
     def _typed(self, names: Sequence[str], rows: Sample) -> list[Row]:
         cells = ", ".join(
@@ -254,7 +256,7 @@ class Matcher:
             for at, name in enumerate(names)
         )
         listed = f"""from_json({literal(json.dumps(rows))}, '[["VARCHAR"]]')"""
-        return self._bench.rows(f"SELECT {cells} FROM (SELECT unnest({listed}) AS r)")
+        return self._job.rows(f"SELECT {cells} FROM (SELECT unnest({listed}) AS r)")
 
 
 def _same_rows(

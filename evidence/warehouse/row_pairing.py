@@ -31,10 +31,10 @@ def signature(expressions: Sequence[str]) -> str:
     return f"hash({', '.join(expressions) or '0'})"
 
 
-class Pairing:
+class RowPairing:
     def __init__(self, sides: Sides) -> None:
         self.sides = sides
-        self.bench = sides.bench
+        self.job = sides.job
         self.shared = sides.columns.shared
         self.key = sides.columns.key
         self.values = ", ".join(column.v for column in self.shared)
@@ -46,9 +46,9 @@ class Pairing:
         if not quick:
             self._cancel_equal_rows()
         row = self._pair_row(merged=False)
-        self.bench.run(f"CREATE TABLE paired AS SELECT {row} FROM lost l, stray s LIMIT 0")
+        self.job.run(f"CREATE TABLE paired AS SELECT {row} FROM lost l, stray s LIMIT 0")
         joined = " UNION ALL BY NAME FROM joined_pairs" if quick else ""
-        self.bench.run(f"CREATE VIEW pairs AS FROM paired{joined}")
+        self.job.run(f"CREATE VIEW pairs AS FROM paired{joined}")
 
     def _join_once(self) -> bool:
         """The short way for a large table: one join that carries only the damaged columns.
@@ -64,16 +64,16 @@ class Pairing:
         )
         narrow = f"SELECT id::UINTEGER AS id, {sound} AS sign{''.join(f', {c.v}' for c in damaged)}"
         cells = "".join(f", l.{c.v} AS f{c.index}, s.{c.v} AS t{c.index}" for c in damaged)
-        self.bench.run(
+        self.job.run(
             f"CREATE TABLE joined AS SELECT l.id, s.id AS stray_id{cells} FROM"
             f" ({narrow} FROM file_rows) l FULL JOIN ({narrow} FROM day_rows) s USING (sign)"
         )
         changed = " OR ".join(f"f{c.index} IS DISTINCT FROM t{c.index}" for c in damaged) or "false"
-        ours, theirs = self.bench.row("SELECT count(id), count(stray_id) FROM joined")
+        ours, theirs = self.job.row("SELECT count(id), count(stray_id) FROM joined")
         repeated = ours > self.sides.file_count
         # With no day to go by, a second copy may have come from another day's file.
         if theirs > self.sides.day_count or (repeated and not self.sides.span):
-            self.bench.run("DROP TABLE joined")
+            self.job.run("DROP TABLE joined")
             return False
         if repeated:
             self._set_aside_repeats(changed)
@@ -81,13 +81,13 @@ class Pairing:
             ("lost", "file_rows", "id", "stray_id"),
             ("stray", "day_rows", "stray_id", "id"),
         ):
-            self.bench.run(
+            self.job.run(
                 f"CREATE TABLE {name} AS SELECT {self._row_of(name)}, false AS outside"
                 f" FROM {rows} SEMI JOIN (SELECT {own} AS id FROM joined"
                 f" WHERE joined.{other} IS NULL)"
                 " USING (id)"
             )
-        self.bench.run(
+        self.job.run(
             "CREATE TABLE balance (h UBIGINT, surplus BIGINT, copies BIGINT);"
             "CREATE VIEW joined_pairs AS SELECT *, false AS outside, false AS merged FROM joined"
             f" WHERE id IS NOT NULL AND stray_id IS NOT NULL AND ({changed})"
@@ -99,7 +99,7 @@ class Pairing:
         tests = ", ".join(f"bool_or(l.{c.v} IS DISTINCT FROM s.{c.v})" for c in self.shared)
         texts = [column.v for column in self.shared if column.kind == "text"]
         grown = " OR ".join(f"(s.{v} <> l.{v} AND starts_with(s.{v}, l.{v}))" for v in texts)
-        *seen, merged = self.bench.row(
+        *seen, merged = self.job.row(
             f"SELECT {tests}, bool_or({grown or 'false'})"
             f" FROM file_rows l JOIN (FROM day_rows LIMIT {_JOIN_SAMPLE_ROWS}) s"
             f" USING ({', '.join(column.v for column in self.key)})"
@@ -110,19 +110,19 @@ class Pairing:
     def _set_aside_repeats(self, changed: str) -> None:
         """Of the rows that joined one of the file's, keep the first, or the first undamaged."""
         order = f"(({changed})::BIGINT << 32) + stray_id"
-        self.bench.run(
+        self.job.run(
             "CREATE TABLE repeats AS SELECT stray_id AS id FROM joined JOIN"
             f" (SELECT id, min({order}) AS kept FROM joined WHERE id IS NOT NULL"
             f" GROUP BY id HAVING count(*) > 1) USING (id) WHERE {order} > kept"
         )
         self.repeats = self.sides.totals("day_rows SEMI JOIN repeats USING (id)")
-        self.bench.run(
+        self.job.run(
             f"DELETE FROM joined WHERE ({changed}) AND stray_id IN (FROM repeats);"
             " DROP TABLE repeats"
         )
 
     def _cancel_equal_rows(self) -> None:
-        self.bench.run(
+        self.job.run(
             "CREATE TABLE balance AS SELECT h, sum(side)::BIGINT AS surplus, count(*) AS copies"
             " FROM (SELECT h, 1 AS side FROM file_rows UNION ALL SELECT h, -1 FROM day_rows)"
             " GROUP BY h HAVING surplus <> 0"
@@ -130,13 +130,13 @@ class Pairing:
         for name, rows, sign in (("lost", "file_rows", ""), ("stray", "day_rows", "-")):
             row = self._row_of(name)
             # Of several equal rows, the last ones are taken to be the odd ones out.
-            self.bench.run(
+            self.job.run(
                 f"CREATE TABLE {name} AS SELECT {row}, false AS outside FROM {rows}"
                 f" SEMI JOIN (FROM balance WHERE {sign}surplus = copies) USING (h)"
             )
             partly = f"(FROM balance WHERE {sign}surplus > 0 AND {sign}surplus < copies)"
-            if self.bench.count(partly):
-                self.bench.run(
+            if self.job.count(partly):
+                self.job.run(
                     f"INSERT INTO {name} SELECT {row}, false FROM {rows} JOIN {partly} USING (h)"
                     f" QUALIFY row_number() OVER (PARTITION BY h ORDER BY id DESC) <= {sign}surplus"
                 )
@@ -149,7 +149,7 @@ class Pairing:
 
     @property
     def open(self) -> bool:
-        return bool(self.bench.count("lost") and self.bench.count("stray"))
+        return bool(self.job.count("lost") and self.job.count("stray"))
 
     def pair(
         self,
@@ -169,10 +169,10 @@ class Pairing:
             f"(SELECT *, {signature(ours)} AS sign FROM lost)",
             f"(SELECT *, {signature(theirs or ours)} AS sign FROM stray WHERE {among})",
         ]
-        if not self.bench.count(f"(FROM {sides[0]} SEMI JOIN {sides[1]} USING (sign) LIMIT 1)"):
+        if not self.job.count(f"(FROM {sides[0]} SEMI JOIN {sides[1]} USING (sign) LIMIT 1)"):
             return
         on = "l.sign = s.sign"
-        if self.bench.count("stray") < SMALL_ROWS or any(map(self._repeats, sides)):
+        if self.job.count("stray") < SMALL_ROWS or any(map(self._repeats, sides)):
             order = f"outside, {self.values}, id" if by_value else "outside, id"
             turn = f"row_number() OVER (PARTITION BY sign ORDER BY {order})"
             sides = [
@@ -181,14 +181,12 @@ class Pairing:
             ]
             on += " AND l.turn = s.turn"
         row = self._pair_row(merged=merged)
-        self.bench.run(
-            f"INSERT INTO paired SELECT {row} FROM {sides[0]} l JOIN {sides[1]} s ON {on}"
-        )
+        self.job.run(f"INSERT INTO paired SELECT {row} FROM {sides[0]} l JOIN {sides[1]} s ON {on}")
         for name, paired in (("lost", "id"), ("stray", "stray_id")):
             self.keep(name, f"ANTI JOIN (SELECT {paired} AS id FROM paired) USING (id)")
 
     def keep(self, name: str, clauses: str) -> None:
-        self.bench.run(f"CREATE OR REPLACE TABLE {name} AS FROM {name} {clauses}")
+        self.job.run(f"CREATE OR REPLACE TABLE {name} AS FROM {name} {clauses}")
 
     def pair_the_rest(self) -> None:
         if self.key:
@@ -208,7 +206,7 @@ class Pairing:
         """Pair on the columns in which stray rows agree with the lost rows most like them."""
         if not self.open:
             return
-        rows, lost = self.sides.file_count, self.bench.count("lost")
+        rows, lost = self.sides.file_count, self.job.count("lost")
         bits = [column.bits(rows) for column in self.shared]
         agree = [f"l.{column.v} IS NOT DISTINCT FROM s.{column.v}" for column in self.shared]
         likeness = " + ".join(
@@ -216,7 +214,7 @@ class Pairing:
         )
         # On a tie the key decides.
         likeness += "".join(f" + ({agree[column.index]})::INT" for column in self.key)
-        self.bench.run(
+        self.job.run(
             f"CREATE OR REPLACE TABLE probe AS FROM stray WHERE {self._no_copy}"
             f" ORDER BY h LIMIT {_SAMPLE_ROWS}"
         )
@@ -225,7 +223,7 @@ class Pairing:
             f"(FROM lost SEMI JOIN probe USING ({column.v}) LIMIT {_CANDIDATE_ROWS})"
             for column in dict.fromkeys(telling)
         )
-        found = self.bench.rows(
+        found = self.job.rows(
             f"SELECT arg_max([{', '.join(agree)}], {likeness}) FROM probe s,"
             f" ({'FROM lost' if lost <= _CANDIDATE_ROWS else candidates}) l GROUP BY s.id"
         )
@@ -247,7 +245,7 @@ class Pairing:
 
     def _pair_by_known_damage(self) -> None:
         """Find, column by column, the damage that would turn most lost rows into stray ones."""
-        if not self.open or self.bench.count("lost") > SMALL_ROWS:
+        if not self.open or self.job.count("lost") > SMALL_ROWS:
             return
         ours: list[str] = []
         theirs: list[str] = []
@@ -270,7 +268,7 @@ class Pairing:
         if not self.open:
             return
         if len(self.shared) == 1:
-            if self.bench.count("lost") == self.bench.count(f"stray WHERE {self._no_copy}"):
+            if self.job.count("lost") == self.job.count(f"stray WHERE {self._no_copy}"):
                 self.pair([], among=self._no_copy, by_value=False)
             return
         fewer = [[c.v for c in self.shared if c is not column] for column in self.shared]
@@ -284,22 +282,22 @@ class Pairing:
         if not rare or not self.open:
             return
         for column in rare:
-            (found,) = self.bench.row(
+            (found,) = self.job.row(
                 f"SELECT count(*) FROM stray WHERE {column.v} IN (SELECT {column.v} FROM lost)"
                 f" AND {self._no_copy}"
             )
-            if found >= max(3, 0.8 * min(self.bench.count("lost"), self.bench.count("stray"))):
+            if found >= max(3, 0.8 * min(self.job.count("lost"), self.job.count("stray"))):
                 self.pair([column.v], among=f"{column.v} IS NOT NULL AND {self._no_copy}")
                 return
 
     def _share_explained(self, ours: list[str], theirs: list[str]) -> float:
         """The share of the fewer rows, lost or stray, that `pair` would take."""
         lost, stray = f"{signature(ours)} FROM lost", f"{signature(theirs)} FROM stray"
-        paired = self.bench.count(f"(SELECT {lost} INTERSECT ALL SELECT {stray})")
-        return paired / min(self.bench.count("lost"), self.bench.count("stray"))
+        paired = self.job.count(f"(SELECT {lost} INTERSECT ALL SELECT {stray})")
+        return paired / min(self.job.count("lost"), self.job.count("stray"))
 
     def _repeats(self, side: str) -> bool:
-        return bool(self.bench.row(f"SELECT count(*) > count(DISTINCT sign) FROM {side}")[0])
+        return bool(self.job.row(f"SELECT count(*) > count(DISTINCT sign) FROM {side}")[0])
 
     @staticmethod
     def _roughly(column: Shared, value: str) -> str:

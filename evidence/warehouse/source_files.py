@@ -7,26 +7,26 @@ from functools import cached_property
 import duckdb
 
 from domain.errors import TocsinError
-from evidence.warehouse.bench import Bench
 from evidence.warehouse.files import File, Part, Reader
 from evidence.warehouse.folders import folders_of
+from evidence.warehouse.job_context import JobContext
 from evidence.warehouse.results import Source
 from evidence.warehouse.values import folded
 
 _MOST_OTHER_DAYS = 90
 
 
-class Supply:
-    """Seen from one day. If another day's file cannot be read, that is its own day's matter."""
+class SourceFiles:
+    """The files of `day` and of the days around it. Another day's unreadable file is skipped."""
 
-    def __init__(self, bench: Bench, source: Source, day: date) -> None:
-        self._bench = bench
+    def __init__(self, job: JobContext, source: Source, day: date) -> None:
+        self._job = job
         self.day = day
-        self.folders = folders_of(bench, source)
-        overrides = bench.overrides(source["table"])
-        known = [column.name for column in bench.client.table(source["table"]).columns]
+        self.folders = folders_of(job, source)
+        overrides = job.overrides(source["table"])
+        known = [column.name for column in job.client.table(source["table"]).columns]
         known += overrides.get("columns", {})
-        self.reader = Reader(bench, {folded(name) for name in known}, overrides)
+        self.reader = Reader(job, {folded(name) for name in known}, overrides)
 
     def parts(self, day: date) -> list[Part]:
         return [(folder, name) for folder in self.folders for name in folder.days.get(day, ())]
@@ -38,7 +38,7 @@ class Supply:
         try:
             file = day and self.reader.read(self.parts(day)[:1])
             if file:
-                self._bench.sample(file.raw)
+                self._job.sample(file.raw)
         except (TocsinError, duckdb.InvalidInputException):
             return None
         return (day, file) if day and file else None
@@ -50,7 +50,7 @@ class Supply:
             if -before <= (day - self.day).days <= after:
                 try:
                     if file := self.reader.read(self.parts(day)):
-                        self._bench.count(file.raw.sql)
+                        self._job.count(file.raw.sql)
                         yield day, file
                 except (TocsinError, duckdb.InvalidInputException):
                     continue

@@ -36,26 +36,26 @@ def differs(column: Shared) -> str:
     )
 
 
-def explain_changes(sides: Sides, guessed_encoding: bool) -> tuple[list[Fault], list[str]]:
+def explain_value_diffs(sides: Sides, guessed_encoding: bool) -> tuple[list[Fault], list[str]]:
     """The faults, and why any values could not be compared."""
     shared = sides.columns.shared
     tests = ", ".join(f"count(*) FILTER {differs(column)}" for column in shared)
-    counts = sides.bench.row(f"SELECT {tests} FROM pairs WHERE NOT merged")
+    counts = sides.job.row(f"SELECT {tests} FROM pairs WHERE NOT merged")
     faults, doubts = [], []
     for column, count in zip(shared, counts, strict=True):
         if count:
-            changes = _Changes(sides, column, count)
+            changes = _ValueDiffs(sides, column, count)
             doubts += changes.set_aside_unreadable(guessed_encoding)
             faults += changes.explain()
     return _with_one_misalignment(sides, faults), doubts
 
 
-class _Changes:
+class _ValueDiffs:
     """One column's differing values. Each explanation takes its rows out of `_rest`."""
 
     def __init__(self, sides: Sides, column: Shared, count: int) -> None:
         self._sides = sides
-        self._bench = sides.bench
+        self._job = sides.job
         self._column = column
         self._left = count
         self._faults: list[Fault] = []
@@ -76,7 +76,7 @@ class _Changes:
             broken = "regexp_matches(t, '[ÃÂ\ufffd]')"
             unclear = f"NOT {broken} AND t <> {foreign.format('t')} AND f <> {foreign.format('f')}"
             why = "may not be Windows-1252, as was assumed; set encoding"
-        count, example = self._bench.row(
+        count, example = self._job.row(
             f"SELECT count(*), min(coalesce(f_text, f::VARCHAR)) FROM {self._rest} AND {unclear}"
         )
         if not count:
@@ -89,7 +89,7 @@ class _Changes:
 
     def explain(self) -> list[Fault]:
         emptied = "t IS NULL AND t_text IS NULL"
-        if self._bench.count(f"(FROM {self._rest} AND {emptied} LIMIT 1)"):
+        if self._job.count(f"(FROM {self._rest} AND {emptied} LIMIT 1)"):
             self._take_permuted(exactly=True)  # empty cells move with the others
             self._take(("nulled", emptied, "became empty"))
         self._take_permuted(exactly=self._column not in self._sides.columns.key)
@@ -104,8 +104,8 @@ class _Changes:
     def _best_pattern(self) -> Pattern | None:
         # Spread over the file, and the same each time.
         spread = f"hash(id) % {self._left // _SAMPLE_ROWS + 1} = 0"
-        self._bench.run(f"CREATE OR REPLACE TABLE probe AS FROM {self._rest} AND {spread}")
-        size = self._bench.count("probe")
+        self._job.run(f"CREATE OR REPLACE TABLE probe AS FROM {self._rest} AND {spread}")
+        size = self._job.count("probe")
         by_kind = {"number": self._of_numbers, "time": self._of_times, "text": self._of_text}
         candidates = by_kind.get(self._column.kind, list)() + [
             (("misaligned", f"t = f{other.index}", f"were replaced by those of {other.name}"), 0.8)
@@ -115,7 +115,7 @@ class _Changes:
         if not candidates:
             return None
         tests = ", ".join(f"count(*) FILTER ({test})" for (_, test, _), _ in candidates)
-        counts = self._bench.row(f"SELECT {tests} FROM probe")
+        counts = self._job.row(f"SELECT {tests} FROM probe")
         # Among many changes a few fit any pattern by chance.
         convincing = [
             (count, -rank, pattern)
@@ -141,7 +141,7 @@ class _Changes:
                 (("rounded", half, f"were rounded to {to}"), share),
                 (("rounded", f"{near} AND t > f", f"were rounded up to {to}"), 0.9),
             ]
-        ratio, step, kinds = self._bench.row(
+        ratio, step, kinds = self._job.row(
             "SELECT median(t / f) FILTER (f <> 0), mode(round(t - f, 6)), count(DISTINCT f)"
             " FROM probe WHERE isfinite(f) AND isfinite(t)"
         )
@@ -179,7 +179,7 @@ class _Changes:
         ]
         nearest = "t = date_trunc('second', f + INTERVAL 500 MILLISECOND)"
         found.append((("rounded", nearest, "were rounded to the second"), 0.15))
-        (gap,) = self._bench.row("SELECT mode(epoch_us(t) - epoch_us(f)) FROM probe")
+        (gap,) = self._job.row("SELECT mode(epoch_us(t) - epoch_us(f)) FROM probe")
         if gap:
             how = f"are {duration(gap / 1e6)} {'late' if gap > 0 else 'early'}"
             # Zones differ by quarters of an hour, so one such gap is telling by itself.
@@ -200,18 +200,18 @@ class _Changes:
         """The values are the file's own, on other rows."""
         if self._left < 2:
             return
-        (same,) = self._bench.row(f"SELECT sum(hash(f)) = sum(hash(t)) FROM {self._rest}")
+        (same,) = self._job.row(f"SELECT sum(hash(f)) = sum(hash(t)) FROM {self._rest}")
         if not same and not exactly and self._left > 2:
-            (kinds,) = self._bench.row(f"SELECT approx_count_distinct(t) FROM {self._rest}")
+            (kinds,) = self._job.row(f"SELECT approx_count_distinct(t) FROM {self._rest}")
             if kinds > self._left / 2 and (self._column.identifies or self._column.unique):
-                moved = self._bench.count(
+                moved = self._job.count(
                     f"{self._rest} AND t IN (SELECT {self._column.v} FROM file_rows)"
                 )
                 same = moved >= 0.65 * self._left
             else:
                 # A shift by one row loses the value at one end.
                 unmatched = f"(SELECT t FROM {self._rest} EXCEPT ALL SELECT f FROM {self._rest})"
-                same = self._left > 7 and self._bench.count(unmatched) <= max(1, self._left / 50)
+                same = self._left > 7 and self._job.count(unmatched) <= max(1, self._left / 50)
         if same:
             self._take(("misaligned", "true", "are attached to the wrong rows"))
 
@@ -223,12 +223,12 @@ class _Changes:
         measured = column in self._sides.measures
         gap = "coalesce(t, 0) - coalesce(f, 0)"
         change = f"sum({gap}) FILTER (isfinite({gap}))"
-        count, total = self._bench.row(f"SELECT count(*), {change if measured else 0} FROM {rows}")
+        count, total = self._job.row(f"SELECT count(*), {change if measured else 0} FROM {rows}")
         if not count:
             return
         examples = [
             {"row": row + 1, "file": shown(f), "table": shown(t if text is None else text)}
-            for row, f, t, text in self._bench.rows(
+            for row, f, t, text in self._job.rows(
                 f"SELECT id, f, t, t_text FROM {rows} ORDER BY id LIMIT {_EXAMPLES}"
             )
         ]

@@ -1,4 +1,4 @@
-"""The workbench of one job: the warehouse, a scratch folder and a DuckDB of our own."""
+"""What one job works with: the warehouse's client, a scratch folder and a local DuckDB."""
 
 import itertools
 from collections.abc import Callable, Sequence
@@ -53,7 +53,7 @@ def read_csv(path: Path, width: int, *, crlf: bool, delimiter: str = ",", skip: 
     )
 
 
-class Bench:
+class JobContext:
     """`options` is a warehouse's settings as plain data, so that a child needs no pydantic."""
 
     def __init__(
@@ -124,7 +124,7 @@ class Bench:
         return [list(row) for row in found]
 
     def fetch(self, table: Table, selected: Sequence[str], clauses: str = "") -> Raw:
-        """Bring `SELECT selected FROM table clauses`, in the warehouse's dialect, within reach."""
+        """Run `SELECT selected FROM table clauses` there, and expose its rows to our DuckDB."""
         columns = ", ".join(f"{expression} AS r{at}" for at, expression in enumerate(selected))
         if self.client.dialect == "duckdb":
             sql = f"(SELECT {columns} FROM {self._attached}.{table.sql} {clauses})"

@@ -4,10 +4,10 @@ import math
 from functools import cached_property
 
 from evidence.warehouse.days import within
-from evidence.warehouse.pairing import Pairing, signature
 from evidence.warehouse.results import Fault, fault
+from evidence.warehouse.row_pairing import RowPairing, signature
 from evidence.warehouse.sides import SMALL_ROWS
-from evidence.warehouse.supply import Supply
+from evidence.warehouse.source_files import SourceFiles
 from evidence.warehouse.wording import counted, duration
 
 _SAMPLE_ROWS = 200
@@ -18,12 +18,12 @@ _DAY = 86_400_000_000
 _OUTSIDE_IDS = 1 << 50
 
 
-class Neighbours:
-    def __init__(self, pairing: Pairing, supply: Supply) -> None:
+class DayBoundary:
+    def __init__(self, pairing: RowPairing, files: SourceFiles) -> None:
         self._pairing = pairing
         self._sides = pairing.sides
-        self._bench = pairing.bench
-        self._supply = supply
+        self._job = pairing.job
+        self._files = files
         self._timeless = [column.v for column in pairing.shared if column.kind != "time"]
         self._key = [column.v for column in pairing.key]
         self._dated = self._sides.date_shared is not None
@@ -35,13 +35,13 @@ class Neighbours:
         self.replaced = 0
 
     def settle(self) -> None:
-        """Leave in `stray` only rows that this day's file may have to answer for."""
-        searched = self._sides.span is not None and self._unanswered("lost", "stray")
+        """Pair or drop the `stray` rows that other days' files and rows account for."""
+        searched = self._sides.span is not None and self._worth_searching("lost", "stray")
         if searched:
             self._search_other_days()
         # Where a row's hash leaves its date out, an equal row of another day is a different row.
         comparable = self._dated or not self._sides.dated or self._sides.dated.stamps_loading
-        if comparable and self._unanswered("stray", "lost"):
+        if comparable and self._worth_searching("stray", "lost"):
             self._set_aside_replaced()
             self._cancel_other_files()
         if self._dated:
@@ -52,7 +52,7 @@ class Neighbours:
     def arrivals(self) -> Fault | None:
         """Take from `stray` the rows that a shift brought in from another day."""
         span = self._sides.span
-        if not self._dated or not span or not self._bench.count("stray"):
+        if not self._dated or not span or not self._job.count("stray"):
             return None
         shift = self._shift or (self._common_shift("other_files") if self._files_loaded else None)
         if not shift:
@@ -70,91 +70,91 @@ class Neighbours:
         )
         return fault("time_shift", self._sides.dated.name, rows, explanation, effect)
 
-    def _unanswered(self, rows: str, others: str) -> bool:
+    def _worth_searching(self, rows: str, others: str) -> bool:
         """Whether looking at other days could change the verdict enough to be worth the reading."""
-        count = self._bench.count(rows)
+        count = self._job.count(rows)
         if not count or self._sides.file_count < SMALL_ROWS:
             return bool(count)
         no_copies = "ANTI JOIN (FROM balance WHERE abs(surplus) < copies) USING (h)"
         if self._key:
             rows += f" ANTI JOIN {others} USING ({', '.join(self._key)})"
-            return bool(self._bench.count(f"{rows} {no_copies}"))
-        return count != self._bench.count(others) or (
-            self._bench.count(f"{rows} {no_copies}") != self._bench.count(f"{others} {no_copies}")
+            return bool(self._job.count(f"{rows} {no_copies}"))
+        return count != self._job.count(others) or (
+            self._job.count(f"{rows} {no_copies}") != self._job.count(f"{others} {no_copies}")
         )
 
     def _search_other_days(self) -> None:
-        self._bench.progress("looking in the days around")
+        self._job.progress("looking in the days around")
         self._sides.load_other_days()
         related = "true"
         if self._key and self._sides.file_count >= SMALL_ROWS:
             key = signature(self._key)
             related = f"moment IS NULL OR {key} IN (SELECT {key} FROM lost)"
-        self._bench.run(
+        self._job.run(
             f"INSERT INTO stray SELECT id + {_OUTSIDE_IDS}, h, {self._pairing.values}, odd, moment,"
             f" true FROM other_rows WHERE {related}"
         )
-        if self._dated and self._bench.count("stray WHERE outside"):
+        if self._dated and self._job.count("stray WHERE outside"):
             self._pairing.pair(["h"], among="outside")
 
     def _set_aside_replaced(self) -> None:
         """In a table with one row a key, a later file's row takes the place of this one's."""
-        if not self._key or not self._bench.count("lost") or not self._files_loaded:
+        if not self._key or not self._job.count("lost") or not self._files_loaded:
             return
-        if not self._bench.count("other_files WHERE later"):
+        if not self._job.count("other_files WHERE later"):
             return
         key = signature(self._key)
         table = f"SELECT {key} AS sign FROM day_rows"
         if self._sides.span:
             self._sides.load_other_days()
             table += f" UNION ALL SELECT {key} FROM other_rows"
-        if self._bench.row(f"SELECT count(*) > count(DISTINCT sign) FROM ({table})")[0]:
+        if self._job.row(f"SELECT count(*) > count(DISTINCT sign) FROM ({table})")[0]:
             return
         later = f"SELECT {key} FROM stray SEMI JOIN (FROM other_files WHERE later) USING (h)"
-        self.replaced = self._bench.count(f"lost WHERE {key} IN ({later})")
+        self.replaced = self._job.count(f"lost WHERE {key} IN ({later})")
         self._pairing.keep("lost", f"WHERE {key} NOT IN ({later})")
 
     def _cancel_other_files(self) -> None:
         if not self._files_loaded:
             return
-        before = self._bench.count("stray WHERE NOT outside")
+        before = self._job.count("stray WHERE NOT outside")
         copies = "SELECT h, 1 AS n FROM other_files"
         if self._sides.span and not self._dated:
             # Those files have to account for their own days' rows first.
             self._sides.load_other_days()
             copies += " UNION ALL SELECT h, -1 FROM other_rows"
             copies += " UNION ALL SELECT h, 1 FROM stray WHERE outside"
-        self._bench.run(
+        self._job.run(
             "DELETE FROM stray WHERE id IN (SELECT id FROM stray JOIN"
             f" (SELECT h, sum(n) AS copies FROM ({copies}) SEMI JOIN stray USING (h) GROUP BY h)"
             " USING (h) QUALIFY row_number() OVER (PARTITION BY h ORDER BY outside DESC, id)"
             " <= copies)"
         )
         if not self._sides.span and self._key:
-            # Another day's row is that day's business even if it was damaged.
+            # A damaged row of another day's file is reported on that day.
             key = signature(self._key)
-            self._bench.run(
+            self._job.run(
                 f"DELETE FROM stray WHERE {key} IN (SELECT {key} FROM other_files)"
                 f" AND {key} NOT IN (SELECT {key} FROM file_rows)"
             )
-        self.foreign = before - self._bench.count("stray WHERE NOT outside")
+        self.foreign = before - self._job.count("stray WHERE NOT outside")
 
     @cached_property
     def _files_loaded(self) -> bool:
-        sides, supply = self._sides, self._supply
+        sides, files = self._sides, self._files
         before: float = 3 if sides.file_count < SMALL_ROWS else 1
         after = max(before, _MOST_LATER_ROWS / (sides.file_count + 1)) if self._key else before
         if not sides.span:
             before = after = math.inf
-            supply.reader.careful = True
+            files.reader.careful = True
         shapes = [
             f"SELECT *, {day > sides.day} AS later FROM ({shaped})"
-            for day, file in supply.around(before, after)
+            for day, file in files.around(before, after)
             if (shaped := sides.shaped_like_file(file.raw))
         ]
         moment = self._sides.date_shared.v if self._sides.date_shared else "NULL::TIMESTAMP"
         if shapes:
-            self._bench.run(
+            self._job.run(
                 f"CREATE TABLE other_files AS SELECT *, {moment} AS moment"
                 f" FROM ({' UNION ALL '.join(shapes)})"
             )
@@ -189,7 +189,7 @@ class Neighbours:
         # By the key last: on evenly spaced rows, ids that slipped by one look like a shift.
         for columns in [self._timeless, *clues[1:], *clues[:1]]:
             sign = signature(columns)
-            gaps = self._bench.rows(
+            gaps = self._job.rows(
                 f"""WITH theirs AS NOT MATERIALIZED (SELECT moment, {sign} AS sign FROM stray),
                 probe AS (SELECT h, moment, {sign} AS sign FROM {rows}
                     WHERE {sign} IN (SELECT sign FROM theirs) ORDER BY h LIMIT {_SAMPLE_ROWS})
@@ -220,7 +220,7 @@ class Neighbours:
     @cached_property
     def _irregular(self) -> bool:
         """Whether the times follow no timetable, so that the same time of day says something."""
-        (irregular,) = self._bench.row(
+        (irregular,) = self._job.row(
             "SELECT count(DISTINCT step) > 10 FROM (SELECT moment - lag(moment)"
             " OVER (ORDER BY moment) AS step FROM (FROM file_rows LIMIT 2000))"
         )
@@ -229,10 +229,10 @@ class Neighbours:
     @cached_property
     def _recurring(self) -> bool:
         """Whether the same keys, or with no key the same rows, are found day after day."""
-        if not self._bench.count("stray WHERE outside"):
+        if not self._job.count("stray WHERE outside"):
             return False
         sign = signature(self._key or self._timeless)
-        (share,) = self._bench.row(
+        (share,) = self._job.row(
             f"""SELECT avg((days > 1)::INT) FROM (SELECT count(DISTINCT moment::DATE) AS days
             FROM (SELECT {sign} AS sign, moment FROM day_rows
                 UNION ALL SELECT {sign}, moment FROM other_rows)
@@ -249,9 +249,9 @@ class Neighbours:
         if rare and not telling:
             # One rare value is found on another day now and then by chance, but not that of most.
             elsewhere = f"SELECT {signature(sign)} FROM stray WHERE outside"
-            found = self._bench.count(f"lost WHERE {signature(sign)} IN ({elsewhere})")
-            telling = found >= max(2, self._bench.count("lost") / 2)
-        if (telling or rare) and self._bench.count("stray WHERE outside") and not self._recurring:
+            found = self._job.count(f"lost WHERE {signature(sign)} IN ({elsewhere})")
+            telling = found >= max(2, self._job.count("lost") / 2)
+        if (telling or rare) and self._job.count("stray WHERE outside") and not self._recurring:
             self._pairing.pair(sign, among="outside" if telling else "moment IS NULL")
         span = self._sides.span
         assert span is not None
