@@ -13,6 +13,7 @@ import orjson
 
 from domain.clock import read_time as read_moment
 from domain.errors import BadInput
+from domain.text import DELIMITERS, delimiter_of
 from evidence.metrics.columns import PLACE_LABELS, says_its_service
 from evidence.metrics.series import Floats
 
@@ -21,8 +22,7 @@ if TYPE_CHECKING:
 
 _MISSING = {"", "-", "na", "n/a", "#n/a", "null", "none", "\\n"}
 _TIME_NAMES = ("time", "timestamp", "_time", "ts", "datetime", "date")
-_DELIMITERS = ",;\t|"
-_EDGE = rf'[ "]*(?:^|$|[{_DELIMITERS}])[ "]*'
+_EDGE = rf'[ "]*(?:^|$|[{DELIMITERS}])[ "]*'
 _HEADER = re.compile(rf"::|\{{\w+=|{_EDGE}(?:{'|'.join(_TIME_NAMES)}){_EDGE}", re.I)
 _FORMAT = "expected a `time` column, then one column for each `service::metric`"
 
@@ -37,7 +37,7 @@ def read_time(text: str) -> float:
 
 
 def _is_header(line: str) -> bool:
-    has_fields = any(delimiter in line for delimiter in _DELIMITERS)
+    has_fields = any(delimiter in line for delimiter in DELIMITERS)
     return has_fields and not line.startswith("# ") and _HEADER.search(line) is not None
 
 
@@ -50,7 +50,7 @@ class Sheet:
         self._skipped = len(lines) - len(self._lines)
         if not self._lines:
             raise BadInput(_FORMAT)
-        self._delimiter = max(_DELIMITERS, key=re.sub(r'"[^"]*"', "", self._lines[0]).count)
+        self._delimiter = delimiter_of(self._lines[0])
         self._header = [name.strip() for name in next(self._reader())]
         names = [name.lower() for name in self._header]
         self._clock = next((names.index(name) for name in _TIME_NAMES if name in names), 0)

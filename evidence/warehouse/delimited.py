@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from domain.errors import BadInput
+from domain.text import DELIMITERS, delimiter_of
 from evidence.warehouse.values import filled, folded, kind_of
 
-DELIMITERS = ",;\t|"
 _HEAD_CHARACTERS = 256_000
 _HEAD_ROWS = 200
 _MOST_TITLE_ROWS = 30
@@ -37,21 +37,18 @@ def sniff(path: Path, known: Collection[str], delimiter: str | None) -> Layout |
     """`known` holds the folded names of columns to expect. None means plain lines of text."""
     with path.open(encoding="utf-8-sig", newline="") as file:
         head = file.read(_HEAD_CHARACTERS)
-    whole = len(head) < _HEAD_CHARACTERS
-    scored = []
-    for candidate in delimiter or DELIMITERS:
-        records = _records(io.StringIO(head, newline=""), candidate)
-        rows = list(itertools.islice(records, _HEAD_ROWS))
-        rows = rows if whole or len(rows) in (1, _HEAD_ROWS) else rows[:-1]
-        named = [len({folded(cell) for cell in row} & {*known}) for row in rows[:_MOST_TITLE_ROWS]]
-        widths = Counter(len(row) for row in rows if not _is_blank(row))
-        if widths:
-            width, count = max(widths.items(), key=lambda item: item[::-1])
-            evenness = count / widths.total() if width > 1 else 0
-            scored.append(((max(named), evenness, width), candidate, rows, named))
-    if not scored:
+
+    def expected(row: list[str]) -> int:
+        return len({folded(cell) for cell in row} & {*known})
+
+    delimiter = delimiter or delimiter_of(head, expected)
+    rows = list(itertools.islice(_records(io.StringIO(head, newline=""), delimiter), _HEAD_ROWS))
+    rows = rows if len(head) < _HEAD_CHARACTERS or len(rows) in (1, _HEAD_ROWS) else rows[:-1]
+    if not (widths := Counter(len(row) for row in rows if not _is_blank(row))):
         return None
-    (most_named, evenness, width), delimiter, rows, named = max(scored, key=lambda item: item[0])
+    width, count = max(widths.items(), key=lambda item: item[::-1])
+    evenness = count / widths.total() if width > 1 else 0
+    most_named = max(named := list(map(expected, rows[:_MOST_TITLE_ROWS])))
     top = next(at for at, row in enumerate(rows) if len(row) == width and not _is_blank(row))
     if most_named and _is_header(rows[named.index(most_named)], most_named):
         top = named.index(most_named)

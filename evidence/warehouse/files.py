@@ -1,6 +1,5 @@
 """Opens a day's files, whatever their format and encoding, as one run of rows."""
 
-import codecs
 import gzip
 import json
 import re
@@ -9,12 +8,14 @@ import zlib
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import duckdb
 
 from domain.errors import BadInput
+from domain.text import encoding_of
 from evidence.warehouse import delimited
 from evidence.warehouse.documents import rows_in
 from evidence.warehouse.folders import Folder
@@ -30,12 +31,6 @@ _LARGEST_JSON_DOCUMENT = 200_000_000
 _MOST_NESTED = 100
 # DuckDB names our scratch copy of the file.
 _SCRATCH_TALK = re.compile(r'^Invalid Input Error: | in file "[^"]*",?')
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 FORMATS = "CSV, TSV, JSON, NDJSON and Parquet can be read, gzipped or not"
 
@@ -68,13 +63,6 @@ class Reader:
         for folder, name in parts:
             try:
                 files.append(self._read(folder.local(name), name.lower()))
-            except UnicodeDecodeError as error:
-                if self.careful:
-                    raise BadInput(
-                        f"cannot read {name} as {error.encoding}; set encoding"
-                    ) from None
-                self.careful = True
-                return self.read(parts)
             except (OSError, EOFError, zlib.error, ValueError, duckdb.Error, BadInput) as error:
                 reason = getattr(error, "strerror", None) or str(error).splitlines()[0]
                 reason = _SCRATCH_TALK.sub("", reason)
@@ -106,17 +94,21 @@ class Reader:
         return file and replace(file, encoding=encoding)
 
     def _in_utf8(self, path: Path) -> tuple[Path, str]:
-        encoding = self._overrides.get("encoding") or _encoding_of(path, whole=self.careful)
-        if encoding == "utf-8" and not _head(path).startswith(codecs.BOM_UTF8):
-            return path, encoding
-        target = self._job.scratch_file()
-        with (
-            path.open(encoding=encoding, newline="") as source,
-            target.open("w", encoding="utf-8", newline="") as out,
-        ):
-            out.write(source.read(1).lstrip("\ufeff"))
-            shutil.copyfileobj(source, out, _CHUNK_BYTES)
-        return target, encoding
+        with path.open("rb") as file:
+            chunks = iter(partial(file.read, _CHUNK_BYTES), b"")
+            foreign = next((chunk for chunk in chunks if not chunk.isascii()), None)
+        encoding = self._overrides.get("encoding") or encoding_of(foreign or _head(path))
+        if foreign or encoding != "utf-8":
+            path, original = self._job.scratch_file(), path
+            with (
+                original.open(encoding=encoding, errors="replace", newline="") as source,
+                path.open("w", encoding="utf-8", newline="") as out,
+            ):
+                out.write(source.read(1).lstrip("\ufeff"))
+                shutil.copyfileobj(source, out, _CHUNK_BYTES)
+        if (head := _head(path)).startswith(b"PK\x03\x04") or head.count(0) > len(head) / 50 + 8:
+            raise BadInput(f"it is not text; {FORMATS}")
+        return path, encoding.removesuffix("-sig")
 
     def _parquet(self, path: Path) -> File:
         rows = f"read_parquet({literal(path)}, hive_partitioning = false)"
@@ -260,26 +252,3 @@ def _stacked(files: list[File]) -> Raw:
 def _head(path: Path) -> bytes:
     with path.open("rb") as file:
         return file.read(65536)
-
-
-def _encoding_of(path: Path, *, whole: bool) -> str:
-    head = _head(path)
-    for mark, encoding in _MARKS:
-        if head.startswith(mark):
-            return encoding
-    for zeros, others, encoding in ((1, 0, "utf-16-le"), (0, 1, "utf-16-be")):
-        if head[zeros::2].count(0) > len(head) / 4 > 10 * head[others::2].count(0):
-            return encoding
-    if head.startswith(b"PK\x03\x04") or head.count(0) > len(head) / 50 + 8:
-        raise BadInput(f"it is not text; {FORMATS}")
-    decoder = codecs.getincrementaldecoder("utf-8")()
-    with path.open("rb") as file:
-        try:
-            while chunk := file.read(_CHUNK_BYTES):
-                decoder.decode(chunk)
-                # DuckDB checks the rest as it reads, and a refusal brings us back for the whole.
-                if not whole and head.lstrip()[:1] not in b"{[":
-                    break
-        except UnicodeDecodeError:
-            return "cp1252"
-    return "utf-8"

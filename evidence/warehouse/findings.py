@@ -107,7 +107,7 @@ def volume_note(found: Comparison) -> str | None:
     )
 
 
-def summary_of(found: Comparison) -> str:
+def summary_of(found: Comparison, effect: str = "") -> str:
     """One comparison in a few sentences."""
     parts = [clipped(f["explanation"], 220) for f in found["faults"][:_MOST_NAMED]]
     if more := found["faults"][_MOST_NAMED:]:
@@ -117,7 +117,7 @@ def summary_of(found: Comparison) -> str:
         parts.append(f"all {counted(found['file_rows'] or 0)} match the file in {how}")
     parts += filter(None, [volume_note(found), found.get("reason")])
     loader = f" (loader {clipped(found['loader'], 60)})" if found["loader"] else ""
-    text = f"{found['table']} on {found['date']}{loader}: {'; '.join(parts)}."
+    text = f"{found['table']} on {found['date']}{loader}: {'; '.join(parts)}.{effect}"
     note = found.get("schema_note") if found["faults"] else None
     return f"{text} Schema note: {clipped(note, 200)}" if note else text
 
@@ -180,27 +180,21 @@ def _cause(
 def _loader_clause(found: Comparison) -> str:
     if found["faults"][0]["kind"] == "missing_file":
         return f"the day's file for {found['table']} is missing"
-    phrases = []
-    for each in found["faults"]:
-        phrase = _PHRASES[each["kind"]].format(rows=counted(each["rows"]), column=each["column"])
-        if each["kind"] == "missing_rows" and (
-            rule := each["explanation"].partition("missing: ")[2]
-        ):
-            share = f"{each['rows']:,} of {counted(found['file_rows'] or 0)}"
-            phrase = f"left out {share} ({clipped(rule, 80)})"
-        elif each["kind"] == "truncated" and "whole numbers" in each["explanation"]:
-            phrase = f"cut the decimals off {each['column']} in {counted(each['rows'])}"
-        phrases.append(phrase)
+    phrases = [
+        each.get("phrase")
+        or _PHRASES[each["kind"]].format(rows=counted(each["rows"]), column=each["column"])
+        for each in found["faults"]
+    ]
     loader = clipped(found["loader"], 60) if found["loader"] else f"of {found['table']}"
     return f"the loader {loader} {listed(phrases, 2)}"
 
 
 def _source(found: Comparison, impact: Impact) -> Finding:
-    summary, effect = summary_of(found), impact.of_faults(found)
+    effect, aside = impact.of_faults(found), ""
     if effect and impact.figure:
         change = f"{'+' if effect > 0 else ''}{number(effect)}"
-        what, cut, note = summary.partition(" Schema note: ")
-        summary = f"{what} Effect on {_name(impact.figure).lower()}: {change}.{cut}{note}"
+        aside = f" Effect on {_name(impact.figure).lower()}: {change}."
+    summary = summary_of(found, aside)
     return _finding(f"source:{found['table']}", "fault", summary, {**found, "effect": effect})
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from evidence.warehouse.results import Fault, fault
 from evidence.warehouse.sides import Sides
-from evidence.warehouse.wording import counted, listed, shown
+from evidence.warehouse.wording import clipped, counted, listed, shown
 from infra.warehouse import literal
 
 _MOST_RULES = 3
@@ -80,6 +80,8 @@ class _Losses:
             rule, count = found
             rows = f"lost WHERE {rest}" + ("" if count == left else f" AND ({rule.test})")
             faults.append(self._fault(rows, rule.column, f"{self._lost(count)}: {rule.words}"))
+            share = f"{count:,} of {counted(everything)}"
+            faults[-1]["phrase"] = f"left out {share} ({clipped(rule.words, 80)})"
             rest, left = f"{rest} AND ({rule.test}) IS NOT true", left - count
         if left:
             words = f"{self._lost(left)}, and nothing in the file sets them apart"

@@ -33,6 +33,8 @@ class Fault(TypedDict):
     # Table minus file: what the fault did to the day's row count and to each numeric column's sum.
     effect: dict[str, float]
     examples: list[dict[str, Any]]
+    # What the loader did, as it follows "the loader", where the kind alone says too little.
+    phrase: NotRequired[str]
 
 
 class Volume(TypedDict):

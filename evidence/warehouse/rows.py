@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field, replace
 
+from domain.text import DELIMITERS
 from evidence.warehouse.day_boundary import DayBoundary
-from evidence.warehouse.delimited import DELIMITERS
 from evidence.warehouse.losses import explain_losses
 from evidence.warehouse.results import ROWS, Fault, fault
 from evidence.warehouse.row_pairing import RowPairing, signature

@@ -4,16 +4,14 @@ import math
 from typing import Any
 
 from evidence.warehouse.columns import Shared
-from evidence.warehouse.results import Fault, FaultKind, fault
+from evidence.warehouse.damage import Pattern, patterns_for
+from evidence.warehouse.results import Fault, fault
 from evidence.warehouse.sides import Sides
-from evidence.warehouse.wording import counted, duration, shown
+from evidence.warehouse.wording import counted, shown
 
 _SAMPLE_ROWS = 2000
 _EXAMPLES = 3
 _MOST_PATTERNS = 4
-
-# A kind, the condition on `f` and `t` that shows it, and what it did to "N values of the column".
-Pattern = tuple[FaultKind, str, str]
 
 
 def differs(column: Shared) -> str:
@@ -70,12 +68,12 @@ class _ValueDiffs:
         column = self._column
         unclear, why = "f_text IS NOT NULL", f"is no {column.kind} that can be read"
         if column.kind == "text":
-            if not guessed_encoding:
-                return []
-            foreign = "regexp_replace({}, '[^ -~]+', '*', 'g')"
-            broken = "regexp_matches(t, '[ÃÂ\ufffd]')"
-            unclear = f"NOT {broken} AND t <> {foreign.format('t')} AND f <> {foreign.format('f')}"
-            why = "may not be Windows-1252, as was assumed; set encoding"
+            unclear, why = "contains(f, '\ufffd')", "holds a byte that is not text; set encoding"
+            if guessed_encoding:
+                foreign = "regexp_matches({}, '[^ -~]')".format
+                broken = "regexp_matches(t, '[ÃÂ\ufffd]')"
+                unclear = f"NOT {broken} AND {foreign('t')} AND {foreign('f')}"
+                why = "may not be Windows-1252, as was assumed; set encoding"
         count, example = self._job.row(
             f"SELECT count(*), min(coalesce(f_text, f::VARCHAR)) FROM {self._rest} AND {unclear}"
         )
@@ -91,14 +89,14 @@ class _ValueDiffs:
         emptied = "t IS NULL AND t_text IS NULL"
         if self._job.count(f"(FROM {self._rest} AND {emptied} LIMIT 1)"):
             self._take_permuted(exactly=True)  # empty cells move with the others
-            self._take(("nulled", emptied, "became empty"))
+            self._take(Pattern("nulled", emptied, "became empty"))
         self._take_permuted(exactly=self._column not in self._sides.columns.key)
         for _ in range(_MOST_PATTERNS):
             if not self._left or not (pattern := self._best_pattern()):
                 break
             self._take(pattern)
         self._take_permuted(exactly=False)
-        self._take(("changed", "true", "changed, in no way that fits a pattern"))
+        self._take(Pattern("changed", "true", "changed, in no way that fits a pattern"))
         return self._faults
 
     def _best_pattern(self) -> Pattern | None:
@@ -106,95 +104,18 @@ class _ValueDiffs:
         spread = f"hash(id) % {self._left // _SAMPLE_ROWS + 1} = 0"
         self._job.run(f"CREATE OR REPLACE TABLE probe AS FROM {self._rest} AND {spread}")
         size = self._job.count("probe")
-        by_kind = {"number": self._of_numbers, "time": self._of_times, "text": self._of_text}
-        candidates = by_kind.get(self._column.kind, list)() + [
-            (("misaligned", f"t = f{other.index}", f"were replaced by those of {other.name}"), 0.8)
-            for other in self._sides.columns.shared
-            if other.kind == self._column.kind != "flag" and other is not self._column and size > 2
-        ]
+        candidates = patterns_for(self._job, self._column, self._sides.columns.shared, size)
         if not candidates:
             return None
-        tests = ", ".join(f"count(*) FILTER ({test})" for (_, test, _), _ in candidates)
+        tests = ", ".join(f"count(*) FILTER ({pattern.test})" for pattern in candidates)
         counts = self._job.row(f"SELECT {tests} FROM probe")
         # Among many changes a few fit any pattern by chance.
         convincing = [
             (count, -rank, pattern)
-            for rank, (count, (pattern, share)) in enumerate(zip(counts, candidates, strict=True))
-            if count >= max(3, share * size) or (count == size and share < 0.5)
+            for rank, (count, pattern) in enumerate(zip(counts, candidates, strict=True))
+            if count >= max(3, pattern.share * size) or (count == size and pattern.share < 0.5)
         ]
         return max(convincing)[-1] if convincing else None
-
-    def _of_numbers(self) -> list[tuple[Pattern, float]]:
-        """Patterns, each with the share of the changes that it must explain."""
-        found: list[tuple[Pattern, float]] = []
-        for places in (0, 1, 2, 3, 4, 5, 6, -1, -2, -3):
-            unit, share = 10.0**-places, 0.15 if places >= 0 else 0.9
-            on_grid = f"abs(t - round(t, {places})) < {unit * 1e-6}"
-            on_grid += " AND (SELECT bool_or(t <> 0) FROM probe)" if places < 0 else ""
-            near = f"{on_grid} AND abs(f - t) < {unit * (1 - 1e-7)}"
-            to = counted(places, "decimal") if places > 0 else f"multiples of {unit:g}"
-            to = "whole numbers" if places == 0 else to
-            half = f"{on_grid} AND abs(f - t) <= {unit * (0.5 + 1e-7)}"
-            found += [
-                (("truncated", f"{near} AND (abs(t) < abs(f))", f"were cut to {to}"), share),
-                (("truncated", f"{near} AND t < f", f"were cut down to {to}"), share),
-                (("rounded", half, f"were rounded to {to}"), share),
-                (("rounded", f"{near} AND t > f", f"were rounded up to {to}"), 0.9),
-            ]
-        ratio, step, kinds = self._job.row(
-            "SELECT median(t / f) FILTER (f <> 0), mode(round(t - f, 6)), count(DISTINCT f)"
-            " FROM probe WHERE isfinite(f) AND isfinite(t)"
-        )
-        factors = [(10.0**power, 0.15) for power in (2, -2, 3, -3, 1, -1, 4, -4, 6, -6)]
-        factors += [(-1, 0.15), *([(ratio, 0.6)] if ratio and kinds > 1 else [])]
-        for factor, share in factors:
-            # The product may have been rounded to cents, or to whole cents.
-            slack = f"least(0.05 * abs(t), {1 if factor >= 100 else 0.00501} + 1e-4 * abs(t))"
-            how = (
-                f"multiplied by {factor:,.4g}"
-                if abs(factor) >= 0.5
-                else f"divided by {1 / factor:,.4g}"
-            )
-            test = f"t <> 0 AND abs(f * {factor!r} - t) <= {slack}"
-            found.append((("scaled", test, f"were {how}"), share))
-        for test, how in (
-            ("t = trunc(f) * 100", "cut to whole numbers, then multiplied by 100"),
-            ("t = trunc(f / 100)", "divided by 100, then cut to whole numbers"),
-        ):
-            found.append((("scaled", f"t <> 0 AND {test}", f"were {how}"), 0.6))
-        group = "t = trunc(f / 1000 ** floor(log10(greatest(abs(f), 1)) / 3))"
-        separated = f"abs(f) >= 1000 AND {group}"
-        found.append((("truncated", separated, "were cut at their thousands separator"), 0.4))
-        found.append((("changed", "t = 0", "became 0"), 0.4))
-        if step and not self._column.identifies:
-            found.append(
-                (("changed", f"abs(t - f - {step!r}) < 1e-6", f"are off by {step:+g}"), 0.9)
-            )
-        return found
-
-    def _of_times(self) -> list[tuple[Pattern, float]]:
-        found: list[tuple[Pattern, float]] = [
-            (("truncated", f"t = date_trunc('{unit}', f)", f"were cut to the {unit}"), 0.15)
-            for unit in ("millisecond", "second", "minute", "hour", "day")
-        ]
-        nearest = "t = date_trunc('second', f + INTERVAL 500 MILLISECOND)"
-        found.append((("rounded", nearest, "were rounded to the second"), 0.15))
-        (gap,) = self._job.row("SELECT mode(epoch_us(t) - epoch_us(f)) FROM probe")
-        if gap:
-            how = f"are {duration(gap / 1e6)} {'late' if gap > 0 else 'early'}"
-            # Zones differ by quarters of an hour, so one such gap is telling by itself.
-            share = 0.15 if gap % 900_000_000 == 0 else 0.5
-            found.insert(0, (("time_shift", f"epoch_us(t) - epoch_us(f) = {gap}", how), share))
-        return found
-
-    def _of_text(self) -> list[tuple[Pattern, float]]:
-        return [
-            (("truncated", "starts_with(f, t)", "were cut short"), 0.15),
-            (("changed", "lower(f) = lower(t)", "changed their letter case"), 0.15),
-            (("changed", "ltrim(f, '0') = t", "lost their leading zeros"), 0.15),
-            (("changed", "regexp_matches(t, '[ÃÂ\ufffd?]') AND strlen(f) > length(f)",
-              "were read in the wrong encoding"), 0.15),
-        ]  # fmt: skip
 
     def _take_permuted(self, *, exactly: bool) -> None:
         """The values are the file's own, on other rows."""
@@ -213,10 +134,10 @@ class _ValueDiffs:
                 unmatched = f"(SELECT t FROM {self._rest} EXCEPT ALL SELECT f FROM {self._rest})"
                 same = self._left > 7 and self._job.count(unmatched) <= max(1, self._left / 50)
         if same:
-            self._take(("misaligned", "true", "are attached to the wrong rows"))
+            self._take(Pattern("misaligned", "true", "are attached to the wrong rows"))
 
     def _take(self, pattern: Pattern) -> None:
-        kind, test, what = pattern
+        kind, test, what = pattern[:3]
         if not self._left:
             return
         column, rows = self._column, f"{self._rest} AND ({test})"
@@ -240,6 +161,8 @@ class _ValueDiffs:
         if column is self._sides.date_shared:
             effect, explanation = self._with_departures(rows, explanation)
         self._faults.append(fault(kind, column.name, count, explanation, effect, examples))
+        if pattern.phrase:
+            self._faults[-1]["phrase"] = f"{pattern.phrase} in {counted(count)}"
         self._drop(test, count)
 
     def _with_departures(self, rows: str, explanation: str) -> tuple[dict[str, Any], str]:
@@ -267,7 +190,7 @@ def _with_one_misalignment(sides: Sides, faults: list[Fault]) -> list[Fault]:
         column not in key and column.distinct > 1 and column.name not in damaged
         for column in sides.columns.shared
     )
-    swapped = any("replaced by" in found["explanation"] for found in moved)
+    swapped = any("phrase" in found for found in moved)  # only a swap of columns has one
     if not key or swapped or len(moved) < max(2, math.ceil(others * 0.6)):
         return faults
     rows = max(found["rows"] for found in moved)

@@ -233,6 +233,14 @@ def test_a_large_file_is_explained_like_a_small_one(tmp_path, flaw):
     assert result["table_totals"] == {"*": 120000, "amount": pytest.approx(amount, abs=0.01)}
 
 
+def test_one_bad_byte_spoils_only_its_own_value(world):
+    world.file(text(orders()).encode().replace(b"Al3", b"Al\xff3", 1))
+    world.source(orders())
+    result = world.compare()
+    assert (result["faults"], result["inferred"]["encoding"]) == ([], "utf-8")
+    assert result["reason"].startswith("1 value of customer could not be compared")
+
+
 def test_an_accent_far_into_a_windows_file_is_still_read(tmp_path):
     world = World(tmp_path, "duckdb")
     world.source([], columns={"id": "INT", "name": "TEXT"})
