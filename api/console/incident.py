@@ -3,7 +3,7 @@
 from fastapi import Request, Response
 
 from api.console.diagram import NODES, diagram_of
-from api.console.exhibits import exhibits_of
+from api.console.exhibits import finding_views
 from api.console.pages import Reader, page_router, render
 from api.console.timeline import DECISIONS, Event, Timeline
 from api.dependencies import ServiceDep
@@ -33,7 +33,7 @@ async def incident_page(
         request,
         "incident.html",
         incident=incident,
-        exhibits=exhibits_of(incident),
+        findings=finding_views(incident),
         timeline=timeline,
         diagram=diagram_of(timeline.steps),
         last_event=len(events),

@@ -8,7 +8,8 @@ from typing import Any
 import orjson
 from markupsafe import Markup, escape
 
-from domain.wording import clipped, counted
+from domain.fault_names import fault_name
+from domain.wording import amount, clipped, counted
 from observability.figures import money
 
 _WEB_URL = re.compile(r"https?://[^\s/<>\"'`\\][^\s<>\"'`\\]*", re.IGNORECASE)
@@ -78,6 +79,6 @@ FILTERS: dict[str, Callable[..., Any]] = {
     function.__name__: function
     for function in (
         *(web_url, prose, sentence, number, counted, clipped),
-        *(money, duration, moment, json_text),
+        *(money, duration, moment, json_text, amount, fault_name),
     )
 }

@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from cli.samples import warehouse
+from tests.api.console.diagnosed import diagnosed, store
 from testsupport.browser import watched_page
 from testsupport.model_server import ModelServer, answer
 from testsupport.receiver import Receiver
@@ -163,7 +164,7 @@ def test_a_data_incident_draws_its_evidence_and_fits_a_phone(page, tocsin):
     page.locator("#citations a").first.click()
     cited = page.locator(":target")
     expect(cited).to_contain_text("proves the cause")
-    expect(cited.locator(".table.bad")).to_contain_text(["marketplace_orders", "app_orders"])
+    expect(cited.locator(".node.bad")).to_contain_text(["marketplace_orders", "app_orders"])
     expect(page.get_by_role("img", name=re.compile("revenue, by day, onset"))).to_be_visible()
     expect(page.locator(".measures").first).to_contain_text(re.compile(r"file\s*80\s*table\s*5"))
     expect(page.get_by_role("img", name="Path through the graph")).to_have_accessible_name(
@@ -182,6 +183,35 @@ def test_a_data_incident_draws_its_evidence_and_fits_a_phone(page, tocsin):
     for path in ("/", f"/incidents/{incident['id']}", f"/incidents/{incident['id']}/history"):
         page.goto(tocsin.url + path)
         assert page.evaluate("document.documentElement.scrollWidth") == 360, path
+
+
+def test_the_diagnosis_its_leads_and_any_sources_exhibits_are_drawn(page, tocsin):
+    incident = tocsin.settled(tocsin.open("Checkout fails"))
+    store(tocsin, incident["id"], **diagnosed(MARKUP))
+    visit(page, tocsin, "/")
+    expect(page.locator(f"#incident-{incident['id']}")).to_contain_text("cart: out of memory")
+
+    page.goto(f"{tocsin.url}/incidents/{incident['id']}")
+    expect(page.locator("#diagnosis")).to_contain_text("cart: out of memorysince 2026-03-01 10:12")
+    expect(page.locator("#leads li")).to_contain_text("redis: slow")
+    expect(page.get_by_role("img", name="memory of cart, times in UTC, onset")).to_be_visible()
+    expect(page.locator(".tainted > .node b")).to_have_text(["checkout", "cart"])
+    expect(page.locator(".diff dd").first).to_have_text("256Mi64Mi")
+    expect(page.locator(".measures")).to_contain_text(re.compile(r"before\s*0.02 s\s*now\s*2 s"))
+    expect(page.get_by_role("cell", name="1,204")).to_be_visible()
+    expect(page.locator("figure pre")).to_contain_text(MARKUP)
+    expect(page.get_by_role("link", name="The slowest trace")).to_be_visible()
+    expect(page.locator("main img, main script, a[href^='javascript']")).to_have_count(0)
+
+    replaced = page.locator("#superseded .finding")
+    expect(replaced).to_be_hidden()
+    page.get_by_role("link", name="since replaced").click()
+    expect(replaced).to_be_visible()
+
+    page.get_by_label("True cause").fill("A leak in redis")
+    press(page, "Wrong")
+    expect(page.locator("#feedback")).to_contain_text("Marked wrong")
+    assert tocsin.http.get("/v1/causes").json()["items"][0]["mistaken_component"] == "cart"
 
 
 def test_edits_are_sent_exactly_and_saving_the_report_approves_nothing(page, tocsin, receiver):

@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from api.console.charts import Series, chart_of
+from api.console.charts import chart_of
 from api.console.diagram import NODES, diagram_of
-from api.console.exhibits import exhibits_of
+from api.console.exhibits import finding_views
 from api.console.timeline import Timeline
 from api.console.wording import duration, prose, web_url
 from domain.clock import stamp_of_millis
@@ -25,9 +25,10 @@ def timeline(*events):
     )
 
 
-def exhibit(data):
+def drawings(data):
+    """Of a finding as the first release stored it."""
     finding = {"id": "f", "source": "s", "kind": "fault", "summary": "", "data": data}
-    return exhibits_of({"report": None, "findings": [finding]})["f"]
+    return finding_views({"report": None, "findings": [finding]})["f"].drawings
 
 
 @pytest.mark.parametrize(
@@ -75,7 +76,7 @@ def test_a_duration_is_shown_in_a_unit_that_fits_it():
     unit=st.sampled_from(["", "B", "s", "ratio"]),
 )
 def test_any_series_is_drawn_inside_its_chart(series, onset, unit):
-    chart = chart_of(Series(series=series, onset=onset, unit=unit))
+    chart = chart_of({"title": "", "points": series, "onset": onset, "unit": unit})
     marks = [*chart.points, *chart.levels, *filter(None, [chart.onset])]
     assert len(chart.points) == len(series)
     assert 2 <= len(chart.levels) <= 7
@@ -87,20 +88,30 @@ def test_any_series_is_drawn_inside_its_chart(series, onset, unit):
     [{"series": "up"}, {"series": [[1, None], [2]]}, {"lineage": [1]}, {"sources": {}, "lines": 3}],
 )
 def test_data_of_another_shape_is_left_undrawn(data):
-    shown = exhibit(data)
-    assert not any([shown.chart, shown.lineage, shown.sources, shown.excerpt])
+    assert drawings(data) == []
+
+
+def test_the_onset_of_a_count_is_not_drawn_after_its_spike():
+    [drawn] = drawings({"series": [[60, 0], [120, 0], [180, 90], [240, 5]], "onset": 221})
+    assert (drawn.chart.onset.x, drawn.chart.onset.label) == (
+        drawn.chart.points[2].x,
+        "onset 00:03:41",
+    )
 
 
 def test_a_lineage_with_a_cycle_ends_and_marks_the_way_to_the_fault():
     pairs = [("report", "mart"), ("mart", "orders"), ("mart", "report"), ("report", "rates")]
-    [report] = exhibit(
+    [drawn] = drawings(
         {
             "lineage": [{"target_table": to, "source_table": source} for to, source in pairs],
             "sources": [{"table": "orders", "status": "faulty"}],
         }
-    ).lineage
-    assert [(t.name, t.is_faulty) for t in report.inputs] == [("mart", True), ("rates", False)]
-    assert [(t.name, t.inputs) for t in report.inputs[0].inputs] == [("orders", []), ("report", [])]
+    )
+    [report] = drawn.trees
+    inputs = [(each.node["name"], each.leads_to_fault) for each in report.inputs]
+    assert inputs == [("mart", True), ("rates", False)]
+    ends = [(each.node["name"], each.inputs) for each in report.inputs[0].inputs]
+    assert ends == [("orders", []), ("report", [])]
 
 
 def test_a_lost_worker_cuts_off_its_step_and_the_next_one_takes_over():
