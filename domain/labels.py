@@ -23,8 +23,12 @@ def workload_of(pod: str) -> str:
     return match[1] if match else pod
 
 
+def is_exporter(name: str) -> bool:
+    return bool(_EXPORTERS.search(name))
+
+
 def service_named(labels: Mapping[str, str], names: Sequence[str]) -> str | None:
     for name in names:
-        if (value := labels.get(name)) and not _EXPORTERS.search(value):
+        if (value := labels.get(name)) and not is_exporter(value):
             return workload_of(value) if name == "pod" else value
     return None

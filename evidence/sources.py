@@ -10,6 +10,7 @@ from evidence.bundle import Bundle
 from evidence.changes.source import ChangeSource
 from evidence.databases.source import DatabaseSource
 from evidence.history.source import HistorySource
+from evidence.kubernetes.source import ClusterSource
 from evidence.logs.source import LogSource
 from evidence.metrics.source import MetricSource
 from evidence.pods.source import PodSource
@@ -31,6 +32,7 @@ SOURCES: tuple[type[EvidenceSource], ...] = (
     AlertSource,
     MetricSource,
     TraceSource,
+    ClusterSource,
     PodSource,
     LogSource,
     DatabaseSource,

@@ -27,7 +27,7 @@ _CLUSTER_WIDE = {
 
 
 class Kubelet(LocalServer):
-    """Serves `logs[namespace, pod, container, previous]`, a list of lines that start with a time."""
+    """Serves `logs[namespace, pod, container, previous]`: lines that start with a time."""
 
     def __init__(self, certificate, key):
         super().__init__()

@@ -54,3 +54,5 @@ class Cluster(Protocol):
 
     async def log(self, namespace: str, pod: str, container: str, previous: bool) -> str:
         """Its last lines, not masked."""
+
+    async def aclose(self) -> None: ...

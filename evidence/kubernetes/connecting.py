@@ -55,7 +55,7 @@ def _config(settings: ClusterSettings) -> SingleConfig:
 
 
 class _ExecPlugin(httpx2.Auth):
-    """lightkube's own refuses the v1 protocol, and runs the plugin once for each waiting request."""
+    """lightkube's own refuses the v1 protocol, and runs the plugin once for each request."""
 
     def __init__(self, plugin: UserExec, config: SingleConfig) -> None:
         self._plugin = plugin

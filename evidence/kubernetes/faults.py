@@ -1,8 +1,8 @@
 """What is wrong with one thing in a cluster, before anyone asks whether it explains the alert."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from difflib import get_close_matches
-from collections.abc import Iterable
 from typing import Literal
 
 from domain.diagnosis import FaultKind
@@ -39,6 +39,10 @@ class Fault:
     has_passed: bool = False
     # Requests cannot get through, however healthy the pods are.
     blocks_traffic: bool = False
+    # The workload whose calls show the fault, where that is not the one that has it.
+    caller: Workload | None = None
+    # All the workloads that were found to suffer from it.
+    sufferers: set[Workload] = field(default_factory=set)
 
     @property
     def component(self) -> str | None:

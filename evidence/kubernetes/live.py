@@ -1,14 +1,13 @@
 """Reads an API server, within limits that hold in an alert storm."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Hashable
 from functools import partial
-from typing import Any, TypeVar, cast
+from typing import TypeVar
 from urllib.parse import quote
 
 import httpx2
 import orjson
-from cachetools import TTLCache
 from lightkube.core.exceptions import ConfigError
 
 from domain.errors import SourceUnavailable
@@ -16,11 +15,10 @@ from evidence.kubernetes.cluster import RESOURCES
 from evidence.kubernetes.connecting import connect
 from evidence.kubernetes.objects import Object
 from evidence.kubernetes.reduction import Reducer
+from evidence.sharing import SharedAnswers
 from infra.settings.kubernetes import KubernetesSettings
 
-# Failures are remembered too, so that an absent server is waited for once and not at every step.
-_REMEMBERED_SECONDS = 10
-_REMEMBERED_ANSWERS = 2000
+_SHARED_SECONDS = 5
 _PAGE = 500
 # A ConfigMap may hold a megabyte.
 _CONFIGMAP_PAGE = 50
@@ -42,10 +40,7 @@ class LiveCluster:
         self._name = name
         self._client: httpx2.AsyncClient | None = None
         self._slots = asyncio.Semaphore(settings.max_parallel)
-        self._asking: dict[object, asyncio.Task[Any]] = {}
-        self._answered = TTLCache[object, asyncio.Task[Any]](
-            _REMEMBERED_ANSWERS, _REMEMBERED_SECONDS
-        )
+        self._answers = SharedAnswers(_SHARED_SECONDS)
 
     async def items(self, kind: str, namespace: str | None = None, where: str = "") -> list[Object]:
         question = kind, namespace, where
@@ -68,26 +63,12 @@ class LiveCluster:
         return await self._in_time(ask)
 
     async def aclose(self) -> None:
-        for task in (tasks := list(self._asking.values())):
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await self._answers.aclose()
         if self._client:
             await self._client.aclose()
 
-    async def _shared(self, question: object, ask: Callable[[], Awaitable[Result]]) -> Result:
-        def settle(task: asyncio.Task[Result]) -> None:
-            del self._asking[question]
-            if not task.cancelled():
-                task.exception()  # marks it as seen, should every asker have gone
-                self._answered[question] = task
-                # The cache frees memory only when it is next used, which may be days away.
-                task.get_loop().call_later(_REMEMBERED_SECONDS + 1, self._answered.expire)
-
-        task = self._answered.get(question) or self._asking.get(question)
-        if task is None:
-            task = self._asking[question] = asyncio.create_task(self._in_time(ask))
-            task.add_done_callback(settle)
-        return cast(Result, await asyncio.shield(task))
+    async def _shared(self, question: Hashable, ask: Callable[[], Awaitable[Result]]) -> Result:
+        return await self._answers.get(question, partial(self._in_time, ask))
 
     async def _in_time(self, ask: Callable[[], Awaitable[Result]]) -> Result:
         try:

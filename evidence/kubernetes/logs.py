@@ -37,20 +37,26 @@ class Logs:
 
     texts: dict[LogName, str] = field(default_factory=dict)
     gaps: list[str] = field(default_factory=list)
+    _pods: set[str] = field(default_factory=set)
     _events: dict[LogName, list[Event]] = field(default_factory=dict)
 
     async def read(self, cluster: Cluster, names: Iterable[LogName]) -> None:
         async def read_one(name: LogName) -> None:
             try:
                 self.texts[name] = await cluster.log(*name)
+                self._pods.add(name.pod)
             except NotRecorded:
                 pass
             except SourceUnavailable as error:
-                # A previous log is gone once the kubelet has tidied up, which is no gap in our view.
+                # A previous log is gone once the kubelet has tidied up, which is no gap in our
+                # view.
                 if not name.previous:
                     self.gaps.append(str(error))
 
         await asyncio.gather(*map(read_one, names))
+
+    def has(self, pod: Pod) -> bool:
+        return pod.name in self._pods
 
     def events(self, pod: Pod, container: Container, previous: bool = False) -> list[Event]:
         """An event's time is 0 where the log has no dates."""

@@ -145,7 +145,9 @@ class Namespace:
         found, uid = [], item["metadata"].get("uid")
         for event in self._events.get((item["kind"], name_of(item)), ()):
             about = event.get("involvedObject") or event["regarding"]
-            if (uid and about.get("uid", uid) != uid) or (reasons and event.get("reason") not in reasons):
+            if (uid and about.get("uid", uid) != uid) or (
+                reasons and event.get("reason") not in reasons
+            ):
                 continue
             first = moment(event, "firstTimestamp") or moment(event, "eventTime")
             last = moment(event, "series", "lastObservedTime") or moment(event, "lastTimestamp")
@@ -153,7 +155,9 @@ class Namespace:
             container = about.get("fieldPath", "").partition("{")[2].rstrip("}") or None
             times = dig(event, "series", "count") or event.get("count") or 1
             message = event.get("message") or event.get("note") or ""
-            found.append(Event(event.get("reason", ""), message, times, first or last, last, container))
+            found.append(
+                Event(event.get("reason", ""), message, times, first or last, last, container)
+            )
         return sorted(found, key=lambda event: -event.last_at)
 
     @cached_property
@@ -213,7 +217,7 @@ class Namespace:
         def data(name: str) -> dict[str, str]:
             return dig(self.get("ConfigMap", name), "data") or {}
 
-        variables = {}
+        variables: dict[str, Setting] = {}
         for source in each(container, "envFrom"):
             name, prefix = dig(source, "configMapRef", "name"), source.get("prefix", "")
             variables |= {prefix + k: Setting(prefix + k, v, name) for k, v in data(name).items()}
@@ -245,6 +249,14 @@ class Namespace:
                     address = Address(address.host, int(port))
                 found.setdefault(address, setting)
         return found
+
+    def called_ports(self, service: Object) -> set[int]:
+        return {
+            address.port
+            for caller in self.callers.get(name_of(service), ())
+            for address in self.addresses[caller]
+            if address.port and self.service_at(address.host) is service
+        }
 
     @cached_property
     def callers(self) -> dict[str, list[Workload]]:

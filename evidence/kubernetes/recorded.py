@@ -1,23 +1,27 @@
 """A cluster as a bundle or `kubectl cluster-info dump` holds it."""
 
 import asyncio
-import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import orjson
 import yaml
 
+from domain.masking import Masker
 from domain.text import decoded
 from evidence.kubernetes.cluster import RESOURCES, NotRecorded
+from evidence.kubernetes.logs import LogName
+from evidence.kubernetes.namespace import Namespace
 from evidence.kubernetes.objects import Object, dig
 from evidence.kubernetes.reduction import Reducer
 
 _KIND_OF_FILE = {resource.plural: kind for kind, resource in RESOURCES.items()}
-_SECTION = re.compile(r"^==== (START|END) logs for container (\S+) of pod \S+ ====\r?$", re.MULTILINE)
+_SECTION = re.compile(
+    r"^==== (START|END) logs for container (\S+) of pod \S+ ====\r?$", re.MULTILINE
+)
 # What kubectl writes in place of the log of a container that has not started.
 _NO_LOG = "Request log error:"
 
@@ -36,7 +40,9 @@ class RecordedCluster:
     async def items(self, kind: str, namespace: str | None = None, where: str = "") -> list[Object]:
         await self._loaded()
         namespace = namespace if RESOURCES[kind].is_namespaced else None
-        if not any(one == kind and (not namespace or at in ("", namespace)) for one, at in self._known):
+        if not any(
+            one == kind and (not namespace or at in ("", namespace)) for one, at in self._known
+        ):
             raise NotRecorded(f"the bundle has no {RESOURCES[kind].plural}")
         field, _, value = where.partition("=")
         return [
@@ -60,6 +66,9 @@ class RecordedCluster:
         await self._loaded()
         return sorted({at for (_, at), items in self._items.items() if at and items})
 
+    async def aclose(self) -> None:
+        return None
+
     async def _loaded(self) -> None:
         self._loading = self._loading or asyncio.create_task(asyncio.to_thread(self._load))
         await asyncio.shield(self._loading)
@@ -82,7 +91,7 @@ class RecordedCluster:
         reducers = {kind: Reducer(kind) for kind in RESOURCES}
         found = []
         for document in filter(None, _documents(path)):
-            whole = {"items": document} if isinstance(document, list) else document
+            whole: Any = {"items": document} if isinstance(document, list) else document
             listed = str(whole.get("kind", "")).removesuffix("List") or named
             for item in (whole["items"] or ()) if "items" in whole else [whole]:
                 if (kind := item.get("kind") or listed) in RESOURCES:
@@ -104,7 +113,9 @@ def _documents(path: Path) -> Iterator[Any]:
         return
     for document in yaml.load_all(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
         # YAML reads a time that is not quoted as a datetime.
-        yield orjson.loads(orjson.dumps(document, option=orjson.OPT_NON_STR_KEYS | orjson.OPT_NAIVE_UTC))
+        yield orjson.loads(
+            orjson.dumps(document, option=orjson.OPT_NON_STR_KEYS | orjson.OPT_NAIVE_UTC)
+        )
 
 
 def _log_name(previous: bool) -> str:
@@ -120,15 +131,31 @@ def _section(text: str, container: str) -> str | None:
     return None if parts else head
 
 
-def write_items(folder: Path, kind: str, namespace: str, items: Iterable[Object]) -> None:
-    resource = RESOURCES[kind]
-    path = folder / (namespace if resource.is_namespaced else "") / f"{resource.plural}.json"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    typed = [{"apiVersion": resource.version, **item} for item in items]
-    path.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": typed}))
+def write_survey(
+    folder: Path, namespaces: Iterable[Namespace], logs: Mapping[LogName, str], mask: Masker
+) -> None:
+    for namespace in namespaces:
+        for kind, items in namespace.objects.items():
+            resource = RESOURCES[kind]
+            place = folder / (namespace.name if resource.is_namespaced else "")
+            place.mkdir(parents=True, exist_ok=True)
+            typed = [{"apiVersion": resource.version, **_masked(i, mask)} for i in items.values()]
+            listing = {"apiVersion": "v1", "kind": "List", "items": typed}
+            (place / f"{resource.plural}.json").write_bytes(orjson.dumps(listing))
+    for name, text in logs.items():
+        _write_log(folder, *name, mask(text))
 
 
-def write_log(
+def _masked(value: Any, mask: Masker) -> Any:
+    """By value alone: a field called `key` or `secretName` holds a name, which must stay."""
+    if isinstance(value, dict):
+        return {name: _masked(inner, mask) for name, inner in value.items()}
+    if isinstance(value, list):
+        return [_masked(inner, mask) for inner in value]
+    return mask(value) if isinstance(value, str) else value
+
+
+def _write_log(
     folder: Path, namespace: str, pod: str, container: str, previous: bool, text: str
 ) -> None:
     path = folder / namespace / pod / _log_name(previous)

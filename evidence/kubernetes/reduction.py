@@ -66,7 +66,9 @@ class Reducer:
         if self._kind == "Node":
             (item.get("status") or {}).pop("images", None)
         elif self._kind == "ConfigMap":
-            data = dict.fromkeys(item.pop("binaryData", None) or (), MASK) | (item.get("data") or {})
+            data = dict.fromkeys(item.pop("binaryData", None) or (), MASK) | (
+                item.get("data") or {}
+            )
             item["data"] = {key: masked_value(key, str(value)) for key, value in data.items()}
         elif self._kind == "PersistentVolume":
             (dig(item, "spec", "csi") or {}).pop("volumeAttributes", None)

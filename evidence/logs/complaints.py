@@ -2,10 +2,11 @@
 
 import ipaddress
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 from domain.diagnosis import FaultKind
+from evidence.logs.events import Event
 from infra.settings.logs import ComplaintSettings
 
 
@@ -66,7 +67,7 @@ _COMPLAINTS = (
         True,
         r"connection (?:to \S{1,300} )?refused|ECONNREFUSED|actively refused|no route to host",
         "EHOSTUNREACH|no healthy upstream|no live upstreams|database system is shutting down",
-        "can't connect to (?:mysql )?server",
+        "can't connect to (?:mysql )?server|communications link failure|UnableToConnect",
     ),
     _row("slow", True, r"timed? ?out|deadline.?exceeded"),
     _row("errors", True, r"(?:HTTP|status|code|returned|answered)\W{1,3}5\d\d\b|\bunavailable\b"),
@@ -82,10 +83,15 @@ _ADDRESSES = [
         rf"""(?:host=|server (?:at|on) )["']?{_NAME}(?:.{{0,60}}?port[= ]["']?{_PORT})?""",
         rf"\w://(?:[^/@\s]{{0,300}}@)?{_NAME}(?::{_PORT})?",
         # Go names the caller first, as in 10.0.0.1:51234->10.0.0.2:5432. Java writes name/address.
-        rf"(?:tcp|->|\b[Tt]o|\bat|refused:|ECONNREFUSED|ETIMEDOUT|upstream:?) ?{_NAME}"
+        rf"(?:tcp|->|\b[Tt]o|\bat|\bon|ipv4:|refused:|ECONNREFUSED|ETIMEDOUT|upstream:?) ?{_NAME}"
         rf"(?:/[\d.]{{7,15}}|/<unresolved>)?:{_PORT}(?!->)",
     )
 ]
+# A driver's pointer to its own documentation is no address that was called.
+_ADVICE = re.compile(r"(?i)\b(?:please|see|visit|refer to|more info\w*)\b[^\"]{0,160}?https?://\S+")
+_ANSWERED = re.compile(
+    r"code = (?:Internal|Unknown|FailedPrecondition)\b|\[500\]|\b500 Internal|\b500 ?: "
+)
 ENGINES = {
     "postgres": re.compile(
         r"(?i)postgres|psycopg|\bpgx?\b|\bpq:|psql|npgsql|too many clients|connection slots"
@@ -106,6 +112,8 @@ class Complaint:
     port: int | None
     # A key of ENGINES, where a driver, a port or a server's wording gives it away.
     engine: str | None
+    # It came in another service's answer, so the call that failed was not the writer's own.
+    is_relayed: bool = False
 
     @property
     def host_name(self) -> str | None:
@@ -118,7 +126,7 @@ class Complaint:
 
 def complaint_in(text: str, added: Iterable[ComplaintSettings] = ()) -> Complaint | None:
     """`text` is an error's gist. Rows from the settings come before the built-in ones."""
-    text = text[:2000]
+    text = _ADVICE.sub("", text[:2000])
     for row in (*added, *_COMPLAINTS):
         if said := re.search(row.pattern, text, re.IGNORECASE):
             found = (match.groupdict() for form in _ADDRESSES if (match := form.search(text)))
@@ -128,9 +136,25 @@ def complaint_in(text: str, added: Iterable[ComplaintSettings] = ()) -> Complain
                 row.blames == "dependency",
                 row.component or (address.get("host") or "").rstrip(".") or None,
                 int(address["port"]) if (address.get("port") or "").isdecimal() else None,
-                next((name for name, signs in ENGINES.items() if signs.search(text)), None),
+                engine_in(text),
+                bool(_ANSWERED.search(text, 0, said.start())),
             )
     return None
+
+
+def complaint_of(event: Event, added: Sequence[ComplaintSettings] = ()) -> Complaint | None:
+    """The record above a stack trace may name whom the call was for, and its frames the driver."""
+    lines = event.unfolded
+    own, of_record = complaint_in(event.gist, added), complaint_in(lines[0], added)
+    if not (complaint := own or of_record):
+        return None
+    if not complaint.host and of_record:
+        complaint = replace(complaint, host=of_record.host, port=of_record.port)
+    return replace(complaint, engine=complaint.engine or engine_in(" ".join(lines[:6])))
+
+
+def engine_in(text: str) -> str | None:
+    return next((name for name, signs in ENGINES.items() if signs.search(text)), None)
 
 
 def _is_address(host: str) -> bool:

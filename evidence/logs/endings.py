@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from evidence.logs.events import Event, last_words
 
 _STOPPING = re.compile(
-    r"(?i)\bSIG(?:TERM|INT|QUIT)\b|signal:? (?:15|terminated)\b|shutting down|shutdown (?:request|complete)"
+    r"(?i)\bSIG(?:TERM|INT|QUIT)\b|signal:? (?:15|terminated)\b|shutting down"
+    r"|shutdown (?:request|complete)"
     r"|requested shutdown|is shut down|normal shutdown"
 )
 _STARTING = re.compile(
-    r"(?i)\b(?:listening|starting|started|booting|serving)\b|ready (?:to accept|for conn)|running on"
+    r"(?i)\b(?:listening|starting|started|booting|serving)\b|ready (?:to accept|for conn)"
+    r"|running on"
 )
 # How long a process takes to stop, and how long before that its successor may have started.
 _HANDOVER = 60

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import dropwhile, takewhile
 from typing import Any, NamedTuple
 
 import orjson
@@ -60,9 +61,13 @@ class Event:
 
     @property
     def is_error(self) -> bool:
+        record = self.unfolded[0]
+        return is_trouble(record) or (self.has_exception and level_of(record) != "info")
+
+    @property
+    def has_exception(self) -> bool:
         lines = self.unfolded
-        has_trace = len(lines) > 1 and stack_traces.exception_of(lines) is not None
-        return is_trouble(lines[0]) or (has_trace and level_of(lines[0]) != "info")
+        return len(lines) > 1 and stack_traces.exception_of(lines) is not None
 
     @property
     def is_fatal(self) -> bool:
@@ -100,7 +105,9 @@ def events_in(text: str) -> list[Event]:
 def last_words(events: Iterable[Event]) -> Event | None:
     """Of a process that has ended: its last fatal event, or else an error close to the end."""
     last = list(events)[-_LAST_EVENTS:][::-1]
-    fatal = (event for event in last if event.is_fatal)
+    # Of fatal lines in a row, the first gives the reason and the others give up.
+    in_a_row = takewhile(lambda e: e.is_fatal, dropwhile(lambda e: not e.is_fatal, last))
+    fatal = reversed(list(in_a_row))
     # "Application failed to start" says less than the exception above it.
     traced = (event for event in last if event.is_error and len(event.unfolded) > 1)
     errors = (event for event in last if event.is_error)

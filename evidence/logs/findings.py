@@ -11,7 +11,7 @@ from domain.fault_names import FAULT_NAMES
 from domain.findings import Evidence, Finding
 from domain.wording import clipped, clock, counted, cut
 from evidence.findings import dependency, finding
-from evidence.logs.complaints import Complaint, complaint_in
+from evidence.logs.complaints import Complaint, complaint_of
 from evidence.logs.endings import crash_at_end, stop_at_end
 from evidence.logs.events import Event
 from evidence.logs.mining import BEFORE, SINCE, Miner
@@ -128,9 +128,7 @@ class LogReading:
         return None if standout.trend == "steady" and is_open else standout.since
 
     def _complaint(self, event: Event) -> Complaint | None:
-        added = self._settings.logs.complaints
-        # The record above a stack trace often names whom the call was for.
-        return complaint_in(event.gist, added) or complaint_in(event.unfolded[0], added)
+        return complaint_of(event, self._settings.logs.complaints)
 
     def _own_kind(self, trouble: _Trouble, complaint: Complaint | None) -> FaultKind:
         if complaint is None:

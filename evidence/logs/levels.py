@@ -17,12 +17,13 @@ _LEVEL = re.compile(
     rf"""(?i:\b(?:level|lvl|severity|levelname)"?[=:] ?"?)(?P<field>(?i:{_WORDS})|[1-6]0)\b"""
     rf"|\b(?P<capitals>{_WORDS.upper().replace('|FAIL|', '|')})\b"
     rf"|\[(?P<bracketed>(?i:{_WORDS}))\]"
+    r"|\b(?P<worded>Fatal) error\b"
     rf"|^(?P<first>(?i:{_WORDS})):"
     r"|^(?P<klog>[IWEF])\d{4} \d\d:"
 )
 _TROUBLE = re.compile(
-    r"(?i)error(?!s?\"?[=:] ?(?:<#>|0|null|nil|none|false))|exception|fatal|panic|critical|traceback"
-    r"|\berr\b|\bfail|refused|timed? ?out|denied|out of memory|unavailable|\bkilled"
+    r"(?i)error(?!s?\"?[=:] ?(?:<#>|0|null|nil|none|false))|exception|fatal|panic|critical"
+    r"|traceback|\berr\b|\bfail|refused|timed? ?out|denied|out of memory|unavailable|\bkilled"
     r"|\b(?:severe|crit|emerg)\b|no space left|no such host|\bcannot\b|\bcould not\b|\bunable to\b"
 )
 

@@ -39,7 +39,13 @@ class PodSource(EvidenceSource):
         return cls(settings, shared_prometheus(own, sources), sources.get(LogSource))
 
     async def applies(self, subject: Subject) -> bool:
-        return AlertScope.of(subject, self._settings).workload is not None
+        scope = AlertScope.of(subject, self._settings)
+        return scope.workload is not None and not self._has_cluster(scope)
+
+    def _has_cluster(self, scope: AlertScope) -> bool:
+        """The cluster itself says more than its metrics do."""
+        own = self._settings.kubernetes
+        return bool(own and own.cluster_of(scope.labels) is not None)
 
     async def gather(self, subject: Subject) -> Evidence:
         scope = AlertScope.of(subject, self._settings)
@@ -48,6 +54,8 @@ class PodSource(EvidenceSource):
     async def follow(self, subject: Subject, suspect: Claim) -> Evidence:
         scope, name = AlertScope.around(subject, self._settings, suspect), suspect["component"]
         if not (name and scope.labels.get("namespace")) or name == scope.workload:
+            return merged()
+        if self._has_cluster(scope):
             return merged()
         return await self._read(scope, name)
 
@@ -81,7 +89,9 @@ class PodSource(EvidenceSource):
         return merged(evidence, last_words)
 
     def tools(self, subject: Subject) -> list[Tool]:
-        run = partial(self._answer_model, AlertScope.of(subject, self._settings))
+        if self._has_cluster(scope := AlertScope.of(subject, self._settings)):
+            return []
+        run = partial(self._answer_model, scope)
         parameters = text_parameters("workload", "namespace")
         return [Tool("check_pods", "Why a workload's pods fail.", parameters, run)]
 

@@ -2,7 +2,7 @@
 
 from domain.findings import current
 from domain.reports import Report
-from graphs.context import RunContext
+from graphs.context import GatherContext
 from graphs.reasoning.questions import (
     QUESTION_BACK,
     bearing_on,
@@ -16,7 +16,7 @@ from graphs.summary import from_findings, report_of
 _MOST_QUOTED = 3
 
 
-async def conclude(state: ReasoningState, context: RunContext) -> ReasoningState:
+async def conclude(state: ReasoningState, context: GatherContext) -> ReasoningState:
     if is_vague(state):
         report = report_of(QUESTION_BACK, [])
         report["question_back"] = QUESTION_BACK

@@ -6,12 +6,12 @@ from domain.incidents import Subject
 from evidence.runbooks import Runbooks
 from evidence.runbooks.query import Query, question
 from evidence.runbooks.source import RunbookSource
-from graphs.context import RunContext
+from graphs.context import GatherContext
 from graphs.reasoning.questions import is_opening, names_nothing
 from graphs.state import ReasoningState
 
 
-async def runbooks_for(state: ReasoningState, context: RunContext) -> ReasoningState:
+async def runbooks_for(state: ReasoningState, context: GatherContext) -> ReasoningState:
     text = state.get("question")
     if not text or context.settings.runbooks.dir is None:
         return {"answering": []}

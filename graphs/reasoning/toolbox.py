@@ -18,7 +18,7 @@ from domain.errors import BadInput, LeaseLost, SourceUnavailable, TocsinError
 from domain.findings import note_of
 from domain.incidents import Subject
 from evidence.tools import Tool
-from graphs.context import RunContext
+from graphs.context import GatherContext
 from graphs.reasoning.text import CHARS_PER_TOKEN, excerpt, line, size
 from infra.models.exchange import ToolCall
 from observability.tracing import mark_failed, span
@@ -35,7 +35,7 @@ class Result(NamedTuple):
     unavailable: bool = False
 
 
-async def tools_for(subject: Subject, context: RunContext) -> tuple[dict[str, Tool], list[str]]:
+async def tools_for(subject: Subject, context: GatherContext) -> tuple[dict[str, Tool], list[str]]:
     """The tools by name, and what the report must say of those that are missing."""
     tools, gaps = context.sources.tools(subject), []
     if context.settings.mcp:
@@ -96,7 +96,7 @@ def _plain(text: str, *, sql: bool) -> str:
     return "".join(parts)
 
 
-async def run_call(call: ToolCall, tools: dict[str, Tool], context: RunContext) -> Result:
+async def run_call(call: ToolCall, tools: dict[str, Tool], context: GatherContext) -> Result:
     """Never raises for a fault of the call or the tool: the model is told, and can do better."""
     settings = context.settings
     attributes = {
@@ -123,7 +123,7 @@ async def run_call(call: ToolCall, tools: dict[str, Tool], context: RunContext) 
     return result
 
 
-def record_call(call: ToolCall, context: RunContext, **fields: Any) -> None:
+def record_call(call: ToolCall, context: GatherContext, **fields: Any) -> None:
     arguments = line(call["arguments"], 500, context.settings.mask)
     event = {"node": "use_tool", "tool": call["name"], "arguments": arguments, **fields}
     context.record("tool_call", event)

@@ -1,7 +1,6 @@
 """The memory, persistence, clients and replication of Redis or Valkey."""
 
 import time
-from typing import Any, cast
 
 import redis
 from redis.backoff import NoBackoff
@@ -52,7 +51,7 @@ def read(settings: DatabaseSettings, password: str | None) -> Snapshot:
 
 
 def _fill(snapshot: Snapshot, client: redis.Redis) -> None:
-    info = cast(dict[str, Any], client.info())
+    info = client.info()
 
     def errors(name: str) -> int:
         return int(info.get(f"errorstat_{name}", {}).get("count", 0))
@@ -79,7 +78,7 @@ def _fill(snapshot: Snapshot, client: redis.Redis) -> None:
     # CLIENT LIST holds the server up for as long as the list is.
     if used <= 2 * MOST_SESSIONS:
         try:
-            clients = cast(list[dict[str, str]], client.client_list())
+            clients = client.client_list()
         except redis.ResponseError:
             snapshot.hidden = ["its clients (allow CLIENT LIST)"]
         else:

@@ -10,7 +10,7 @@ from infra.models.exchange import Completion, Prompt, tokens_of, tool_calls_of
 
 async def exchange(chat: ChatOpenAI, prompt: Prompt, fields: dict[str, Any]) -> Completion:
     # A model that does not reason has none to give, and only tool calls need it again.
-    kept = {"include": ["reasoning.encrypted_content"]} if prompt.tools else {}
+    kept: dict[str, Any] = {"include": ["reasoning.encrypted_content"]} if prompt.tools else {}
     messages = list(map(_with_thoughts, prompt.messages))
     reply = await chat.ainvoke(messages, store=False, **kept, **fields)
 

@@ -27,7 +27,7 @@ class KubernetesSettings(ClusterSettings):
     log_lines: Count = 300
 
     def cluster_of(self, labels: Mapping[str, str]) -> str | None:
-        """A key of `clusters`, "" for the section's own cluster, or None for one that is unknown."""
+        """A key of `clusters`, "" for the section's own cluster, or None for an unknown one."""
         name = labels.get(self.cluster_label, "") if self.clusters else ""
         if name:
             return name if name in self.clusters else None

@@ -18,6 +18,7 @@ from infra.settings.intake import (
     check_senders,
     check_tokens,
 )
+from infra.settings.kubernetes import KubernetesSettings
 from infra.settings.logs import LogSettings, LokiSettings
 from infra.settings.mcp import McpServerSettings
 from infra.settings.models import (
@@ -66,6 +67,7 @@ class Settings(Section):
     runbooks: RunbookSettings = Field(default_factory=RunbookSettings)
     warehouses: dict[str, WarehouseSettings] = Field(default_factory=dict)
     schedules: dict[str, ScheduleSettings] = Field(default_factory=dict)
+    kubernetes: KubernetesSettings | None = None
     prometheus: PrometheusSettings | None = None
     loki: LokiSettings | None = None
     traces: TraceSettings | None = None

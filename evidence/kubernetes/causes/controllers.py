@@ -26,13 +26,17 @@ _POLICY = re.compile(r"violates PodSecurity|security context constraint|PodSecur
 
 
 def creation_fault(namespace: Namespace, workload: Workload) -> Fault | None:
-    """A refusal counts only while the pods are still lacking: installs leave many that have healed."""
+    """A refusal counts only while the pods are still lacking.
+
+    Installs leave many that have healed.
+    """
     for owner in _short_of_pods(workload):
         account = dig(owner, "spec", "template", "spec", "serviceAccountName")
         since = max(filter(None, [created_at(owner), edited_at(workload.item)]), default=None)
         events = namespace.events(owner, "FailedCreate")
         failure = condition(owner, "ReplicaFailure", "True") or {}
-        # A controller's back-off grows to some 17 minutes, and its condition keeps the first reason.
+        # A controller's back-off grows to some 17 minutes, and its condition keeps the first
+        # reason.
         told = [event.message for event in events if event.last_at > namespace.now - 2 * CURRENT]
         told.append(failure.get("message", ""))
         if account and namespace.lacks("ServiceAccount", account):
@@ -49,7 +53,9 @@ def _short_of_pods(workload: Workload) -> list[Object]:
     if workload.is_batch:
         owners = [job for job in _jobs(workload) if not _outcome(job)]
     else:
-        owners = [one for one in workload.children if one["kind"] == "ReplicaSet"] or [workload.item]
+        owners = [one for one in workload.children if one["kind"] == "ReplicaSet"] or [
+            workload.item
+        ]
 
     def is_short(owner: Object) -> bool:
         wanted = workload.wanted if owner["kind"] == "DaemonSet" else dig(owner, "spec", "replicas")
@@ -67,7 +73,10 @@ def _refusal(namespace: Namespace, workload: Workload, said: str) -> Fault | Non
         if namespace.lacks("ResourceQuota", quota["name"]):
             return None
         what = "claim" if "requests.storage" in said or "persistentvolumeclaims" in said else "pod"
-        statement = f"Quota {quota['name']} of namespace {namespace.name} refuses {name} a {what}: {quota['rest']}."
+        statement = (
+            f"Quota {quota['name']} of namespace {namespace.name} refuses {name} a {what}: "
+            f"{quota['rest']}."
+        )
         return quota_fault(workload, quota["name"], statement, "proved")
     if account := _ACCOUNT.search(said):
         if namespace.get("ServiceAccount", account[1]):
@@ -78,11 +87,15 @@ def _refusal(namespace: Namespace, workload: Workload, said: str) -> Fault | Non
         create = f"{workload.kubectl} create serviceaccount {account[1]}"
         step = f"Correct serviceAccountName in {workload.reference}, or run `{create}`."
         broken = f"ServiceAccount {account[1]}"
-        return Fault(workload, "missing_service_account", "proved", statement, [step], broken=broken)
+        return Fault(
+            workload, "missing_service_account", "proved", statement, [step], broken=broken
+        )
     reason = re.split(r"is forbidden: |Error creating: ", said)[-1].rstrip(".")
     statement = f'The API server refuses the pods of {name}: "{reason}".'
     step = f"Change {workload.reference} so that it is admitted, or mend what refuses it."
-    return Fault(workload, "permission" if _POLICY.search(said) else "other", "proved", statement, [step])
+    return Fault(
+        workload, "permission" if _POLICY.search(said) else "other", "proved", statement, [step]
+    )
 
 
 def zero_fault(namespace: Namespace, workload: Workload) -> Fault | None:
@@ -127,10 +140,14 @@ def job_fault(workload: Workload) -> Fault | None:
         kind: FaultKind = "crash" if failure.get("reason") == "BackoffLimitExceeded" else "other"
         return Fault(workload, kind, "likely", statement, steps, since=since, is_vague=True)
     if workload.is_batch and dig(workload.item, "spec", "suspend"):
-        resume = f"""{workload.kubectl} patch {workload.reference} -p '{{"spec":{{"suspend":false}}}}'"""
+        resume = (
+            f"""{workload.kubectl} patch {workload.reference} -p '{{"spec":{{"suspend":false}}}}'"""
+        )
         statement = f"{workload.kind} {workload.name} is suspended."
         since = edited_at(workload.item)
-        return Fault(workload, "scaled_to_zero", "weak", statement, [f"Resume it: `{resume}`."], since=since)
+        return Fault(
+            workload, "scaled_to_zero", "weak", statement, [f"Resume it: `{resume}`."], since=since
+        )
     return None
 
 
@@ -149,7 +166,9 @@ def autoscaler_fault(workload: Workload, autoscaler: Object) -> Fault | None:
         return None
     statement = f"The autoscaler of {workload.name} {what}."
     since = moment(sign, "lastTransitionTime")
-    return Fault(workload, "other", "weak", statement, [step], broken=f"Autoscaler {name}", since=since)
+    return Fault(
+        workload, "other", "weak", statement, [step], broken=f"Autoscaler {name}", since=since
+    )
 
 
 def _jobs(workload: Workload) -> list[Object]:

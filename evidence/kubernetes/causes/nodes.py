@@ -74,7 +74,9 @@ def eviction_fault(namespace: Namespace, workload: Workload, pod: Pod) -> Fault 
     at = max(filter(None, [*times, pod.created_at]), default=namespace.now)
     fault = None
     if re.search(r"exceed(?:s|ed) (?:the (?:total )?limit|its local ephemeral)", said):
-        statement = f'{workload.name} was evicted for filling its own storage: "{said.rstrip(".")}".'
+        statement = (
+            f'{workload.name} was evicted for filling its own storage: "{said.rstrip(".")}".'
+        )
         step = f"Raise the storage limit in {workload.reference}, or find what writes there."
         fault = Fault(workload, "disk_full", "proved", statement, [step], since=at)
     elif pod.node:
@@ -92,7 +94,9 @@ def eviction_fault(namespace: Namespace, workload: Workload, pod: Pod) -> Fault 
     return fault
 
 
-def broken_network_agent(system: Namespace | None, node: str, victim: Workload | None) -> Fault | None:
+def broken_network_agent(
+    system: Namespace | None, node: str, victim: Workload | None
+) -> Fault | None:
     for agent in system.workloads if system else ():
         if not _NETWORK_AGENTS.search(agent.name):
             continue
@@ -102,7 +106,8 @@ def broken_network_agent(system: Namespace | None, node: str, victim: Workload |
                 victim,
                 "node_network",
                 "proved",
-                f"{agent.name} is not ready on node {node}, so the pods there cannot reach Services.",
+                f"{agent.name} is not ready on node {node}, so the pods there cannot reach "
+                "Services.",
                 [f"Read its log: `{agent.kubectl} logs {pods[0].name}`."],
                 culprit=node,
                 broken=f"Node {node}",

@@ -15,7 +15,8 @@ from evidence.kubernetes.objects import (
 from evidence.kubernetes.workloads import Pod
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-# Kubernetes sets these itself, for a cordon or a condition, and those are judged in their own right.
+# Kubernetes sets these itself, for a cordon or a condition, and those are judged in their own
+# right.
 _OWN_TAINTS = "node.kubernetes.io/"
 _CONTROL_PLANE = ("control-plane", "master")
 

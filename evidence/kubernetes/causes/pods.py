@@ -26,14 +26,20 @@ def troubled_pods(namespace: Namespace, workload: Workload) -> list[list[Pod]]:
             groups[pod.node].append(pod)
         elif pod.phase == "Failed":
             reason = dig(pod.item, "status", "reason")
-            is_last_try = workload.kind == "Pod" or (job and owner_of(pod.item) == ("Job", name_of(job)))
+            is_last_try = workload.kind == "Pod" or (
+                job and owner_of(pod.item) == ("Job", name_of(job))
+            )
             if reason == "Evicted" or is_last_try:
                 groups[reason, reason and pod.node].append(pod)
         elif pod.is_active and (not pod.is_ready or _has_restarted_lately(namespace, pod)):
-            states = [(one.waiting.get("reason"), one.last_exit.get("reason")) for one in pod.containers]
+            states = [
+                (one.waiting.get("reason"), one.last_exit.get("reason")) for one in pod.containers
+            ]
             groups[owner_of(pod.item), bool(pod.node), pod.is_ready, *states].append(pod)
     for pods in groups.values():
-        pods.sort(key=lambda pod: (-sum(one.restarts for one in pod.containers), -(pod.created_at or 0)))
+        pods.sort(
+            key=lambda pod: (-sum(one.restarts for one in pod.containers), -(pod.created_at or 0))
+        )
     return sorted(groups.values(), key=len, reverse=True)[:_MOST_GROUPS]
 
 
@@ -44,12 +50,16 @@ def workload_faults(namespace: Namespace, workload: Workload, logs: Logs) -> lis
             fault.pods = pods
             fault.since = fault.since or min(filter(None, map(_failing_since, pods)), default=None)
             # Pods on a dead node stay listed, long after others have taken their place.
-            if all(pod.is_leaving for pod in pods) and len(workload.ready) >= (workload.wanted or 1):
+            if all(pod.is_leaving for pod in pods) and len(workload.ready) >= (
+                workload.wanted or 1
+            ):
                 fault.has_passed = True
             found.append(fault)
     if fault := controllers.creation_fault(namespace, workload):
         found.append(fault)
-    if not found and (fault := controllers.zero_fault(namespace, workload) or controllers.job_fault(workload)):
+    if not found and (
+        fault := controllers.zero_fault(namespace, workload) or controllers.job_fault(workload)
+    ):
         found.append(fault)
 
     found.sort(key=lambda one: (one.has_passed, one.is_vague, -STRENGTHS.index(one.strength)))

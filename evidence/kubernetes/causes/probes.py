@@ -20,18 +20,26 @@ ROLES = ("startup", "liveness", "readiness")
 _HANDLERS = {"httpGet": "HTTP", "grpc": "gRPC", "tcpSocket": "TCP"}
 _WRONG_PROTOCOL = re.compile(
     r"malformed HTTP|HTTP response to HTTPS client|does not look like a TLS|frame too large"
-    r"|server preface|implement the grpc health|statuscode: 415|HTTP request (?:was sent )?to (?:an )?HTTPS"
+    r"|server preface|implement the grpc health|statuscode: 415"
+    r"|HTTP request (?:was sent )?to (?:an )?HTTPS"
 )
 _NO_LISTENER = re.compile(r"connection refused|failed to connect|no route to host|dial tcp")
 _TOO_SLOW = re.compile(r"(?i)timeout|timed out|deadline exceeded")
-_TIMING = {"initialDelaySeconds": 0, "periodSeconds": 10, "failureThreshold": 3, "timeoutSeconds": 1}
+_TIMING = {
+    "initialDelaySeconds": 0,
+    "periodSeconds": 10,
+    "failureThreshold": 3,
+    "timeoutSeconds": 1,
+}
 # Seconds. Few programs start in less.
 _HASTY = 10
 
 
 def port_of(probe: Object | None, container: Object) -> int | str | None:
     """A name is left as it is where the container has no such port."""
-    port: int | str | None = next((dig(probe, one, "port") for one in _HANDLERS if dig(probe, one)), None)
+    port: int | str | None = next(
+        (dig(probe, one, "port") for one in _HANDLERS if dig(probe, one)), None
+    )
     named = {one.get("name"): one["containerPort"] for one in each(container, "ports")}
     return int(port) if str(port).isdecimal() and port else named.get(port, port) if port else None
 
@@ -43,7 +51,11 @@ def probed_ports(container: Object) -> set[int]:
 
 def ports_in_settings(namespace: Namespace, container: Object) -> set[int]:
     """Those that its variables or its flags may tell it to listen on."""
-    own = (one for one in namespace.settings(container) if re.search("(?i)port|listen|bind|command", one.name))
+    own = (
+        one
+        for one in namespace.settings(container)
+        if re.search("(?i)port|listen|bind|command", one.name)
+    )
     return {int(port) for one in own for port in re.findall(r"(?<![\w.])\d{2,5}\b", one.value)}
 
 
@@ -64,7 +76,9 @@ def failing_probes(
         failures = [e for e in own if e.message.lower().startswith(f"{role} probe")]
         kills = [e for e in own if f"{container.name} failed {role} probe" in e.message]
         if spec.get(f"{role}Probe") and (failures or kills):
-            found.append(Probe(namespace, workload, pod, container, logs, role, spec, failures, kills))
+            found.append(
+                Probe(namespace, workload, pod, container, logs, role, spec, failures, kills)
+            )
     return found
 
 
@@ -105,7 +119,9 @@ class Probe:
         lived, code = self.container.last_run, self.container.last_exit.get("exitCode")
         if lived is not None and lived < self.allowance - 1:
             return False
-        enough = sum(event.times for event in self.failures) >= (_TIMING | self.spec)["failureThreshold"]
+        enough = (
+            sum(event.times for event in self.failures) >= (_TIMING | self.spec)["failureThreshold"]
+        )
         return bool(self.kills) or (enough and code != 1)
 
     def misdirected(self) -> Fault | None:
@@ -150,7 +166,7 @@ class Probe:
 
     def _wrong_protocol(self) -> Fault | None:
         own, port = _protocol(self.spec), port_of(self.spec, self.written)
-        others = [self.written.get(f"{role}Probe") for role in ROLES if role != self.role]
+        others = [self.written.get(f"{role}Probe") or {} for role in ROLES if role != self.role]
         working = [self._before(rollout_of(self.workload))]
         working += others if self.container.is_ready or self.role == "readiness" else []
         spoken = {_protocol(one) for one in working if one and port_of(one, self.written) == port}
@@ -162,7 +178,10 @@ class Probe:
             spoken = spoken or {"gRPC or HTTP/2"}
         elif "response to HTTPS" in self.said:
             spoken = {"plain HTTP"}
-        what = f"speaks {own} to port {port}, which speaks {min(map(str, spoken), default='something else')}"
+        what = (
+            f"speaks {own} to port {port}, which speaks "
+            f"{min(map(str, spoken), default='something else')}"
+        )
         return self._fault("probe_protocol", what, f"Correct the kind of {self.role}Probe", is_said)
 
     def _wrong_port(self) -> Fault | None:
@@ -175,7 +194,9 @@ class Probe:
             return None
         heard = self.logs.listening_ports(self.pod, self.container)
         declared = {
-            one["containerPort"] for other in pod_containers(self.pod.item) for one in each(other, "ports")
+            one["containerPort"]
+            for other in pod_containers(self.pod.item)
+            for one in each(other, "ports")
         }
         own = {one["containerPort"] for one in each(self.written, "ports")}
         configured = ports_in_settings(self.namespace, self.written)
@@ -210,13 +231,24 @@ class Probe:
 
     def _fault(self, kind: FaultKind, what: str, step: str, is_certain: object) -> Fault:
         who, restarts = self.workload.subject(self.container), self.container.restarts
-        probe = f"{who}'s {self.role} probe" if who == self.workload.name else f"The {self.role} probe of {who}"
+        probe = (
+            f"{who}'s {self.role} probe"
+            if who == self.workload.name
+            else f"The {self.role} probe of {who}"
+        )
         effect = "; it gets no traffic" if self.role == "readiness" else ""
         if restarts and not effect:
             effect = f"; it has been restarted {times(restarts)}"
         steps = [f"{step} in {self.workload.reference}."]
         quoted = [self.said] if self.said else []
-        return Fault(self.workload, kind, proved_if(is_certain), f"{probe} {what}{effect}.", steps, quoted=quoted)
+        return Fault(
+            self.workload,
+            kind,
+            proved_if(is_certain),
+            f"{probe} {what}{effect}.",
+            steps,
+            quoted=quoted,
+        )
 
 
 def _protocol(probe: Object) -> str | None:

@@ -63,7 +63,12 @@ def _has_settled(namespace: Namespace, container: Container) -> bool:
 
 
 def _ended(
-    namespace: Namespace, workload: Workload, pod: Pod, container: Container, logs: Logs, probes: list[Probe]
+    namespace: Namespace,
+    workload: Workload,
+    pod: Pod,
+    container: Container,
+    logs: Logs,
+    probes: list[Probe],
 ) -> Fault:
     if container.last_exit.get("reason") == "OOMKilled":
         return _out_of_memory(namespace, workload, pod, container)
@@ -71,7 +76,9 @@ def _ended(
     killers = [probe for probe in probes if probe.has_killed]
     if killers and not (words and (words.is_fatal or _own_trouble(words))):
         probe = killers[0]
-        return probe.misdirected() or probe.mistimed() or _unhealthy(workload, pod, container, probe)
+        return (
+            probe.misdirected() or probe.mistimed() or _unhealthy(workload, pod, container, probe)
+        )
 
     who, code = workload.subject(container), container.last_exit.get("exitCode")
     signal = f" ({_SIGNALS[code]})" if code in _SIGNALS else ""
@@ -107,9 +114,13 @@ def _own_trouble(words: Event) -> FaultKind | None:
     return kind if kind in _OWN_TROUBLES else None
 
 
-def _out_of_memory(namespace: Namespace, workload: Workload, pod: Pod, container: Container) -> Fault:
+def _out_of_memory(
+    namespace: Namespace, workload: Workload, pod: Pod, container: Container
+) -> Fault:
     who, limit = workload.subject(container), dig(container.spec, "resources", "limits", "memory")
-    where = f"at its memory limit of {limit}" if limit else f"with no limit of its own, on {pod.node}"
+    where = (
+        f"at its memory limit of {limit}" if limit else f"with no limit of its own, on {pod.node}"
+    )
     lived = f", {span(container.last_run)} after it starts" if container.last_run else ""
     settings = " ".join(one.value for one in namespace.settings(container.spec))
     heap = f" Its JVM is given {said[0]}." if (said := re.search(r"-Xmx\w+", settings)) else ""
@@ -128,7 +139,9 @@ def _unready(
         if uptime < 60:
             return None
         statement = f"{workload.subject(container)} has not finished in {span(uptime)}."
-        steps = [f"See what it waits for: `{workload.kubectl} logs {pod.name} -c {container.name}`."]
+        steps = [
+            f"See what it waits for: `{workload.kubectl} logs {pod.name} -c {container.name}`."
+        ]
         strength: Strength = "likely" if uptime > _SLOW_START else "weak"
         return Fault(workload, "down", strength, statement, steps, is_vague=True)
     for probe in probes:
@@ -139,7 +152,9 @@ def _unready(
     if not probes:
         if uptime < _SLOW_START:
             return None
-        statement = f"{workload.subject(container)} is running but not ready, and no event says why."
+        statement = (
+            f"{workload.subject(container)} is running but not ready, and no event says why."
+        )
         return Fault(workload, "down", "weak", statement, is_vague=True)
     fault = probes[-1].mistimed() or _unhealthy(workload, pod, container, probes[-1])
     was_ready = (pod.ready_changed_at or 0) > (container.running_since or namespace.now) + 1

@@ -96,11 +96,14 @@ class _Pending:
         if any(pod.node for pod in later):
             return None
         statement = (
-            f"The scheduler is not running: in {span(waited)} it has neither placed {self.pod.name} "
+            f"The scheduler is not running: in {span(waited)} it has neither placed "
+            f"{self.pod.name} "
             "nor said why not."
         )
         step = "Check it: `kubectl -n kube-system get lease/kube-scheduler -o yaml`, and its log."
-        return Fault(self.workload, "scheduler_down", "likely", statement, [step], broken="Scheduler")
+        return Fault(
+            self.workload, "scheduler_down", "likely", statement, [step], broken="Scheduler"
+        )
 
     def from_nodes(self) -> Fault | None:
         pod, nodes = self.pod, self.namespace.all("Node")
@@ -113,7 +116,15 @@ class _Pending:
         wanted = [node for node in selected if placement.meets_terms(terms, node)]
         if not wanted:
             return self._fault("node_affinity", *_no_such_node(terms))
-        meant = [node for node in wanted if not self._is_reserved(node)] or wanted
+        meant = [node for node in wanted if not self._is_reserved(node)]
+        if not meant and not all(map(self._is_reserved, nodes)):
+            # Its rules rule out every worker, and leave only a node that was never open to it.
+            if not all(map(self._is_reserved, selected)):
+                return self._fault("node_affinity", *_no_such_node(terms, "worker node"))
+            if not any("node-role" in key for key in selector):
+                workers = [node for node in nodes if not self._is_reserved(node)]
+                return self._fault("node_selector", *_no_such_label(selector, workers))
+        meant = meant or wanted
         open_to_it = [node for node in meant if not placement.barring_taints(node, pod)]
         if not open_to_it:
             return self._tainted(meant)
@@ -146,7 +157,9 @@ class _Pending:
             if kind == "node_selector" and not self.pod.spec.get("nodeSelector"):
                 kind = "node_affinity"
             step = f"Read its events: `{self.workload.kubectl} describe pod/{self.pod.name}`."
-            return self._fault(kind, f'"{self.said.rstrip(".")}"', step, is_certain=len(counts) == 1)
+            return self._fault(
+                kind, f'"{self.said.rstrip(".")}"', step, is_certain=len(counts) == 1
+            )
 
         kind, reference = late[0], self.workload.reference
         if kind in ("insufficient_cpu", "insufficient_memory"):
@@ -173,7 +186,9 @@ class _Pending:
         return Fault(self.workload, kind, proved_if(is_certain and self.said), statement, [step])
 
     def _is_reserved(self, node: Object) -> bool:
-        is_closed = placement.is_cordoned(node, self.pod) or placement.barring_taints(node, self.pod)
+        is_closed = placement.is_cordoned(node, self.pod) or placement.barring_taints(
+            node, self.pod
+        )
         return placement.is_control_plane(node) and bool(is_closed)
 
     def _sickness(self, node: Object) -> Fault | None:
@@ -213,7 +228,10 @@ class _Pending:
                     return f"it must run beside a pod with {labels}, and there is none"
                 if rule == "podAntiAffinity" and pods:
                     nodes = listed(sorted({str(pod.node) for pod in pods}))
-                    return f"it may not share a {key} with pods that have {labels}, which run on {nodes}"
+                    return (
+                        f"it may not share a {key} with pods that have {labels}, which run on "
+                        f"{nodes}"
+                    )
         return f'its rules about other pods leave it no node: "{self.said.rstrip(".")}"'
 
 
@@ -224,13 +242,20 @@ def _no_such_label(selector: dict[str, str], nodes: list[Object]) -> tuple[str, 
     key = next(iter(lacking))
     if values := sorted({value for name, value in present if name == key} - {lacking[key]}):
         why += f"; there is {key}={nearest(lacking[key], values, 0) or values[0]}"
-    return why, f"Correct its nodeSelector, or label a node: `kubectl label node NODE {key}={lacking[key]}`."
+    return (
+        why,
+        "Correct its nodeSelector, or label a node: `kubectl label node NODE "
+        f"{key}={lacking[key]}`.",
+    )
 
 
-def _no_such_node(terms: list[Object]) -> tuple[str, str]:
+def _no_such_node(terms: list[Object], node: str = "node") -> tuple[str, str]:
     rules = (each(term, "matchExpressions") + each(term, "matchFields") for term in terms)
     wanted = " or ".join(" and ".join(map(spelt_requirement, rule)) for rule in rules)
-    return f"no node meets its node affinity, {wanted}", "Correct its nodeAffinity, or label a node."
+    return (
+        f"no {node} meets its node affinity, {wanted}",
+        "Correct its nodeAffinity, or label a node.",
+    )
 
 
 def _size(resource: str, value: float) -> str:

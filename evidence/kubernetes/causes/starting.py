@@ -1,4 +1,7 @@
-"""Why a pod that has a node starts no container: its image, its settings, its volumes, its sandbox."""
+"""Why a pod that has a node starts no container.
+
+Its image, its settings, its volumes, its sandbox.
+"""
 
 import re
 
@@ -15,11 +18,15 @@ _BAD_IMAGE = ("InvalidImageName", "ErrImageNeverPull")
 # The first that matches counts: a failed login also "failed to resolve reference".
 _PULL_FAILURES: dict[FaultKind, str] = {
     "disk_full": r"no space left",
-    "registry_unreachable": r"no such host|dial tcp|timeout|deadline exceeded|connection re(?:fused|set)"
-    r"|x509|tls:|server misbehaving|HTTP response to HTTPS|\b50[0234] [A-Z]|network is unreachable",
+    "registry_unreachable": r"no such host|dial tcp|timeout|deadline exceeded|x509|tls:"
+    r"|connection re(?:fused|set)|server misbehaving|HTTP response to HTTPS|\b50[0234] [A-Z]"
+    r"|network is unreachable",
     "registry_denied": r"unauthori[sz]ed|denied|forbidden|authori[sz](?:e|ation)|authentication"
     r"|no basic auth|toomanyrequests|too many requests",
-    "image_missing": r"not ?found|manifest unknown|name unknown|no match(?:ing manifest| for platform)",
+    "image_missing": (
+        r"not ?found|manifest unknown|name unknown|no match(?:ing manifest"
+        r"| for platform)"
+    ),
 }
 _MISSING = re.compile(
     r'(?i)(?P<kind>secret|configmap)s? "(?P<name>[^"]+)" not found'
@@ -39,19 +46,25 @@ def starting_fault(namespace: Namespace, workload: Workload, pod: Pod) -> Fault 
         if reason in (*_PULLING, *_BAD_IMAGE):
             return _pull_fault(namespace, workload, pod, container)
         if reason.startswith(("CreateContainer", "RunContainer")):
-            events = (e for e in namespace.events(pod.item, "Failed") if e.container in (None, container.name))
-            said = said or next((event.message for event in events), reason)
+            failures = (
+                e
+                for e in namespace.events(pod.item, "Failed")
+                if e.container in (None, container.name)
+            )
+            said = said or next((event.message for event in failures), reason)
             return _refused(namespace, workload, pod, workload.subject(container), said)
-        if container.last_exit.get("reason") in ("StartError", "ContainerCannotRun"):
-            if not container.is_running:
-                said = container.last_exit.get("message", "")
-                return _refused(namespace, workload, pod, workload.subject(container), said)
+        could_not_run = container.last_exit.get("reason") in ("StartError", "ContainerCannotRun")
+        if could_not_run and not container.is_running:
+            said = container.last_exit.get("message", "")
+            return _refused(namespace, workload, pod, workload.subject(container), said)
     if any(container.is_running or container.last_exit for container in pod.containers):
         return None
 
     waited = namespace.now - (pod.created_at or namespace.now)
     reasons = ("FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox", "NetworkNotReady")
-    events = [e for e in namespace.events(pod.item, *reasons) if e.last_at > namespace.now - CURRENT]
+    events = [
+        e for e in namespace.events(pod.item, *reasons) if e.last_at > namespace.now - CURRENT
+    ]
     # The kubelet follows each failed mount with a timeout that names no reason.
     events.sort(key=lambda event: "timed out waiting" in event.message)
     if events:
@@ -61,8 +74,8 @@ def starting_fault(namespace: Namespace, workload: Workload, pod: Pod) -> Fault 
         if event.times == 1 and waited < 30:  # a first try often fails, as a cache fills
             fault.strength = "weak"
         return fault
-    if fault := _absent_configmap(namespace, workload, pod):
-        return fault
+    if absent := _absent_configmap(namespace, workload, pod):
+        return absent
     if waited < _SLOW_START:
         return None
     statement = f"{pod.name} has started no container in {span(waited)}, and no event says why."
@@ -72,12 +85,23 @@ def starting_fault(namespace: Namespace, workload: Workload, pod: Pod) -> Fault 
 
 def _pull_fault(namespace: Namespace, workload: Workload, pod: Pod, container: Container) -> Fault:
     image, who = container.spec.get("image", ""), workload.subject(container)
-    step = f"Set an image that exists: `{workload.kubectl} set image {workload.reference} {container.name}=IMAGE`."
+    step = (
+        f"Set an image that exists: `{workload.kubectl} set image {workload.reference} "
+        f"{container.name}=IMAGE`."
+    )
     if (reason := container.waiting["reason"]) in _BAD_IMAGE:
-        why = "is no valid name" if reason == "InvalidImageName" else "is not on the node, and may not be pulled"
-        return Fault(workload, "image_missing", "proved", f"The image {image} of {who} {why}.", [step])
+        why = (
+            "is no valid name"
+            if reason == "InvalidImageName"
+            else "is not on the node, and may not be pulled"
+        )
+        return Fault(
+            workload, "image_missing", "proved", f"The image {image} of {who} {why}.", [step]
+        )
 
-    told = [event.message for event in namespace.events(pod.item, "Failed") if image in event.message]
+    told = [
+        event.message for event in namespace.events(pod.item, "Failed") if image in event.message
+    ]
     told.insert(0, container.waiting.get("message", ""))
     repository, registry = _repository(image), _registry(image)
     kind, said = next(
@@ -99,15 +123,26 @@ def _pull_fault(namespace: Namespace, workload: Workload, pod: Pod, container: C
         before = rollout.container_before(container.name).get("image", "") if rollout else ""
         if _repository(before) != repository and not secrets:
             kind = "image_missing"
-    fault = Fault(workload, kind or "image_missing", proved_if(is_certain), "", quoted=[said] if said else [])
+    fault = Fault(
+        workload, kind or "image_missing", proved_if(is_certain), "", quoted=[said] if said else []
+    )
     if kind == "registry_unreachable":
         why = f'the registry {registry} cannot be reached from {pod.node} ("{last_clause}")'
-        step = f"Check the registry's name in {workload.reference}, and that {pod.node} can reach it."
+        step = (
+            f"Check the registry's name in {workload.reference}, and that {pod.node} can reach it."
+        )
     elif kind == "registry_denied" and re.search(r"(?i)too ?many ?requests", said):
-        why, step = f"{registry} limits the rate of pulls", "Log in to the registry, or use a mirror."
+        why, step = (
+            f"{registry} limits the rate of pulls",
+            "Log in to the registry, or use a mirror.",
+        )
     elif kind == "registry_denied":
         state = "does not exist" if lacks_secret else "does not get it in"
-        own = f"its pull secret {listed(secrets)} {state}" if secrets else "the pod has no pull secret"
+        own = (
+            f"its pull secret {listed(secrets)} {state}"
+            if secrets
+            else "the pod has no pull secret"
+        )
         why = f"{registry} denies access, and {own}"
         step = f"Give {workload.reference} imagePullSecrets that may read {repository}."
     elif kind == "disk_full":
@@ -121,11 +156,19 @@ def _pull_fault(namespace: Namespace, workload: Workload, pod: Pod, container: C
 
 
 def _refused(
-    namespace: Namespace, workload: Workload, pod: Pod, who: str, said: str, *, is_mount: bool = False
+    namespace: Namespace,
+    workload: Workload,
+    pod: Pod,
+    who: str,
+    said: str,
+    *,
+    is_mount: bool = False,
 ) -> Fault:
     """Reads what the kubelet or the runtime said when it would not start a container."""
     reference, describe = workload.reference, f"`{workload.kubectl} describe pod/{pod.name}`"
-    fault = Fault(workload, "other", "proved", f'{who} cannot start: "{said.rstrip(".")}".', quoted=[said])
+    fault = Fault(
+        workload, "other", "proved", f'{who} cannot start: "{said.rstrip(".")}".', quoted=[said]
+    )
     if missing := _MISSING.search(said):
         if missing["name"]:
             kind = "Secret" if missing["kind"].lower() == "secret" else "ConfigMap"
@@ -153,7 +196,9 @@ def _refused(
         part = "network" if _NO_NETWORK.search(said) else "container runtime"
         fault.kind = "node_network" if part == "network" else "node_runtime"
         fault.strength, fault.culprit, fault.broken = "likely", pod.node, f"Node {pod.node}"
-        fault.statement = f'The {part} of node {pod.node} fails {workload.name}: "{said.rstrip(".")}".'
+        fault.statement = (
+            f'The {part} of node {pod.node} fails {workload.name}: "{said.rstrip(".")}".'
+        )
         fault.steps = [f"Check the {part} of {pod.node}, or cordon it and delete {pod.name}."]
     elif re.search(r"executable file not found|no such file|exec format", said):
         fault.kind = "crash"
@@ -180,7 +225,10 @@ def _missing(namespace: Namespace, workload: Workload, who: str, kind: str, name
     meant = nearest(name, set(namespace.objects.get(kind, ())) - {name})
     hint = f"; there is a {meant}" if meant else ""
     statement = f"{who} cannot start: the {kind} {name} that it needs does not exist{hint}."
-    step = f"Create the {kind} {name} in {namespace.name}, or correct its name in {workload.reference}."
+    step = (
+        f"Create the {kind} {name} in {namespace.name}, or correct its name in "
+        f"{workload.reference}."
+    )
     return Fault(workload, "missing_config", "proved", statement, [step], broken=f"{kind} {name}")
 
 

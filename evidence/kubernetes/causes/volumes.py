@@ -36,11 +36,15 @@ def claim_fault(namespace: Namespace, workload: Workload, pod: Pod) -> Fault | N
             step = f"Create the claim, or correct claimName in {workload.reference}."
         elif claim and (reason := _why_unbound(namespace, claim)):
             why = f"which is not bound: {reason}"
-            step = f"Correct the claim or offer it a volume: `{workload.kubectl} describe pvc/{name}`."
+            step = (
+                f"Correct the claim or offer it a volume: `{workload.kubectl} describe pvc/{name}`."
+            )
         else:
             continue
         statement = f"{workload.name} cannot be scheduled: it needs the claim {name}, {why}."
-        return Fault(workload, "volume_unbound", "proved", statement, [step], broken=f"Claim {name}")
+        return Fault(
+            workload, "volume_unbound", "proved", statement, [step], broken=f"Claim {name}"
+        )
     return None
 
 
@@ -51,7 +55,9 @@ def _why_unbound(namespace: Namespace, claim: Object) -> str | None:
     if phase == "Lost":
         return f"its volume {dig(claim, 'spec', 'volumeName')} is gone"
     volumes = namespace.all("PersistentVolume")
-    alike = [one for one in volumes if (dig(one, "spec", "storageClassName") or "") == (wanted or "")]
+    alike = [
+        one for one in volumes if (dig(one, "spec", "storageClassName") or "") == (wanted or "")
+    ]
     if wanted and namespace.lacks("StorageClass", wanted) and not alike:
         known = listed(list(namespace.objects["StorageClass"])) or "none"
         return f"there is no StorageClass {wanted} (the cluster has {known})"
@@ -63,12 +69,18 @@ def _why_unbound(namespace: Namespace, claim: Object) -> str | None:
     misfits = [_misfit(claim, volume) for volume in alike]
     # Such a claim waits for its pod, and not the other way round.
     waits = storage_class.get("volumeBindingMode") == "WaitForFirstConsumer"
-    if (waits and not (is_static and all(misfits))) or (wanted and "StorageClass" in namespace.gaps):
+    if (waits and not (is_static and all(misfits))) or (
+        wanted and "StorageClass" in namespace.gaps
+    ):
         return None
     if not is_static:
         return f"{provisioner} has made no volume for it"
     if not alike and "PersistentVolume" in namespace.objects:
-        return f"no volume has the class {wanted}" if wanted else "it has no class, and no volume is free"
+        return (
+            f"no volume has the class {wanted}"
+            if wanted
+            else "it has no class, and no volume is free"
+        )
     return listed(list(filter(None, misfits)), 2) or "no free volume fits it"
 
 

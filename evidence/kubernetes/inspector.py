@@ -1,0 +1,111 @@
+"""Looks into one cluster. Incidents that come together share what it has read."""
+
+import asyncio
+from collections.abc import Mapping
+from functools import partial
+
+from domain.errors import SourceUnavailable
+from domain.findings import Evidence
+from domain.wording import clipped, listed
+from evidence.findings import merged, not_checked, unchecked
+from evidence.kubernetes.analysis import explain
+from evidence.kubernetes.cluster import Cluster
+from evidence.kubernetes.findings import SOURCE, evidence_of
+from evidence.kubernetes.namespace import Namespace
+from evidence.kubernetes.objects import name_of
+from evidence.kubernetes.recorded import RecordedCluster
+from evidence.kubernetes.survey import SYSTEM, Survey
+from evidence.kubernetes.targets import Target, target_of
+from evidence.scope import AlertScope
+from evidence.sharing import SharedAnswers
+from infra.settings import Settings
+
+_SHARED_SECONDS = 5
+
+
+class Inspector:
+    def __init__(self, cluster: Cluster, settings: Settings) -> None:
+        self.cluster = cluster
+        self._settings = settings
+        self._shared = SharedAnswers(_SHARED_SECONDS)
+
+    async def explain(self, scope: AlertScope) -> Evidence:
+        try:
+            surveys = await self.surveys(scope)
+        except SourceUnavailable as error:
+            return not_checked(SOURCE, "api", clipped(self._settings.mask(str(error)), 400))
+        evidence = merged(*[await self._evidence(one, scope, is_traced=True) for one in surveys])
+        if any(not one.calls and not one.target.node for one in surveys[:1]) and scope.workload:
+            reason = f"namespace {surveys[0].home.name} has no workload or Service {scope.workload}"
+            evidence["unchecked"].append(unchecked(SOURCE, "workload", clipped(reason, 300)))
+        if isinstance(self.cluster, RecordedCluster):
+            for path, fault in list(self.cluster.unreadable.items())[:5]:
+                evidence["unchecked"].append(unchecked(SOURCE, path, f"cluster/{path} {fault}"))
+        return evidence
+
+    async def follow(self, scope: AlertScope, name: str) -> Evidence:
+        """Nothing for a workload that the alert itself leads to. `explain` tells of any fault."""
+        try:
+            surveys = await self.surveys(scope)
+            if not surveys or any(one.name == name for s in surveys for one in s.calls):
+                return merged()
+            if not (workload := surveys[0].home.workload(name)):
+                return merged()
+            survey = await self.survey(surveys[0].home, Target([workload]))
+        except SourceUnavailable:
+            return merged()
+        found = await self._evidence(survey, scope, is_traced=False)
+        # What both lead to has been judged from the alert, and must stay so.
+        known = {one.name for first in surveys for one in first.calls}
+        found["findings"] = [
+            one for one in found["findings"] if one.get("claim", {}).get("component") not in known
+        ]
+        return found
+
+    async def surveys(self, scope: AlertScope) -> list[Survey]:
+        """One for each namespace that the alert may be about. Raises SourceUnavailable."""
+
+        async def take() -> list[Survey]:
+            names, labels = await self._namespaces_of(scope), self._settings.services.labels
+            homes = [await self.namespace(name, scope.now) for name in names]
+            targets = [await asyncio.to_thread(target_of, h, scope.labels, labels) for h in homes]
+            return [await self.survey(*pair) for pair in zip(homes, targets, strict=True)]
+
+        return await self._shared.get(tuple(scope.labels.items()), take)
+
+    async def survey(self, home: Namespace, target: Target) -> Survey:
+        read = partial(self.namespace, now=home.now)
+        return await Survey.take(self.cluster, read, home, target, self._settings)
+
+    async def namespace(self, name: str, now: float) -> Namespace:
+        return await self._shared.get(name, partial(Namespace.read, self.cluster, name, now))
+
+    async def workload_names(self) -> list[tuple[str, str]]:
+        """Each with its namespace."""
+        lists = await asyncio.gather(*map(self.cluster.items, ("Deployment", "StatefulSet")))
+        return [(one["metadata"]["namespace"], name_of(one)) for items in lists for one in items]
+
+    async def _namespaces_of(self, scope: AlertScope) -> list[str]:
+        labels: Mapping[str, str] = scope.labels
+        # Prometheus renames a series' own label when its target has one of that name.
+        if name := labels.get("exported_namespace") or labels.get("namespace"):
+            return [name]
+        if scope.service:
+            services = await self.cluster.items("Service", None, f"metadata.name={scope.service}")
+            names = sorted({one["metadata"]["namespace"] for one in services})
+            if len(names) > 1:
+                where = listed(names)
+                raise SourceUnavailable(
+                    f"the alert has no namespace; {scope.service} is in {where}"
+                )
+            return names
+        if labels.get("node"):
+            return [SYSTEM]
+        return await self.cluster.namespaces() if isinstance(self.cluster, RecordedCluster) else []
+
+    async def _evidence(self, survey: Survey, scope: AlertScope, *, is_traced: bool) -> Evidence:
+        def work() -> Evidence:
+            faults = explain(survey, scope.at)
+            return evidence_of(survey, faults, scope.at, self._settings.mask, is_traced=is_traced)
+
+        return await asyncio.to_thread(work)

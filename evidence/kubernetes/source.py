@@ -1,0 +1,118 @@
+"""A Kubernetes cluster, live or recorded, followed from the alert to what is broken."""
+
+import asyncio
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from domain.diagnosis import Claim
+from domain.errors import SourceUnavailable
+from domain.findings import Evidence, Unchecked
+from domain.incidents import Subject
+from evidence.checks import CheckResult, guarded, together
+from evidence.findings import merged, not_checked, unchecked
+from evidence.mentions import Mention, mentions_in
+from evidence.scope import AlertScope
+from evidence.source import EvidenceSource
+from evidence.tools import Tool
+from infra.settings import Settings
+from infra.settings.kubernetes import KubernetesSettings
+
+if TYPE_CHECKING:
+    from evidence.kubernetes.inspector import Inspector
+    from evidence.sources import Sources
+
+
+class ClusterSource(EvidenceSource):
+    name = "cluster"
+
+    def __init__(
+        self, settings: Settings, own: KubernetesSettings, inspectors: Mapping[str, "Inspector"]
+    ) -> None:
+        self._settings = settings
+        self._own = own
+        self._inspectors = inspectors
+
+    @classmethod
+    def configured(cls, settings: Settings, sources: "Sources") -> Self | None:
+        folder = sources.bundle.part("cluster") if sources.bundle else None
+        if not (folder or (settings.kubernetes and not sources.bundle)):
+            return None
+        from evidence.kubernetes.inspector import Inspector
+        from evidence.kubernetes.live import LiveCluster
+        from evidence.kubernetes.recorded import RecordedCluster
+
+        own = settings.kubernetes or KubernetesSettings()
+        if folder:
+            recorded = Inspector(RecordedCluster(folder, own.log_lines), settings)
+            return cls(settings, own.model_copy(update={"clusters": {}}), {"": recorded})
+        names = [*([""] if own.has_own_cluster else []), *own.clusters]
+        return cls(settings, own, {n: Inspector(LiveCluster(own, n), settings) for n in names})
+
+    def _inspector(self, labels: Mapping[str, str]) -> "Inspector | None":
+        name = self._own.cluster_of(labels)
+        return None if name is None else self._inspectors[name]
+
+    async def applies(self, subject: Subject) -> bool:
+        scope = AlertScope.of(subject, self._settings)
+        is_placed = scope.service or scope.labels.get("namespace") or scope.labels.get("node")
+        return bool(is_placed or "recorded_at" in subject)
+
+    async def gather(self, subject: Subject) -> Evidence:
+        scope = AlertScope.of(subject, self._settings)
+        if inspector := self._inspector(scope.labels):
+            return await inspector.explain(scope)
+        if not scope.labels.get("namespace"):
+            return merged()
+        label = self._own.cluster_label
+        reason = f"kubernetes.clusters has no entry for {label}={scope.labels.get(label, '')[:80]}"
+        return not_checked(self.name, "unknown", reason)
+
+    async def follow(self, subject: Subject, suspect: Claim) -> Evidence:
+        scope, name = AlertScope.of(subject, self._settings), suspect["component"]
+        inspector = self._inspector(scope.labels)
+        return await inspector.follow(scope, name) if inspector and name else merged()
+
+    async def recognise(self, question: str) -> list[Mention]:
+        known: list[tuple[str, Mapping[str, str]]] = []
+        for cluster, inspector in self._inspectors.items():
+            place = {self._own.cluster_label: cluster} if cluster else {}
+            for namespace, workload in await inspector.workload_names():
+                known.append((workload, {**place, "namespace": namespace, "service": workload}))
+                known.append((namespace, {**place, "namespace": namespace}))
+        return mentions_in(question, {(n, *own.items()): (n, own) for n, own in known}.values())
+
+    def tools(self, subject: Subject) -> list[Tool]:
+        from evidence.kubernetes.tools import cluster_tools
+
+        scope = AlertScope.of(subject, self._settings)
+        inspector = self._inspector(scope.labels)
+        return cluster_tools(inspector, scope, self._settings.mask) if inspector else []
+
+    async def check(self) -> list[CheckResult]:
+        from evidence.kubernetes.rights import check_rights
+
+        mend = "Check kubernetes.kubeconfig and kubernetes.context, and that the API server runs."
+        titled = {f"kubernetes.{name}".rstrip("."): one for name, one in self._inspectors.items()}
+        checks = (guarded(n, check_rights(n, one.cluster), mend) for n, one in titled.items())
+        return await together(*checks)
+
+    async def record(self, subject: Subject, suspects: list[Claim], into: Path) -> list[Unchecked]:
+        from evidence.kubernetes.recorded import write_survey
+
+        scope = AlertScope.of(subject, self._settings)
+        if not (inspector := self._inspector(scope.labels)):
+            return []
+        try:
+            surveys = await inspector.surveys(scope)
+        except SourceUnavailable as error:
+            return [unchecked(self.name, "api", error)]
+        write = partial(write_survey, into / "cluster", mask=self._settings.mask)
+        for survey in surveys:
+            await asyncio.to_thread(write, survey.namespaces.values(), survey.logs.texts)
+        gaps = (gap for survey in surveys for gap in survey.home.gaps.items())
+        return [unchecked(self.name, kind, error) for kind, error in gaps]
+
+    async def aclose(self) -> None:
+        await asyncio.gather(*(one.cluster.aclose() for one in self._inspectors.values()))

@@ -1,0 +1,153 @@
+"""Reads what an alert leads to: its workloads, all that they call, and the logs that matter."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Self
+
+from domain.errors import SourceUnavailable
+from evidence.kubernetes.addresses import service_named_by
+from evidence.kubernetes.calls import Call, add_failures, configured_calls
+from evidence.kubernetes.causes.pods import troubled_pods
+from evidence.kubernetes.cluster import Cluster
+from evidence.kubernetes.logs import LogName, Logs
+from evidence.kubernetes.namespace import Namespace
+from evidence.kubernetes.targets import Target
+from evidence.kubernetes.workloads import Workload
+from infra.settings import Settings
+from infra.settings.kubernetes import KubernetesSettings
+
+SYSTEM = "kube-system"
+_MOST_NAMESPACES = 4
+_MOST_PODS_READ = 3
+# A log may name a dependency whose own log names another.
+_ROUNDS = 3
+
+NamespaceReader = Callable[[str], Awaitable[Namespace]]
+
+
+@dataclass
+class Survey:
+    home: Namespace
+    target: Target
+    namespaces: dict[str, Namespace]
+    logs: Logs = field(default_factory=Logs)
+    # Every workload that the alert leads to, nearest first, with its calls.
+    calls: dict[Workload, list[Call]] = field(default_factory=dict)
+    # The caller by which each was reached.
+    reached_by: dict[Workload, Workload] = field(default_factory=dict)
+    # How many logs were wanted beyond `kubernetes.max_logs`.
+    unread: int = 0
+
+    @classmethod
+    async def take(
+        cls,
+        cluster: Cluster,
+        read: NamespaceReader,
+        home: Namespace,
+        target: Target,
+        settings: Settings,
+    ) -> Self:
+        survey = cls(home, target, {home.name: home})
+        room = (settings.kubernetes or KubernetesSettings()).max_logs
+        await survey._reach(target.workloads, read)
+        examined: set[Workload] = set()
+        for _ in range(_ROUNDS):
+            if not (new := [one for one in survey.calls if one not in examined]):
+                break
+            examined |= {*new}
+            wanted = await asyncio.to_thread(survey._logs_wanted, new)
+            await survey.logs.read(cluster, wanted[:room])
+            survey.unread += len(wanted[room:])
+            room = max(0, room - len(wanted))
+            await asyncio.to_thread(survey._add_failures, new, settings)
+            await survey._reach(survey._callees_of(new), read)
+        if any(one.is_of_connecting for call in survey.all_calls for one in call.failures):
+            await survey._add_namespace(SYSTEM, read)
+        return survey
+
+    @property
+    def all_calls(self) -> list[Call]:
+        return [call for calls in self.calls.values() for call in calls]
+
+    def path_to(self, workload: Workload) -> list[Workload]:
+        path = [workload]
+        while caller := self.reached_by.get(path[0]):
+            path.insert(0, caller)
+        return path
+
+    def below(self, workload: Workload) -> set[Workload]:
+        """All that it depends on."""
+        found, waiting = set[Workload](), [workload]
+        while waiting:
+            new = {
+                one for call in self.calls.get(waiting.pop(), ()) for one in call.callees
+            } - found
+            found |= new
+            waiting += new
+        return found
+
+    async def _reach(self, workloads: list[Workload], read: NamespaceReader) -> None:
+        while workloads := [one for one in dict.fromkeys(workloads) if one not in self.calls]:
+            for name in await asyncio.to_thread(self._namespaces_named, workloads):
+                await self._add_namespace(name, read)
+            self.calls |= {one: configured_calls(self.namespaces, one) for one in workloads}
+            workloads = self._callees_of(workloads)
+
+    def _callees_of(self, callers: list[Workload]) -> list[Workload]:
+        found = []
+        for caller in callers:
+            for callee in (one for call in self.calls[caller] for one in call.callees):
+                if callee not in self.calls:
+                    self.reached_by.setdefault(callee, caller)
+                    found.append(callee)
+        return found
+
+    def _namespaces_named(self, callers: list[Workload]) -> list[str]:
+        named = (
+            service_named_by(address.host, caller.namespace)
+            for caller in callers
+            for address in self.namespaces[caller.namespace].addresses[caller]
+            if not self.namespaces[caller.namespace].service_at(address.host)
+        )
+        names = {one[1]: None for one in named if one and one[1] not in self.namespaces}
+        return list(names)[: 2 * _MOST_NAMESPACES]
+
+    async def _add_namespace(self, name: str, read: NamespaceReader) -> None:
+        if name in self.namespaces or (len(self.namespaces) >= _MOST_NAMESPACES and name != SYSTEM):
+            return
+        # RBAC may grant some namespaces only, and example.com looks like a Service in `com`.
+        with suppress(SourceUnavailable):
+            if (namespace := await read(name)).pods:
+                self.namespaces[name] = namespace
+
+    def _logs_wanted(self, workloads: list[Workload]) -> list[LogName]:
+        """Those of failing containers first, then those of callers."""
+        failing = [name for one in workloads for name in self._failing_logs(one)]
+        ordered = sorted(workloads, key=lambda one: not self.calls[one])
+        samples = [list(islice(_sample_logs(one), _MOST_PODS_READ)) for one in ordered]
+        in_turn = (own[at] for at in range(_MOST_PODS_READ) for own in samples if own[at:])
+        return list(dict.fromkeys([*failing, *in_turn]))
+
+    def _failing_logs(self, workload: Workload) -> Iterator[LogName]:
+        for pod, *_ in troubled_pods(self.namespaces[workload.namespace], workload):
+            for container in pod.containers:
+                has_run = container.is_running or container.last_exit
+                is_done = container.is_init and container.last_exit.get("exitCode") == 0
+                if has_run and not is_done and (container.restarts or not container.is_ready):
+                    yield LogName.of(pod, container)
+                    if container.restarts:
+                        yield LogName.of(pod, container, previous=True)
+
+    def _add_failures(self, workloads: list[Workload], settings: Settings) -> None:
+        for one in workloads:
+            add_failures(self.namespaces, one, self.calls[one], self.logs, settings.logs.complaints)
+
+
+def _sample_logs(workload: Workload) -> Iterator[LogName]:
+    """One pod of each node, so that a node's own trouble can be told from the workload's."""
+    for pod in {pod.node: pod for pod in reversed(workload.ready)}.values():
+        if container := pod.main:
+            yield LogName.of(pod, container)

@@ -1,0 +1,70 @@
+"""What in a namespace an alert is about."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from domain.labels import PLACE_LABELS, is_exporter, workload_of
+from evidence.kubernetes.causes.services import behind, ingress_backends
+from evidence.kubernetes.causes.volumes import claims_of
+from evidence.kubernetes.namespace import Namespace
+from evidence.kubernetes.objects import Object, dig
+from evidence.kubernetes.workloads import Workload
+
+_WORKLOAD_LABELS = (
+    *("deployment", "statefulset", "daemonset", "cronjob", "job_name"),
+    *("replicaset", "workload", "pod"),
+)
+_NAMES_SOMETHING = (*_WORKLOAD_LABELS, "ingress", "persistentvolumeclaim", "table", "device")
+
+
+@dataclass
+class Target:
+    workloads: list[Workload] = field(default_factory=list)
+    ingresses: list[Object] = field(default_factory=list)
+    autoscaler: Object | None = None
+    node: Object | None = None
+    # It names nothing narrower than the namespace.
+    is_whole: bool = False
+    # It is about the state of pods, such as a crash loop, and not about their requests.
+    is_of_state: bool = False
+
+
+def target_of(
+    namespace: Namespace, labels: Mapping[str, str], service_labels: Sequence[str]
+) -> Target:
+    # On kube-state-metrics' series, `pod` and `service` may be the exporter's own.
+    labels = {name: value for name, value in labels.items() if value and not is_exporter(value)}
+    if autoscaler := namespace.get(
+        "HorizontalPodAutoscaler", labels.get("horizontalpodautoscaler")
+    ):
+        scaled = namespace.workload(dig(autoscaler, "spec", "scaleTargetRef", "name"))
+        return Target(list(filter(None, [scaled])), autoscaler=autoscaler)
+    if ingress := namespace.get("Ingress", labels.get("ingress")):
+        names = [backend["name"] for backend in ingress_backends(ingress)]
+        return Target([one for name in names for one in _behind(namespace, name)], [ingress])
+    if claim := labels.get("persistentvolumeclaim"):
+        users = (
+            w for w in namespace.workloads if any(claim in claims_of(p.item) for p in w.active)
+        )
+        return Target(list(users), is_of_state=True)
+    is_of_state = not any(map(labels.get, ("service", "service_name", "app")))
+    for name in filter(None, map(labels.get, _WORKLOAD_LABELS)):
+        if workload := namespace.workload(name) or namespace.workload(workload_of(name)):
+            return Target([workload], is_of_state=is_of_state)
+    for name in filter(None, map(labels.get, service_labels)):
+        if workloads := _behind(namespace, name.rpartition("/")[2]):
+            return Target(workloads)
+    if node := namespace.get(
+        "Node", labels.get("node") or labels.get("instance", "").partition(":")[0]
+    ):
+        return Target(node=node)
+    if any(map(labels.get, (*_NAMES_SOMETHING, *service_labels, *PLACE_LABELS))):
+        return Target()
+    return Target(namespace.workloads, namespace.all("Ingress"), is_whole=True)
+
+
+def _behind(namespace: Namespace, name: str) -> list[Workload]:
+    if workload := namespace.workload(name):
+        return [workload]
+    service = namespace.get("Service", name)
+    return behind(namespace, service) if service else []

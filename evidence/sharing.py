@@ -1,0 +1,40 @@
+"""Lets incidents that ask the same thing at about the same time share one answer."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Hashable
+from typing import Any, TypeVar, cast
+
+from cachetools import TTLCache
+
+Result = TypeVar("Result")
+
+_MOST_KEPT = 2000
+
+
+class SharedAnswers:
+    """Failures are kept too, so that an absent server is waited for once and not at every step."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._asking: dict[Hashable, asyncio.Future[Any]] = {}
+        self._answered = TTLCache[Hashable, asyncio.Future[Any]](_MOST_KEPT, seconds)
+
+    async def get(self, question: Hashable, ask: Callable[[], Awaitable[Result]]) -> Result:
+        def settle(task: asyncio.Future[Result]) -> None:
+            del self._asking[question]
+            if not task.cancelled():
+                task.exception()  # marks it as seen, should every asker have gone
+                self._answered[question] = task
+                # The cache frees memory only when it is next used, which may be days away.
+                task.get_loop().call_later(self._seconds + 1, self._answered.expire)
+
+        task = self._answered.get(question) or self._asking.get(question)
+        if task is None:
+            task = self._asking[question] = asyncio.ensure_future(ask())
+            task.add_done_callback(settle)
+        return cast(Result, await asyncio.shield(task))
+
+    async def aclose(self) -> None:
+        for task in (tasks := list(self._asking.values())):
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
