@@ -156,7 +156,7 @@ def _candidates(subject: Subject, findings: list[Finding], reach: Reach) -> list
 
     candidates = []
     for name, own in accused.items():
-        own.sort(key=_says, reverse=True)
+        own = sorted(_with_strain_borne_out(own), key=_says, reverse=True)
         link = max(reach.link(claim_of(finding)) for finding in own)
         changes = [
             f for f in findings if "change" in f and key_of(f["change"]["component"]) == name
@@ -173,6 +173,19 @@ def _at_its_size(finding: Finding) -> Finding:
     if claim.get("share", 1) >= _SMALLEST_SHARE:
         return finding
     return finding | {"claim": claim | {"strength": "weak"}}
+
+
+def _with_strain_borne_out(own: list[Finding]) -> list[Finding]:
+    """A rise in CPU alone is a lead. In a service that is shown to be slow, it is the reason."""
+    claims = [claim_of(finding) for finding in own]
+    if not any(claim["kind"] == "slow" and claim["strength"] != "weak" for claim in claims):
+        return own
+    return [
+        finding | {"claim": claim | {"strength": "likely"}}
+        if (claim["kind"], claim["strength"]) == ("cpu", "weak")
+        else finding
+        for finding, claim in zip(own, claims, strict=True)
+    ]
 
 
 def _depth(claim: Claim) -> int:

@@ -1,50 +1,36 @@
-"""Ranks services as suspects: how far each moved, when, and whether a dependency explains it."""
+"""Ranks services by how well their trouble explains the alerted symptom.
 
-import math
-from collections import Counter, defaultdict
+A service scores for a symptom of its own, which its callees do not account for, and for strain on
+its resources. Each counts in full only if it is felt on the way up to the alert, by enough
+milliseconds or failures, at the same moment.
+"""
+
 from dataclasses import dataclass
 
 from domain.errors import BadInput
 from domain.wording import amount, clock, listed
-from evidence.metrics.blame import Lead, Trouble, pass_blame, quiet_dependencies
 from evidence.metrics.callgraph import CallGraph
-from evidence.metrics.series import Metric, Table
-from evidence.metrics.shifts import Comparison, Shift, compare
-from evidence.metrics.signals import is_about_host
+from evidence.metrics.paths import Paths
+from evidence.metrics.series import Table
+from evidence.metrics.shifts import Shift, compare
+from evidence.metrics.troubles import SYMPTOMS, Parameters, Troubles, kind_of, troubles_in
 
-# A score of 1 is one series three deviations from its usual level; each doubling adds 1.
-_STANDS_OUT = 0.75
-_CLEAR = 2
-_WORTH_LISTING = 0.1
 _MOST_SUSPECTS = 10
-_WEIGHTS = {"other": 0.6, "traffic": 0.3}
-_HOST_WEIGHT = 0.3
-# A burst of CPU that recurs is a job. A symptom becomes a habit only after this many times.
-_RELAPSES = 3
-_HABIT_WEIGHT = 0.1
-# For latency when the alerted service shows only errors, and the other way round.
-_OTHER_SYMPTOM = 0.5
-# Trouble that a caller inherits from its callees.
-_SYMPTOMS = ("latency", "errors")
-# Alerts wait out a `for` clause, so the fault may be this many seconds older than its alert.
-_LONGEST_LEAD = 900
-# For a service that the alerted one does not depend on.
-_UNRELATED = 0.4
+_DEFAULTS = Parameters()
 
 
 @dataclass(frozen=True)
 class Suspect:
     service: str
+    # 1 is one sure trouble that reaches the alert.
     score: float
     reason: str
     # The clearest evidence. For a quiet dependency, it is a caller's.
     shift: Shift
     # True when a dependency accounts for that evidence.
     is_victim: bool
-
-    @property
-    def is_weak(self) -> bool:
-        return self.score < _CLEAR
+    # False only of a first suspect that is sure, and well ahead of the next.
+    is_weak: bool
 
 
 @dataclass(frozen=True)
@@ -59,35 +45,33 @@ class Ranking:
     related: set[str] | None
 
 
-Troubles = dict[str, dict[str, Trouble]]  # by kind, then by service
-
-
-def rank(table: Table, at: float, graph: CallGraph, alerted: str | None = None) -> Ranking:
+def rank(
+    table: Table,
+    at: float,
+    graph: CallGraph,
+    alerted: str | None = None,
+    tuning: Parameters = _DEFAULTS,
+) -> Ranking:
     """Raises BadInput when no series has samples both before and around `at`."""
     comparison = compare(table, at)
     if not comparison.judged:
         raise BadInput("no series has samples both before and after the alert")
-    troubles = _troubles(comparison, at, alerted)
-    leads = _follow_calls(troubles, comparison.judged, graph)
+    troubles = troubles_in(comparison, at, alerted, tuning)
+    paths = {}
+    for kind in SYMPTOMS:
+        measured = {metric.service for metric in comparison.judged if kind_of(metric) == kind}
+        if kind == "latency":  # a mesh reports 0 for a service that speaks no HTTP
+            measured = {name for name in measured if comparison.paces[name]} | troubles[kind].keys()
+        waits = troubles["waits"] if kind == "latency" else {}
+        paths[kind] = Paths(
+            troubles[kind], waits, troubles["strain"], measured, graph, alerted, tuning
+        )
     related = graph.dependencies(alerted) | {alerted} if alerted and alerted in graph else None
-    scores = {
-        service: _score(service, troubles, leads)
-        * (_UNRELATED if related and service not in related else 1)
-        for service in {*leads, *(service for ill in troubles.values() for service in ill)}
-    }
-    listed = [
-        _suspect(service, round(scores[service], 3), troubles, leads.get(service))
-        for service in sorted(scores, key=lambda name: (-scores[name], name))[:_MOST_SUSPECTS]
-        if scores[service] >= _WORTH_LISTING
-    ]
-    # Beside a clear suspect, the faint moves of healthy services are clutter.
-    faint = min(_STANDS_OUT, max(scores.values(), default=0) / 16)
-    listed = [suspect for suspect in listed if suspect.is_victim or suspect.score >= faint]
-    shows_alert = any(alerted in troubles[kind] for kind in (*_SYMPTOMS, "saturation"))
-    # If the alerted service itself looks well, the alert may be about something else altogether.
+    scoring = _Scoring(troubles, paths, alerted, related, tuning)
+    shows_alert = any(alerted in troubles[kind] for kind in (*SYMPTOMS, "strain"))
     is_calm = not shows_alert and any(metric.service == alerted for metric in comparison.judged)
     return Ranking(
-        listed if listed and listed[0].score >= _STANDS_OUT * (2 if is_calm else 1) else [],
+        scoring.suspects(),
         series=len(comparison.judged),
         services=len({metric.service for metric in comparison.judged}),
         shows_alert=shows_alert,
@@ -95,149 +79,92 @@ def rank(table: Table, at: float, graph: CallGraph, alerted: str | None = None) 
     )
 
 
-def _follow_calls(
-    troubles: Troubles, judged: list[Metric], graph: CallGraph
-) -> dict[str, tuple[Lead, str]]:
-    """Settle the blame for each symptom. Returns the quiet dependencies, with their symptom."""
-    leads: dict[str, tuple[Lead, str]] = {}
-    for symptom in _SYMPTOMS:
-        ill = troubles[symptom]
-        measured = {m.service for m in judged if _kind(m) == symptom} | ill.keys()
-        pass_blame(ill, graph, measured)
-        # A caller that is short of CPU or memory needs no dependency to explain its trouble.
-        at_ease = {
-            service: trouble
-            for service, trouble in ill.items()
-            if _strength_of(troubles["saturation"], service) < trouble.blame / 3
-        }
-        for service, lead in quiet_dependencies(at_ease, graph, measured).items():
-            if service not in leads or lead.blame > leads[service][0].blame:
-                leads[service] = lead, symptom
-    return leads
+class _Scoring:
+    def __init__(
+        self,
+        troubles: Troubles,
+        paths: dict[str, Paths],
+        alerted: str | None,
+        related: set[str] | None,
+        tuning: Parameters,
+    ) -> None:
+        self._troubles, self._paths, self._tuning = troubles, paths, tuning
+        self._alerted, self._related = alerted, related
+        self._quiet: dict[str, tuple[float, list[str], Paths]] = {}
+        for own in paths.values():
+            for callee, (score, callers) in own.quiet_callees().items():
+                # A caller that is short of CPU or memory needs no dependency to explain it.
+                score *= 1 - max(map(self._strain, callers))
+                if score > self._quiet.get(callee, (0,))[0]:
+                    self._quiet[callee] = score, callers, own
 
+    def suspects(self) -> list[Suspect]:
+        names = {*self._quiet, *(name for ill in self._troubles.values() for name in ill)}
+        scores = {name: self._score(name) for name in names}
+        ranked = sorted(scores, key=lambda name: (-scores[name], name))[:_MOST_SUSPECTS]
+        first, second, *_ = [*(scores[name] for name in ranked), 0, 0]
+        if first < self._tuning.clear / 6:
+            return []
+        is_clear = first >= self._tuning.clear and first - second >= self._tuning.enough * first
+        found = [
+            self._suspect(n, scores[n], is_weak=n != ranked[0] or not is_clear) for n in ranked
+        ]
+        # Beside a clear suspect, the faint moves of healthy services are clutter.
+        return [one for one in found if one.is_victim or one.score >= first / 16]
 
-def _kind(metric: Metric) -> str:
-    return "errors" if metric.signal == "availability" else metric.signal
+    def _strain(self, service: str) -> float:
+        trouble = self._troubles["strain"].get(service)
+        return trouble.strength if trouble else 0
 
+    def _parts(self, service: str) -> dict[str, float]:
+        def tied(strength: float, tie: float) -> float:
+            return strength * (self._tuning.untied + (1 - self._tuning.untied) * tie)
 
-def _strength_of(ill: dict[str, Trouble], service: str) -> float:
-    return ill[service].strength if service in ill else 0
+        paths = self._paths
+        parts = {kind: tied(own.own(service), own.reach(service)) for kind, own in paths.items()}
+        # Strain matters where it hurts: in the service's own requests, or in its callers'.
+        hurts = [max(own.felt(service), own.felt_above(service)) for own in paths.values()]
+        tie = 1 if service == self._alerted else min(1, max(hurts) / self._tuning.clear)
+        parts["strain"] = tied(self._strain(service), tie)
+        if other := self._troubles["other"].get(service):
+            parts["other"] = self._tuning.untied * tied(other.strength, tie)
+        return parts
 
-
-def _troubles(comparison: Comparison, at: float, alerted: str | None) -> Troubles:
-    strengths = {shift: _strength(shift) for shift in comparison.shifts}
-    strengths = _weighed_against_alert(strengths, alerted)
-    # Gaps are ordinary, so silence is suspect only when there is a symptom for it to explain.
-    if not any(
-        _kind(shift.metric) in _SYMPTOMS and not shift.is_silence and strength >= _CLEAR
-        for shift, strength in strengths.items()
-    ):
-        strengths = {
-            shift: strength
-            for shift, strength in strengths.items()
-            if not shift.is_silence or shift.metric.service == alerted
-        }
-    began = _beginning(strengths, at, comparison.step)
-    grouped: defaultdict[tuple[str, str], list[Shift]] = defaultdict(list)
-    for shift in strengths:
-        strengths[shift] *= _timeliness(shift.onset, began, at, comparison.step)
-        grouped[_kind(shift.metric), shift.metric.service].append(shift)
-
-    watched = Counter((_kind(metric), metric.service) for metric in comparison.judged)
-    troubles: Troubles = defaultdict(dict)
-    for (kind, service), shifts in grouped.items():
-        shifts.sort(key=lambda shift: -strengths[shift])
-        best, second, *_ = [*(strengths[shift] for shift in shifts), 0]
-        # Of several percentiles, one that moves alone is often chance.
-        has_siblings = kind == "latency" and watched[kind, service] > 1
-        strength = (best + second) / 2 if has_siblings else best
-        pace = comparison.paces.get(service, math.nan)
-        troubles[kind][service] = Trouble(shifts, strength, blame=strength, pace=pace)
-    return troubles
-
-
-def _strength(shift: Shift) -> float:
-    weight = _WEIGHTS.get(shift.metric.signal, 1)
-    if is_about_host(shift.metric.name):
-        weight *= _HOST_WEIGHT
-    return weight * math.log2(min(shift.deviations, 1e4) / 1.5) * min(1, 1.5 * shift.persistence)
-
-
-def _weighed_against_alert(
-    strengths: dict[Shift, float], alerted: str | None
-) -> dict[Shift, float]:
-    """Discount symptoms that the alerted service lacks, and what a series does again and again."""
-    own = [shift for shift in strengths if shift.metric.service == alerted]
-    felt = {shift: strengths[shift] for shift in own if _kind(shift.metric) in _SYMPTOMS}
-    worst = max(felt.values(), default=0)
-    kinds = {_kind(shift.metric) for shift, value in felt.items() if value >= worst / 3}
-    # If the alerted trouble itself comes and goes, so does its cause.
-    relapses = max([_RELAPSES, *(s.precedents for s, value in felt.items() if value >= _CLEAR)])
-
-    def weight(shift: Shift) -> float:
-        is_symptom = _kind(shift.metric) in _SYMPTOMS
-        novelty = 1 / max(1, shift.precedents / (relapses if is_symptom else 1))
-        is_other = is_symptom and worst >= 1 and _kind(shift.metric) not in kinds
-        return max(_HABIT_WEIGHT, novelty**2) * (_OTHER_SYMPTOM if is_other else 1)
-
-    return {shift: value * weight(shift) for shift, value in strengths.items()}
-
-
-def _beginning(strengths: dict[Shift, float], at: float, step: float) -> float:
-    """When the incident began: the first onset among the strong shifts that are near the alert."""
-    lead = max(_LONGEST_LEAD, 2 * step)
-    near = {shift: value for shift, value in strengths.items() if shift.onset >= at - lead}
-    strong = 0.6 * max(near.values(), default=0)
-    return min((shift.onset for shift, value in near.items() if value >= strong), default=at)
-
-
-def _timeliness(onset: float, began: float, at: float, step: float) -> float:
-    """What moved after the beginning is likely an effect, and long before it another matter."""
-    late = max(0, onset - began) / max(step, 60)
-    early = max(0, min(began, at) - onset - step)
-    return max(0.6, 1 - 0.05 * late) * (0.3 + 0.7 * math.exp(-early / 300))
-
-
-def _score(service: str, troubles: Troubles, leads: dict[str, tuple[Lead, str]]) -> float:
-    """The greatest blame, and half of each other kind's."""
-    blames = [ill[service].blame for ill in troubles.values() if service in ill]
-    blames += [leads[service][0].blame] if service in leads else []
-    return (max(blames) + sum(blames)) / 2
-
-
-def _suspect(
-    service: str, score: float, troubles: Troubles, lead: tuple[Lead, str] | None
-) -> Suspect:
-    own = sorted(
-        (ill[service] for ill in troubles.values() if service in ill),
-        key=lambda trouble: -trouble.blame,
-    )
-    best = own[0].blame if own else 0
-    if lead and lead[0].blame >= best:
-        callers, symptom = lead[0].callers, lead[1]
-        shift = max((troubles[symptom][name] for name in callers), key=lambda t: t.blame).shifts[0]
-        reason = (
-            f"{service} is called by {listed(callers)}, and nothing else explains {_told(shift)}"
+    def _score(self, service: str) -> float:
+        parts = self._parts(service)
+        symptoms = [parts.pop(kind) for kind in SYMPTOMS]
+        symptom = max(*symptoms, self._quiet.get(service, (0,))[0])
+        score = symptom + self._tuning.untied * min(symptoms) + sum(parts.values())
+        return score * (
+            self._tuning.untied if self._related and service not in self._related else 1
         )
-        return Suspect(service, score, reason, shift, is_victim=False)
-    clearest = max(own, key=lambda trouble: trouble.strength)
-    is_victim = bool(clearest.follows) and best < clearest.strength / 2
-    if is_victim:
-        own.sort(key=lambda trouble: trouble is not clearest)
-    return Suspect(service, score, _reason(service, own, troubles), own[0].shifts[0], is_victim)
 
+    def _suspect(self, service: str, score: float, *, is_weak: bool) -> Suspect:
+        parts, score = self._parts(service), round(score, 3)
+        if (lead := self._quiet.get(service)) and lead[0] >= max(parts.values()):
+            _, callers, paths = lead
+            shift = paths.ill[max(callers, key=paths.own)].shifts[0]
+            reason = f"{service} is called by {listed(callers)}, and nothing else explains "
+            return Suspect(service, score, reason + _told(shift), shift, False, is_weak=True)
 
-def _reason(service: str, own: list[Trouble], troubles: Troubles) -> str:
-    parts = [_told(own[0].shifts[0])]
-    parts += [_move(t.shifts[0]) for t in own[1:2] if t.strength >= _CLEAR]
-    followers = {
-        name for ill in troubles.values() for name, t in ill.items() if service in t.follows
-    }
-    if own[0].follows:
-        parts.append(f"it waits on {listed(own[0].follows)}")
-    elif followers:
-        parts.append(f"{listed(sorted(followers))} follow{'s' if len(followers) == 1 else ''}")
-    return "; ".join(parts)
+        ill = {**self._troubles, **{kind: paths.ill for kind, paths in self._paths.items()}}
+        own = {kind: ill[kind][service] for kind in parts if service in ill.get(kind, ())}
+        needs = {k: paths.follows(service) for k, paths in self._paths.items() if k in own}
+        clearest = max(own, key=lambda kind: own[kind].strength * (kind != "other"))
+        is_victim = bool(needs.get(clearest)) and max(parts.values()) < own[clearest].strength / 2
+        kinds = sorted(own, key=lambda kind: (not (is_victim and kind == clearest), -parts[kind]))
+        # Strain slows requests, and slow requests time out, so they lead in that order.
+        for kind in () if is_victim else ("latency", "strain"):
+            if kind in own and 2 * own[kind].strength > max(one.strength for one in own.values()):
+                kinds.insert(0, kinds.pop(kinds.index(kind)))
+        told = [_told(own[kinds[0]].shifts[0])]
+        told += [_move(own[k].shifts[0]) for k in kinds[1:2] if own[k].strength >= 0.5]
+        followers = {n for p in self._paths.values() for n in p.ill if service in p.follows(n)}
+        if needs.get(kinds[0]):
+            told.append(f"it waits on {listed(needs[kinds[0]])}")
+        elif followers:
+            told.append(f"{listed(sorted(followers))} follow{'s' * (len(followers) == 1)}")
+        return Suspect(service, score, "; ".join(told), own[kinds[0]].shifts[0], is_victim, is_weak)
 
 
 def _told(shift: Shift) -> str:

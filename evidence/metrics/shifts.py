@@ -23,7 +23,7 @@ _LEAST_ERROR_NOISE = 0.002
 # Beside the largest move of the same metric in any service, this share is noise.
 _PEER_NOISE = 0.01
 # In deviations. The smallest moves accuse nobody alone, but corroborate others.
-_NOTICED = 2
+NOTICED = 2
 _UNUSUAL = 3
 # An earlier move of this share of the present one is a precedent for it.
 _ALIKE = 0.7
@@ -55,6 +55,10 @@ class Shift:
     @property
     def size(self) -> float:
         return abs(self.after - self.before)
+
+    @property
+    def factor(self) -> float:
+        return self.size / abs(self.before) if self.before else math.inf
 
 
 @dataclass(frozen=True)
@@ -120,7 +124,7 @@ def _moves(table: Table, start: int, judged: NDArray[np.bool_], is_fresh: bool) 
     deviations = np.divide(move, noise, out=np.zeros_like(move), where=noise > 0)
     away = harm[:, start:] >= (before + np.minimum(move / 2, _UNUSUAL * noise))[:, None]
     persistence = away.sum(axis=1) / np.maximum(1, _count(harm[:, start:]))
-    noticed = np.flatnonzero(deviations >= _NOTICED)
+    noticed = np.flatnonzero(deviations >= NOTICED)
     alike = harm[noticed] >= (before + _ALIKE * move)[noticed, None]
     precedents = _precedents(alike[:, :start] & is_past[noticed], alike[:, start:])
     return [

@@ -28,6 +28,7 @@ _WORDS: tuple[tuple["Signal", str], ...] = (
     ("traffic", r"reads?|writes?|net|network"),
 )
 _PATTERNS = [(signal, re.compile(rf"\b(?:{words})\b")) for signal, words in _WORDS]
+_UNWELL = re.compile(r"\b(?:degrad|disrupt|unreachab|outage|slo\b|budget burn|burn rate)")
 _UNITS = {
     **dict.fromkeys(("s", "sec", "seconds"), "s"),
     **dict.fromkeys(("ms", "millis", "milliseconds"), "ms"),
@@ -38,6 +39,7 @@ _UNITS = {
 
 def _words(metric: str) -> str:
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z]|5xx|5XX)|(?<=[A-Z])(?=[A-Z][a-z])", " ", metric)
+    spaced = re.sub(r"(?<=\d)(?=[a-z]{3})", " ", spaced)  # p95latency
     return re.sub(r"[\W_]+", " ", spaced).lower()
 
 
@@ -64,7 +66,8 @@ def symptoms_named(text: str) -> frozenset[str]:
     symptoms = {"latency": "latency", "errors": "errors", "availability": "errors"}
     words = _words(text[:500])
     named = (signal for signal, pattern in _PATTERNS if pattern.search(words))
-    return frozenset(symptoms[signal] for signal in named if signal in symptoms)
+    found = frozenset(symptoms[signal] for signal in named if signal in symptoms)
+    return found or frozenset(("latency", "errors") if _UNWELL.search(words) else ())
 
 
 @lru_cache(maxsize=4096)

@@ -106,10 +106,10 @@ def suspect_findings(
         steps: list[str] = []
         if not is_tied:
             kind, lead = "context", "At the same time"
+        elif place > 1 and not reported[0].is_weak:
+            lead = "Also suspect"
         elif suspect.is_weak:
             kind, lead = "context", "Weak lead"
-        elif place > 1:
-            lead = "Also suspect"
         else:
             lead, steps = "Likeliest suspect", [f"Look at {service} first."]
             claim["strength"] = "likely"
@@ -123,7 +123,7 @@ def suspect_findings(
 def _fault_kind(suspect: Suspect) -> FaultKind:
     metric = suspect.shift.metric
     if suspect.shift.is_silence or metric.signal == "availability":
-        return "down"
+        return "errors" if suspect.shift.after > suspect.shift.before / 2 else "down"
     if metric.signal == "saturation":
         name = metric.name.casefold()
         return "cpu" if "cpu" in name else "memory" if "mem" in name else "other"

@@ -114,8 +114,8 @@ def _path_fault(call: Call, failure: Failure, all_calls: Sequence[Call], here: N
         return Fault(caller, "node_network", "likely", statement, [step], node, f"Node {node}")
     if kind == "dns":
         return Fault(caller, "dns", "likely", statement, [f"Check the name {party}."])
-    # Another node's pods fail as well, or it is outside the cluster: the other side is down.
-    strength: Strength = "likely" if party != "a dependency" and (others or not is_up) else "weak"
+    # Nothing vouches for the other side, which is outside the cluster or has no probe.
+    strength: Strength = "weak" if is_up or party == "a dependency" else "likely"
     callee = next(iter(call.callees), None)
     fault = Fault(callee or caller, "down", strength, statement, [f"Look at {party}."], party)
     fault.caller = caller

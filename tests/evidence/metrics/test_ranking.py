@@ -159,6 +159,54 @@ def test_the_callees_of_a_service_that_is_slow_for_no_reason_come_after_it(names
     assert names(metrics, calls=CHAIN) == ["checkout", "payments", "stock"]
 
 
+def test_a_wait_that_no_request_feels_is_no_rival_to_a_slow_dependency(run):
+    polling = {"admin::client_latency_s": level(0.005, 20), "admin::p99_s": level(0.01)}
+
+    lines = run({**SLOW_PAYMENTS, **polling}, calls=[*CHAIN, ("cron", "admin")]).splitlines()
+
+    assert lines[0].startswith(" 1. payments")
+    assert "weak" not in lines[0]
+
+
+def test_a_small_service_that_moved_too_little_to_explain_the_alert_comes_later(names):
+    metrics = {**SLOW_PAYMENTS, "stock::p99_s": level(0.001, 0.2, noise=0)}
+
+    assert names(metrics, "--service", "web", calls=CHAIN)[0] == "payments"
+
+
+def test_two_that_explain_it_equally_are_only_leads(run):
+    metrics = {**SLOW_PAYMENTS, "stock::p99_s": level(0.2, 3.1, noise=0.1, seed=1)}
+
+    assert ", weak" in run(metrics, "--service", "web", calls=CHAIN).splitlines()[0]
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("change", ["bystanders", "baseline", "late", "renamed", "no graph"])
+def test_the_result_survives(names, change, seed):
+    metrics, calls, at, cause, web = dict(SLOW_PAYMENTS), CHAIN, AT, "payments", "web"
+    chance = np.random.default_rng(seed)
+    if change == "bystanders":
+        calls = [*CHAIN, *((f"x{n}", f"x{n + 1}") for n in range(29))]
+        for n in range(30):
+            then, since = chance.choice([1, 50]), chance.integers(40, 80)
+            metrics[f"x{n}::p99_s"] = level(1, then, since, noise=0.3, seed=n)
+    elif change == "baseline":
+        metrics = {
+            k: v * np.where(STEPS < 30, chance.uniform(0.5, 2), 1) for k, v in metrics.items()
+        }
+    elif change == "late":
+        at += 60 * int(chance.integers(3, 10))
+    elif change == "renamed":
+        old = ["web", "checkout", "payments", "stock"]
+        new = dict(zip(old, chance.permutation(list("abcd")).tolist(), strict=True))
+        metrics = {f"{new[k.split('::')[0]]}::p99_s": v for k, v in metrics.items()}
+        calls, cause, web = [(new[a], new[b]) for a, b in CHAIN], new[cause], new[web]
+    else:
+        metrics["payments::p99_s"], calls = level(0.1, 3.1, seed=seed), None
+
+    assert names(metrics, "--service", web, calls=calls, at=at)[0] == cause
+
+
 def test_a_counter_is_judged_by_its_rate_across_a_reset(run):
     errors = np.cumsum(level(60, 1200, noise=0))
     errors[40:] -= errors[39]
