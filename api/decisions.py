@@ -1,6 +1,6 @@
 """Reviews, follow-ups, and resolving, retrying, cancelling and resending."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter
 from pydantic import BaseModel, ConfigDict, Field
@@ -30,6 +30,13 @@ class NewDecision(BaseModel):
     arguments: Annotated[
         dict[str, Any] | None, Field(description="With `edit`: run the action with these changed.")
     ] = None
+    without: Annotated[
+        list[str] | None, Field(description="With `edit`: leave these arguments out.")
+    ] = None
+    outcome: Annotated[
+        Literal["succeeded", "failed"] | None,
+        Field(description="With `reject`, of an unknown outcome: what became of the call."),
+    ] = None
     report: Annotated[
         ReportEdit | None, Field(description="With `edit`: the parts of the report to replace.")
     ] = None
@@ -56,7 +63,9 @@ async def decide_review(
         by=caller.name,
         comment=body.comment,
         arguments=body.arguments,
+        without=body.without,
         report=body.report,
+        outcome=body.outcome,
     )
 
 
@@ -73,6 +82,22 @@ async def ask_follow_up(
 async def resolve_incident(incident_id: str, service: ServiceDep, caller: Approver) -> IncidentId:
     """Mark every alert resolved, for senders that never do."""
     await decisions.resolve(service, incident_id, by=caller.name)
+    return IncidentId(id=incident_id)
+
+
+@router.post("/detach", status_code=202)
+async def detach_incident(incident_id: str, service: ServiceDep, caller: Approver) -> IncidentId:
+    """Take it out of its outage, and investigate it by itself."""
+    await decisions.detach(service, incident_id, by=caller.name)
+    return IncidentId(id=incident_id)
+
+
+@router.post("/actions/{action_id}/propose", status_code=202)
+async def propose_action_again(
+    incident_id: str, action_id: str, service: ServiceDep, caller: Approver
+) -> IncidentId:
+    """Open a new review for an action that failed or was never sent."""
+    await decisions.propose_again(service, incident_id, action_id, by=caller.name)
     return IncidentId(id=incident_id)
 
 

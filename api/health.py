@@ -11,6 +11,7 @@ router = APIRouter(tags=["health"])
 
 
 class Readiness(TypedDict):
+    # ok, or full while new alerts are refused.
     status: str
     checkpoints: str
     workers: int
@@ -26,7 +27,11 @@ async def check_alive() -> dict[str, str]:
 @router.head("/readyz", dependencies=[Public], include_in_schema=False)
 @router.get("/readyz", dependencies=[Public])
 async def check_ready(service: ServiceDep) -> Readiness:
-    """Ready while Redis answers. Alerts are safe with no worker, so none is required."""
+    """Ready while Redis answers. Alerts are safe with no worker, so none is required.
+
+    A full Redis does not fail the probe, since resolves and decisions must still get through.
+    """
     backend = await service.backend()
     workers = sum((await roll_call(service.database)).values())
-    return Readiness(status="ok", checkpoints=backend, workers=workers)
+    status = "full" if await service.arrivals.room.refusal() else "ok"
+    return Readiness(status=status, checkpoints=backend, workers=workers)

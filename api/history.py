@@ -1,6 +1,6 @@
 """Checkpoints and forks."""
 
-from typing import Annotated, cast
+from typing import Annotated, Literal, cast
 
 from fastapi import APIRouter
 from pydantic import BaseModel, ConfigDict, Field, StrictBool
@@ -27,7 +27,7 @@ class Steps(TypedDict):
 class ForkChanges(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
-    route: Route | None = None
+    route: Route | Literal["auto"] | None = None
     variant: Line | None = None
     severity: Severity | None = None
     title: Line | None = None

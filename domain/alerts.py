@@ -1,7 +1,11 @@
 """An alert, in the one shape that every sender's reader produces."""
 
+import re
+from collections.abc import Iterable, Mapping
+from hashlib import blake2b
 from typing import Literal, NotRequired, get_args
 
+import orjson
 from typing_extensions import TypedDict
 
 Severity = Literal["info", "low", "medium", "high", "critical"]
@@ -10,7 +14,7 @@ AlertStatus = Literal["firing", "resolved"]
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)  # mildest first
 
 _SEVERITY_WORDS: dict[Severity, set[str]] = {
-    "critical": {"critical", "page", "p1", "sev0", "sev1", "fatal", "emergency", "disaster"},
+    "critical": {"critical", "page", "p0", "p1", "sev0", "sev1", "fatal", "emergency", "disaster"},
     "high": {"error", "high", "major", "p2"},
     "medium": {"warning", "warn", "medium", "minor", "p3"},
     "low": {"low", "p4"},
@@ -21,6 +25,7 @@ _SEVERITY_WORDS: dict[Severity, set[str]] = {
 def severity_named(word: object) -> Severity | None:
     """The severity that a sender's word stands for, or None for an unknown word."""
     text = word.strip().lower() if isinstance(word, str) else ""
+    text = re.sub(r"^(sev|p)[ _-](?=\d$)", r"\1", text)
     return next((severity for severity, words in _SEVERITY_WORDS.items() if text in words), None)
 
 
@@ -46,3 +51,29 @@ class Alert(TypedDict):
     runbook_url: NotRequired[str]
     # The sender's page for the alert; for Prometheus, `generatorURL`.
     url: NotRequired[str]
+
+
+def digest_of(value: object) -> str:
+    return blake2b(orjson.dumps(value), digest_size=12).hexdigest()
+
+
+def identity_of(alert: Alert) -> str:
+    """The same for every message about the alert. It is part of the stored format."""
+    return digest_of([alert["source"], alert["fingerprint"]])
+
+
+def other_alerts(alerts: Iterable[Alert], labels: Mapping[str, str]) -> list[str]:
+    """Those that fire, each by the labels in which it differs from the leading one."""
+    differences = (
+        " ".join(f"{k}={v}" for k, v in alert["labels"].items() if labels.get(k) != v)
+        for alert in alerts
+        if alert.get("status") == "firing"
+    )
+    return list(dict.fromkeys(filter(None, differences)))
+
+
+def firing_of(firing: int, total: int) -> str:
+    """Such as "1 of 5 firing"."""
+    if not firing:
+        return "resolved" if total == 1 else f"{total:,} resolved"
+    return "firing" if total == 1 else f"{firing:,} of {total:,} firing"

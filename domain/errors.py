@@ -39,3 +39,7 @@ class SourceUnavailable(TocsinError):
 
 class AnswerTooLarge(SourceUnavailable):
     """A source would answer if it were asked for less."""
+
+
+class StoreFull(StoreUnavailable):
+    """Redis has no memory left for new work."""

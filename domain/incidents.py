@@ -1,6 +1,6 @@
 """An incident, as the investigation and its readers see it."""
 
-from typing import Literal, NotRequired, get_args
+from typing import Literal, NotRequired, cast, get_args
 
 from typing_extensions import TypedDict
 
@@ -19,6 +19,9 @@ ENDED: frozenset[Status] = frozenset({"completed", "failed", "cancelled"})
 RISK_LEVELS: tuple[RiskLevel, ...] = get_args(RiskLevel)  # mildest first
 NOTICE_KINDS: tuple[NoticeKind, ...] = get_args(NoticeKind)
 
+# Of the alerts that the settings treat alike, a turn looks at and proposes actions for this many.
+MOST_ALERTS_ALIKE = 5
+
 
 class Risk(TypedDict):
     level: RiskLevel
@@ -26,29 +29,41 @@ class Risk(TypedDict):
 
 
 class Subject(TypedDict):
-    """What is being investigated: the incident as it stood when a turn began."""
+    """What is being investigated: the alerts that were firing when a turn began.
+
+    The title, description, labels and start are those of the gravest and newest.
+    """
 
     incident_id: str
     title: str
     description: str
     severity: Severity
     labels: dict[str, str]
-    # When the trouble began: the first alert's own time, else its arrival.
+    # When the trouble began: the alert's own time, else its arrival.
     started_at: str
     alert_count: int
-    # The first few alerts; the first of them opened the incident.
+    # A few of each sort that the settings tell apart, the leading one first.
     alerts: list[Alert]
+    firing_count: NotRequired[int]
     # True when a person asked in free text, and the title is the question.
     asked: bool
     # Of a recorded incident: the moment that stands for "now".
     recorded_at: NotRequired[str]
 
 
+def alerts_of(subject: Subject) -> list[Alert]:
+    """With the first as the subject has it, since a fork or a question may have changed that."""
+    first, *others = subject["alerts"]
+    changed = {"labels": subject["labels"], "severity": subject["severity"]}
+    return [cast(Alert, {**first, **changed}), *others]
+
+
 class Turn(TypedDict):
     """One pass through the graph. Turn 0 opens the incident."""
 
     number: int
-    kind: Literal["open", "second_look", "reassess", "message"]
+    kind: Literal["open", "second_look", "reassess", "message", "propose_again"]
+    # A question, or the id of the action to propose again.
     text: NotRequired[str]
     by: NotRequired[str]
 
@@ -77,6 +92,8 @@ class Feedback(TypedDict):
     cause: str | None
     by: str
     at: str
+    # True once the report that was judged has been replaced.
+    outdated: NotRequired[bool]
 
 
 class ConfirmedCause(TypedDict):
@@ -124,7 +141,9 @@ class Incident(TypedDict):
     ended_at: str | None
     # Distinct alerts, and the messages that repeated one of them.
     alert_count: int
+    firing_count: int
     repeats: int
+    # At most 20 or so, in order of arrival. The title and the labels are those of the leading one.
     alerts: list[Alert]
     severity: Severity
     status: Status
@@ -148,5 +167,8 @@ class Incident(TypedDict):
     variant: str | None
     forked_from: ForkOrigin | None
     linked: list[str]
+    # The incident that leads the outage of which this is a part, or the other parts if this leads.
+    part_of: str | None
+    members: list[str]
     feedback: Feedback | None
     deliveries: list[Delivery]

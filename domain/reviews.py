@@ -19,6 +19,12 @@ class Proposal(TypedDict):
     target: str
     idempotent: bool
     proposed_by: Literal["rule", "runbook", "model"]
+    # The first release stored none of the following.
+    # The id that its record gets.
+    id: NotRequired[str]
+    # The alert with which it lapses, by its identity, and that alert's labels.
+    alert: NotRequired[str]
+    labels: NotRequired[dict[str, str]]
 
 
 class Question(TypedDict):
@@ -42,7 +48,10 @@ class Decision(TypedDict):
     comment: NotRequired[str]
     # With `edit`: the changes under which the rest is approved.
     arguments: NotRequired[dict[str, Any]]
+    without: NotRequired[list[str]]
     report: NotRequired[ReportEdit]
+    # With `reject`, of an unknown outcome: what the person found.
+    outcome: NotRequired[Literal["succeeded", "failed"]]
 
 
 class Review(Question):
@@ -65,5 +74,17 @@ class ActionRecord(TypedDict):
     tries: int
     decision: Verdict | Lapse
     decided_by: str
+    # As it was decided on.
+    proposal: NotRequired[Proposal]
     # Of an action that was called: whether the alerts have resolved since.
     alert_cleared: NotRequired[bool]
+
+
+def edited_arguments(proposal: Proposal, decision: Decision) -> dict[str, Any] | None:
+    """All the arguments under which the proposal was approved, or None if none was edited."""
+    if "arguments" not in decision and "without" not in decision:
+        return None
+    merged = proposal["arguments"] | decision.get("arguments", {})
+    return {
+        name: value for name, value in merged.items() if name not in decision.get("without", ())
+    }

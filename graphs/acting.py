@@ -4,13 +4,14 @@ import asyncio
 from typing import cast
 from urllib.parse import quote
 
+from domain.alerts import identity_of
 from domain.errors import BadInput, TocsinError
 from domain.masking import MASK
 from domain.reviews import ActionRecord, Decision, Proposal, Question
 from graphs.context import RunContext
 from graphs.proposals import argv_of, target_of, url_of
-from graphs.reviewing import BY_SETTINGS, next_proposal, record_of
-from graphs.state import State
+from graphs.reviewing import BY_SETTINGS, next_proposal, question_about, record_of
+from graphs.state import State, merge_by_id
 from infra.effects import Effect, call_url, run_command
 from infra.settings.actions import ActionSettings, McpCall
 from infra.settings.runtime import SHORTEST_SECRET
@@ -22,13 +23,16 @@ async def act(state: State, context: RunContext) -> State:
     proposal, *rest = state["proposals"]
     record = record_of(proposal, cast(Decision, state["approval"]), state)
     record["tries"] += 1
-    record = await _carry_out(proposal, record, state, context)
+    if (outcome := await _carry_out(proposal, record, state, context)) is None:
+        return {"approval": None, "asking": question_about(proposal)}
+    record = outcome
     context.record("action", {"name": record["name"], "status": record["status"]})
     if record["status"] != "unknown" or proposal["idempotent"]:
-        return {**next_proposal(rest, state, context), "actions": [record]}
+        so_far = state | {"actions": merge_by_id(state.get("actions", []), [record])}
+        return {**next_proposal(rest, so_far, context), "actions": [record]}
     question = (
         f"Whether {proposal['name']} took effect is unknown: {record['detail']}. Please check, "
-        "then approve to call it again or reject to leave it."
+        "then approve to call it again, or reject to leave it."
     )
     asking = Question(kind="unknown_outcome", question=question, action=proposal)
     return {"actions": [record], "approval": None, "asking": asking}
@@ -36,13 +40,25 @@ async def act(state: State, context: RunContext) -> State:
 
 async def _carry_out(
     proposal: Proposal, record: ActionRecord, state: State, context: RunContext
-) -> ActionRecord:
-    severity = state["subject"]["severity"] if record["decided_by"] == BY_SETTINGS else None
-    known = await intend(context.run, record, unattended_at=severity)
+) -> ActionRecord | None:
+    """None if the incident was cancelled after the approval, which must then be given anew."""
+    alert = proposal.get("alert") or identity_of(state["subject"]["alerts"][0])
+    known = await intend(
+        context.run,
+        context.settings,
+        record,
+        # Whoever calls an action again has seen how its alert stands.
+        alert=alert if record["tries"] == 1 else None,
+        approved_at=cast(Decision, state["approval"])["at"],
+        turn=state["turn"]["number"],
+        is_unattended=record["decided_by"] == BY_SETTINGS,
+    )
     if isinstance(known, dict):
         return known
+    if known == "retried":
+        return None
     if known in ("cancelled", "resolved", "reassessed"):
-        detail = f"the incident was {known} first"
+        detail = f"{'its alert' if known == 'resolved' else 'the incident'} was {known} first"
         return record | {"detail": detail, "decision": "withdrawn", "tries": record["tries"] - 1}
 
     action = _as_approved(proposal, context)
@@ -107,7 +123,7 @@ async def _call(
         "arguments": arguments,
         "incident_id": subject["incident_id"],
         "title": subject["title"],
-        "labels": subject["labels"],
+        "labels": record["proposal"].get("labels", subject["labels"]),
         "approved_by": record["decided_by"],
     }
     return await call_url(action, url_of(action, arguments), key, body)

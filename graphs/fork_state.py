@@ -7,7 +7,7 @@ from typing_extensions import TypedDict
 
 from domain.findings import is_looked_up
 from graphs.gathering import GATHERERS
-from graphs.risk import assess_risk
+from graphs.risk import risk_of
 from infra.settings import Settings
 
 _BEFORE_ROUTING = (None, "assess", *GATHERERS, "services", "weigh")
@@ -18,7 +18,7 @@ _EVIDENCE = (
     *("variant", "forced_route"),
 )
 # No approval is ever carried into another incident.
-_NEVER_COPIED = ("proposals", "asking", "approval", "actions", "requests")
+_NEVER_COPIED = ("proposals", "asking", "approval", "actions", "requests", "part_of")
 _SUBJECT_CHANGES = ("severity", "title", "description")
 
 
@@ -40,6 +40,8 @@ def seed_from(
     values = {name: value for name, value in state.items() if name not in _NEVER_COPIED}
     subject = values["subject"] | {key: changes[key] for key in _SUBJECT_CHANGES if key in changes}
     subject["labels"] = subject["labels"] | changes.get("labels", {})
+    if "severity" in changes:
+        subject["alerts"] = [one | {"severity": changes["severity"]} for one in subject["alerts"]]
     turn = values.get("turn", {})
 
     if after not in _BEFORE_ROUTING and (changes or after in ("gathered", "compare")):
@@ -48,14 +50,20 @@ def seed_from(
         values["question"] = subject["title"] if subject["asked"] else None
         after, turn = "weigh", {}
     elif after in _AFTER_THE_ANSWER:
-        after = "verify" if values.get("answer") else "compare"
+        is_asking = values.get("messages") and values["messages"][-1]["role"] == "user"
+        if not is_asking:
+            # The answer may be a follow-up's, or one that a person has since edited.
+            values["answer"] = values["report"]
+        after = "verify"
 
     values["subject"], values["effects"] = subject, effects
     values["turn"] = {**turn, "number": 0} if "text" in turn else {"number": 0, "kind": "open"}
-    values["risk"] = assess_risk(settings.rules, subject["severity"], subject["labels"])
+    values["risk"] = risk_of(settings.rules, subject)
     for change, name in (("route", "forced_route"), ("variant",) * 2, ("findings",) * 2):
         if change in changes:
             values[name] = changes[change]
+    if changes.get("route") == "auto":
+        values["forced_route"] = None
     if "findings" in changes:
         values["look"] = 0  # or they would count as an earlier look's
     return Seed(values=values, after=after)

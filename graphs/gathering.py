@@ -17,7 +17,7 @@ from evidence.source import EvidenceSource
 from evidence.sources import SOURCES
 from graphs.context import GatherContext, RunContext
 from graphs.gather import data, runbooks
-from graphs.risk import assess_risk
+from graphs.risk import risk_of
 from graphs.state import GatherOutput, Look, State
 from graphs.steps import Step, keep_routes_on_the_loop
 
@@ -111,7 +111,9 @@ async def _plan(subject: Subject, context: GatherContext) -> list[str]:
 
 async def assess(state: State, context: GatherContext) -> dict[str, Any]:
     subject, turn = state["subject"], state["turn"]
-    risk = assess_risk(context.settings.rules, subject["severity"], subject["labels"])
+    risk = risk_of(context.settings.rules, subject)
+    if turn["kind"] == "propose_again":
+        return {"risk": risk, "plan": [], "answer": None}
     if turn["kind"] == "message":
         text, by = turn["text"], turn["by"]
         asked = Message(id=f"turn-{turn['number']}", role="user", text=text, by=by, at=stamp())
@@ -130,6 +132,8 @@ async def assess(state: State, context: GatherContext) -> dict[str, Any]:
 
 
 def to_gatherers(state: State) -> list[str]:
+    if state["turn"]["kind"] == "propose_again":
+        return ["draft"]
     if state["plan"]:
         return state["plan"]
     is_stale = state.get("findings") and state["turn"]["kind"] != "message"

@@ -35,7 +35,7 @@ def build_graph() -> Graph:
 
     add_step(builder, "assess", assess)
     builder.add_edge(START, "assess")
-    after_assessing = [*GATHERERS, "services", "weigh", "route_model", "compare"]
+    after_assessing = [*GATHERERS, "services", "weigh", "route_model", "compare", "draft"]
     builder.add_conditional_edges("assess", to_gatherers, after_assessing)
     for name, gatherer in (GATHERERS | {"services": gather_services}).items():
         add_step(builder, name, gatherer)

@@ -12,10 +12,12 @@ from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
 from referencing import Registry
 
+from domain.alerts import Alert, identity_of
 from domain.errors import BadInput
 from domain.findings import current
+from domain.incidents import Subject, alerts_of
 from domain.reports import Suggestion
-from domain.reviews import Proposal
+from domain.reviews import ActionRecord, Proposal
 from graphs.state import State
 from infra.settings import Settings
 from infra.settings.actions import ActionSettings
@@ -25,48 +27,104 @@ Proposer = Literal["rule", "runbook", "model"]
 
 
 def proposals_for(state: State, settings: Settings) -> tuple[list[Proposal], list[str]]:
-    """What to propose, and why any suggestion was dropped. No action is put to anyone twice."""
-    settled = {
-        action["name"]
-        for action in state.get("actions", [])
-        if action["tries"] or action["decision"] not in ("withdrawn", "superseded")
-    }
-    proposals: dict[str, Proposal] = {}
+    """What to propose, and why any suggestion was dropped. No call is put to anyone twice."""
+    subject, records = state["subject"], state.get("actions", [])
+    settled = [r for r in records if r["tries"] or r["decision"] not in ("withdrawn", "superseded")]
+    proposals: list[Proposal] = []
     refusals: dict[str, str] = {}
-    for proposer, suggestion in _suggestions(state, settings):
-        if (name := suggestion["name"]) in settled or name in proposals:
-            continue
+    for proposer, suggestion, alert in _suggestions(state, settings):
+        name = suggestion["name"]
         try:
-            proposals[name] = propose(settings, suggestion, proposer, state["subject"]["labels"])
+            new = propose(settings, suggestion, proposer, alert["labels"])
         except BadInput as error:
             refusals[name] = settings.mask(f"actions: {name[:80]} was not proposed: {error}")
-    return [*proposals.values()], [refusals[name] for name in refusals if name not in proposals]
+            continue
+        new["alert"], new["labels"] = identity_of(alert), alert["labels"]
+        earlier = [*proposals, *(_as_proposed(record, new) for record in settled)]
+        if not any(_is_same(one, new) for one in earlier):
+            new["id"] = _id_for(new, subject, records, proposals)
+            proposals.append(new)
+    known = {one["name"] for one in (*proposals, *settled)}
+    notes = [refusal for name, refusal in refusals.items() if name not in known]
+    firing, looked_at = subject.get("firing_count", 0), len(subject["alerts"])
+    if firing > looked_at and len(proposals) > len({one["name"] for one in proposals}):
+        notes.append(f"actions: proposed for {looked_at} of the {firing:,} alerts that fire")
+    return proposals, notes
 
 
-def _suggestions(state: State, settings: Settings) -> Iterator[tuple[Proposer, Suggestion]]:
-    subject = state["subject"]
-    labels, severity = subject["labels"], subject["severity"]
+def proposed_again(state: State, settings: Settings) -> list[Proposal]:
+    """The action that a person wants to be asked about once more, as the settings now call it."""
+    record = next(one for one in state["actions"] if one["id"] == state["turn"]["text"])
+    first = record.get("proposal")
+    labels = first.get("labels", {}) if first else state["subject"]["labels"]
+    try:
+        suggestion = Suggestion(name=record["name"], arguments=record["arguments"])
+        again = propose(settings, suggestion, None, labels)
+    except BadInput:  # the API has checked it, under settings that have changed since
+        return []
+    by = first["proposed_by"] if first else again["proposed_by"]
+    return [(first or again) | again | {"id": record["id"], "proposed_by": by}]
+
+
+def _is_same(one: Proposal, other: Proposal) -> bool:
+    alike = one["arguments"] == other["arguments"] or one.get("alert") == other.get("alert")
+    return one["name"] == other["name"] and alike
+
+
+def _as_proposed(record: ActionRecord, beside: Proposal) -> Proposal:
+    """The first release kept only the arguments that were sent, which may have been edited."""
+    alert = beside["alert"] if record["decision"] == "edit" else ""
+    guess = beside | {"name": record["name"], "arguments": record["arguments"], "alert": alert}
+    return record.get("proposal", guess)
+
+
+def _id_for(
+    new: Proposal, subject: Subject, records: list[ActionRecord], pending: list[Proposal]
+) -> str:
+    """An action's first call has the plain id, and its calls for other alerts have their own."""
+    for record in records:
+        if _is_same(_as_proposed(record, new), new):
+            return record["id"]
+    plain = f"{subject['incident_id']}-{new['name']}"
+    is_taken = any(one["id"] == plain for one in (*records, *pending))
+    return f"{plain}-{new['alert'][:8]}" if is_taken else plain
+
+
+def _suggestions(state: State, settings: Settings) -> Iterator[tuple[Proposer, Suggestion, Alert]]:
+    alerts = alerts_of(state["subject"])
     for name, action in settings.actions.items():
-        if action.match is not None and matches(action.match, labels, severity):
-            yield "rule", Suggestion(name=name, arguments={})
+        for alert in alerts if action.match is not None else ():
+            if matches(action.match or {}, alert["labels"], alert["severity"]):
+                yield "rule", Suggestion(name=name, arguments={}), alert
     for finding in current(state.get("findings", [])):
         # A runbook found by search may be a neighbour's: worth reading, not worth acting on.
         named = finding["source"] == "runbooks" and finding["data"].get("matched_by") != "search"
         if named and (suggested := finding["data"].get("action")):
-            yield "runbook", suggested
-    if suggested := state.get("suggestion"):
-        yield "model", suggested
+            rule = alerts[0]["labels"].get("alertname")
+            alike = (alert for alert in alerts if alert["labels"].get("alertname") == rule)
+            yield from (("runbook", suggested, alert) for alert in alike)
+    # A second look that asked no model has only what one said of an earlier subject.
+    if (suggested := state.get("suggestion")) and state.get("answer"):
+        yield "model", suggested, alerts[0]
+    elif suggested:
+        withdrawn = (r.get("proposal") for r in state.get("actions", []) if not r["tries"])
+        bound = {one.get("alert") for one in withdrawn if one and one["proposed_by"] == "model"}
+        yield from (("model", suggested, a) for a in alerts if identity_of(a) in bound)
 
 
 def propose(
-    settings: Settings, suggestion: Suggestion, proposer: Proposer, labels: Mapping[str, str]
+    settings: Settings, suggestion: Suggestion, proposer: Proposer | None, labels: Mapping[str, str]
 ) -> Proposal:
-    """Raises `BadInput` unless the settings allow exactly this call."""
+    """Raises `BadInput` unless the settings allow exactly this call.
+
+    With no proposer, a person has given all the arguments, and no default is added to them.
+    """
     if (action := settings.actions.get(suggestion["name"])) is None:
         raise BadInput("the settings declare no such action")
     defaults = _with_labels(action.arguments, labels)
     given = suggestion["arguments"]
-    arguments = defaults | (_with_labels(given, labels) if proposer == "runbook" else given)
+    given = _with_labels(given, labels) if proposer == "runbook" else given
+    arguments = defaults | given if proposer else given
     try:
         orjson.dumps(arguments)
     except orjson.JSONEncodeError as error:
@@ -86,8 +144,17 @@ def propose(
         arguments=arguments,
         target=target_of(settings, action, arguments),
         idempotent=action.idempotent,
-        proposed_by=proposer,
+        proposed_by=proposer or "rule",
     )
+
+
+def edited(
+    settings: Settings, proposal: Proposal, arguments: dict[str, Any], labels: Mapping[str, str]
+) -> Proposal:
+    """With exactly these arguments. Raises `BadInput` unless the settings allow them."""
+    suggestion = Suggestion(name=proposal["name"], arguments=arguments)
+    new = propose(settings, suggestion, None, proposal.get("labels", labels))
+    return proposal | new | {"proposed_by": proposal["proposed_by"]}
 
 
 def target_of(settings: Settings, action: ActionSettings, arguments: Mapping[str, Any]) -> str:

@@ -5,7 +5,7 @@ from domain.incidents import RISK_LEVELS, Message
 from domain.reports import Report
 from domain.reviews import Question
 from graphs.context import RunContext
-from graphs.proposals import proposals_for
+from graphs.proposals import proposals_for, proposed_again
 from graphs.reviewing import next_proposal
 from graphs.state import State
 
@@ -20,7 +20,9 @@ async def draft(state: State, context: RunContext) -> State:
     if "report" in update:
         update["concern"] = _concern(state, context)
         asking = asking if asking and asking["action"] else update["concern"]
-    if not proposals:
+    if state["turn"]["kind"] == "propose_again" and not proposals and not asking:
+        proposals = proposed_again(state, context.settings)
+    elif not proposals:
         proposals, refusals = proposals_for(state, context.settings)
         report["unchecked"] = list(dict.fromkeys([*report["unchecked"], *refusals]))
     if proposals and not (asking and asking["action"]):

@@ -4,17 +4,20 @@ from typing import Literal, cast
 
 from langgraph.types import interrupt
 
+from domain.alerts import identity_of
 from domain.clock import stamp
 from domain.errors import BadInput
 from domain.incidents import RISK_LEVELS, Message
-from domain.reports import Report, Suggestion
-from domain.reviews import ActionRecord, Decision, Proposal, Question
+from domain.reports import Report
+from domain.reviews import ActionRecord, Decision, Proposal, Question, edited_arguments
 from graphs.context import RunContext
-from graphs.proposals import propose
+from graphs.proposals import edited
 from graphs.state import State
 
 # Who approves an action that its settings let through.
 BY_SETTINGS = "the settings"
+# Calls of one action that the settings approve in one incident, one alert after another.
+_MOST_UNATTENDED = 3
 
 
 def next_proposal(proposals: list[Proposal], state: State, context: RunContext) -> State:
@@ -25,13 +28,29 @@ def next_proposal(proposals: list[Proposal], state: State, context: RunContext) 
     first, concern = proposals[0], state.get("concern")
     action = context.settings.actions.get(first["name"])
     limit = None if concern or action is None else action.auto_approve_up_to
-    if limit and RISK_LEVELS.index(state["risk"]["level"]) <= RISK_LEVELS.index(limit):
+    is_covered = limit and RISK_LEVELS.index(state["risk"]["level"]) <= RISK_LEVELS.index(limit)
+    if is_covered and not _fans_out(first, state):
         update["approval"] = Decision(decision="approve", by=BY_SETTINGS, at=stamp())
     else:
-        question = f"Run {first['name']}? {first['description']}".strip()
-        question = f"{concern['question']} {question}" if concern else question
-        update["asking"] = Question(kind="action", question=question, action=first)
+        update["asking"] = question_about(first, concern)
     return update
+
+
+def question_about(proposal: Proposal, concern: Question | None = None) -> Question:
+    question = f"Run {proposal['name']}? {proposal['description']}".strip()
+    question = f"{concern['question']} {question}" if concern else question
+    return Question(kind="action", question=question, action=proposal)
+
+
+def _fans_out(proposal: Proposal, state: State) -> bool:
+    """When several alerts fire together, the cause is seldom one that each call would mend."""
+    called = [r for r in state.get("actions", []) if r["name"] == proposal["name"] and r["tries"]]
+    if state["turn"]["kind"] == "propose_again" or len(called) >= _MOST_UNATTENDED:
+        return True
+    subject = state["subject"]
+    firing = {identity_of(alert) for alert in subject["alerts"]}
+    has_unseen = subject.get("firing_count", 0) > len(firing)
+    return any(has_unseen or r.get("proposal", {}).get("alert") in firing for r in called)
 
 
 def next_step(state: State) -> Literal["review", "act", "report"]:
@@ -68,7 +87,7 @@ async def review(state: State, context: RunContext) -> State:
         update |= {"concern": None} if agreed else _doubted(state, decision)
     if (proposal := asking["action"]) is None:
         return update
-    if verdict == "edit" and "arguments" not in decision:
+    if verdict == "edit" and edited_arguments(proposal, decision) is None:
         return {**update, "asking": asking}  # mending the report is no yes to the action
     return update | _on_action(proposal, decision, state, context)
 
@@ -88,30 +107,31 @@ def _on_action(proposal: Proposal, decision: Decision, state: State, context: Ru
     detail = decision.get("comment", "")
     if decision["decision"] == "approve":
         return {"approval": decision}
-    if decision["decision"] == "edit":
-        arguments = proposal["arguments"] | decision["arguments"]
-        suggestion = Suggestion(name=proposal["name"], arguments=arguments)
+    if (arguments := edited_arguments(proposal, decision)) is not None:
         try:
-            edited = propose(context.settings, suggestion, "model", state["subject"]["labels"])
+            changed = edited(context.settings, proposal, arguments, state["subject"]["labels"])
         except BadInput as error:  # the settings changed after the API had checked the edit
             detail = str(error)
         else:
-            edited["proposed_by"] = proposal["proposed_by"]
-            return {"approval": decision, "proposals": [edited, *rest]}
+            return {"approval": decision, "proposals": [changed, *rest]}
 
     record = record_of(proposal, decision, state)
     record["detail"] = detail
     # The reason for a lapse holds for the other proposals too.
     lapsed = decision["decision"] in ("withdrawn", "superseded")
     update = next_proposal([] if lapsed else rest, state, context)
-    if record["tries"] == 0:  # else it was called, and its outcome stays unknown
+    if record["tries"] == 0:
         update["actions"] = [record]
+    elif outcome := decision.get("outcome"):  # else the outcome of its call stays as it is
+        called = next(one for one in state["actions"] if one["id"] == record["id"])
+        found = ": ".join(filter(None, [f"as {decision['by']} found", detail]))
+        update["actions"] = [called | {"status": outcome, "detail": found}]
     return update
 
 
 def record_of(proposal: Proposal, decision: Decision, state: State) -> ActionRecord:
     """The record of a proposal that has not been called under this decision."""
-    key = f"{state['subject']['incident_id']}-{proposal['name']}"
+    key = proposal.get("id") or f"{state['subject']['incident_id']}-{proposal['name']}"
     earlier = [action["tries"] for action in state.get("actions", []) if action["id"] == key]
     return ActionRecord(
         id=key,
@@ -123,4 +143,5 @@ def record_of(proposal: Proposal, decision: Decision, state: State) -> ActionRec
         tries=max(earlier, default=0),
         decision=decision["decision"],
         decided_by=decision["by"],
+        proposal=proposal,
     )

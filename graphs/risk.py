@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from domain.alerts import Severity
-from domain.incidents import Risk, RiskLevel
+from domain.incidents import RISK_LEVELS, Risk, RiskLevel, Subject, alerts_of
 from infra.settings.incidents import Rule
 from infra.settings.section import matches
 
@@ -27,3 +27,9 @@ def assess_risk(rules: Sequence[Rule], severity: Severity, labels: Mapping[str, 
             reasons.append(f"the rule for {tests or 'all alerts'} makes it {level}")
             reasons += [rule.reason] if rule.reason else []
     return Risk(level=level, reasons=reasons)
+
+
+def risk_of(rules: Sequence[Rule], subject: Subject) -> Risk:
+    """That of its riskiest alert."""
+    risks = (assess_risk(rules, one["severity"], one["labels"]) for one in alerts_of(subject))
+    return max(risks, key=lambda risk: RISK_LEVELS.index(risk["level"]))

@@ -47,6 +47,8 @@ class ReasoningState(GatherOutput, total=False):
     forced_route: Route | None
     # The experiment group whose settings apply.
     variant: str | None
+    # The incident that leads its outage, and has the model's investigation.
+    part_of: str | None
 
     decisions: Annotated[list[RouteDecision], merge_by_id]
     route: Route

@@ -12,7 +12,7 @@ from evidence.reach import key_of
 from evidence.weighing import Weighing
 from graphs.context import GatherContext, RunContext
 from graphs.gathering import dated, from_source
-from graphs.links import link_by_suspect
+from graphs.links import link_by_suspect, outage_leader
 from graphs.state import State, merge_by_id
 from graphs.summary import weighing_of
 
@@ -37,6 +37,11 @@ async def weigh(state: State, context: GatherContext) -> dict[str, Any]:
 
     update: dict[str, Any] = {**dated(followed, state.get("look", 0))}
     update.pop("findings", None)
+    if isinstance(context, RunContext) and (weighing.causes or state.get("look")):
+        cause = weighing.causes[0].claim if weighing.causes else None
+        leader = await outage_leader(context.run, context.settings, state["subject"], cause)
+        if leader or state.get("part_of"):
+            update["part_of"] = leader
     findings = _as_weighed(state["findings"], weighing)
     if findings != stored:
         update["findings"] = {"__overwrite__": findings}

@@ -1,12 +1,12 @@
 """What people do to an incident: decide, ask, resolve, retry, cancel, resend."""
 
-from typing import Any
+from typing import Any, Literal, cast
 
 from domain.errors import BadInput, Conflict, NotFound
 from domain.incidents import Incident
 from domain.reports import Suggestion
-from domain.reviews import Decision, ReportEdit, Review, Verdict
-from graphs.proposals import propose
+from domain.reviews import Decision, ReportEdit, Review, Verdict, edited_arguments
+from graphs.proposals import edited, propose
 from incidents.service import Service
 from infra.store import outbox
 
@@ -20,7 +20,9 @@ async def decide(
     by: str,
     comment: str | None = None,
     arguments: dict[str, Any] | None = None,
+    without: list[str] | None = None,
     report: ReportEdit | None = None,
+    outcome: Literal["succeeded", "failed"] | None = None,
 ) -> Decision:
     """Answer one review. A repeat of the standing decision is fine; any other is a `Conflict`."""
     incident = await service.catalogue.get(incident_id)
@@ -28,6 +30,7 @@ async def decide(
     if review is None:
         raise NotFound(f"incident {incident_id} has no review {review_id[:40]!r}")
     parts = {"comment": comment or None, "arguments": arguments, "report": report or None}
+    parts |= {"without": without or None, "outcome": outcome}
     given = {name: value for name, value in parts.items() if value is not None}
     if "decision" not in review:
         _check(service, incident, review, verdict, given)
@@ -36,11 +39,17 @@ async def decide(
     service.wakeups.soon()
     if standing is None:
         raise NotFound(f"incident {incident_id} has expired")
-    edits = ("arguments", "report")
-    if standing["decision"] != verdict or any(standing.get(e) != given.get(e) for e in edits):
+    # Agreeing in silence loses nothing, but a comment that is not stored must not seem to be.
+    parts_that_count = {"arguments", "without", "report", "outcome", *given}
+    if standing["decision"] != verdict or any(
+        standing.get(part) != given.get(part) for part in parts_that_count
+    ):
+        lost = "; your comment was not stored" * (
+            comment not in (None, "", standing.get("comment"))
+        )
         raise Conflict(
             f"this review is closed: {standing['decision']}, by {standing['by']}, "
-            f"at {standing['at']}"
+            f"at {standing['at']}{lost}"
         )
     return standing
 
@@ -50,7 +59,11 @@ def _check(
 ) -> None:
     if review["kind"] == "breakpoint" and verdict != "approve":
         raise BadInput("decision: a pause is ended by approve, or by cancelling the incident")
-    edits = given.keys() - {"comment"}
+    if "outcome" in given and (review["kind"], verdict) != ("unknown_outcome", "reject"):
+        raise BadInput("outcome: only an unknown outcome can be settled, with the decision reject")
+    if "summary" in given.get("report", ()) and not given["report"]["summary"].strip():
+        raise BadInput("report.summary: a report needs a summary")
+    edits = given.keys() - {"comment", "outcome"}
     if verdict == "edit" and not edits:
         raise BadInput("decision: an edit needs arguments or report")
     if verdict != "edit" and edits:
@@ -60,20 +73,48 @@ def _check(
             raise BadInput("comment: say what more should be found out")
         made = [one.get("decision", {}).get("decision") for one in incident["reviews"]]
         if made.count("request_info") >= service.settings.review.max_requests:
-            raise Conflict("this incident has had all of review.max_requests; approve or reject")
-    if "arguments" in given:
+            raise Conflict("no more information can be asked for here: approve or reject")
+    if given.keys() & {"arguments", "without"}:
         if (action := review["action"]) is None:
             raise BadInput("arguments: this review has no action")
-        edited = Suggestion(name=action["name"], arguments=action["arguments"] | given["arguments"])
-        propose(service.settings, edited, "model", incident["labels"])
+        arguments = edited_arguments(action, cast(Decision, given)) or {}
+        edited(service.settings, action, arguments, incident["labels"])
 
 
 async def ask(service: Service, incident_id: str, text: str, *, by: str) -> None:
-    await service.arrivals.check_room()
-    refusal = await service.inputs.add_message(incident_id, text, by)
+    await service.arrivals.room.require()
+    _raise_unless_added(await service.inputs.add_message(incident_id, text, by))
     service.wakeups.soon()
+
+
+async def propose_again(service: Service, incident_id: str, action_id: str, *, by: str) -> None:
+    """Have an action that did not succeed put to a person once more."""
+    incident = await service.catalogue.get(incident_id)
+    action = next((one for one in incident["actions"] if one["id"] == action_id), None)
+    if action is None:
+        raise NotFound(f"incident {incident_id} has no action {action_id[:80]!r}")
+    if action["status"] == "succeeded":
+        raise Conflict(f"{action['name']} has succeeded")
+    if incident["status"] != "completed":
+        raise Conflict(f"the incident is {incident['status']}; this needs it to be completed")
+    if incident["alert_status"] == "resolved":
+        raise Conflict("the incident's alerts have resolved")
+    labels = action.get("proposal", {}).get("labels", incident["labels"])
+    suggestion = Suggestion(name=action["name"], arguments=action["arguments"])
+    propose(service.settings, suggestion, None, labels)
+    _raise_unless_added(await service.inputs.propose_again(incident_id, action_id, by))
+    service.wakeups.soon()
+
+
+async def detach(service: Service, incident_id: str, *, by: str) -> None:
+    if await service.inputs.detach(incident_id, by):
+        raise Conflict("the incident is part of no outage")
+    service.wakeups.soon()
+
+
+def _raise_unless_added(refusal: str | None) -> None:
     if refusal == "full":
-        raise Conflict("this incident has had all of incidents.max_messages; open a new one")
+        raise Conflict("this incident can take no more follow-ups; ask in a new one")
     if refusal == "waiting":
         raise Conflict("the incident is waiting for a review; ask there, with request_info")
     if refusal:

@@ -25,7 +25,8 @@ async def give_feedback(
     feedback = Feedback(correct=correct, cause=cause, by=by, at=stamp())
     confirmed = _confirmed(incident, feedback, service)
     terms = terms_of(incident["title"], incident["labels"]) if confirmed else []
-    await Causes(service.database, service.settings).record(incident_id, feedback, confirmed, terms)
+    causes = Causes(service.database, service.settings)
+    await causes.record(incident_id, feedback, confirmed, terms, incident["report"])
     await count_feedback(service.database, incident_id)
     return feedback
 
@@ -39,7 +40,8 @@ def known_cause(incident: Incident) -> str | None:
     """The cause that a person gave, or that of a report which a person marked right."""
     if not (feedback := incident["feedback"]):
         return None
-    return feedback["cause"] or (_reported_cause(incident) if feedback["correct"] else None)
+    stands = feedback["correct"] and not feedback.get("outdated")
+    return feedback["cause"] or (_reported_cause(incident) if stands else None)
 
 
 def _reported_cause(incident: Incident) -> str | None:

@@ -1,6 +1,6 @@
 """Time travel: an incident's checkpoints, and new incidents forked from them."""
 
-from typing import Any
+from typing import Any, Literal
 
 import orjson
 from typing_extensions import TypedDict
@@ -34,7 +34,8 @@ class Step(TypedDict):
 
 
 class Changes(TypedDict, total=False):
-    route: Route
+    # auto: as the router decides, even where the origin's route was set.
+    route: Route | Literal["auto"]
     variant: str | None
     severity: Severity
     title: str

@@ -1,25 +1,27 @@
 """Opens incidents for alerts, and joins alerts to the open ones."""
 
+import asyncio
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from hashlib import blake2b
 
-import orjson
 from opentelemetry.context import Context
 from opentelemetry.trace import Span, SpanKind
 from ulid import ULID
 
-from domain.alerts import Alert, Severity
+from domain.alerts import Alert, Severity, digest_of, identity_of
 from graphs.risk import assess_risk
 from incidents.service import Service
 from infra.settings import Settings
-from infra.settings.section import matches
+from infra.settings.section import LabelMatch, matches
 from infra.store.arrivals import Arrival, Opening
 from infra.store.terms import LISTED, incident_terms
 from observability.tracing import traceparent_of, tracer
 
 log = logging.getLogger(__name__)
+
+# After this many, other requests get a turn on the event loop.
+_ALERTS_A_TURN = 50
 
 
 @dataclass(frozen=True)
@@ -96,9 +98,12 @@ async def _take(
         if alert["status"] == "firing":
             opening, root = plan_opening(settings, alert, origin, {"asked": "1"} if asked else {})
             roots[opening.id] = root
-        identity = _digest([alert["source"], alert["fingerprint"]])
         group = _group(settings.incidents.group_by, alert) if grouped else None
-        arrivals[position] = Arrival(alert, identity, group, opening)
+        arrivals[position] = Arrival(
+            alert, identity_of(alert), group, opening, *_profile(settings, alert)
+        )
+        if position % _ALERTS_A_TURN == _ALERTS_A_TURN - 1:
+            await asyncio.sleep(0)
 
     ids = await service.arrivals.store([*arrivals.values()])
     service.wakeups.soon()
@@ -129,8 +134,21 @@ def _group(group_by: Sequence[str], alert: Alert) -> str | None:
     # Where a sender names no rule, the title stands in, or all of a service's alerts would merge.
     labels = {"alertname": alert["title"], **alert["labels"]}
     shared = {name: labels[name] for name in sorted(group_by) if labels.get(name)}
-    return _digest(shared) if shared else None
+    return digest_of(shared) if shared else None
 
 
-def _digest(value: object) -> str:
-    return blake2b(orjson.dumps(value), digest_size=12).hexdigest()
+def _profile(settings: Settings, alert: Alert) -> tuple[str, bool]:
+    """A digest of all that the settings make of the alert, and whether it has an action."""
+
+    def fits(match: LabelMatch | None) -> bool:
+        return match is not None and matches(match, alert["labels"], alert["severity"])
+
+    actions = [fits(action.match) for action in settings.actions.values()]
+    others = (
+        *settings.rules,
+        *settings.router.rules,
+        *settings.notifications.destinations.values(),
+    )
+    return digest_of([alert["severity"], actions, [fits(o.match) for o in others]])[:8], any(
+        actions
+    )

@@ -68,6 +68,7 @@ def _incident(state: Mapping[str, Any], usage: Usage, began: str) -> Incident:
         updated_at=(ended := stamp()),
         ended_at=ended,
         alert_count=subject["alert_count"],
+        firing_count=subject.get("firing_count", subject["alert_count"]),
         repeats=0,
         alerts=subject["alerts"],
         severity=subject["severity"],
@@ -90,6 +91,8 @@ def _incident(state: Mapping[str, Any], usage: Usage, began: str) -> Incident:
         variant=None,
         forked_from=None,
         linked=[],
+        part_of=None,
+        members=[],
         feedback=None,
         deliveries=[],
     )

@@ -11,6 +11,7 @@ from infra.store.catalogue import Catalogue
 from infra.store.database import Database
 from infra.store.inputs import Inputs
 from infra.store.server import Backend, settle_backend
+from infra.store.timelines import Timelines
 from infra.wakeups import Wakeups
 
 
@@ -21,6 +22,7 @@ class Service:
         self.arrivals = Arrivals(self.database, settings)
         self.catalogue = Catalogue(self.database)
         self.inputs = Inputs(self.database, settings)
+        self.timelines = Timelines(self.database)
         self.wakeups = Wakeups(self.database, settings)
         self._bodies: Bodies | None = None
 
@@ -43,4 +45,5 @@ async def open_service(settings: Settings) -> AsyncIterator[Service]:
         yield service
     finally:
         sender.cancel()
+        service.timelines.close()
         await service.database.aclose()

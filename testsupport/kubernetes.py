@@ -194,7 +194,7 @@ def control_plane(folder, *, controllers=True):
         if controllers:
             # Port 0 keeps them from listening on every interface.
             common = f"--kubeconfig {plane.kubeconfig.name} --secure-port 0 --leader-elect=false"
-            start(programs / "kube-scheduler", common)
+            plane.scheduler = start(programs / "kube-scheduler", common)
             # With no kubelet's heartbeats, the lifecycle controller would mark every node down.
             start(
                 programs / "kube-controller-manager",

@@ -92,11 +92,11 @@ class Reply:
     raw: bytes | None = None
 
 
-def answer(**fields):
+def answer(cites_all=False, **fields):
     """A well-formed answer that cites the prompt's first finding, unless `fields` differ."""
 
     def reply(request):
-        cited = request.finding_ids[:1]
+        cited = request.finding_ids[: None if cites_all else 1]
         measured = cited and not re.search(
             rf"\[{re.escape(cited[0])}] .*, guidance\)", request.text
         )

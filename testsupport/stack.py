@@ -143,6 +143,18 @@ class Stack:
     def add_worker(self, *arguments):
         return self._await_worker(self._launch("worker", *arguments))
 
+    def command(self, *arguments):
+        """Run `tocsin` with the stack's settings."""
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith(_OWN_VARIABLES)}
+        return subprocess.run(
+            [sys.executable, "-P", "-m", "cli", *arguments],
+            cwd=self.folder,
+            env=inherited | self.environment,
+            capture_output=True,
+            text=True,
+            timeout=120,
+        )
+
     def open(self, title="Checkout is slow", **fields):
         return self.post("/v1/incidents", title=title, **fields)["id"]
 

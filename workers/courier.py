@@ -45,11 +45,8 @@ class Courier:
         done, ids, parcels = Round(list(settlements.values())), list(settlements), []
         for start in range(0, len(ids), _INCIDENTS_PER_READ):
             some = ids[start : start + _INCIDENTS_PER_READ]
-            for incident in await self._catalogue.get_many(some, samples=1):
-                incident_id = incident["id"]
-                parcels += self._owed(
-                    incident, claim.entries[incident_id], settlements[incident_id]
-                )
+            for incident in await self._catalogue.get_many(some):
+                parcels += self._owed(incident, claim, settlements[incident["id"]])
         if not parcels:
             return done
         digest = len({parcel.settlement.id for parcel in parcels}) > 1
@@ -67,23 +64,27 @@ class Courier:
             done.sent = True
         return done
 
-    def _owed(
-        self, incident: Incident, entries: list[Entry], settlement: Settlement
-    ) -> list[_Parcel]:
+    def _owed(self, incident: Incident, claim: Claim, settlement: Settlement) -> list[_Parcel]:
         """What is pending and still worth telling, oldest first."""
         if incident["status"] in ("queued", "running"):  # taken up again since the claim
             settlement.delay = _UNTIL_AT_REST
             return []
-        owed = []
+        owed, entries = [], claim.entries[incident["id"]]
+        is_in_outage = incident["part_of"] or incident["members"]
+        thread = claim.threads.get(incident["id"]) if is_in_outage else None
+        has_spoken = any(entry.delivery["status"] == "delivered" for entry in entries)
+        is_told = self._channel.tells_outage_once and thread is not None and not has_spoken
         pending = [entry for entry in entries if entry.delivery["status"] == "pending"]
         latest = {entry.delivery["kind"]: entry for entry in pending}
         for entry in pending:
-            notice, kind = Notice(entry.delivery, incident), entry.delivery["kind"]
+            notice, kind = Notice(entry.delivery, incident, thread), entry.delivery["kind"]
             overtaken = kind in ("report", "failed") and entry is not latest[kind]
-            if self._destination.covers(incident) and _still_holds(notice) and not overtaken:
-                owed.append(_Parcel(entry, notice, settlement))
-            else:
+            if overtaken or not (self._destination.covers(incident) and _still_holds(notice)):
                 settlement.dropped.append(entry.delivery["id"])
+            elif is_told and kind == "report":
+                self._note_end(_Parcel(entry, notice, settlement), "digested", None)
+            else:
+                owed.append(_Parcel(entry, notice, settlement))
         return owed
 
     async def _send(self, parcel: _Parcel, claim: Claim) -> None:
@@ -91,6 +92,7 @@ class Courier:
         receipts = [entry.receipt for entry in earlier]
         parcel.entry.receipt = await self._channel.send(parcel.notice, receipts)
         parcel.settlement.changed += earlier
+        parcel.settlement.thread = parcel.entry.receipt
         self._note_end(parcel, "delivered", None)
 
     async def _send_digest(self, parcels: list[_Parcel]) -> None:

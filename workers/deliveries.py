@@ -122,7 +122,7 @@ def _channel(service: Service, name: str) -> Channel:
 
 
 async def _keep_beating(service: Service) -> None:
-    """The turn is a write to Redis, so a beat says that both a worker and Redis are up."""
+    """The lock is a write to Redis, so a beat says that a worker is up and alerts are taken in."""
     notifications = service.settings.notifications
     if notifications.heartbeat_url is None:
         return
@@ -134,7 +134,10 @@ async def _keep_beating(service: Service) -> None:
     async with httpx.AsyncClient(timeout=None, headers={"User-Agent": "Tocsin"}) as client:
         while not _is_cancelled():
             try:
-                if await service.database.take_turn("heartbeat", every):
+                is_due = await service.database.try_periodic_lock("heartbeat", every)
+                if is_due and (refusal := await service.arrivals.room.refusal()):
+                    log.warning("the heartbeat was not sent: %s", refusal)
+                elif is_due:
                     await call(client, "GET", url, notifications.timeout)
             except (StoreUnavailable, Undelivered) as error:
                 log.warning("the heartbeat was not sent: %s", error)

@@ -8,6 +8,7 @@ from contextlib import suppress
 from domain.errors import StoreUnavailable
 from incidents.service import Service
 from infra.store.presence import roll_call
+from infra.store.retention import apply_retention
 from infra.store.timers import fire_timers
 from infra.wakeups import Backlog
 from workers.runner import Runner
@@ -39,11 +40,15 @@ async def keep_reaping(service: Service, runner: Runner) -> None:
 
 async def keep_timers(service: Service) -> None:
     bodies = await service.bodies()
+    is_retention_applied = False
     while True:
         await asyncio.sleep(_TICK)
         with suppress(StoreUnavailable):
-            if not await service.database.take_turn("timers", _TICK):
+            if not await service.database.try_periodic_lock("timers", _TICK):
                 continue
+            if not is_retention_applied:
+                await apply_retention(service.database, service.settings)
+                is_retention_applied = True
             while await fire_timers(service.database, service.settings, bodies.delete):
                 service.wakeups.soon()
 
@@ -55,7 +60,7 @@ async def keep_waking(service: Service, watch: Callable[[Backlog | None], None])
         try:
             backlog = await service.wakeups.backlog()
             watch(backlog)
-            if backlog.unwoken > 0 and await service.database.take_turn("wake", 2 * _TICK):
+            if backlog.unwoken > 0 and await service.database.try_periodic_lock("wake", 2 * _TICK):
                 service.wakeups.soon()
         except StoreUnavailable:
             watch(None)

@@ -1,14 +1,13 @@
 """Takes a claimed incident through the graph, from where it stands to where it rests."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
 from typing import Any, cast
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.runtime import RunControl
 from langgraph.types import Command, Interrupt
 
-from domain.clock import stamp
+from domain.clock import stamp_of_seconds
 from domain.incidents import Turn
 from domain.reviews import Review
 from evidence.sources import Sources
@@ -104,6 +103,6 @@ class Turns:
         return None
 
     def _review_for(self, question: Interrupt) -> Review:
-        ends = datetime.now(UTC) + timedelta(seconds=self._settings.review.expires_after)
-        times = {"asked_at": stamp(), "expires_at": stamp(ends)}
+        now, lasts = self._claim.now(), self._settings.review.expires_after
+        times = {"asked_at": stamp_of_seconds(now), "expires_at": stamp_of_seconds(now + lasts)}
         return cast(Review, {**question.value, "id": question.id, **times})

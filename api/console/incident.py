@@ -38,7 +38,7 @@ async def incident_page(
         diagram=diagram_of(timeline.steps),
         last_event=len(events),
         time_to_report=_time_to_report(incident["created_at"], events),
-        linked=await service.catalogue.get_many(linked, samples=1) if linked else [],
+        linked=await service.catalogue.get_many(linked) if linked else [],
         trace_url=jaeger and f"{jaeger.rstrip('/')}/trace/{incident['trace_id']}",
         workers=sum((await roll_call(service.database)).values()),
         dry_run=service.settings.dry_run,

@@ -60,7 +60,7 @@ async def _find(
     catalogue: Catalogue, filters: Filters, limit: int
 ) -> tuple[list[Incident], str | None]:
     ids, cursor = await catalogue.search(filters.terms, limit, filters.cursor or None)
-    return await catalogue.get_many(ids, samples=1) if ids else [], cursor
+    return await catalogue.get_many(ids) if ids else [], cursor
 
 
 def _url(filters: Filters, cursor: str = "") -> str:

@@ -29,7 +29,17 @@ def read(message: Json) -> Iterator[Draft | Unusable]:
     rule = text(essentials.get("alertRule"))
     note = text(essentials.get("description"), notes.get("description"), notes.get("summary"))
     resolved = word(essentials.get("monitorCondition")) in ("resolved", "deactivated")
-    level = word(essentials.get("severity"))
+    identity, level = text(essentials.get("alertId")), word(essentials.get("severity"))
+    fired, ended = essentials.get("firedDateTime"), essentials.get("resolvedDateTime")
+    event = inner(context, "activityLog") or context
+    news = inner(event, "properties") if _is_of_health(essentials, event) else None
+    if news is not None:
+        # Each update is an alert of its own, always "Fired". The event says what it is about.
+        about = text(news.get("trackingId"), *items(essentials.get("alertTargetIDs")))
+        identity = f"{rule} {about or text(event.get('resourceId'), identity)}".lower()
+        note = note or "\n".join(text(news.get(part)) for part in ("title", "details")).strip()
+        if word(event.get("status")) == "resolved":
+            resolved, fired, ended = True, None, ended or fired
     conditions = [inner(entry) for entry in items(inner(context, "condition").get("allOf"))]
     labels = labels_of(
         *(condition.get("dimensions") for condition in conditions),
@@ -39,14 +49,14 @@ def read(message: Json) -> Iterator[Draft | Unusable]:
         {"alertname": rule},
     )
     yield Draft(
-        identity=text(essentials.get("alertId")),
+        identity=identity,
         resolved=resolved,
         severity=_SEVERITIES.get(level.removeprefix("sev").strip()) or severity_of(level),
         title=text(rule, note, context.get("operationName"), essentials.get("monitoringService")),
         description="\n".join([note, *map(_reading, conditions[:_MOST_CONDITIONS])]).strip(),
         labels=labels,
-        starts_at=moment(essentials.get("firedDateTime")),
-        ends_at=moment(essentials.get("resolvedDateTime")),
+        starts_at=moment(fired),
+        ends_at=moment(ended),
         runbook_url=link(labels.get("runbook_url"), notes.get("runbook_url")) or runbook_in(note),
         url=link(
             essentials.get("investigationLink"),
@@ -54,6 +64,11 @@ def read(message: Json) -> Iterator[Draft | Unusable]:
             context.get("LinkToSearchResults"),
         ),
     )
+
+
+def _is_of_health(essentials: Json, event: Json) -> bool:
+    named = (essentials.get("monitoringService"), event.get("eventSource"))
+    return any(word(name).replace(" ", "") in ("servicehealth", "resourcehealth") for name in named)
 
 
 def _essentials_of_older(data: Json) -> Json:

@@ -14,16 +14,26 @@ from evidence.metrics.prometheus import Answers, Grid, Prometheus, Series
 from evidence.metrics.series import Floats
 from evidence.scope import AlertScope
 
-_FACTS = (
-    "kube_pod_(info|created)|kube_pod_(init_)?container_"
-    "(info|resource_limits|status_(restarts_total|last_terminated_(exitcode|timestamp)))"
-)
+
+def _of_containers(*names: str) -> list[str]:
+    return [f"kube_pod_{init}container_{name}" for init in ("", "init_") for name in names]
+
+
+_FACTS = [
+    *("kube_pod_info", "kube_pod_created"),
+    *_of_containers("info", "resource_limits", "status_restarts_total"),
+    *_of_containers("status_last_terminated_exitcode", "status_last_terminated_timestamp"),
+]
 # Older releases publish every possible reason, with 0 for all but one.
-_STATES = (
-    "kube_pod_status_(reason|unschedulable)|"
-    "kube_pod_(init_)?container_status_(waiting|terminated|last_terminated)_reason"
-)
+_STATES = [
+    *(f"kube_pod_status_{name}" for name in ("reason", "unschedulable", "phase", "ready")),
+    *_of_containers("status_waiting_reason", "status_terminated_reason"),
+    *_of_containers("status_last_terminated_reason"),
+]
+_OF_THE_POD = ("pod_info", "created", "reason", "unschedulable", "phase", "ready")
 _ORDINARY = {"ContainerCreating", "PodInitializing", "Completed"}
+# Every pod passes through those states, and is unready at first, but not for this many seconds.
+_LONG_WAIT = 300
 
 
 @dataclass(frozen=True)
@@ -78,7 +88,25 @@ class Container:
                 moment = seen[-1] if name == "waiting_reason" else self._began(series)
                 if reason and reason not in _ORDINARY and moment >= since:
                     return reason
+        return self._long_wait()
+
+    def _long_wait(self) -> str | None:
+        phase = self.now("phase")
+        is_running = not phase or phase.labels.get("phase") == "Running"
+        waiting = self.now("waiting_reason")
+        states = [
+            (waiting, waiting.labels.get("reason") if waiting else None),
+            (phase, "Pending" if phase and phase.labels.get("phase") == "Pending" else None),
+            (self.now("ready"), "NotReady" if is_running else None),
+        ]
+        for series, state in states:
+            if series and state and not np.isnan(series.values[self._last(_LONG_WAIT)]).any():
+                return state
         return None
+
+    def _last(self, seconds: float) -> NDArray[np.bool_]:
+        """The newest step may have no sample yet."""
+        return (self.times >= self.times[-1] - seconds) & (self.times < self.times[-1])
 
     def _began(self, series: Series) -> float:
         first = float(self.seen(series)[0])
@@ -123,8 +151,8 @@ async def read_containers(
 
     async def ask(grid: Grid, deadline: float) -> Answers:
         queries = (
-            f'{{__name__=~"{_FACTS}",{pods},resource=~"memory|"}}',
-            f'{{__name__=~"{_STATES}",{pods}}} > 0',
+            _any_of(_FACTS, f'{pods},resource=~"memory|"'),
+            f"""({_any_of(_STATES, f'{pods},condition=~"false|"')}) > 0""",
             f"max by (pod, container) (max_over_time({memory}[{grid.window}s]))",
         )
         results = await asyncio.gather(*(server.range(q, grid, deadline) for q in queries))
@@ -135,9 +163,9 @@ async def read_containers(
     for answer in answers.values():
         for series in answer:
             owner = series.labels.get("pod", ""), series.labels.get("container", "")
-            name = _short(series.labels.get("__name__", "memory"))
+            name = _short(series.labels.get("metric", "memory"))
             # A pod's own series may carry the name of the exporter's container.
-            is_pods = name in ("pod_info", "created", "reason", "unschedulable")
+            is_pods = name in _OF_THE_POD
             found[(owner[0], "") if is_pods else owner].setdefault(name, []).append(series)
     started = {name for name, container in found if container}
     return [
@@ -145,6 +173,13 @@ async def read_containers(
         for (name, container), series in sorted(found.items())
         if container or name not in started
     ]
+
+
+def _any_of(metrics: Sequence[str], matchers: str) -> str:
+    """Google's managed Prometheus refuses a pattern on `__name__`, and `or` ignores the name."""
+    return " or ".join(
+        f'label_replace({name}{{{matchers}}}, "metric", "{name}", "", "")' for name in metrics
+    )
 
 
 def _short(metric: str) -> str:

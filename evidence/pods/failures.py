@@ -28,6 +28,10 @@ _CANNOT_START = {
     "CreateContainerConfigError": "Check that the ConfigMaps and Secrets that the pod names exist.",
     "Unschedulable": "Read the pod's events for what no node can offer.",
     "Evicted": "Check the node for memory or disk pressure.",
+    "ContainerCreating": "Read the pod's events for a volume, Secret or network that it lacks.",
+    "PodInitializing": "Read the log of the pod's init container.",
+    "Pending": "Read the pod's events, and check that the scheduler runs.",
+    "NotReady": "Read the pod's events for why its readiness probe fails.",
 }
 _KINDS: dict[str, FaultKind] = {
     "OOMKilled": "oom",
@@ -36,7 +40,8 @@ _KINDS: dict[str, FaultKind] = {
     "InvalidImageName": "image_missing",
     "CreateContainerConfigError": "missing_config",
     "Unschedulable": "other",
-    "Evicted": "other",
+    **dict.fromkeys(("Evicted", "ContainerCreating", "PodInitializing", "Pending"), "other"),
+    "NotReady": "down",
 }
 
 
@@ -54,7 +59,9 @@ class Failure:
 
     @property
     def reason(self) -> str:
-        ran = self.state in (None, "CrashLoopBackOff")
+        ran = self.state in (None, "CrashLoopBackOff") or (
+            self.state == "NotReady" and self.restarts
+        )
         return (self.container.exit_reason if ran else None) or self.state or "Restarted"
 
 
@@ -92,7 +99,10 @@ def failures_of(containers: list[Container], at: float, alerted_pod: str | None)
 
 def healthy(workload: str, containers: list[Container], at: float) -> Finding:
     pods = {container.pod for container in containers if container.exists}
-    summary = f"{workload}: no restart or stuck container in {counted(len(pods), 'pod')}"
+    summary = (
+        f"{workload}: no restart, stuck container or long unreadiness in "
+        f"{counted(len(pods), 'pod')}"
+    )
     changed = _rollouts(max(containers, key=lambda c: c.value("created") or 0), containers)
     recent = [rollout for rollout in changed if rollout.at >= at - _LOOKBACK]
     summary += "".join(f"; {_told(rollout)}" for rollout in recent)
@@ -160,8 +170,11 @@ def _how_it_fails(failure: Failure, limit: float | None) -> str:
         return f"is OOMKilled at its {amount(limit, 'B')} limit"
     if reason == "Restarted":
         return "restarts, for a reason that kube-state-metrics does not give"
+    if reason == "NotReady":
+        return "is running but not ready"
     if reason != failure.container.exit_reason:
-        return f"is {reason}" if reason in ("Evicted", "Unschedulable") else f"is in {reason}"
+        is_plain = reason in ("Evicted", "Unschedulable", "Pending")
+        return f"is {reason}" if is_plain else f"is in {reason}"
     told = "is OOMKilled" if reason == "OOMKilled" else f"exits with {reason}"
     if code is None:
         return told

@@ -3,6 +3,7 @@
 import re
 
 from domain.findings import current
+from domain.incidents import alerts_of
 from graphs.reasoning.prompts import evidence_tokens
 from graphs.reasoning.questions import is_vague
 from graphs.state import ReasoningState
@@ -23,6 +24,8 @@ _DEFAULT_POLICY = (
 def rule_for(state: ReasoningState, router: RouterSettings) -> RouteRule:
     if forced := state.get("forced_route"):
         return RouteRule(route=forced, escalate=False, reason=f"the route was set to {forced}")
+    if (leader := state.get("part_of")) and not state.get("question"):
+        return RouteRule(route="none", reason=f"it is part of the outage that {leader} leads")
     if is_vague(state):
         return RouteRule(route="none", reason="the question is too vague to act on")
     for number, rule in enumerate(router.rules, 1):
@@ -44,7 +47,9 @@ def _applies(rule: RouteRule, state: ReasoningState) -> bool:
         (not rule.risk or state["risk"]["level"] in rule.risk)
         and rule.proved in (None, is_proved(state))
         and rule.question in (None, bool(state.get("question")))
-        and matches(rule.match, state["subject"]["labels"], state["subject"]["severity"])
+        and any(
+            matches(rule.match, a["labels"], a["severity"]) for a in alerts_of(state["subject"])
+        )
         and (not rule.keywords or _mentions(rule.keywords, state))
         and len(findings) >= rule.min_findings
         and (rule.max_findings is None or len(findings) <= rule.max_findings)

@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from domain.alerts import other_alerts
 from domain.diagnosis import Claim
 from domain.findings import Finding, current, note_of
 from domain.masking import Masker
@@ -127,11 +128,14 @@ def _briefing(state: ReasoningState, settings: Settings, scale: float) -> str:
 def _subject_lines(state: ReasoningState, mask: Masker, scale: float) -> list[str]:
     subject = state["subject"]
     labels = [line(f"{name}={value}", 80, mask) for name, value in subject["labels"].items()]
-    count = f", {subject['alert_count']} alerts" if subject["alert_count"] > 1 else ""
+    firing = subject.get("firing_count", subject["alert_count"])
+    count = f", {firing} of {subject['alert_count']} alerts firing" * (subject["alert_count"] > 1)
+    others = [line(told, 80, mask) for told in other_alerts(subject["alerts"], subject["labels"])]
     lines = {
         "Incident": line(subject["title"], 240, mask),
         "Severity": f"{subject['severity']}, since {subject['started_at']}{count}",
         "Labels": " ".join(_fitting(labels, round(320 * scale))),
+        "Also firing": "; ".join(_fitting(others, round(240 * scale))),
         "Description": line(subject["description"], round(600 * scale), mask),
     }
     return [f"{name}: {text}" for name, text in lines.items() if text]

@@ -7,12 +7,13 @@ from typing import Any
 
 from typing_extensions import TypedDict
 
-from domain.alerts import SEVERITIES
+from domain.alerts import SEVERITIES, firing_of, other_alerts
 from domain.clock import millis_of_stamp
 from domain.fault_names import fault_name, lead_line
 from domain.incidents import Incident
 from domain.reports import Report
 from domain.reviews import Proposal, Review
+from domain.wording import counted
 from infra.notify.notices import Notice, link
 from infra.settings import Settings
 
@@ -59,7 +60,9 @@ def notice_message(notice: Notice, settings: Settings, *, buttons: bool) -> Slac
     blocks += [_section(mask(paragraph)) for paragraph in _paragraphs(notice) if paragraph.strip()]
     if review := notice.review:
         blocks += _review_blocks(review, incident["id"], buttons=buttons)
-    state = f"{incident['alert_count']} × {incident['alert_status']}"
+    state = firing_of(incident["firing_count"], incident["alert_count"])
+    if members := len(incident["members"]):
+        state += f" · {counted(members, 'more incident')} in this outage"
     blocks.append(_footer(f"Alerts: {state} · {_pointer(settings, incident['id'])}"))
     gist = "" if notice.exchange or not incident["report"] else incident["report"]["summary"]
     return SlackMessage(text=escaped(f"{headline[:200]}\n{mask(gist)}".strip(), 600), blocks=blocks)
@@ -102,6 +105,8 @@ def _paragraphs(notice: Notice) -> Iterator[str]:
         yield f"{exchange[0].get('by', 'Someone')} asked: {exchange[0]['text']}"
         yield exchange[1]["text"]
         return
+    if incident["alert_count"] > 1:
+        yield _listed("Firing", _firing(incident))
     if notice.delivery["kind"] == "failed":
         yield incident["error"] or "No reason was recorded."
     if report := incident["report"]:
@@ -109,6 +114,15 @@ def _paragraphs(notice: Notice) -> Iterator[str]:
     yield _listed(
         "Actions", [f"{a['name']}: {a['status']}. {a['detail']}" for a in incident["actions"]]
     )
+
+
+def _firing(incident: Incident) -> list[str]:
+    """The leading alert first, and each by the labels that are not common to all."""
+    alerts = sorted(incident["alerts"], key=lambda alert: alert["labels"] != incident["labels"])
+    common = {
+        k: v for k, v in alerts[0]["labels"].items() if all(a["labels"].get(k) == v for a in alerts)
+    }
+    return other_alerts(alerts, common)
 
 
 def _report_paragraphs(report: Report, notice: Notice) -> Iterator[str]:

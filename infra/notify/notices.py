@@ -22,6 +22,8 @@ class Notice:
     delivery: Delivery
     # As it stands at this attempt.
     incident: Incident
+    # The receipt of the first message about its outage, if that has been sent here.
+    outage_thread: Receipt | None = None
 
     @property
     def review(self) -> Review | None:
@@ -61,6 +63,8 @@ class Undelivered(TocsinError):
 class Channel(Protocol):
     # Requests that one worker may have in flight.
     parallel: int
+    # True of one that people read and that has no threads: one report then stands for an outage.
+    tells_outage_once: bool
 
     async def send(self, notice: Notice, earlier: Sequence[Receipt]) -> Receipt:
         """`earlier` holds the receipts of the incident's messages so far, which it may amend."""

@@ -42,6 +42,7 @@ class Slack:
     def __init__(self, settings: Settings, slack: SlackSettings) -> None:
         self._settings = settings
         self._slack = slack
+        self.tells_outage_once = slack.webhook_url is not None
         self._timeout = settings.notifications.timeout
         # slack-sdk blocks. With threads of its own, a slow Slack holds up no investigation.
         self._threads = ThreadPoolExecutor(2 * self.parallel, "slack")
@@ -56,11 +57,13 @@ class Slack:
         )
 
     async def send(self, notice: Notice, earlier: Sequence[Receipt]) -> Receipt:
-        thread = next((receipt["ts"] for receipt in earlier if "ts" in receipt), None)
+        begun = (one for one in (*earlier, notice.outage_thread or {}) if "thread" not in one)
+        thread = next((receipt["ts"] for receipt in begun if "ts" in receipt), None)
         asks = bool(notice.review and "decision" not in notice.review)
         # A reply is easily missed, and a question must not be.
         reply = {"thread_ts": thread, "reply_broadcast": asks} if thread else {}
         receipt = await self._post(self._message(notice), reply)
+        receipt |= {"thread": thread} if thread else {}
         for stale in earlier:
             await self._show_decision(notice, stale)
         return {**receipt, "open_review": notice.delivery["key"]} if receipt and asks else receipt

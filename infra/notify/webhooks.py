@@ -20,6 +20,7 @@ from infra.settings.notifications import WebhookSettings, signing_key
 
 _FIELDS = (
     *("id", "title", "severity", "status", "alert_status", "alert_count", "labels", "created_at"),
+    *("firing_count", "part_of"),
     *("trace_id", "route", "final_route", "report", "actions", "usage", "error"),
 )
 _MOST_FINDINGS = 10
@@ -27,6 +28,7 @@ _MOST_FINDINGS = 10
 
 class Webhook:
     parallel = 16
+    tells_outage_once = False
 
     def __init__(self, settings: Settings, webhook: WebhookSettings) -> None:
         self._settings = settings
@@ -44,7 +46,11 @@ class Webhook:
             for finding in notice.findings(_MOST_FINDINGS)
         ]
         data["review"] = notice.review
-        data["question"], data["answer"] = notice.exchange or (None, None)
+        data["question"], data["answer"] = self._settings.mask.within(notice.exchange or [None] * 2)
+        data["alerts"] = [
+            {key: alert[key] for key in ("status", "severity", "labels")}
+            for alert in incident["alerts"]
+        ]
         await self._post(delivery["id"], delivery["kind"], delivery["created_at"], data)
         return {}
 

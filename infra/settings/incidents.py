@@ -4,7 +4,7 @@ from pydantic import Field, NonNegativeInt
 
 from domain.alerts import Severity
 from domain.incidents import RiskLevel
-from infra.settings.section import LabelMatch, Seconds, Section
+from infra.settings.section import LabelMatch, Period, Seconds, Section
 
 
 class IncidentSettings(Section):
@@ -14,9 +14,14 @@ class IncidentSettings(Section):
     )
     reopen_window: Seconds = 15 * 60
     stale_after: Seconds = 12 * 3600
+    # From this age on it takes in no new alert, and its group opens another incident.
+    max_age: Period = 86400
     # The quiet time after late alerts before the evidence is gathered again.
     second_look_after: Seconds = 60
+    # After these, looks are made only for news, and ever more rarely.
     max_second_looks: NonNegativeInt = 3
+    # Incidents are one outage only if they agree in these labels.
+    outage_scope: tuple[str, ...] = ("env", "environment", "cluster", "namespace")
     max_messages: NonNegativeInt = 50
 
 

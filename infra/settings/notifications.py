@@ -69,8 +69,12 @@ class Destination(ConnectionSettings):
     digest_window: Period = 60
 
     def covers(self, incident: Incident) -> bool:
-        grave = SEVERITIES.index(incident["severity"]) >= SEVERITIES.index(self.min_severity)
-        return grave and matches(self.match, incident["labels"], incident["severity"])
+        least = SEVERITIES.index(self.min_severity)
+        return any(
+            SEVERITIES.index(alert["severity"]) >= least
+            and matches(self.match, alert["labels"], alert["severity"])
+            for alert in incident["alerts"]
+        )
 
 
 class WebhookSettings(Destination):

@@ -12,8 +12,8 @@ from domain.incidents import Incident, Status
 from infra.store.database import Database
 from infra.store.outbox import read_entries
 from infra.store.records import Record, read_reviews
+from infra.store.terms import spellings
 
-_SAMPLES = 20
 # Index entries that one search looks at, since Redis serves nobody else meanwhile.
 _SEARCH_EFFORT = 20_000
 _EVENTS_PER_READ = 500
@@ -39,23 +39,22 @@ class Catalogue:
             return incident
         raise no_such_incident(incident_id)
 
-    async def get_many(self, ids: Sequence[str], samples: int = _SAMPLES) -> list[Incident]:
+    async def get_many(self, ids: Sequence[str]) -> list[Incident]:
         """Those that exist, in the order given."""
         incidents = []
-        stored = await self._database.call("read", ids=ids, samples=samples)
+        stored = await self._database.call("read", ids=ids)
         for incident_id, parts in zip(ids, stored, strict=True):
             if parts:
-                fields, alerts, standings, reviews, links, outbox = parts
+                fields, alerts, reviews, links, members, outbox = parts
                 linked = sorted(link.decode() for link in links)
                 record = Record(incident_id, fields, alerts)
                 deliveries = [entry.delivery for entry in read_entries(outbox)]
-                incidents.append(
-                    record.incident(standings, read_reviews(reviews), linked, deliveries)
-                )
+                others = [member.decode() for member in members]
+                incidents.append(record.incident(read_reviews(reviews), linked, others, deliveries))
         return incidents
 
     async def record(self, incident_id: str) -> Record:
-        [parts] = await self._database.call("read", ids=[checked_id(incident_id)], samples=_SAMPLES)
+        [parts] = await self._database.call("read", ids=[checked_id(incident_id)])
         if not parts:
             raise no_such_incident(incident_id)
         return Record(incident_id, parts[0], parts[1])
@@ -67,9 +66,12 @@ class Catalogue:
 
         A page may be short, or empty, and still have a cursor.
         """
-        ids, *cursor = await self._database.call(
-            "search", terms=terms, limit=limit, before=before, effort=_SEARCH_EFFORT
-        )
+        for spelt in spellings(terms):
+            ids, *cursor = await self._database.call(
+                "search", terms=spelt, limit=limit, before=before, effort=_SEARCH_EFFORT
+            )
+            if ids or cursor:
+                break
         return [found.decode() for found in ids], cursor[0].decode() if cursor else None
 
     async def count(self, term: str) -> int:

@@ -12,9 +12,11 @@ import orjson
 
 from domain.clock import millis
 from domain.incidents import ConfirmedCause, Feedback
+from domain.reports import Report
 from infra.settings import Settings
 from infra.store.catalogue import checked_id, no_such_incident
 from infra.store.database import Database
+from infra.store.records import conclusion_digest
 
 # The latest holders of each term that a search weighs, since Redis serves nobody else meanwhile.
 _SEARCH_EFFORT = 200
@@ -35,12 +37,13 @@ class Causes:
         feedback: Feedback,
         cause: ConfirmedCause | None,
         terms: Iterable[str],
+        judged: Report | None,
     ) -> None:
         """Store feedback and the cause that it confirms. Both replace the incident's last."""
         if not await self._database.call(
             "cause_feedback",
             id=checked_id(incident_id),
-            feedback=orjson.dumps(feedback).decode(),
+            feedback=orjson.dumps({**feedback, "report": conclusion_digest(judged)}).decode(),
             by=feedback["by"],
             correct=feedback["correct"],
             cause=cause and orjson.dumps(cause).decode(),

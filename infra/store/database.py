@@ -13,7 +13,7 @@ import orjson
 from redis import exceptions
 
 from domain.clock import millis
-from domain.errors import BadSettings, IncompatibleStore, LeaseLost, StoreUnavailable
+from domain.errors import BadSettings, IncompatibleStore, LeaseLost, StoreFull, StoreUnavailable
 from infra.settings import Settings
 from infra.store.address import Address
 from infra.store.batching import Batcher
@@ -98,16 +98,20 @@ class Database:
             )
         return reply
 
-    async def take_turn(self, job: str, seconds: float) -> bool:
+    async def try_periodic_lock(self, job: str, seconds: float) -> bool:
         """True for one caller in each period, however many workers ask."""
-        return bool(await self.call("take_turn", job=job, millis=millis(seconds)))
+        return bool(await self.call("periodic_lock", job=job, millis=millis(seconds)))
+
+    def bare_connection(self) -> Any:
+        """For a subscription: redis-py's PubSub reconnects unseen, and a break must be seen."""
+        return self.redis.connection_pool.make_connection()  # type: ignore[no-untyped-call]
 
     async def aclose(self) -> None:
         await self.redis.aclose()
 
     def _arguments(self, named: dict[str, Any]) -> Command:
         # cjson would turn None into a value that Lua counts as true.
-        given = {name: value for name, value in named.items() if value is not None}
+        given = {name: False if value is None else value for name, value in named.items()}
         return 0, self.keys.prefix, orjson.dumps(given)
 
     @contextmanager
@@ -119,7 +123,7 @@ class Database:
         except (exceptions.ConnectionError, exceptions.TimeoutError, OSError) as error:
             raise StoreUnavailable(f"cannot reach Redis at {self.address}: {error}") from error
         except exceptions.OutOfMemoryError as error:
-            raise StoreUnavailable(f"Redis at {self.address} is full") from error
+            raise StoreFull(f"Redis at {self.address} is full") from error
         except exceptions.ResponseError as error:
             if str(error).startswith("LEASELOST"):
                 raise LeaseLost("another worker owns the incident now") from None

@@ -31,7 +31,16 @@ class Inputs:
         return read_decision(stored) if stored else None
 
     async def add_message(self, incident_id: str, text: str, by: str) -> str | None:
-        turn = orjson.dumps({"kind": "message", "text": text, "by": by, "id": token_hex(8)})
+        return await self._add_turn(incident_id, "message", text, by)
+
+    async def propose_again(self, incident_id: str, action_id: str, by: str) -> str | None:
+        return await self._add_turn(incident_id, "propose_again", action_id, by)
+
+    async def detach(self, incident_id: str, by: str) -> str | None:
+        return await self._ask("outage_detach", incident_id, by=by)
+
+    async def _add_turn(self, incident_id: str, kind: str, text: str, by: str) -> str | None:
+        turn = orjson.dumps({"kind": kind, "text": text, "by": by, "id": token_hex(8)})
         most = self._settings.incidents.max_messages
         return await self._ask("message", incident_id, by=by, turn=turn.decode(), most=most)
 
@@ -41,8 +50,10 @@ class Inputs:
     async def retry(self, incident_id: str, by: str) -> str | None:
         return await self._ask("retry", incident_id, by=by, request=token_hex(8))
 
-    async def resolve(self, incident_id: str, by: str) -> str | None:
-        return await self._ask("resolve", incident_id, by=by)
+    async def resolve(self, incident_id: str, by: str) -> None:
+        cursor, spans = None, lifetimes(self._settings)
+        while cursor != "0":
+            cursor = await self._ask("resolve", incident_id, by=by, cursor=cursor or "0", **spans)
 
     async def _ask(self, script: str, incident_id: str, **named: Any) -> str | None:
         word: bytes = await self._database.call(script, id=checked_id(incident_id), **named)

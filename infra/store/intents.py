@@ -5,22 +5,41 @@ from typing import Literal
 
 import orjson
 
-from domain.alerts import Severity
+from domain.clock import millis_of_stamp
 from domain.reviews import ActionRecord
+from infra.settings import Settings
+from infra.store.lifetimes import lifetimes
 from infra.store.run import Run
 
-Known = Literal["first", "again", "cancelled", "resolved", "reassessed"] | ActionRecord
+Known = Literal["first", "again", "cancelled", "resolved", "reassessed", "retried"] | ActionRecord
 
 
-async def intend(run: Run, action: ActionRecord, *, unattended_at: Severity | None) -> Known:
+async def intend(
+    run: Run,
+    settings: Settings,
+    action: ActionRecord,
+    *,
+    alert: str | None,
+    approved_at: str,
+    turn: int,
+    is_unattended: bool,
+) -> Known:
     """Declare one approved try of an action. `again` means that it may have been called.
 
-    With no person behind it, an approval holds only while the alerts fire at that severity.
+    An approval holds only while `alert` fires, and not across a cancel (`retried`). With no person
+    behind it, it holds only until a graver alert arrives.
     """
     # The token tells a repeat of this very request, after a lost reply, from an earlier intent.
     intent = f"intent {token_hex(8)} {orjson.dumps(action).decode()}"
     reply = await run.call(
-        "intend", call=_field(action), intent=intent, unattended_at=unattended_at
+        "intend",
+        call=_field(action),
+        intent=intent,
+        alert=alert,
+        approved_at=millis_of_stamp(approved_at),
+        turn=turn,
+        is_unattended=is_unattended,
+        **lifetimes(settings),
     )
     known: Known = orjson.loads(reply) if reply.startswith(b"{") else reply.decode()
     return known

@@ -13,12 +13,17 @@ index               zset   "<term>\\0<incident id>", all scored 0, for listing a
 alerts              hash   alert identity -> the latest incident that held it
 groups              hash   group key -> the latest incident of that group
 resolved:<identity> string a resolve that came before its firing; expires
+events              (pub/sub channel) the id of each incident whose timeline grows
+ended               zset   incident id -> when it ended
 broker:*                   Celery's wake-up queue
 bodies:*                   checkpoint bodies of the `modules` backend
 
 incident:<id>       hash   the alert side, the run's lease and counters, and the published state
   :alerts           hash   alert identity -> its status and times
   :samples          list   the first alerts, whole
+  :latest           hash   alert identity -> a later alert, or a later form of one, whole; bounded
+  :terms            set    the search terms that later alerts brought
+  :members          zset   the other incidents of the outage that this one leads
   :turns            list   turns asked for from outside; the run applies them in order
   :reviews          hash   review id -> the question; "<review id>:decision" -> its answer
   :actions          hash   action key -> its intent, then its outcome
@@ -31,14 +36,14 @@ incident:<id>       hash   the alert side, the run's lease and counters, and the
 A store module that owns keys of its own lists them in its docstring.
 """
 
-FORMAT = 1
+FORMAT = 2
 
 LANES = ("high", "medium", "low")
 ALONE = "alone"
 
 # Deleted with their incident.
 INCIDENT_PARTS = (
-    *("alerts", "samples", "turns", "reviews", "actions"),
+    *("alerts", "samples", "latest", "terms", "members", "turns", "reviews", "actions"),
     *("journal", "events", "ledger", "links", "deliveries"),
 )
 

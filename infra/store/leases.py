@@ -20,7 +20,6 @@ from infra.store.run import Run
 
 Standing = Literal["held", "lost", "cancel"]
 
-_ALERTS_IN_STATE = 5
 # Whatever happens to the alert, someone must learn of these.
 _LASTING_REVIEWS = ("unknown_outcome", "breakpoint")
 
@@ -35,7 +34,13 @@ class Claim:
     turns: list[Turn]
     reviews: dict[str, Review]
     queued_for: float
+    # In Unix seconds, on Redis's clock.
+    claimed_at: float
     began: float = field(default_factory=time.monotonic)
+
+    def now(self) -> float:
+        """On Redis's clock, which decides when a review expires. The worker's own may be wrong."""
+        return self.claimed_at + time.monotonic() - self.began
 
 
 @dataclass(frozen=True)
@@ -66,13 +71,12 @@ class Leases:
             lease=self._lease,
             lanes=lanes,
             oldest_first=oldest_first,
-            samples=_ALERTS_IN_STATE,
             format=FORMAT,
         )
         if reply is None:
             return None
-        incident_id, queued_for, fields, samples, turns, reviews, journal = reply
-        record = Record(incident_id.decode(), fields, samples)
+        incident_id, now, queued_for, fields, alerts, turns, reviews, journal = reply
+        record = Record(incident_id.decode(), fields, alerts)
         run = Run(self._database, record.id, record.count("fence"), self._worker)
         return Claim(
             run=run,
@@ -81,6 +85,7 @@ class Leases:
             turns=[_turn(number, turn) for number, turn in enumerate(turns, start=1)],
             reviews=read_reviews(reviews),
             queued_for=queued_for / 1000,
+            claimed_at=now / 1000,
         )
 
     async def renew(self, runs: Sequence[Run]) -> list[Standing]:

@@ -9,6 +9,9 @@ def lifetimes(settings: Settings) -> dict[str, int]:
     return {
         "reopen_window": millis(settings.incidents.reopen_window),
         "stale_after": millis(settings.incidents.stale_after),
+        "max_age": millis(settings.incidents.max_age),
+        "second_look_after": millis(settings.incidents.second_look_after),
+        "max_second_looks": settings.incidents.max_second_looks,
         "shed_after": millis(min(retention.checkpoints, retention.incidents)),
         "expire_after": millis(retention.incidents),
     }

@@ -1,9 +1,12 @@
-"""Links between incidents that are open together and share a suspect.
+"""Links between incidents that are open together and share a suspect, or a whole diagnosis.
 
+diagnosed:<digest>    string the incident that leads the outage with that diagnosis; expires
 suspected:<suspect>   zset   incident id -> when it named that suspect; expires
 """
 
 from domain.clock import millis
+from infra.settings import Settings
+from infra.store.lifetimes import lifetimes
 from infra.store.run import Run
 
 # Linking every pair of a storm's incidents would take memory by the square.
@@ -21,3 +24,9 @@ async def link(run: Run, suspect: str, stale_after: float) -> list[str]:
         keep=_KEEP_MILLIS,
     )
     return [other.decode() for other in others]
+
+
+async def join_outage(run: Run, settings: Settings, diagnosis: str | None) -> str | None:
+    """Leave any other outage. Returns the incident that leads this one, unless that is itself."""
+    leader = await run.call("outage_join", diagnosis=diagnosis, **lifetimes(settings))
+    return leader.decode() if leader else None

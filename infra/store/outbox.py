@@ -5,8 +5,9 @@ outbox:claims:<destination>  hash   incident id -> the fence of the claim that h
 outbox:pace:<destination>    hash   messages `sent` in the window that `ends`; `paused` until
 outbox:fence                 string the last fence given out
 
-A claim holds all that one incident owes one destination. So its news arrives in order, and two
-workers never start two threads for it.
+A claim holds all that one incident owes one destination, and the incidents of an outage are claimed
+one at a time. So news arrives in order, and two workers never start two threads. The receipt of the
+first message is kept in the leader's hash, as `thread:<destination>`.
 """
 
 import time
@@ -43,6 +44,8 @@ class Claim:
     fence: int
     # By incident id: its entries for this destination, oldest first, finished ones too.
     entries: dict[str, list[Entry]]
+    # By incident id: the receipt of the first message about it or its outage.
+    threads: dict[str, dict[str, str]]
 
 
 @dataclass
@@ -56,6 +59,8 @@ class Settlement:
     events: list[dict[str, Any]] = field(default_factory=list)
     # Seconds until what is still pending is tried.
     delay: float = 0
+    # The receipt of a message that was sent, in case it is the first.
+    thread: dict[str, str] | None = None
 
 
 def announce(run: Run, settings: Settings, kind: NoticeKind, key: object) -> None:
@@ -130,8 +135,9 @@ class Outbox:
         if not claimed:
             return None
         fence, incidents = claimed
-        entries = {incident_id.decode(): read_entries(stored) for incident_id, stored in incidents}
-        return Claim(fence, entries)
+        entries = {name.decode(): read_entries(stored) for name, stored, _ in incidents}
+        threads = {name.decode(): orjson.loads(first) for name, _, first in incidents if first}
+        return Claim(fence, entries, threads)
 
     async def renew(self, claim: Claim) -> bool:
         """False if another worker has taken any of it over."""
@@ -151,6 +157,8 @@ class Outbox:
                 "dropped": settlement.dropped,
                 "events": settlement.events,
                 "delay": millis(settlement.delay),
+                "thread": settlement.thread is not None
+                and orjson.dumps(settlement.thread).decode(),
             }
             for settlement in settlements
         ]

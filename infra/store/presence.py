@@ -39,9 +39,7 @@ class Presence:
                 log.warning("lost Redis, and will wait: %s", error)
 
     async def _hold(self) -> None:
-        # A bare connection: redis-py's PubSub reconnects unseen, and a break must be seen.
-        keys = self._database.keys
-        connection = self._database.redis.connection_pool.make_connection()  # type: ignore[no-untyped-call]
+        keys, connection = self._database.keys, self._database.bare_connection()
         try:
             await connection.connect()
             await connection.send_command("SUBSCRIBE", keys("worker", self._worker))

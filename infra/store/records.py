@@ -1,35 +1,43 @@
 """Turns what Redis holds of an incident into the domain's shapes."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, cast
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, cast
 
 import orjson
 
-from domain.alerts import Alert, AlertStatus, Severity
+from domain.alerts import AlertStatus, Severity, digest_of
 from domain.clock import stamp_of_millis
 from domain.errors import IncompatibleStore
-from domain.incidents import Delivery, Incident, Status, Subject
+from domain.incidents import Delivery, Feedback, Incident, Status, Subject
+from domain.reports import Report
 from domain.reviews import ActionRecord, Decision, Review
 from domain.usage import MEASURES, usage_of
+from infra.store.kept_alerts import KeptAlerts
 from infra.store.keys import FORMAT
 
 # State fields that are copied into the incident's hash with the checkpoint that changes them.
 # Once its checkpoints are shed, follow-ups and forks start from these.
 PUBLISHED = frozenset(
     {
-        *(
-            "turn",
-            "risk",
-            "variant",
-            "findings",
-            "dependencies",
-            "route",
-            "final_route",
-            "decisions",
-        ),
-        *("unchecked", "report", "actions", "messages"),
+        *("turn", "risk", "variant", "findings", "dependencies", "look"),
+        *("route", "final_route", "decisions", "unchecked", "report", "actions", "messages"),
     }
 )
+
+# The fields of an incident's hash that are read here. An absent one is "", 0 or None.
+TextField = Literal[
+    "status", "severity", "alert_status", "error", "review", "traceparent", "taken_from", "part_of",
+    "forked_by", "lane",
+]  # fmt: skip
+TimeField = Literal["created_at", "updated_at", "ended_at", "resolved_at"]
+CountField = Literal[
+    "format", "fence", "inputs", "alert_count", "firing", "repeats", "asked", "quiet", "cancel",
+    "crashes", "errors", "running_ms", "created_at", "updated_at",
+]  # fmt: skip
+JsonField = Literal[
+    "turn", "risk", "variant", "findings", "route", "final_route", "decisions", "report", "actions",
+    "messages", "seed", "forked_from", "feedback",
+]  # fmt: skip
 
 
 def pairs(flat: Sequence[bytes]) -> dict[str, bytes]:
@@ -38,9 +46,9 @@ def pairs(flat: Sequence[bytes]) -> dict[str, bytes]:
 
 
 class Record:
-    """The hash of one incident, and its first alerts."""
+    """The hash of one incident, and the alerts that it keeps."""
 
-    def __init__(self, incident_id: str, fields: Sequence[bytes], samples: Iterable[bytes]) -> None:
+    def __init__(self, incident_id: str, fields: Sequence[bytes], alerts: Sequence[Any]) -> None:
         self.id = incident_id
         self._fields = pairs(fields)
         if (stored := self.count("format")) > FORMAT:
@@ -48,51 +56,49 @@ class Record:
                 f"incident {incident_id} is stored in format {stored}, and this Tocsin reads "
                 f"format {FORMAT} and older: upgrade Tocsin"
             )
-        self.alerts: list[Alert] = [orjson.loads(sample)[1] for sample in samples]
+        samples, standings = alerts
+        self._alerts = KeptAlerts(samples, standings, self.count("created_at"))
 
-    def text(self, name: str) -> str:
+    def text(self, name: TextField) -> str:
         return self._fields.get(name, b"").decode()
 
-    def count(self, name: str) -> int:
+    def count(self, name: CountField) -> int:
         return int(self._fields.get(name, 0))
 
-    def json(self, name: str) -> Any:
+    def json(self, name: JsonField) -> Any:
         return orjson.loads(self._fields.get(name, b"null"))
 
-    def time(self, name: str) -> str | None:
-        return stamp_of_millis(self.count(name)) if name in self._fields else None
+    def time(self, name: TimeField) -> str | None:
+        return stamp_of_millis(int(self._fields[name])) if name in self._fields else None
 
     def published(self) -> dict[str, Any]:
-        return {name: self.json(name) for name in PUBLISHED & self._fields.keys()}
+        return {name: orjson.loads(self._fields[name]) for name in PUBLISHED & self._fields.keys()}
 
     def subject(self) -> Subject:
-        first = self.alerts[0]
+        first, alerts = self._alerts.lead.alert, self._alerts.for_subject()
+        severity = cast(Severity, self.text("severity"))
         return Subject(
             incident_id=self.id,
             title=first["title"],
             description=first["description"],
-            severity=cast(Severity, self.text("severity")),
+            # The first release kept a rise in severity only with the incident.
+            severity=first["severity"] if self._alerts.lead.profile else severity,
             labels=first["labels"],
-            started_at=first.get("starts_at") or stamp_of_millis(self.count("created_at")),
+            started_at=first.get("starts_at") or stamp_of_millis(self._alerts.lead.began),
             alert_count=self.count("alert_count"),
-            alerts=self.alerts,
+            firing_count=self._firing_count(),
+            alerts=alerts,
             asked=bool(self.count("asked")),
         )
 
     def incident(
         self,
-        standings: Sequence[bytes | None],
         reviews: Mapping[str, Review],
         linked: list[str],
+        members: list[str],
         deliveries: list[Delivery],
     ) -> Incident:
-        first, status = self.alerts[0], cast(Status, self.text("status"))
-        alerts = [
-            cast(Alert, {**alert, "status": orjson.loads(standing)["status"]})
-            if standing
-            else alert
-            for alert, standing in zip(self.alerts, standings, strict=True)
-        ]
+        first, status = self._alerts.shown_lead, cast(Status, self.text("status"))
         return Incident(
             id=self.id,
             title=first["title"],
@@ -103,8 +109,9 @@ class Record:
             updated_at=stamp_of_millis(self.count("updated_at")),
             ended_at=self.time("ended_at"),
             alert_count=self.count("alert_count"),
+            firing_count=self._firing_count(),
             repeats=self.count("repeats"),
-            alerts=alerts,
+            alerts=self._alerts.for_readers(),
             severity=cast(Severity, self.text("severity")),
             status=status,
             error=self.text("error") or None,
@@ -121,13 +128,29 @@ class Record:
             reviews=sorted(reviews.values(), key=lambda review: review["asked_at"]),
             actions=self._actions(),
             messages=self.json("messages") or [],
-            usage=usage_of({name: self.count(name) for name in MEASURES}),
+            usage=usage_of({name: int(self._fields.get(name, 0)) for name in MEASURES}),
             variant=self.json("variant"),
             forked_from=self.json("forked_from"),
             linked=linked,
-            feedback=self.json("feedback"),
+            part_of=self.text("part_of") or None,
+            members=members,
+            feedback=self._feedback(),
             deliveries=deliveries,
         )
+
+    def _firing_count(self) -> int:
+        """A fork has no alerts of its own, and shows those of its origin."""
+        if "firing" in self._fields or self.time("resolved_at"):
+            return self.count("firing")
+        return self.count("alert_count")
+
+    def _feedback(self) -> Feedback | None:
+        if not (stored := self.json("feedback")):
+            return None
+        judged = stored.pop("report", None)
+        if judged and judged != conclusion_digest(self.json("report")):
+            stored["outdated"] = True
+        return cast(Feedback, stored)
 
     def _actions(self) -> list[ActionRecord]:
         actions: list[ActionRecord] = self.json("actions") or []
@@ -135,6 +158,11 @@ class Record:
             if action["status"] in ("succeeded", "unknown"):
                 action["alert_cleared"] = (self.time("resolved_at") or "") >= action["at"]
         return actions
+
+
+def conclusion_digest(report: Report | None) -> str:
+    """Feedback is stored with this, to tell when the report that it judged has been replaced."""
+    return digest_of(report and [report["summary"], report["cause"]])
 
 
 def read_reviews(flat: Sequence[bytes]) -> dict[str, Review]:

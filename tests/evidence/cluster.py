@@ -50,6 +50,12 @@ class Cluster:
             "kube_pod_info", {**pod, "node": node, "created_by_kind": "ReplicaSet"}, 1, **life
         )
         self.series("kube_pod_created", pod, self.ago(5000 if since == MINUTES else since), **life)
+        if state.get("pending"):
+            return self.series("kube_pod_status_phase", {**pod, "phase": "Pending"}, 1, **life)
+        if "unready" in state:
+            unready = lambda ago: int(ago <= state["unready"])  # noqa: E731
+            self.series("kube_pod_status_ready", {**pod, "condition": "false"}, unready, **life)
+            self.series("kube_pod_status_phase", {**pod, "phase": "Running"}, 1, **life)
         if state.get("unschedulable"):
             return self.series("kube_pod_status_unschedulable", pod, 1, **life)
         self.series("kube_pod_status_reason", {**pod, "reason": "Evicted"}, 0, **life)
@@ -67,7 +73,12 @@ class Cluster:
             self.series(f"{last}_reason", {**own, "reason": state["reason"]}, 1, **ended)
             self.series(f"{last}_exitcode", own, state["code"], **ended)
         if waiting := state.get("waiting"):
-            self.series(f"{prefix}_status_waiting_reason", {**own, "reason": waiting}, 1, 2)
+            self.series(
+                f"{prefix}_status_waiting_reason",
+                {**own, "reason": waiting},
+                1,
+                state.get("waited", 2),
+            )
         peak = state.get("peak", 100)
         memory = lambda ago: MI * peak * (1 - 0.2 * (ago % 3) * bool(exits))  # noqa: E731
         cgroup = {"namespace": "prod", "pod": name, "service": "kubelet"}
@@ -92,6 +103,10 @@ class Cluster:
         self.pod("web-5d8f7c6b9d-bbbbb", image="v7")
         self.pod("web-7c9b5f4d88-ccccc", image="v8-typo", since=16, waiting="ImagePullBackOff")
         self.pod("batch-7c9b5f4d88-ccccc", node="", since=16, unschedulable=True)
+        self.pod("uploads-0", waiting="ContainerCreating", waited=MINUTES)
+        self.pod("fresh-0", since=2, waiting="ContainerCreating", unready=2)
+        self.pod("gateway-0", unready=20)
+        self.pod("indexer-0", pending=True)
         self.pod("db-0", container="migrate", init=True, reason="Error", code=1, **looping)
         self.pod("cache-5d8f7c6b9d-bbbbb", limit=512, until=20)
         self.pod("cache-7c9b5f4d88-ccccc", limit=128, since=20, peak=127, **oom, **looping)

@@ -56,7 +56,7 @@ async def gather(values, about, database=None):
     return {f["id"]: f for f in output["findings"]}, [u["reason"] for u in output["unchecked"]]
 
 
-async def use_tool(values, about, name, database=None, **arguments):
+async def use_tool(values, about, name, /, database=None, **arguments):
     sources = context_for(values, database).sources
     try:
         [tool] = [tool for tool in sources.tools(about) if tool.name == name]

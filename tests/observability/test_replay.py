@@ -23,7 +23,8 @@ def script(request):
     if request.model == "down":
         return error(503)
     cause = CAUSES[int(re.search(r"case=(\d+)", request.text)[1]) % len(CAUSES)]
-    return answer(cause=f"{cause}, it seems." if request.model == "good" else "Sunspots.")
+    said = f"{cause}, it seems." if request.model == "good" else "Sunspots."
+    return answer(cause=said, cites_all=True)
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +53,10 @@ def team(tmp_path_factory):
             "notifications": {"webhooks": {"team": {"url": outside.url, "events": ["report"]}}},
         }
         stack.start(settings)
-        ids = [stack.open(labels={"case": str(number)}) for number in range(CASES + 1)]
+        # A cause must cite a measurement.
+        stack.post("/v1/changes", service="checkout", summary="v42")
+        labels = ({"case": str(number), "service": "checkout"} for number in range(CASES + 1))
+        ids = [stack.open(labels=own) for own in labels]
         for each in ids:
             stack.settled(each)
         for number, each in enumerate(ids[:CASES]):

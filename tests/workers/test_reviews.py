@@ -263,7 +263,7 @@ def test_forks_from_every_checkpoint_do_nothing_and_leave_the_original(stack, re
     path = f"/v1/incidents/{incident['id']}"
     steps = stack.http.get(f"{path}/checkpoints").json()["items"]
     assert [node for step in steps for node in step["nodes"]] == [
-        *("assess", "runbooks", "route_model", "diagnose", "verify"),
+        *("assess", "runbooks", "weigh", "route_model", "diagnose", "verify"),
         *("draft", "review", "act", "report"),
     ]
     assert "findings" in next(step for step in steps if step["nodes"] == ["runbooks"])["changed"]

@@ -92,9 +92,10 @@ def _path_fault(call: Call, failure: Failure, all_calls: Sequence[Call], here: N
         if one.is_of_connecting and other.service and one.pod.node != failure.pod.node
     ]
     is_alone = not any(other.failures for other in all_calls if other.caller is not caller)
-    # A callee that answers its probe is up, so it is the way to it that is broken.
+    # A callee that answers its probe is up, and a dead one would refuse rather than keep silent.
     is_up = kind == "dns" or any(
-        callee.ready and any(map(probed_ports, callee.containers)) for callee in call.callees
+        callee.ready and (kind == "slow" or any(map(probed_ports, callee.containers)))
+        for callee in call.callees
     )
     if _has_changed(call, "env", "args", "command", "volumes") and is_alone and kind != "dns":
         step = f"Check the address of {party} in the settings of {caller.reference}."

@@ -1,6 +1,7 @@
 -- Steps that keep an incident's alerts. Needs _incidents.
+local LONGEST_LOOK_PAUSE = 3600 * 1000
 
--- Whether the incident still takes in alerts.
+-- Whether messages about its alerts still go to the incident.
 local function is_open(id)
   local times = redis.call('HMGET', incident_key(id), 'last_alert_at', 'resolved_at')
   return times[1] and now - times[1] <= args.stale_after
@@ -12,6 +13,12 @@ local function known_alert(id, identity)
   return stored and cjson.decode(stored)
 end
 
+-- Only a fork's alerts are unknown, and they stand or fall with the fork.
+local function has_resolved(id, identity)
+  local known = identity and known_alert(id, identity)
+  return field(id, 'resolved_at') or (known and known.status == 'resolved')
+end
+
 -- A flapping alert must not grow the timeline for ever.
 local function add_alert_event(id, event)
   if redis.call('LLEN', incident_key(id, 'events')) < 1000 then
@@ -19,17 +26,58 @@ local function add_alert_event(id, event)
   end
 end
 
+-- Each late alert puts the second look off, but a steady trickle cannot put it off for ever.
+-- Past the cap, only news gets a look, and each such look waits twice as long as the last.
+local function plan_second_look(id, is_news)
+  local excess = count(id, 'second_looks') - args.max_second_looks
+  if not field(id, 'fence') or (excess >= 0 and not is_news) then
+    return
+  end
+  redis.call('HSETNX', incident_key(id), 'late_since', now)
+  local since, pause = count(id, 'late_since'), args.second_look_after
+  local at = math.min(now + pause, since + 5 * pause)
+  if excess >= 0 then
+    at = since + math.min(pause * 2 ^ math.min(excess, 30), math.max(pause, LONGEST_LOOK_PAUSE))
+  end
+  set_timer('second_look', id, '', math.floor(at))
+end
+
+-- The alert with which the open review's action lapses. The first release bound it to the first.
+local function alert_under_review(id)
+  local review = field(id, 'review')
+  local action = review and cjson.decode(redis.call('HGET', incident_key(id, 'reviews'), review)).action
+  if type(action) == 'table' then
+    return action.alert or cjson.decode(redis.call('LINDEX', incident_key(id, 'samples'), 0))[1]
+  end
+end
+
+-- What was withdrawn is proposed again: for another alert, or for this one when it fires anew.
+local function note_withdrawal(id)
+  if field(id, 'resolved_at') then
+    redis.call('HSET', incident_key(id), 'withdrew', 1)
+  else
+    plan_second_look(id, true)
+  end
+end
+
+local function withdraw_stale_review(id)
+  if field(id, 'review_lapses') and has_resolved(id, alert_under_review(id)) then
+    lapse_review(id, 'withdrawn')
+    note_withdrawal(id)
+    return true
+  end
+end
+
 -- `episode` marks the firing that has ended, so that a late copy of it can be told from a new one.
+-- Call withdraw_stale_review afterwards.
 local function resolve_alert(id, identity, known, episode)
-  redis.call('HSET', incident_key(id, 'alerts'), identity,
-    cjson.encode({status = 'resolved', started = known.started, episode = episode}))
+  local was_firing = known.status == 'firing'
+  known.status, known.episode = 'resolved', episode
+  redis.call('HSET', incident_key(id, 'alerts'), identity, cjson.encode(known))
   clear_timer('lapse', id, identity)
-  if known.status == 'firing' and redis.call('HINCRBY', incident_key(id), 'firing', -1) == 0 then
+  if was_firing and redis.call('HINCRBY', incident_key(id), 'firing', -1) == 0 then
     set_indexed(id, 'alert_status', 'resolved')
     redis.call('HSET', incident_key(id), 'resolved_at', now)
     add_alert_event(id, {type = 'alerts_resolved'})
-    if lapse_review(id, 'withdrawn') then
-      redis.call('HSET', incident_key(id), 'withdrew', 1)
-    end
   end
 end

@@ -19,6 +19,7 @@ end
 local function add_event(id, event)
   event.at = now
   redis.call('RPUSH', incident_key(id, 'events'), cjson.encode(event))
+  tell_readers(id)
 end
 
 local function index_entry(term, id)
@@ -69,7 +70,9 @@ end
 
 local function make_due(id, at)
   redis.call('ZADD', due_key(id), 'NX', at, id)
-  redis.call('HDEL', incident_key(id), 'ended_at')
+  if redis.call('HDEL', incident_key(id), 'ended_at') == 1 then
+    redis.call('ZREM', prefix .. 'ended', id)
+  end
   set_status(id, 'queued')
 end
 
@@ -116,6 +119,26 @@ local function lapse_review(id, lapse)
   end
 end
 
+-- Has the run look again at once, and ask anew whatever it was asking.
+local function reassess(id)
+  local status = field(id, 'status')
+  if field(id, 'fence') and status ~= 'failed' and status ~= 'cancelled' then
+    redis.call('RPUSH', incident_key(id, 'turns'), '{"kind":"reassess"}')
+    if not lapse_review(id, 'superseded') and status ~= 'waiting' then
+      nudge(id)
+    end
+  end
+end
+
+local function is_reassessed_after(id, turn)
+  for _, later in ipairs(redis.call('LRANGE', incident_key(id, 'turns'), turn, -1)) do
+    if cjson.decode(later).kind == 'reassess' then
+      return true
+    end
+  end
+  return false
+end
+
 local function finish(id, status)
   if field(id, 'review') then
     answer_review(id, {decision = 'cancelled', by = 'tocsin'})
@@ -123,6 +146,10 @@ local function finish(id, status)
   redis.call('ZREM', due_key(id), id)
   redis.call('HDEL', incident_key(id), 'cancel', 'alone', 'crashes', 'errors', 'running_ms')
   redis.call('HSET', incident_key(id), 'ended_at', now)
+  if status == 'cancelled' then
+    redis.call('HSET', incident_key(id), 'cancelled_at', now)
+  end
+  redis.call('ZADD', prefix .. 'ended', now, id)
   set_status(id, status)
   set_timer('shed', id, '', now + args.shed_after)
   set_timer('expire', id, '', now + args.expire_after)

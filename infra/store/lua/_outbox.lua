@@ -16,6 +16,10 @@ local function entries_of(id)
   return entries, owed
 end
 
+local function leader_key(id)
+  return incident_key(redis.call('HGET', incident_key(id), 'part_of') or id)
+end
+
 local function holds(id)
   return redis.call('HGET', claims, id) == tostring(args.fence)
 end

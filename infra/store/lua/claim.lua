@@ -2,6 +2,7 @@
 -- Gives the best due incident to a worker, with a lease and the next fencing number (G2).
 -- If the reply is lost, nobody renews the lease and a sweeper takes it back.
 --include incidents
+--include samples
 check_format()
 
 local id, lane, due_at
@@ -29,9 +30,10 @@ set_indexed(id, 'status', 'running')
 add_event(id, {type = 'status', status = 'running', worker = args.worker})
 return {
   id,
+  now,
   now - due_at,
   redis.call('HGETALL', incident),
-  redis.call('LRANGE', incident_key(id, 'samples'), 0, args.samples - 1),
+  kept_alerts(id),
   redis.call('LRANGE', incident_key(id, 'turns'), 0, -1),
   redis.call('HGETALL', incident_key(id, 'reviews')),
   redis.call('LRANGE', incident_key(id, 'journal'), 0, -1),

@@ -11,10 +11,14 @@ elseif applied < args.write - 1 then
 end
 redis.call('HSET', incident, 'write', args.write, 'updated_at', now)
 
-local at = 3
+local at, timeline, has_news = 3, incident_key(args.id, 'events'), false
 while at <= #ARGV do
   local length = tonumber(ARGV[at])
   redis.call(unpack(ARGV, at + 1, at + length))
+  has_news = has_news or ARGV[at + 2] == timeline
   at = at + length + 1
+end
+if has_news then
+  tell_readers(args.id)
 end
 return 1

@@ -1,31 +1,56 @@
-#!lua
+#!lua flags=allow-oom
 -- Stores a batch of alerts, opens incidents for them and marks those due, all at once (G1).
--- With no allow-oom flag, a full Redis refuses it whole. Returns each alert's incident id, or ''.
+-- Returns each alert's incident id, or ''. Whether there is room is for the caller to check.
 --include incidents
 --include alerts
 check_format()
 
 local RANK = {info = 1, low = 2, medium = 3, high = 4, critical = 5}
-local SAMPLES = 20
--- How often a flapping alert gets its withdrawn action proposed again.
-local FLAPS = 20
+local SAMPLES, LATEST = 20, 20
+local MOST_TERMS = 20000
 local EARLY_RESOLVE_MEMORY = 15 * 60 * 1000
+local touched = {}
 
-local function open_incident_in(map, key)
-  local id = key and redis.call('HGET', prefix .. map, key)
-  return id and is_open(id) and id
+-- Whether it would investigate another alert.
+local function takes_news(id)
+  local state = redis.call('HMGET', incident_key(id), 'status', 'cancel', 'created_at')
+  return state[1] ~= 'failed' and state[1] ~= 'cancelled' and not state[2]
+    and now - state[3] < args.max_age
 end
 
--- Each late alert puts the second look off, but a steady trickle cannot put it off for ever.
-local function plan_second_look(id, most)
-  if field(id, 'fence') and count(id, 'second_looks') < most then
-    redis.call('HSETNX', incident_key(id), 'late_since', now)
-    local latest = count(id, 'late_since') + 5 * args.second_look_after
-    set_timer('second_look', id, '', math.min(now + args.second_look_after, latest))
+local function is_graver(id, opening)
+  return RANK[opening.severity] > RANK[field(id, 'severity')]
+    or RANK[opening.lane] > RANK[field(id, 'lane')]
+end
+
+local function is_late_copy(alert, known)
+  return known.episode and alert.started and alert.started <= known.episode
+end
+
+local function incident_for(alert)
+  local id = redis.call('HGET', prefix .. 'alerts', alert.identity)
+  if id and is_open(id) then
+    local known = known_alert(id, alert.identity)
+    local is_repeat = known.status == 'firing' and not is_graver(id, alert.opening)
+    if is_repeat or is_late_copy(alert, known) or takes_news(id) then
+      return id, known
+    end
+    resolve_alert(id, alert.identity, known, known.episode) -- it moves on
+    touched[id] = true
   end
+  id = alert.group and redis.call('HGET', prefix .. 'groups', alert.group)
+  if not (id and is_open(id) and takes_news(id)) then
+    id = alert.id
+    create(id, alert.opening)
+    if alert.group then
+      redis.call('HSET', prefix .. 'groups', alert.group, id)
+      redis.call('HSET', incident_key(id), 'group', alert.group)
+    end
+  end
+  return id, known_alert(id, alert.identity)
 end
 
-local function raise_severity(id, opening)
+local function raise(id, opening)
   local due_at = redis.call('ZSCORE', due_key(id), id)
   redis.call('ZREM', due_key(id), id)
   if RANK[opening.lane] > RANK[field(id, 'lane')] then
@@ -34,73 +59,124 @@ local function raise_severity(id, opening)
   if due_at then
     redis.call('ZADD', due_key(id), due_at, id)
   end
-  set_indexed(id, 'severity', opening.severity)
-  add_event(id, {type = 'severity_raised', severity = opening.severity})
-  local status = field(id, 'status')
-  if field(id, 'fence') and status ~= 'failed' and status ~= 'cancelled' then
-    redis.call('RPUSH', incident_key(id, 'turns'), '{"kind":"reassess"}')
-    if not lapse_review(id, 'superseded') and status ~= 'waiting' then
-      nudge(id)
+  if RANK[opening.severity] > RANK[field(id, 'severity')] then
+    set_indexed(id, 'severity', opening.severity)
+    add_event(id, {type = 'severity_raised', severity = opening.severity})
+  else
+    add_event(id, {type = 'risk_raised', risk = opening.lane})
+  end
+  reassess(id)
+end
+
+local function add_terms(id, terms)
+  local own = incident_key(id, 'terms')
+  for _, term in ipairs(redis.call('SCARD', own) < MOST_TERMS and terms or {}) do
+    if redis.call('ZADD', prefix .. 'index', 'NX', 0, index_entry(term, id)) == 1 then
+      redis.call('SADD', own, term)
     end
   end
 end
 
-local function fire(alert)
-  local id = open_incident_in('alerts', alert.identity) or open_incident_in('groups', alert.group)
-  if not id then
-    id = alert.id
-    create(id, alert.opening)
-    if alert.group then
-      redis.call('HSET', prefix .. 'groups', alert.group, id)
-      redis.call('HSET', incident_key(id), 'group', alert.group)
+-- Alerts that the settings treat alike have one profile. One of each that fires is always kept.
+local function stands_for_profile(id, alert)
+  local holder = field(id, 'profile:' .. alert.profile)
+  local known = holder and known_alert(id, holder)
+  if not (known and known.status == 'firing' and known.profile == alert.profile) then
+    redis.call('HSET', incident_key(id), 'profile:' .. alert.profile, alert.identity)
+    return true
+  end
+end
+
+-- A repeat takes only the place of an alert that has resolved, so that a storm's repeats write little.
+local function make_room(id, is_repeat)
+  local latest, spare = incident_key(id, 'latest'), nil
+  if redis.call('HLEN', latest) < LATEST then
+    return true
+  end
+  for _, other in ipairs(redis.call('HRANDFIELD', latest, 3)) do
+    local known = known_alert(id, other)
+    if field(id, 'profile:' .. known.profile) ~= other
+      and (known.status == 'resolved' or not (is_repeat or spare)) then
+      spare = other
     end
   end
-  local incident, known = incident_key(id), known_alert(id, alert.identity)
+  return spare and redis.call('HDEL', latest, spare)
+end
+
+local function fire(alert)
+  local id, known = incident_for(alert)
+  local incident, latest = incident_key(id), incident_key(id, 'latest')
   redis.call('HSET', incident, 'last_alert_at', now, 'updated_at', now)
   if known then
     redis.call('HINCRBY', incident, 'repeats', 1)
-    if known.episode and alert.started and alert.started <= known.episode then
+    if is_late_copy(alert, known) then
       return id
     end
-  else
-    redis.call('HSET', prefix .. 'alerts', alert.identity, id)
-    if redis.call('HINCRBY', incident, 'alert_count', 1) <= SAMPLES then
-      redis.call('RPUSH', incident_key(id, 'samples'), alert.sample)
-    end
-    plan_second_look(id, args.max_second_looks)
   end
 
-  local firing = {status = 'firing', started = alert.started}
-  if known and known.started and known.started > (alert.started or 0) then
-    firing.started = known.started
+  local is_repeat = known and known.status == 'firing'
+  local is_changed = not is_repeat or known.profile ~= alert.profile
+  local is_new_sort = stands_for_profile(id, alert)
+  local firing = {status = 'firing', started = alert.started, profile = alert.profile}
+  if known then
+    firing.place, firing.at = known.place, is_repeat and known.at or now
+    if known.started and known.started > (alert.started or 0) then
+      firing.started = known.started
+    end
+  else
+    firing.place, firing.at = redis.call('HINCRBY', incident, 'alert_count', 1), now
+    redis.call('HSET', prefix .. 'alerts', alert.identity, id)
   end
   redis.call('HSET', incident_key(id, 'alerts'), alert.identity, cjson.encode(firing))
-  if not known or known.status == 'resolved' then
+  local is_sampled = (firing.place or SAMPLES + 1) <= SAMPLES
+  if is_sampled and not known then
+    redis.call('RPUSH', incident_key(id, 'samples'), alert.sample)
+  elseif redis.call('HEXISTS', latest, alert.identity) == 1 then
+    if is_changed then
+      redis.call('HSET', latest, alert.identity, alert.sample)
+    end
+  elseif (is_changed or not is_sampled) and (make_room(id, not is_changed) or is_new_sort) then
+    redis.call('HSET', latest, alert.identity, alert.sample)
+  end
+
+  if not known and firing.place > 1 then
+    add_terms(id, alert.opening.terms)
+  end
+  if not is_repeat then
+    local resolved_at = tonumber(field(id, 'resolved_at'))
     redis.call('HINCRBY', incident, 'firing', 1)
     if redis.call('HDEL', incident, 'resolved_at') == 1 then
       set_indexed(id, 'alert_status', 'firing')
       add_alert_event(id, {type = 'alerts_firing'})
     end
-    -- The review that its resolve withdrew is needed after all.
-    if redis.call('HDEL', incident, 'withdrew') == 1 then
-      plan_second_look(id, args.max_second_looks + FLAPS)
+    local withdrew = redis.call('HDEL', incident, 'withdrew') == 1
+    local is_back = known and args.max_second_looks > 0
+    plan_second_look(id, withdrew or is_back or alert.proposes or (is_new_sort and not known))
+    -- After a real pause it may have another cause, and nothing speaks for waiting.
+    if resolved_at and now - resolved_at >= args.second_look_after
+      and count(id, 'second_looks') < args.max_second_looks then
+      redis.call('ZADD', prefix .. 'timers', 'XX', now, 'second_look|' .. id .. '|')
+    end
+    if is_new_sort and not known and field(id, 'status') == 'waiting' then
+      nudge(id) -- so that the open question reaches this alert's destinations too
     end
   end
   if alert.lapses then
     set_timer('lapse', id, alert.identity, alert.lapses)
   end
-  if RANK[alert.opening.severity] > RANK[field(id, 'severity')] then
-    raise_severity(id, alert.opening)
+  if is_graver(id, alert.opening) then
+    raise(id, alert.opening)
   end
 
   local early = tonumber(redis.call('GET', prefix .. 'resolved:' .. alert.identity))
   if early and alert.started and firing.started <= early then
     resolve_alert(id, alert.identity, firing, early)
+    touched[id] = true
   end
   return id
 end
 
-local function latest(one, other)
+local function later(one, other)
   return one and other and math.max(one, other) or one or other
 end
 
@@ -108,17 +184,18 @@ local function resolve(alert)
   local id = redis.call('HGET', prefix .. 'alerts', alert.identity)
   local known = id and known_alert(id, alert.identity)
   local episode, ended = alert.started or alert.ended, alert.ended or alert.started
-  if episode and not (known and is_open(id)) then
+  if episode and args.has_room and not (known and is_open(id)) then
     -- Its firing may still be on the way.
     local key = prefix .. 'resolved:' .. alert.identity
-    local newest = latest(episode, tonumber(redis.call('GET', key)))
+    local newest = later(episode, tonumber(redis.call('GET', key)))
     redis.call('SET', key, newest, 'PX', EARLY_RESOLVE_MEMORY)
   end
   if not known then
     return ''
   end
   if not (ended and known.started and ended < known.started) then
-    resolve_alert(id, alert.identity, known, latest(episode, known.episode))
+    resolve_alert(id, alert.identity, known, later(episode, known.episode))
+    touched[id] = true
   end
   return id
 end
@@ -126,5 +203,8 @@ end
 local ids = {}
 for position, alert in ipairs(args.alerts) do
   ids[position] = alert.opening and fire(alert) or resolve(alert)
+end
+for id in pairs(touched) do
+  withdraw_stale_review(id)
 end
 return ids

@@ -1,6 +1,8 @@
 #!lua flags=allow-oom
 -- Records that an action is about to be called (G5). Returns the stored outcome of this try, or
 -- first, or again if an earlier run may have made the call, or the reason not to make it.
+--include incidents
+--include alerts
 check_fence()
 local actions = incident_key(args.id, 'actions')
 local known = redis.call('HGET', actions, args.call)
@@ -10,14 +12,15 @@ elseif known then
   return known == args.intent and 'first' or 'again'
 end
 
-local standing = redis.call('HMGET', incident_key(args.id), 'cancel', 'resolved_at', 'severity')
-if standing[1] then
+if field(args.id, 'cancel') then
   return 'cancelled'
-elseif args.unattended_at and standing[2] then
-  redis.call('HSET', incident_key(args.id), 'withdrew', 1)
+elseif args.alert and has_resolved(args.id, args.alert) then
+  note_withdrawal(args.id)
   return 'resolved'
-elseif args.unattended_at and standing[3] ~= args.unattended_at then
+elseif args.is_unattended and is_reassessed_after(args.id, args.turn) then
   return 'reassessed'
+elseif count(args.id, 'cancelled_at') >= args.approved_at then
+  return 'retried'
 end
 redis.call('HSET', actions, args.call, args.intent)
 return 'first'

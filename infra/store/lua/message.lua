@@ -1,5 +1,5 @@
 #!lua
--- Adds a follow-up question as a turn. The turn carries its own id, so a repeat adds nothing.
+-- Adds what a person asks for as a turn. The turn carries its own id, so a repeat adds nothing.
 --include incidents
 local status, turns = field(args.id, 'status'), incident_key(args.id, 'turns')
 if not status then
@@ -13,6 +13,6 @@ elseif count(args.id, 'questions') >= args.most then
 end
 redis.call('HINCRBY', incident_key(args.id), 'questions', 1)
 redis.call('RPUSH', turns, args.turn)
-add_event(args.id, {type = 'message', by = args.by})
+add_event(args.id, {type = cjson.decode(args.turn).kind, by = args.by})
 nudge(args.id)
 return 'done'

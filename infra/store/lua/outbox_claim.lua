@@ -8,6 +8,13 @@ if now < paced('paused') or (storm and window_open) then
   return nil
 end
 
+-- Whether a message about another incident of its outage is on its way.
+local function must_wait(id)
+  local other = redis.call('HGET', leader_key(id), 'telling:' .. args.destination)
+  return other and other ~= id and redis.call('HEXISTS', claims, other) == 1
+    and (tonumber(redis.call('ZSCORE', due, other)) or 0) > now
+end
+
 local wanted, taken = storm and args.most or 1, {}
 local effort = storm and args.most or 50
 for _, id in ipairs(redis.call('ZRANGE', due, '-inf', now, 'BYSCORE', 'LIMIT', 0, effort)) do
@@ -19,8 +26,12 @@ for _, id in ipairs(redis.call('ZRANGE', due, '-inf', now, 'BYSCORE', 'LIMIT', 0
   elseif status == 'running' or status == 'queued' then
     -- The run has yet to publish what it announced.
     redis.call('ZADD', due, now + (status == 'running' and 100 or 1000), id)
+  elseif must_wait(id) then
+    redis.call('ZADD', due, now + 100, id)
   else
-    taken[#taken + 1] = {id, entries}
+    local leader = leader_key(id)
+    redis.call('HSET', leader, 'telling:' .. args.destination, id)
+    taken[#taken + 1] = {id, entries, redis.call('HGET', leader, 'thread:' .. args.destination)}
     if #taken == wanted then
       break
     end

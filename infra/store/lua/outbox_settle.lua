@@ -13,6 +13,9 @@ for _, outcome in ipairs(args.outcomes) do
       for delivery, stored in pairs(outcome.changed) do
         redis.call('HSET', incident_key(id, 'deliveries'), delivery, stored)
       end
+      if outcome.thread then
+        redis.call('HSETNX', leader_key(id), 'thread:' .. args.destination, outcome.thread)
+      end
       for _, delivery in ipairs(outcome.dropped) do
         redis.call('HDEL', incident_key(id, 'deliveries'), delivery)
       end

@@ -1,19 +1,15 @@
 #!lua flags=no-writes
 -- Incidents as of one moment. A missing one is an empty list.
+--include samples
 local found = {}
 for position, id in ipairs(args.ids) do
   found[position] = {}
   local fields = redis.call('HGETALL', incident_key(id))
   if #fields > 0 then
-    local samples = redis.call('LRANGE', incident_key(id, 'samples'), 0, args.samples - 1)
-    local standings = {}
-    for at, sample in ipairs(samples) do
-      local identity = string.match(sample, '^%["(%x+)"')
-      standings[at] = redis.call('HGET', incident_key(id, 'alerts'), identity)
-    end
-    found[position] = {fields, samples, standings,
+    found[position] = {fields, kept_alerts(id),
       redis.call('HGETALL', incident_key(id, 'reviews')),
       redis.call('SRANDMEMBER', incident_key(id, 'links'), 50),
+      redis.call('ZRANGE', incident_key(id, 'members'), 0, 499),
       redis.call('HVALS', incident_key(id, 'deliveries'))}
   end
 end

@@ -2,6 +2,7 @@
 -- Ends a claim: the incident is queued again, waits for a person, or is over. ARGV[3], if given,
 -- is the whole journal, packed. Returns the new status.
 --include incidents
+--include alerts
 check_fence()
 
 local id, incident, status = args.id, incident_key(args.id), args.status
@@ -34,12 +35,9 @@ elseif status == 'waiting' then
     set_timer('review', id, review.id, review.expires)
     add_event(id, {type = 'review_asked', review_id = review.id})
   end
-  local later_turns = table.concat(redis.call('LRANGE', incident_key(id, 'turns'), args.turn, -1))
-  local severity_rose = string.find(later_turns, '{"kind":"reassess"}', 1, true)
-  if field(id, 'resolved_at') and lapse_review(id, 'withdrawn') then
-    redis.call('HSET', incident, 'withdrew', 1)
-    make_due(id, now)
-  elseif (severity_rose and lapse_review(id, 'superseded')) or unseen_input then
+  local has_lapsed = withdraw_stale_review(id)
+    or (is_reassessed_after(id, args.turn) and lapse_review(id, 'superseded'))
+  if has_lapsed or unseen_input then
     make_due(id, now)
   else
     set_status(id, 'waiting')

@@ -1,7 +1,8 @@
 #!lua flags=allow-oom
--- Records the format and the checkpoint backend on first start. Returns the backend in force.
+-- Records the format, and on first start the checkpoint backend. Returns the backend in force.
+-- Older data is read as it is, but an older release must not take up what this one stores.
 --include incidents
 check_format()
-redis.call('HSETNX', prefix .. 'meta', 'format', args.format)
+redis.call('HSET', prefix .. 'meta', 'format', args.format)
 redis.call('HSETNX', prefix .. 'meta', 'backend', args.backend)
 return redis.call('HGET', prefix .. 'meta', 'backend')

@@ -4,4 +4,5 @@
 --include alerts
 if take_timer() then
   resolve_alert(args.id, args.detail, known_alert(args.id, args.detail), nil)
+  withdraw_stale_review(args.id)
 end

@@ -60,7 +60,10 @@ def test_a_confirmed_cause_reaches_the_next_similar_incident_and_its_prompt(tocs
 
 def test_later_feedback_replaces_the_cause_and_a_bare_wrong_withdraws_it(tocsin, model):
     judge(tocsin, investigated(tocsin, "search"), correct=True, cause="A cold cache")
-    model.queue(answer(summary="The cache is cold again.", cause="The cache is cold"))
+    change = {"service": "search", "summary": "The cache was flushed"}
+    tocsin.http.post("/v1/changes", json=change, headers=as_("admin")).raise_for_status()
+    said = answer(summary="The cache is cold again.", cause="The cache is cold", cites_all=True)
+    model.queue(said)
     incident = investigated(tocsin, "search")
 
     def remembered(**feedback):

@@ -13,8 +13,8 @@ EXPORTER = {"job": "kube-state-metrics", "service": "prom-kube-state-metrics", "
 async def pods(cluster, settings=None, **labels):
     about = subject({**EXPORTER, "namespace": "prod", **labels}, cluster.at)
     findings, unchecked = await gather({**cluster.settings, **(settings or {})}, about)
-    [found] = [found for found in findings.values() if found["source"] == "kubernetes"]
-    return found, findings, unchecked
+    name = labels.get("deployment") or labels.get("statefulset") or workload_of(labels["pod"])
+    return findings[f"kubernetes:{name}"], findings, unchecked
 
 
 async def test_an_oom_kill_at_the_limit_after_an_image_change_is_the_answer(cluster):
@@ -44,6 +44,9 @@ async def test_an_oom_kill_at_the_limit_after_an_image_change_is_the_answer(clus
         ({"deployment": "web"}, "is in ImagePullBackOff since the"),
         ({"deployment": "web"}, "(web:v7 → web:v8-typo). 1 of 2 pods failing"),
         ({"deployment": "batch"}, "batch is Unschedulable"),
+        ({"deployment": "uploads"}, "uploads is in ContainerCreating"),
+        ({"deployment": "gateway"}, "gateway is running but not ready"),
+        ({"deployment": "indexer"}, "indexer is Pending"),
         ({"statefulset": "db"}, "db (migrate) exits with Error (exit code 1)"),
     ],
 )
@@ -60,7 +63,7 @@ async def test_a_lowered_limit_is_named(cluster):
     assert "memory limit change (512 Mi → 128 Mi)" in found["summary"]
 
 
-@pytest.mark.parametrize("pod", ["ledger-0", "cart-api-6b7c8d9f5g-bbbbb"])
+@pytest.mark.parametrize("pod", ["ledger-0", "cart-api-6b7c8d9f5g-bbbbb", "fresh-0"])
 async def test_neither_an_old_oom_kill_nor_a_namesakes_is_blamed(cluster, pod):
     about = subject({"namespace": "prod", "pod": pod}, cluster.at)
 

@@ -1,11 +1,10 @@
 import shutil
-from dataclasses import replace
 
 import pytest
 
 from evidence.runbooks import Runbooks
 from evidence.runbooks.source import RunbookSource
-from graphs.gather.runbooks import applies
+from evidence.sources import Sources
 from infra.settings import settings_from
 from tests.evidence.runbooks.gathering import (
     COMPANY,
@@ -193,5 +192,5 @@ def test_without_a_folder_there_is_no_tool_and_no_gathering():
     settings = settings_from({})
 
     assert Runbooks(settings).tools() == []
-    assert not applies(alert("Disk full"), replace(context_for(), settings=settings))
-    assert applies(alert("Disk full"), context_for())
+    assert Sources(settings).get(RunbookSource) is None
+    assert context_for().sources.get(RunbookSource)

@@ -1,0 +1,39 @@
+-- Incidents with one diagnosis are one outage, which the first of them leads. Needs _incidents.
+local function outage_key(diagnosis)
+  return prefix .. 'diagnosed:' .. diagnosis
+end
+
+local function set_leader(id, leader)
+  redis.call('HSET', incident_key(id), 'part_of', leader)
+  redis.call('ZADD', incident_key(leader, 'members'), count(id, 'created_at'), id)
+end
+
+-- If it leads, the oldest member takes over, with the outage's threads.
+local function leave_outage(id)
+  local diagnosis, leader = field(id, 'outage'), field(id, 'part_of')
+  redis.call('HDEL', incident_key(id), 'outage', 'part_of')
+  if leader then
+    redis.call('ZREM', incident_key(leader, 'members'), id)
+    add_event(id, {type = 'outage_left', leader = leader})
+    return
+  end
+  local members = redis.call('ZRANGE', incident_key(id, 'members'), 0, -1)
+  local heir = table.remove(members, 1)
+  redis.call('DEL', incident_key(id, 'members'))
+  if diagnosis and redis.call('GET', outage_key(diagnosis)) == id then
+    redis.call(unpack(heir and {'SET', outage_key(diagnosis), heir, 'KEEPTTL'}
+      or {'DEL', outage_key(diagnosis)}))
+  end
+  if heir then
+    redis.call('HDEL', incident_key(heir), 'part_of')
+    add_event(heir, {type = 'outage_led'})
+    for _, name in ipairs(redis.call('HKEYS', incident_key(id))) do
+      if string.sub(name, 1, 7) == 'thread:' then
+        redis.call('HSETNX', incident_key(heir), name, field(id, name))
+      end
+    end
+    for _, member in ipairs(members) do
+      set_leader(member, heir)
+    end
+  end
+end

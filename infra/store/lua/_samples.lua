@@ -1,0 +1,12 @@
+-- The alerts that an incident keeps whole, with how each now stands.
+local function kept_alerts(id)
+  local samples, standings = redis.call('LRANGE', incident_key(id, 'samples'), 0, -1), {}
+  for _, later in ipairs(redis.call('HVALS', incident_key(id, 'latest'))) do
+    samples[#samples + 1] = later
+  end
+  for at, sample in ipairs(samples) do
+    local identity = string.match(sample, '^%["(%x+)"')
+    standings[at] = redis.call('HGET', incident_key(id, 'alerts'), identity)
+  end
+  return {samples, standings}
+end

@@ -1,0 +1,2 @@
+#!lua flags=allow-oom
+redis.call('HINCRBY', prefix .. 'meta', 'refusals', 1)

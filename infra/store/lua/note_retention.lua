@@ -1,0 +1,2 @@
+#!lua flags=allow-oom
+redis.call('HSET', prefix .. 'meta', 'retention', args.retention)

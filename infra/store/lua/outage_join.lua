@@ -1,0 +1,42 @@
+#!lua flags=allow-oom
+-- Puts an incident in the outage of its diagnosis, or in none. Returns the leader, if another.
+--include incidents
+--include outages
+check_fence()
+local id, diagnosis = args.id, args.diagnosis
+local MOST_MEMBERS = 500
+
+local function fires(other)
+  local state = redis.call('HMGET', incident_key(other), 'firing', 'last_alert_at', 'status')
+  return (tonumber(state[1]) or 0) > 0 and now - state[2] <= args.stale_after
+    and state[3] ~= 'cancelled' and state[3] ~= 'failed'
+end
+
+local function is_going_on(leader)
+  if field(leader, 'outage') ~= diagnosis or now - count(leader, 'created_at') >= args.max_age
+    or redis.call('ZCARD', incident_key(leader, 'members')) >= MOST_MEMBERS then
+    return false
+  end
+  for _, member in ipairs(redis.call('ZRANGE', incident_key(leader, 'members'), -50, -1)) do
+    if fires(member) then
+      return true
+    end
+  end
+  return fires(leader)
+end
+
+if field(id, 'outage') ~= diagnosis then
+  leave_outage(id)
+  if diagnosis and field(id, 'apart_from') ~= diagnosis and fires(id) then
+    local leader = redis.call('GET', outage_key(diagnosis))
+    if leader and is_going_on(leader) then
+      set_leader(id, leader)
+      add_event(id, {type = 'outage_joined', leader = leader})
+      add_event(leader, {type = 'outage_grew', member = id})
+    else
+      redis.call('SET', outage_key(diagnosis), id, 'PX', args.max_age)
+    end
+    redis.call('HSET', incident_key(id), 'outage', diagnosis)
+  end
+end
+return field(id, 'part_of')

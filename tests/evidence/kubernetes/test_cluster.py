@@ -1,0 +1,258 @@
+"""Against a real control plane, under the RBAC rules that the chart ships. Kubelets are played."""
+
+import gzip
+import json
+import sys
+from contextlib import aclosing
+
+import pytest
+import yaml
+from click.testing import CliRunner
+
+from cli.main import tocsin
+from evidence.kubernetes.source import ClusterSource
+from tests.evidence.kubernetes import faults
+from tests.evidence.kubernetes.lab import (
+    APPS,
+    TCP_PROBE,
+    Lab,
+    container,
+    crashing,
+    waiting,
+)
+from tests.evidence.support import context_for, use_tool
+from testsupport.http import LocalServer
+from testsupport.kubernetes import RBAC_RULES, control_plane
+from testsupport.waiting import free_port, wait_for
+
+pytestmark = pytest.mark.timeout(400)
+
+
+@pytest.fixture(scope="module")
+def plane(tmp_path_factory):
+    with control_plane(tmp_path_factory.mktemp("kubernetes")) as running_plane:
+        running_plane.token = running_plane.token_with("tocsin")
+        yield running_plane
+
+
+def settings_with(plane, name, user, **more):
+    return {
+        "kubernetes": {"kubeconfig": str(plane.write_kubeconfig(name, user)), "timeout": 60, **more}
+    }
+
+
+@pytest.fixture
+def lab(plane):
+    return Lab(plane, settings_with(plane, "tocsin", {"token": plane.token}))
+
+
+def named(report):
+    return report["diagnosis"] and (report["diagnosis"]["component"], report["diagnosis"]["kind"])
+
+
+def investigate(*arguments):
+    result = CliRunner().invoke(tocsin, ["investigate", *map(str, arguments), "--json"])
+    assert result.exit_code == 0, result.output
+    return json.loads(result.stdout)["report"]
+
+
+@pytest.mark.parametrize("plant", faults.FAULTS, ids=lambda plant: plant.__name__)
+async def test_each_fault_is_named_with_its_mechanism(lab, plant):
+    bystander = lab.run("reports")
+    component, kind, mechanism = plant(lab)
+
+    of_namespace = await lab.diagnose()
+    lab.report(bystander, crashing(137, "OOMKilled"))
+    beside_a_bystander = await lab.diagnose(service="cart")
+
+    for report in (of_namespace, beside_a_bystander):
+        assert named(report) == (component, kind), report["summary"]
+        assert mechanism in report["summary"]
+        assert "reports is" not in report["summary"]
+        assert report["steps"]
+        assert not report["gaps"]
+
+
+async def test_a_scheduler_that_is_down(lab):
+    resume = faults.stop_scheduler(lab)
+    try:
+        lab.workload("cart")
+        lab.pods("cart", placed=False)
+        assert named(await lab.diagnose()) is None
+        assert named(await lab.diagnose(later=120)) == (None, "scheduler_down")
+    finally:
+        resume()
+
+
+async def test_healed_warnings_rewritten_probes_and_unused_addresses_are_no_cause(lab):
+    stock = lab.run("stock", container(readinessProbe=TCP_PROBE))
+    lab.event(stock, "Unhealthy", "Readiness probe failed: connection refused", age=590)
+    lab.event(stock, "FailedMount", 'configmap "stock" not found', age=650)
+    proxied = {"httpGet": {"port": 15020, "path": "/app-health/app/readyz"}}
+    env = {"STOCK_ADDR": "stock:8080", "ASSISTANT_ADDR": "assistant:80"}
+    cart = lab.run("cart", container(env=env, readinessProbe=proxied))
+    lab.log(cart, "ERROR dial tcp stock:8080: connect: connection refused", times=9, age=620)
+    lab.workload("preview", replicas=0)
+
+    for labels in ({}, {"service": "cart"}):
+        report = await lab.diagnose(**labels)
+        assert report["basis"] == "unknown"
+        assert "2 of 2 pods" in report["summary"]
+
+
+async def test_a_dependencys_stuck_rollout_does_not_explain_a_crash(lab):
+    lab.run("stock")
+    lab.plane.kubectl("-n", lab.name, "set", "image", "deployment/stock", "app=registry.test/app:2")
+    new = next(pod for pod in lab.pods("stock", 2) if pod["status"]["phase"] == "Pending")
+    lab.report(new, waiting("ErrImagePull", "not found"), "Pending")
+    pod = faults.calling(lab, "stock:8080", status=crashing())
+    lab.log(pod, "FATAL DEPLOY_ENV is not set")
+
+    assert named(await lab.diagnose(pod=pod["metadata"]["name"])) == ("cart", "crash")
+
+
+async def test_a_rollout_is_the_change_and_its_values_stay_masked(lab):
+    old = lab.run("cart", container(env={"API_KEY": "hunter2-old", "MODE": "blue-sky"}))
+    main = container(
+        env={"API_KEY": "hunter2-new", "MODE": "blue-sky"}, image="registry.test/shop/app:2"
+    )
+    lab.plane.patch(
+        lab.items(APPS, "Deployment")[0], {"spec": {"template": lab.template("cart", main)}}
+    )
+    new = next(
+        pod for pod in lab.pods("cart", 2) if pod["metadata"]["uid"] != old["metadata"]["uid"]
+    )
+    lab.log(lab.report(new, crashing()), "FATAL cannot start with password=hunter2-log")
+
+    report = await lab.diagnose(deployment="cart")
+
+    assert report["diagnosis"]["change"]["kind"] == "rollout"
+    assert "changed image from app:1 to app:2" in report["summary"]
+    assert (
+        f"kubectl -n {lab.name} rollout undo deployment/cart --to-revision=1" in report["steps"][0]
+    )
+    told = await use_tool(
+        lab.settings, lab.subject(), "kube_describe", kind="deployments", name="cart"
+    )
+    assert "API_KEY" in told
+    for secret in ("hunter2", "blue-sky"):
+        assert secret not in json.dumps(report) + told
+
+
+async def test_alerts_about_an_ingress_an_autoscaler_and_a_node(lab):
+    pod = lab.run("cart")
+    backend = {"service": {"name": "carts", "port": {"number": 8080}}}
+    lab.create(faults.NETWORKING, "Ingress", "edge", spec={"defaultBackend": backend})
+    target = {"apiVersion": APPS, "kind": "Deployment", "name": "cart"}
+    lab.create(
+        "autoscaling/v2",
+        "HorizontalPodAutoscaler",
+        "cart",
+        spec={"scaleTargetRef": target, "maxReplicas": 2},
+    )
+    lab.await_event("FailedGetResourceMetric")
+    wait_for(
+        lambda: lab.items("autoscaling/v2", "HorizontalPodAutoscaler")[0]["status"].get(
+            "conditions"
+        )
+    )
+    idle = next(node for node in lab.nodes if node["metadata"]["name"] != pod["spec"]["nodeName"])
+    lab.set_node(idle, status="Unknown")
+
+    assert named(await lab.diagnose(ingress="edge")) == ("edge", "wrong_address")
+    assert "cannot scale it" in (await lab.diagnose(horizontalpodautoscaler="cart"))["summary"]
+    by_exporter = {"node": idle["metadata"]["name"], "pod": "kube-state-metrics-0"}
+    assert named(await lab.diagnose(**by_exporter)) == (by_exporter["node"], "node_down")
+
+
+async def test_a_dependency_in_another_namespace(plane, lab):
+    other = Lab(plane, lab.settings)
+    other.run("stock", status=crashing(137, "OOMKilled"))
+    faults.calling(lab, f"http://stock.{other.name}.svc.cluster.local:8080/v1")
+
+    assert named(await lab.diagnose(service="cart")) == ("stock", "oom")
+
+
+async def test_the_tools_reduce_their_answers(lab):
+    faults.crash_told_by_the_previous_container(lab)
+    lab.run("stock")
+
+    async def ask(name, /, **arguments):
+        return await use_tool(lab.settings, lab.subject(), name, **arguments)
+
+    assert (await ask("kube_get", kind="pods")).splitlines()[1].endswith("Running, not ready")
+    assert "KeyError" in await ask("kube_describe", name="cart")
+    assert (await ask("kube_logs", name="cart")).endswith("KeyError: 'GBP'")
+    with pytest.raises(Exception, match="the kinds are"):
+        await ask("kube_get", kind="secrets")
+
+
+async def checks(settings):
+    context = context_for(settings)
+    async with aclosing(context.sources):
+        return await context.sources[ClusterSource].check()
+
+
+async def test_what_rbac_refuses_is_unchecked_with_the_rule_to_add(plane, lab):
+    rules = [r for r in yaml.safe_load(RBAC_RULES.read_text()) if "ingresses" not in r["resources"]]
+    faults.image_missing(lab)
+    [whole] = await checks(lab.settings)
+    lab.settings = settings_with(plane, "narrow", {"token": plane.token_with("narrow", rules)})
+
+    report, [narrow] = await lab.diagnose(), await checks(lab.settings)
+
+    assert named(report) == ("cart", "image_missing")
+    assert any("resources: [networkpolicies], verbs: [list]" in gap for gap in report["gaps"])
+    assert (whole.status, narrow.status) == ("ok", "warn")
+    assert "resources: [ingresses]" in narrow.mend
+    assert "secrets" not in RBAC_RULES.read_text()
+
+
+async def test_the_alerts_label_chooses_the_cluster_and_an_exec_plugin_logs_in(plane, lab):
+    faults.image_missing(lab)
+    answer = json.dumps({"status": {"token": plane.token}})
+    plugin = {"apiVersion": "client.authentication.k8s.io/v1", "command": sys.executable}
+    east = plane.write_kubeconfig("exec", {"exec": plugin | {"args": ["-c", f"print({answer!r})"]}})
+    west = plane.folder / "west.kubeconfig"
+    west.write_text(east.read_text().replace(plane.url, f"https://127.0.0.1:{free_port()}"))
+    clusters = {"east": {"kubeconfig": str(east)}, "west": {"kubeconfig": str(west)}}
+    lab.settings = {"kubernetes": {"clusters": clusters, "timeout": 60}}
+
+    assert named(await lab.diagnose(cluster="east")) == ("cart", "image_missing")
+    assert "cannot reach the API server" in (await lab.diagnose(cluster="west"))["gaps"][0]
+    assert "no entry for cluster=north" in (await lab.diagnose(cluster="north"))["gaps"][0]
+
+
+async def test_an_api_server_that_is_not_one_is_unchecked(plane, lab):
+    with LocalServer(lambda call: (200, "<html>Sign in</html>")) as portal:
+        path = plane.folder / "portal.kubeconfig"
+        path.write_text(plane.kubeconfig.read_text().replace(plane.url, portal.url))
+        lab.settings = {"kubernetes": {"kubeconfig": str(path)}}
+
+        assert (await lab.diagnose())["gaps"] == ["the answer is not an API server's"]
+
+
+def test_a_plain_dump_is_a_bundle(plane, lab, tmp_path):
+    faults.service_selector(lab)
+    plane.kubectl(
+        "cluster-info", "dump", f"--namespaces={lab.name}", f"--output-directory={tmp_path}/dump"
+    )
+
+    assert named(investigate(tmp_path / "dump")) == ("stock", "service_selector")
+
+
+def test_a_live_incident_is_recorded_and_gives_the_same_diagnosis(lab, stack):
+    faults.credentials(lab)
+    lab.create("v1", "ConfigMap", "settings", data={"greeting": "a-private-value"})
+    stack.start(lab.settings)
+    live = stack.settled(
+        stack.open("Cart is down", labels={"namespace": lab.name, "service": "cart"})
+    )
+
+    done = stack.command("record", live["id"], "case.tar.gz")
+
+    assert done.returncode == 0, done.stderr
+    again = investigate(stack.folder / "case.tar.gz")
+    assert again["summary"] == live["report"]["summary"]
+    assert named(again) == ("cart", "credentials")
+    assert b"a-private-value" not in gzip.decompress((stack.folder / "case.tar.gz").read_bytes())
