@@ -15,15 +15,16 @@ from fastapi import Depends, FastAPI, Request, Response, Security
 from fastapi.openapi.models import HTTPBearer
 from fastapi.security.base import SecurityBase
 
+from api.guessing import WrongGuesses
 from api.keyring import Caller, Keyring
 from api.openapi import amend_openapi, operations
 from api.origins import OriginGuard, is_loopback
 from api.problems import Problem, described
+from api.sessions import SESSION_COOKIE, open_token_session, session_owner
 from domain.errors import BadSettings
 from infra.settings import Settings
 from infra.settings.intake import Role
 
-SESSION_COOKIE = "tocsin_session"
 # Whoever reaches the port of an API that has no tokens.
 LOCAL = Caller("local", "admin")
 
@@ -51,7 +52,7 @@ class Guard(SecurityBase):
         self.roles = _ADMITTED[level]
 
     async def __call__(self, request: Request) -> Caller:
-        return self.admit(request, identify(request))
+        return self.admit(request, await identify(request))
 
     def admit(self, request: Request, caller: Caller | None) -> Caller:
         if caller is None:
@@ -84,25 +85,36 @@ SelfChecked = Depends(_self_checked)
 
 
 def install_access(app: FastAPI, settings: Settings) -> None:
-    app.state.keyring = Keyring(settings.tokens)
+    app.state.keyring, app.state.wrong_guesses = Keyring(settings.tokens), WrongGuesses()
+    app.state.has_logins, app.state.oidc = settings.has_logins, settings.oidc
     app.state.session_lifetime = settings.intake.session_lifetime
     app.state.https_only = (settings.public_url or "").startswith("https:")
     app.add_middleware(OriginGuard, settings=settings)
-    amend_openapi(app, partial(_describe, optional=not settings.tokens))
+    amend_openapi(app, partial(_describe, optional=not settings.has_logins))
 
 
 def check_binding(settings: Settings, host: str) -> None:
-    if not settings.tokens and not is_loopback(host):
+    if not settings.has_logins and not is_loopback(host):
         raise BadSettings(
             f"refusing to listen on {host or 'every address'} without tokens, since anyone who "
             "reached it could approve an action: add [[tokens]] to the settings, or use 127.0.0.1"
         )
 
 
-def identify(request: Request) -> Caller | None:
-    """Who is calling, or None for a stranger. For pages that redirect instead of refusing."""
+async def identify(request: Request) -> Caller | None:
+    """Who is calling, or None for a stranger. It is left in `request.state.caller`."""
+    caller = request.state.caller = _token_owner(request) or await session_owner(request)
+    has_guessed = "authorization" in request.headers or {"token", "auth_token"} & {
+        *request.query_params
+    }
+    if caller is None and has_guessed:
+        await request.app.state.wrong_guesses.slow_down(request)
+    return caller
+
+
+def _token_owner(request: Request) -> Caller | None:
     keyring: Keyring = request.app.state.keyring
-    if not keyring:
+    if not request.app.state.has_logins:
         return LOCAL
     header = request.headers.get("authorization")
     if header and (caller := keyring.owner(_secret_in(header))):
@@ -114,7 +126,7 @@ def identify(request: Request) -> Caller | None:
         for spelling in {secret, secret.replace(" ", "+")} if secret else ():
             if caller := intake_owner(request, spelling):
                 return caller
-    return keyring.session_owner(request.cookies.get(SESSION_COOKIE, ""))
+    return None
 
 
 def intake_owner(request: Request, secret: str) -> Caller | None:
@@ -131,30 +143,18 @@ def unauthorized(request: Request, detail: str) -> Problem:
     return Problem(401, detail, {"WWW-Authenticate": f'{scheme} realm="Tocsin"'})
 
 
-def sign_in(response: Response, request: Request, secret: str) -> Caller:
+async def sign_in(response: Response, request: Request, secret: str) -> Caller:
     """Set the session cookie for this token. Raises a `Problem` if it may not read."""
     state = request.app.state
-    if not state.keyring:
+    if not state.has_logins:
         return LOCAL
     secret = secret.strip()
     if (owner := state.keyring.owner(secret)) is None:
+        await state.wrong_guesses.slow_down(request)
         raise unauthorized(request, "that token is not known")
     caller = Guard("viewer").admit(request, owner)
-    response.set_cookie(
-        SESSION_COOKIE,
-        state.keyring.open_session(secret, state.session_lifetime),
-        max_age=int(state.session_lifetime),
-        httponly=True,
-        # Strict would sign out everyone who follows a link from a notification.
-        samesite="lax",
-        secure=request.scope["scheme"] == "https"
-        or (state.https_only and request.headers.get("origin", "").startswith("https:")),
-    )
+    open_token_session(response, request, secret)
     return caller
-
-
-def sign_out(response: Response) -> None:
-    response.delete_cookie(SESSION_COOKIE, httponly=True)
 
 
 def _secret_in(authorization: str) -> str:

@@ -1,7 +1,8 @@
 """Puts the HTTP application together."""
 
+import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from importlib.metadata import version
 
 from fastapi import FastAPI
@@ -14,8 +15,10 @@ from api import (
     health,
     history,
     incidents,
+    mcp,
+    postmortems,
+    retention,
     schedules,
-    slack,
     webhooks,
 )
 from api.access import install_access
@@ -24,6 +27,7 @@ from api.console import install_console
 from api.costs import install_costs
 from api.paths import IgnoreLastSlash
 from api.problems import install_problems
+from api.slack import routes as slack
 from incidents.service import open_service
 from infra.settings import Settings
 from observability.tracing import flush_spans
@@ -32,7 +36,13 @@ from observability.tracing import flush_spans
 def create_app(settings: Settings) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        async with open_service(settings) as app.state.service:
+        async with open_service(settings) as app.state.service, AsyncExitStack() as app.state.jobs:
+            if any(slack.app_token for slack in settings.notifications.slack.values()):
+                from api.slack.socket_mode import keep_listening
+
+                app.state.jobs.callback(
+                    asyncio.create_task(keep_listening(app.state.service)).cancel
+                )
             yield
         # Here, since uvicorn ends the process by raising the signal that stopped it again.
         await flush_spans(patience=2)
@@ -49,8 +59,8 @@ def create_app(settings: Settings) -> FastAPI:
     )
     # Set by the server. Event streams end at it, or they would hold up every stop.
     app.state.is_stopping = lambda: False
-    of_incidents = (incidents, events, decisions, history, feedback)
-    for module in (*of_incidents, webhooks, changes, schedules, slack, health):
+    of_incidents = (incidents, events, decisions, history, feedback, postmortems, retention)
+    for module in (*of_incidents, webhooks, changes, schedules, slack, mcp, health):
         app.include_router(module.router)
 
     install_costs(app)

@@ -106,7 +106,7 @@ _EXAMPLE = {"payload": {"summary": "Deployed v42", "custom_details": {"service":
 )
 async def record_as_pagerduty(request: Request) -> Response:
     """PagerDuty's change events. The routing_key may be an intake token."""
-    sender = sender_named(request, "pagerduty_events")
+    sender = await sender_named(request, "pagerduty_events")
     admission = Admission(request, sender)
     try:
         admission.check_headers()

@@ -1,8 +1,7 @@
 """An incident's timeline, as server-sent events."""
 
 import asyncio
-import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import Annotated
 
@@ -11,17 +10,16 @@ from fastapi import APIRouter, Header, Query, Request
 from fastapi.responses import StreamingResponse
 from pydantic import Field
 
-from api.access import Viewer
+from api.access import Viewer, identify
 from api.dependencies import ServiceDep
 from api.fields import EmptyIsAbsent
 from api.incidents import NO_SUCH
 from domain.errors import NotFound, StoreUnavailable
 from domain.incidents import ENDED
-from infra.store.catalogue import Catalogue
+from incidents.service import Service
 
 router = APIRouter(tags=["incidents"])
 
-_POLL = 0.15
 _KEEP_ALIVE = 15.0
 
 _Position = Annotated[int, Field(ge=0, le=10**9)]
@@ -42,32 +40,33 @@ async def stream_events(
 ) -> EventStream:
     """Each event is JSON with `id`, `type` and `at`. It resumes after `Last-Event-ID`."""
     await service.catalogue.record(incident_id)
-    is_stopping = request.app.state.is_stopping
     return EventStream(
-        _frames(service.catalogue, incident_id, last_event_id or 0, follow, is_stopping),
+        _frames(request, service, incident_id, last_event_id or 0, follow),
         headers={"Cache-Control": "no-store", "X-Accel-Buffering": "no"},
     )
 
 
 async def _frames(
-    catalogue: Catalogue,
-    incident_id: str,
-    after: int,
-    follow: bool,
-    is_stopping: Callable[[], bool],
+    request: Request, service: Service, incident_id: str, after: int, follow: bool
 ) -> AsyncIterator[bytes]:
-    spoke = 0.0
     # Headers have gone out, so a fault can only end the stream; the client comes back.
-    with suppress(StoreUnavailable, NotFound):
-        while not is_stopping():
-            status, events = await catalogue.events(incident_id, after)
+    with suppress(StoreUnavailable, NotFound), service.timelines.watch(incident_id) as news:
+        yield b": open\n\n"
+        while not request.app.state.is_stopping() and await identify(request):
+            news.clear()
+            status, events = await service.catalogue.events(incident_id, after)
             if events:
-                after, spoke = events[-1]["id"], time.monotonic()
+                after = events[-1]["id"]
                 yield b"".join(b"id: %d\ndata: %s\n\n" % (e["id"], orjson.dumps(e)) for e in events)
                 continue
             if status in ENDED and not follow:
                 return
-            if time.monotonic() - spoke > _KEEP_ALIVE:
-                spoke = time.monotonic()
+            while not await _within(_KEEP_ALIVE, news):
                 yield b": still here\n\n"
-            await asyncio.sleep(_POLL)
+
+
+async def _within(seconds: float, news: asyncio.Event) -> bool:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await news.wait()
+    return news.is_set()

@@ -21,6 +21,9 @@ class NewFeedback(BaseModel):
 
     correct: StrictBool
     cause: Annotated[str | None, Field(max_length=4000, description="The true cause.")] = None
+    keep_cause: Annotated[
+        StrictBool, Field(description="If `cause` is left out, keep the one given earlier.")
+    ] = False
 
 
 class CausePage(TypedDict):
@@ -37,8 +40,12 @@ async def judge_report(
     incident_id: str, body: NewFeedback, service: ServiceDep, caller: Approver
 ) -> Feedback:
     """Mark the report right or wrong. A confirmed cause comes back on similar incidents."""
+    cause = body.cause
+    if body.keep_cause and "cause" not in body.model_fields_set:
+        earlier = (await service.catalogue.get(incident_id))["feedback"]
+        cause = earlier["cause"] if earlier else None
     return await give_feedback(
-        service, incident_id, correct=body.correct, cause=body.cause, by=caller.name
+        service, incident_id, correct=body.correct, cause=cause, by=caller.name
     )
 
 

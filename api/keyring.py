@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from hashlib import sha256
+from secrets import token_hex
 
 from infra.settings.intake import Role, TokenSettings
 
@@ -22,9 +23,6 @@ class Keyring:
             for token in tokens
         ]
 
-    def __bool__(self) -> bool:
-        return bool(self._entries)
-
     def owner(self, secret: str) -> Caller | None:
         # Digests are of one length, and every entry is tried, so the time taken says nothing.
         given = _digest(secret)
@@ -33,15 +31,17 @@ class Keyring:
 
     def open_session(self, secret: str, lifetime: float) -> str:
         """A pass that any API process can check, for as long as the token is unchanged."""
-        expiry = str(int(time.time() + lifetime))
-        return f"{expiry}.{_seal(_digest(secret), expiry)}"
+        # The nonce keeps one person's sign-out from ending another's session.
+        terms = f"{int(time.time() + lifetime)}.{token_hex(8)}"
+        return f"{terms}.{_seal(_digest(secret), terms)}"
 
     def session_owner(self, session: str) -> Caller | None:
-        expiry, _, seal = session.partition(".")
+        terms, _, seal = session.rpartition(".")
+        expiry = terms.partition(".")[0]
         if not session.isascii() or not expiry.isdigit() or float(expiry) <= time.time():
             return None
         for digest, caller in self._entries:
-            if hmac.compare_digest(_seal(digest, expiry), seal):
+            if hmac.compare_digest(_seal(digest, terms), seal):
                 return caller
         return None
 
@@ -50,5 +50,5 @@ def _digest(secret: str) -> bytes:
     return sha256(secret.encode(errors="surrogatepass")).digest()
 
 
-def _seal(key: bytes, expiry: str) -> str:
-    return hmac.new(key, f"tocsin session until {expiry}".encode(), sha256).hexdigest()
+def _seal(key: bytes, terms: str) -> str:
+    return hmac.new(key, f"tocsin session until {terms}".encode(), sha256).hexdigest()

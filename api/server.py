@@ -3,12 +3,15 @@
 import gc
 import logging
 import os
+import resource
 import socket
+from contextlib import suppress
 
 import uvicorn
 
 from api.access import check_binding
 from api.app import create_app
+from api.deadlines import with_deadlines
 from domain.errors import BadSettings, StoreUnavailable
 from incidents.service import open_service
 from infra.settings import Settings
@@ -18,7 +21,14 @@ from observability.tracing import start_tracing
 log = logging.getLogger(__name__)
 
 
+class _Server(uvicorn.Server):
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self.config.app.state.service.timelines.wake_all()  # type: ignore[union-attr]
+        await super().shutdown(sockets)
+
+
 async def serve(settings: Settings) -> None:
+    _allow_all_descriptors()
     check_binding(settings, settings.host)
     start_logging(settings)
     start_tracing(f"{socket.gethostname()}-{os.getpid()}-api")
@@ -26,6 +36,7 @@ async def serve(settings: Settings) -> None:
     app = create_app(settings)
     config = uvicorn.Config(
         app,
+        http=with_deadlines(settings.intake.read_timeout),
         log_config=None,
         # URLs can hold tokens.
         access_log=False,
@@ -34,13 +45,20 @@ async def serve(settings: Settings) -> None:
         # Longer than the idle time of the usual load balancers.
         timeout_keep_alive=75,
     )
-    server = uvicorn.Server(config)
+    server = _Server(config)
     app.state.is_stopping = lambda: server.should_exit
     with _listen(settings.host, settings.port) as listener:
         port = listener.getsockname()[1]
         log.info("listening on %s:%d", settings.host, port, extra={"checkpoints": backend})
         gc.freeze()
         await server.serve([listener])
+
+
+def _allow_all_descriptors() -> None:
+    """Each event stream holds one, and the usual soft limit is 1,024."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 65536), most))
 
 
 async def _try_redis(settings: Settings) -> str | None:

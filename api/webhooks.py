@@ -86,7 +86,7 @@ _WEBHOOK: dict[str, Any] = {
 async def take_webhook(source: _Source, request: Request) -> Response:
     """Take a sender's alerts. They are stored before the answer, which lists them in order."""
     origin = f"{request.method} /v1/webhooks/{source}"
-    receipt = await receive(request, sender_named(request, source), origin)
+    receipt = await receive(request, await sender_named(request, source), origin)
     answer: Taken = {
         "alerts": [
             {
@@ -112,7 +112,9 @@ async def take_webhook(source: _Source, request: Request) -> Response:
 )
 async def take_as_alertmanager(request: Request) -> Response:
     """Alertmanager's intake. As there, a 400 for some alerts leaves the others taken."""
-    receipt = await receive(request, sender_named(request, "prometheus"), "POST /api/v2/alerts")
+    receipt = await receive(
+        request, await sender_named(request, "prometheus"), "POST /api/v2/alerts"
+    )
     if receipt.batch.refused:
         raise Problem(400, f"{reasons(receipt.batch)}; the other alerts were taken")
     return Response()
@@ -131,7 +133,7 @@ async def take_as_alertmanager(request: Request) -> Response:
 )
 async def take_as_pagerduty(request: Request) -> Response:
     """PagerDuty's Events API v2."""
-    sender = sender_named(request, "pagerduty_events")
+    sender = await sender_named(request, "pagerduty_events")
     try:
         receipt = await receive(request, sender, "POST /v2/enqueue")
         if not (events := items(receipt.document)):
@@ -156,14 +158,14 @@ def refused_as_pagerduty(problem: Problem) -> Response:
     return _json({**refusal, "errors": [problem.detail]}, 400)
 
 
-def sender_named(request: Request, name: str) -> Sender:
+async def sender_named(request: Request, name: str) -> Sender:
     state = request.app.state
     if not hasattr(state, "senders"):
         state.senders = Senders(state.service.settings)
     senders: Senders = state.senders
     if sender := senders.get(name):
         return sender
-    INTAKE.admit(request, identify(request))
+    INTAKE.admit(request, await identify(request))
     raise senders.unknown(name)
 
 

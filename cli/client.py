@@ -59,6 +59,9 @@ class Client:
         given = {name: value for name, value in query.items() if value is not None}
         return self._request("GET", path, params=given)
 
+    def text(self, path: str) -> str:
+        return self._send("GET", path).text
+
     def post(self, path: str, body: Any = None) -> Any:
         try:
             content = None if body is None else json.dumps(body, ensure_ascii=False).encode()
@@ -116,11 +119,15 @@ class Client:
             except httpx.ReadTimeout:
                 return  # quiet for long, or cut off unseen: asking again tells which
 
-    def _request(self, method: str, path: str, **request: Any) -> Any:
+    def _send(self, method: str, path: str, **request: Any) -> httpx.Response:
         with self._translating():
             response = self._http.request(method, path, **request)
         if not response.is_success:
             raise self._refusal(response)
+        return response
+
+    def _request(self, method: str, path: str, **request: Any) -> Any:
+        response = self._send(method, path, **request)
         try:
             return response.json() if response.content else None
         except ValueError:

@@ -22,6 +22,7 @@ from cli.printing import (
 from domain.alerts import SEVERITIES
 from domain.incidents import STATUSES
 from domain.reports import ROUTES
+from domain.wording import counted
 
 _limit = click.option("--limit", "-n", type=click.IntRange(1), default=30, show_default=True)
 
@@ -199,6 +200,24 @@ def forget(client: Client, incident_id: str, as_json: bool) -> None:
     """Delete the cause that was confirmed on an incident."""
     client.delete(path_of("/v1/causes", incident_id))
     steering.confirm({"id": incident_id}, "Forgotten.", as_json)
+
+
+@command.command()
+@options.incident_id
+@with_client
+def postmortem(client: Client, incident_id: str) -> None:
+    """Print a postmortem draft, as Markdown."""
+    click.echo(client.text(incident_path(incident_id, "postmortem")), nl=False)
+
+
+@command.command()
+@click.option("--older-than", "age", required=True, metavar="AGE", help="Such as 12h or 7d.")
+@options.as_json
+@with_client
+def purge(client: Client, age: str, as_json: bool) -> None:
+    """Delete the incidents that ended at least AGE ago. Costs and confirmed causes stay."""
+    answer = client.post("/v1/purge", {"older_than": age})
+    steering.confirm(answer, f"Deleted {counted(answer['deleted'], 'incident')}.", as_json)
 
 
 def _changes(changed: dict[str, Any]) -> str:

@@ -12,6 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from cli.client import Client
+from domain.alerts import firing_of
 from domain.clock import millis_of_stamp
 from domain.fault_names import change_line, fault_name, lead_line
 from domain.findings import current
@@ -81,6 +82,9 @@ def print_incident(incident: Incident, console: Console, client: Client | None =
         rows += _report_rows(report, incident)
     else:
         rows.append(("Report", [Text("None yet.")]))
+    if lead := incident.get("part_of"):
+        rows.append(("Part of", [one_line(lead)]))
+    rows.append(("With", [one_line(member) for member in incident.get("members", [])]))
     rows += _aftermath_rows(incident)
     _print_rows(console, rows)
     if review := incident["review"]:
@@ -135,6 +139,8 @@ def age(stamp: str) -> str:
 
 def _alerts(incident: Incident) -> Text:
     count = incident["alert_count"]
+    if 0 < (firing := incident.get("firing_count", count)) < count:
+        return Text(firing_of(firing, count), _STYLES.get("firing", ""))
     return Text.assemble(
         f"{count} alert{'' if count == 1 else 's'} ", word(incident["alert_status"])
     )

@@ -147,6 +147,8 @@ def _print(result: ReplayResult) -> None:
         *(f"Left out for every variant: {n}, as {why}." for why, n in result["left_out"].items()),
         f"Scores are {scorer}. Spent {money(result['spent_usd'])} of {money(result['cap_usd'])}.",
     ]
+    if unpriced := result.get("unpriced_calls"):
+        lines.append(f"That leaves out {unpriced:,} calls to a model whose price is not known.")
     for line in lines:
         console.print(printing.one_line(line), soft_wrap=True)
 

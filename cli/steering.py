@@ -133,6 +133,7 @@ COMMANDS = [
     _order("resolve", "Mark every alert of an incident resolved.", "Resolved."),
     _order("retry", "Go on from the step at which it failed or was cancelled.", "Queued again."),
     _order("cancel", "Stop an investigation.", "Cancelling."),
+    _order("detach", "Take an incident out of its outage.", "Taken out."),
     _order("resend", "Send the notifications that failed again.", "Sending again."),
 ]
 

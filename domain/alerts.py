@@ -51,6 +51,9 @@ class Alert(TypedDict):
     runbook_url: NotRequired[str]
     # The sender's page for the alert; for Prometheus, `generatorURL`.
     url: NotRequired[str]
+    # By which PagerDuty knows the page about it.
+    dedup_key: NotRequired[str]
+    pagerduty_id: NotRequired[str]
 
 
 def digest_of(value: object) -> str:

@@ -77,11 +77,14 @@ class Message(TypedDict):
     at: str
     by: NotRequired[str]
     citations: NotRequired[list[str]]
+    # True of a question whose answer is still to come.
+    pending: NotRequired[bool]
 
 
 class ForkOrigin(TypedDict):
     incident_id: str
     checkpoint_id: str | None
+    by: NotRequired[str]
 
 
 class Feedback(TypedDict):

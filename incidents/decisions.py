@@ -29,7 +29,11 @@ async def decide(
     review = next((one for one in incident["reviews"] if one["id"] == review_id), None)
     if review is None:
         raise NotFound(f"incident {incident_id} has no review {review_id[:40]!r}")
-    parts = {"comment": comment or None, "arguments": arguments, "report": report or None}
+    parts: dict[str, Any] = {
+        "comment": comment or None,
+        "arguments": arguments,
+        "report": report or None,
+    }
     parts |= {"without": without or None, "outcome": outcome}
     given = {name: value for name, value in parts.items() if value is not None}
     if "decision" not in review:

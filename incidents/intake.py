@@ -33,7 +33,9 @@ class Receipt:
 
 async def take_alerts(service: Service, alerts: Sequence[Alert], origin: str) -> list[str | None]:
     """Store the alerts, and return the incident of each. `origin` names a new trace's root."""
-    return [receipt.incident_id for receipt in await _take(service, alerts, origin, grouped=True)]
+    return [
+        receipt.incident_id for receipt in await _take(service, alerts, origin, {}, grouped=True)
+    ]
 
 
 async def open_incident(
@@ -45,6 +47,7 @@ async def open_incident(
     labels: Mapping[str, str] | None = None,
     dedup_key: str | None = None,
     asked: bool = False,
+    fields: Mapping[str, str] | None = None,
     origin: str,
 ) -> Receipt:
     """Only an earlier incident with the same `dedup_key` is joined; labels group nothing here."""
@@ -57,9 +60,17 @@ async def open_incident(
         description=description,
         labels=dict(labels or {}),
     )
+    if dedup_key:
+        alert["dedup_key"] = dedup_key
     if runbook_url := alert["labels"].get("runbook_url"):
         alert["runbook_url"] = runbook_url
-    [receipt] = await _take(service, [alert], origin, grouped=False, asked=asked)
+    [receipt] = await _take(
+        service,
+        [alert],
+        origin,
+        {**(fields or {}), **({"asked": "1"} if asked else {})},
+        grouped=False,
+    )
     return receipt
 
 
@@ -86,7 +97,7 @@ def plan_opening(
 
 
 async def _take(
-    service: Service, alerts: Sequence[Alert], origin: str, *, grouped: bool, asked: bool = False
+    service: Service, alerts: Sequence[Alert], origin: str, fields: dict[str, str], *, grouped: bool
 ) -> list[Receipt]:
     settings = service.settings
     arrivals: dict[int, Arrival] = {}
@@ -96,7 +107,7 @@ async def _take(
             continue
         opening = None
         if alert["status"] == "firing":
-            opening, root = plan_opening(settings, alert, origin, {"asked": "1"} if asked else {})
+            opening, root = plan_opening(settings, alert, origin, fields)
             roots[opening.id] = root
         group = _group(settings.incidents.group_by, alert) if grouped else None
         arrivals[position] = Arrival(
@@ -144,11 +155,7 @@ def _profile(settings: Settings, alert: Alert) -> tuple[str, bool]:
         return match is not None and matches(match, alert["labels"], alert["severity"])
 
     actions = [fits(action.match) for action in settings.actions.values()]
-    others = (
-        *settings.rules,
-        *settings.router.rules,
-        *settings.notifications.destinations.values(),
-    )
-    return digest_of([alert["severity"], actions, [fits(o.match) for o in others]])[:8], any(
-        actions
-    )
+    others = [fits(rule.match) for rule in settings.rules]
+    others += [fits(rule.match) for rule in settings.router.rules]
+    others += [fits(to.match) for to in settings.notifications.destinations.values()]
+    return digest_of([alert["severity"], actions, others])[:8], any(actions)

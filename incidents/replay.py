@@ -18,7 +18,7 @@ from graphs.variants import settings_for
 from incidents.archive import stored_incidents
 from incidents.feedback import known_cause
 from incidents.judge import Judge, NoVerdict
-from incidents.scoring import words_match
+from incidents.scoring import is_right
 from incidents.service import Service
 from incidents.trials import CAPPED, Trial, run_trial
 from infra.settings import Settings
@@ -95,7 +95,7 @@ class Replay:
         self._judge: Judge | None = None
         self._scores: dict[str, list[Score]] = {name: [] for name in plan.variants}
         self._left_out: Counter[str] = Counter()
-        self._spent = 0.0
+        self._spent, self._unpriced = 0.0, 0
         self._waiting = iter(plan.cases)
 
     async def run(self) -> ReplayResult:
@@ -112,7 +112,7 @@ class Replay:
             except ExceptionGroup as group:
                 raise _first_of(group) from None
         result = self._result()
-        if any(self._scores.values()):
+        if any(self._scores.values()) or result["spent_usd"] or self._unpriced:
             await save_result(self._service.database, result)
         return result
 
@@ -167,12 +167,13 @@ class Replay:
         except NotFound:
             return None
         self._spent += trial.incident["usage"]["cost_usd"] or 0
+        self._unpriced += trial.incident["usage"]["unpriced_calls"]
         return trial
 
     async def _verdicts(self, case: Incident, trials: dict[str, Trial]) -> dict[str, bool | None]:
         reports = {name: told for name, each in trials.items() if (told := each.incident["report"])}
         if not self._judge:
-            return {name: words_match(case, report) for name, report in reports.items()}
+            return {name: is_right(case, report) for name, report in reports.items()}
         # The same words are judged once, so that the judge's whims cannot tell them apart.
         judged: dict[tuple[str | None, str], bool] = {}
         for report in reports.values():
@@ -189,6 +190,7 @@ class Replay:
             judge=judge.model.model if judge else None,
             cap_usd=self._plan.cap_usd,
             spent_usd=round(self._spent + (judge.spent_nano / NANO if judge else 0), 9),
+            unpriced_calls=self._unpriced,
             left_out=dict(self._left_out),
         )
 

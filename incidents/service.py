@@ -11,6 +11,7 @@ from infra.store.catalogue import Catalogue
 from infra.store.database import Database
 from infra.store.inputs import Inputs
 from infra.store.server import Backend, settle_backend
+from infra.store.sessions import SessionStore
 from infra.store.timelines import Timelines
 from infra.wakeups import Wakeups
 
@@ -22,6 +23,7 @@ class Service:
         self.arrivals = Arrivals(self.database, settings)
         self.catalogue = Catalogue(self.database)
         self.inputs = Inputs(self.database, settings)
+        self.sessions = SessionStore(self.database)
         self.timelines = Timelines(self.database)
         self.wakeups = Wakeups(self.database, settings)
         self._bodies: Bodies | None = None

@@ -2,7 +2,8 @@
 
 import asyncio
 from collections import Counter
-from typing import Literal
+from collections.abc import Iterator
+from typing import Any, Literal
 
 from typing_extensions import TypedDict
 
@@ -12,7 +13,9 @@ from domain.reports import ROUTES, Route
 from domain.usage import MEASURES, NANO, Usage, usage_of
 from infra.models.exchange import Tokens
 from infra.settings import Settings
+from infra.settings.models import BudgetSettings
 from infra.store.database import Database
+from infra.store.ledger import day_caps
 from infra.store.periods import DAY, Period, Sums, Today, read_series, read_sums, read_today
 from observability.experiments import Comparison, compare_groups
 from observability.figures import Results, results_of
@@ -49,6 +52,12 @@ class Point(TypedDict):
     routes: list[PointRow]
 
 
+class ReachedCap(TypedDict):
+    cap: Literal["per_day_usd", "per_day_tokens"]
+    risks: list[RiskLevel]
+    incidents: int
+
+
 class Budget(TypedDict):
     """Of the present UTC day, whatever the period. Calls of unknown usage count at their worst."""
 
@@ -58,6 +67,9 @@ class Budget(TypedDict):
     held_tokens: int
     cap_tokens: int
     high_risk_share: float
+    # The caps at which calls are being refused, and when they start anew.
+    reached: list[ReachedCap]
+    resets_at: str
 
 
 class AlwaysStrong(TypedDict):
@@ -182,6 +194,7 @@ def _always_strong(settings: Settings, sums: Sums, total: Counter[str]) -> Alway
     )
     routed = sums["route"]["strong"]
     others = total["incidents"] - routed["incidents"] - (total["escalated"] - routed["escalated"])
+    others += sum(row["strong_missed"] for row in sums["route"].values())
     method = (
         f"What the strong model did cost, plus one call to {strong.model} for each incident that "
         f"did not reach it ({others:,}), at the mean size measured: {mean.input:,} tokens in and "
@@ -204,7 +217,21 @@ def _budget(settings: Settings, today: Today) -> Budget:
         held_tokens=today.held_tokens,
         cap_tokens=settings.budget.per_day_tokens,
         high_risk_share=settings.budget.high_risk_share,
+        reached=list(_reached(settings.budget, today)),
+        resets_at=_stamp(today.now - today.now % DAY + DAY),
     )
+
+
+def _reached(budget: BudgetSettings, today: Today) -> Iterator[ReachedCap]:
+    """A call is refused for its worst case, so that happens before a cap is quite used up."""
+    held = {"day_nano": today.held_nano, "day_tokens": today.held_tokens}
+    for name, amount in held.items():
+        limits = {risk: day_caps(budget, risk)[name] for risk in RISK_LEVELS}
+        refused = {limit: today.refused.get(f"{name}:{limit}", 0) for limit in limits.values()}
+        highest = max((limit for limit in refused if refused[limit] or amount >= limit), default=-1)
+        if risks := [risk for risk, limit in limits.items() if limit <= highest]:
+            cap: Any = "per_day_usd" if name == "day_nano" else "per_day_tokens"
+            yield ReachedCap(cap=cap, risks=risks, incidents=sum(refused.values()))
 
 
 def _risk_row(level: RiskLevel, row: Counter[str]) -> RiskRow:

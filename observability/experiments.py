@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
-from typing import Literal
+from typing import Literal, NotRequired
 
 from typing_extensions import TypedDict
 
@@ -53,6 +53,8 @@ class ReplayResult(Comparison):
     cap_usd: float
     # Of all trials and the judge, also on incidents that were then left out.
     spent_usd: float
+    # Their cost is unknown, and is not in `spent_usd`.
+    unpriced_calls: NotRequired[int]
     judge: str | None
     # Incidents that some variant had no fair trial on, counted by the reason.
     left_out: dict[str, int]

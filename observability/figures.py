@@ -20,6 +20,8 @@ class Results(Usage):
     escalation_rate: float | None
     handed_to_human: int
     failed: int
+    # Kept from a model by a spending cap.
+    capped: int
     marked_right: int
     marked_wrong: int
     share_right: float | None
@@ -37,6 +39,7 @@ def results_of(row: Counter[str]) -> Results:
         escalation_rate=ratio(row["escalated"], row["incidents"]),
         handed_to_human=row["to_human"],
         failed=row["failed"],
+        capped=row["capped"],
         marked_right=row["right"],
         marked_wrong=row["wrong"],
         share_right=ratio(row["right"], row["right"] + row["wrong"]),

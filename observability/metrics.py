@@ -123,6 +123,8 @@ class _Scrape(Collector):
         yield _gauge("incidents_running", "Incidents that a worker holds.", {(): self.running})
         yield _gauge("reviews_waiting", "Incidents waiting for a person.", {(): self.waiting})
         yield _gauge("workers", "Workers that are alive.", {(): self.workers})
+        refused = self._one("refusals")
+        yield _counter("intake_refusals", "Requests refused because Redis is nearly full.", refused)
         yield _counter("takeovers", "Incidents taken from a lost worker.", self._one("takeovers"))
 
     def _one(self, name: str) -> _Samples:

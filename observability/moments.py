@@ -16,7 +16,7 @@ def read_period(since: str | None, until: str | None) -> tuple[float | None, flo
     """Unix seconds. A time with no zone is UTC, and a date as `until` takes in that whole day."""
     start = _read("since", since.strip(), 0) if since else None
     end = _read("until", until.strip(), 86400) if until else None
-    if start is not None and end is not None and start > end:
+    if start is not None and end is not None and start >= end:
         raise BadInput(f"since ({since}) is after until ({until}): swap them")
     return start, end
 

@@ -16,6 +16,7 @@ KUBERNETES = Program(
     advice="kube-apiserver, kube-controller-manager and kube-scheduler, in one folder",
 )
 KUBECTL = Program(names=("kubectl",), conda_spec="kubernetes-client", advice="kubectl")
+HELM = Program(names=("helm",), conda_spec="kubernetes-helm", advice="Helm")
 ETCD = Program(names=("etcd",), conda_spec="etcd", advice="etcd")
 
 
@@ -25,7 +26,7 @@ def main():
     except CannotStart as error:
         sys.exit(f"The tests need Redis: {error}")
     # Only conda-forge's Redis is sure to be new enough for the JSON and Search modules.
-    others = [JAEGER, PROMETHEUS, COMPOSE, KUBERNETES, KUBECTL, ETCD]
+    others = [JAEGER, PROMETHEUS, COMPOSE, KUBERNETES, KUBECTL, ETCD, HELM]
     for get, program in [(fetch, REDIS), *((find, other) for other in others)]:
         try:
             get(program)

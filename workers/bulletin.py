@@ -28,7 +28,7 @@ class Bulletin:
     def __init__(self, settings: Settings, claim: Claim) -> None:
         self._settings = settings
         self._record, self._run = claim.record, claim.run
-        self._state = claim.record.published()
+        self._state = {"subject": claim.record.subject(), **claim.record.published()}
 
     def beside_checkpoint(self, namespace: str, changed: Mapping[str, Any]) -> list[Command]:
         commands = [progress(self._run)] if self._record.count("crashes") else []
@@ -73,7 +73,7 @@ class Bulletin:
 
     def _publish_failure(self, error: str) -> None:
         """A failed incident still shows what it had found, and what it could not check."""
-        state = cast(State, {"subject": self._record.subject(), **self._state})
+        state = cast(State, self._state)
         report = state.get("report") or from_findings(state, self._settings)
         notes = [note for note in report["unchecked"] if not note.startswith(_FAILED)]
         notes += map(note_of, state.get("unchecked", []))

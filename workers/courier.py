@@ -71,7 +71,10 @@ class Courier:
             return []
         owed, entries = [], claim.entries[incident["id"]]
         is_in_outage = incident["part_of"] or incident["members"]
-        thread = claim.threads.get(incident["id"]) if is_in_outage else None
+        thread = claim.threads.get(incident["id"])
+        was_asked_here = thread is not None and "asked_in" in thread
+        thread = thread if is_in_outage or was_asked_here else None
+        is_covered = was_asked_here or self._destination.covers(incident)
         has_spoken = any(entry.delivery["status"] == "delivered" for entry in entries)
         is_told = self._channel.tells_outage_once and thread is not None and not has_spoken
         pending = [entry for entry in entries if entry.delivery["status"] == "pending"]
@@ -79,7 +82,7 @@ class Courier:
         for entry in pending:
             notice, kind = Notice(entry.delivery, incident, thread), entry.delivery["kind"]
             overtaken = kind in ("report", "failed") and entry is not latest[kind]
-            if overtaken or not (self._destination.covers(incident) and _still_holds(notice)):
+            if overtaken or not (is_covered and _still_holds(notice)):
                 settlement.dropped.append(entry.delivery["id"])
             elif is_told and kind == "report":
                 self._note_end(_Parcel(entry, notice, settlement), "digested", None)

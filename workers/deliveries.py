@@ -6,8 +6,8 @@ from contextlib import aclosing, suppress
 
 from domain.errors import LeaseLost, StoreUnavailable
 from incidents.service import Service
-from infra.notify.notices import Channel, Undelivered
-from infra.settings.notifications import SlackSettings
+from infra.notify.channels import open_channel
+from infra.notify.notices import Undelivered
 from infra.store.outbox import Claim, Outbox
 from workers.courier import Courier, Round
 
@@ -35,7 +35,7 @@ class _Destination:
         self._name = name
         self._lease = service.settings.workers.lease
         self._outbox = Outbox(service.database, service.settings, name)
-        self._channel = _channel(service, name)
+        self._channel = open_channel(service.settings, name)
         self._courier = Courier(service, name, self._channel)
         self._in_flight: set[asyncio.Task[None]] = set()
 
@@ -107,18 +107,6 @@ def _is_cancelled() -> bool:
     """True also if a call to Redis has swallowed the cancellation."""
     task = asyncio.current_task()
     return bool(task and task.cancelling())
-
-
-def _channel(service: Service, name: str) -> Channel:
-    """Imported only when configured, since an unused client costs start-up time and memory."""
-    destination = service.settings.notifications.destinations[name]
-    if isinstance(destination, SlackSettings):
-        from infra.notify.slack import Slack
-
-        return Slack(service.settings, destination)
-    from infra.notify.webhooks import Webhook
-
-    return Webhook(service.settings, destination)
 
 
 async def _keep_beating(service: Service) -> None:

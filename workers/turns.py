@@ -94,6 +94,7 @@ class Turns:
                 "turn": Turn(number=0, kind="open"),
                 "subject": subject,
                 "variant": self.variant,
+                **({"effects": False} if self._record.count("quiet") else {}),
             }
         values = seed["values"]
         values["subject"]["incident_id"] = self._record.id

@@ -7,14 +7,15 @@ from api.console.exhibits import finding_views
 from api.console.pages import Reader, page_router, render
 from api.console.timeline import DECISIONS, Event, Timeline
 from api.dependencies import ServiceDep
-from domain.alerts import SEVERITIES
+from domain.alerts import SEVERITIES, digest_of
 from domain.clock import millis_of_stamp
 from domain.reports import ROUTES
+from domain.reviews import edited_arguments
 from incidents.history import checkpoints
-from infra.store.catalogue import Catalogue
 from infra.store.presence import roll_call
 
 _MOST_LINKED = 10
+_MOST_MEMBERS = 50
 
 router = page_router()
 
@@ -24,11 +25,14 @@ async def incident_page(
     request: Request, _: Reader, service: ServiceDep, incident_id: str
 ) -> Response:
     # Events first: the browser streams from the last one, so the rest must be no older than it.
-    events = await _all_events(service.catalogue, incident_id)
+    events = await service.catalogue.all_events(incident_id)
     incident = await service.catalogue.get(incident_id)
     timeline = Timeline(events)
-    linked = incident["linked"][-_MOST_LINKED:]
-    jaeger = service.settings.jaeger_url
+    outage = [*filter(None, [incident["part_of"]]), *incident["members"][:_MOST_MEMBERS]]
+    linked = [other for other in incident["linked"] if other not in outage][-_MOST_LINKED:]
+    jaeger, review = service.settings.jaeger_url, incident["review"]
+    verdicts = [one.get("decision", {}).get("decision") for one in incident["reviews"]]
+    follow_ups = sum(event["type"] in ("message", "propose_again") for event in events)
     return render(
         request,
         "incident.html",
@@ -39,6 +43,12 @@ async def incident_page(
         last_event=len(events),
         time_to_report=_time_to_report(incident["created_at"], events),
         linked=await service.catalogue.get_many(linked) if linked else [],
+        outage=await service.catalogue.get_many(outage) if outage else [],
+        # What is typed for a review is kept while the same thing is asked, and for nothing else.
+        review_key=review and digest_of([review["kind"], review["action"]]),
+        may_request=verdicts.count("request_info") < service.settings.review.max_requests,
+        may_follow_up=follow_ups < service.settings.incidents.max_messages,
+        edited_arguments=edited_arguments,
         trace_url=jaeger and f"{jaeger.rstrip('/')}/trace/{incident['trace_id']}",
         workers=sum((await roll_call(service.database)).values()),
         dry_run=service.settings.dry_run,
@@ -53,6 +63,7 @@ async def history_page(
     request: Request, _: Reader, service: ServiceDep, incident_id: str
 ) -> Response:
     steps = await checkpoints(service, incident_id)
+    seed = (await service.catalogue.record(incident_id)).json("seed")
     return render(
         request,
         "history.html",
@@ -60,15 +71,9 @@ async def history_page(
         steps=steps,
         gathered=next((step["id"] for step in steps if "route_model" in step["next"]), None),
         routes=ROUTES,
+        is_forced=bool(seed and seed["values"].get("forced_route")),
         severities=SEVERITIES[::-1],
     )
-
-
-async def _all_events(catalogue: Catalogue, incident_id: str) -> list[Event]:
-    events: list[Event] = []
-    while more := (await catalogue.events(incident_id, len(events)))[1]:
-        events += more
-    return events
 
 
 def _time_to_report(opened_at: str, events: list[Event]) -> int | None:

@@ -1,5 +1,6 @@
 """The list of incidents."""
 
+from collections.abc import Iterable
 from typing import Annotated
 from urllib.parse import urlencode
 
@@ -39,6 +40,10 @@ async def listing(
         more_waiting = more and _url(only_waiting)
     incidents, cursor = await _find(catalogue, filters, _PAGE)
     on_top = {incident["id"] for incident in waiting}
+    incidents = [incident for incident in incidents if incident["id"] not in on_top]
+    members: dict[str, list[Incident]] = {}
+    if not filters.model_dump(exclude_defaults=True, exclude={"cursor"}):
+        incidents, members = await _by_outage(catalogue, incidents, waiting)
     return render(
         request,
         "listing.html",
@@ -49,7 +54,8 @@ async def listing(
         counts={status: await catalogue.count(f"status={status}") for status in STATUSES},
         waiting=waiting,
         more_waiting=more_waiting,
-        incidents=[incident for incident in incidents if incident["id"] not in on_top],
+        incidents=incidents,
+        members=members,
         older=cursor and _url(filters, cursor),
         newest=_url(filters),
         base_url=f"{(service.settings.public_url or str(request.base_url)).rstrip('/')}/",
@@ -61,6 +67,27 @@ async def _find(
 ) -> tuple[list[Incident], str | None]:
     ids, cursor = await catalogue.search(filters.terms, limit, filters.cursor or None)
     return await catalogue.get_many(ids) if ids else [], cursor
+
+
+async def _by_outage(
+    catalogue: Catalogue, incidents: list[Incident], on_top: list[Incident]
+) -> tuple[list[Incident], dict[str, list[Incident]]]:
+    """One row for each outage, where its newest incident would stand, and its other incidents."""
+    known = {one["id"]: one for one in (*incidents, *on_top)}
+
+    async def add(ids: Iterable[str]) -> None:
+        if absent := [name for name in dict.fromkeys(ids) if name not in known]:
+            known.update({one["id"]: one for one in await catalogue.get_many(absent[:_PAGE])})
+
+    await add(filter(None, (one["part_of"] for one in incidents)))
+    heads = (known.get(one["part_of"] or "", one) for one in incidents)
+    rows = list({one["id"]: one for one in heads if one not in on_top}.values())
+    await add(name for one in (*on_top, *rows) for name in one["members"])
+    members = {
+        one["id"]: [known[name] for name in one["members"] if name in known]
+        for one in (*on_top, *rows)
+    }
+    return rows, members
 
 
 def _url(filters: Filters, cursor: str = "") -> str:

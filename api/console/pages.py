@@ -12,7 +12,7 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from fastapi.routing import APIRoute
 from jinja2 import Environment, FileSystemLoader
 
-from api.access import Guard, identify
+from api.access import Guard
 from api.console.assets import Assets
 from api.console.wording import FILTERS
 from api.keyring import Caller
@@ -60,11 +60,11 @@ def add_pages(app: FastAPI, package: Path) -> None:
 
 def render(request: Request, template: str, status_code: int = 200, **context: Any) -> Response:
     site: Site = request.app.state.site
-    caller = identify(request)
+    caller = getattr(request.state, "caller", None)
     page = site.templates.get_template(template).render(
         path=request.scope["path"],
         caller=caller,
-        has_tokens=bool(request.app.state.keyring),
+        has_tokens=request.app.state.has_logins,
         may_decide=caller is not None and caller.role in Guard("approver").roles,
         **context,
     )

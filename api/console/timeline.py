@@ -26,6 +26,12 @@ _NOTES = {
     "resend_asked": ("Resend requested", "plain"),
     "message": ("Follow-up", "plain"),
     "second_look": ("Second look", "plain"),
+    "propose_again": ("Action proposed again", "plain"),
+    "outage_joined": ("Joined an outage", "plain"),
+    "outage_grew": ("Another incident joined this outage", "plain"),
+    "outage_left": ("Left its outage", "plain"),
+    "outage_led": ("Now leads its outage", "plain"),
+    "detach_asked": ("Taken out of its outage", "plain"),
 }
 DECISIONS = {
     "approve": "Approved",
@@ -159,6 +165,7 @@ class Timeline:
         kind = event["type"]
         text, tone = _NOTES.get(kind, (sentence(kind.replace("_", " ")), "plain"))
         told = {"id", "at", "type", "by", "ms", "review_id", "decision", "worker", "correct"}
+        told |= {"leader", "member"}
         if kind == "review_decided":
             text = DECISIONS.get(event["decision"], text)
         elif kind == "feedback":
@@ -171,7 +178,7 @@ class Timeline:
 
 def _spending(call: Event) -> str:
     if call["state"] == "lost":
-        return "lost with its worker; cost unknown"
+        return "cut off before it answered; cost unknown"
     parts = []
     if "input_tokens" in call:
         parts.append(f"{call['input_tokens']:,} in, {call.get('output_tokens', 0):,} out")

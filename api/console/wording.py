@@ -8,8 +8,11 @@ from typing import Any
 import orjson
 from markupsafe import Markup, escape
 
+from domain.alerts import firing_of
 from domain.fault_names import fault_name
+from domain.incidents import Incident
 from domain.wording import amount, clipped, counted
+from infra.store.ledger import OVER_CAP
 from observability.figures import money
 
 _WEB_URL = re.compile(r"https?://[^\s/<>\"'`\\][^\s<>\"'`\\]*", re.IGNORECASE)
@@ -71,6 +74,15 @@ def moment(stamp: str, relative: bool = False) -> Markup:
     return Markup('<time datetime="{0}" title="{1}"{2}>{1}</time>').format(stamp, text, mark)
 
 
+def alert_state(incident: Incident) -> str:
+    return firing_of(incident["firing_count"], incident["alert_count"])
+
+
+def is_capped(incident: Incident) -> bool:
+    """Whether a spending cap kept a model from it."""
+    return any(OVER_CAP in gap for gap in (incident["report"] or {"unchecked": []})["unchecked"])
+
+
 def json_text(value: object) -> str:
     return orjson.dumps(value, option=orjson.OPT_INDENT_2).decode()
 
@@ -79,6 +91,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     function.__name__: function
     for function in (
         *(web_url, prose, sentence, number, counted, clipped),
+        *(alert_state, is_capped),
         *(money, duration, moment, json_text, amount, fault_name),
     )
 }

@@ -6,7 +6,7 @@ Places are percentages of the plot, so that a chart takes any width and its text
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
 from api.console.charts import round_levels
@@ -100,7 +100,10 @@ def bars(costs: Costs, measure: Measure) -> Bars:
         if blocks:
             parts = ", ".join(f"{route} {text(amount)}" for route, amount in stack.items())
             x = round(slot * (place + 0.5) - width / 2, 3)
-            columns.append(Column(x, f"{_when(point, hourly)}: {parts}", blocks))
+            days = len(groups[place]) * hours // 24
+            last = datetime.fromisoformat(point["since"]) + timedelta(days=days - 1)
+            until = f" to {last.day} {last:%b}" if days > 1 else ""
+            columns.append(Column(x, f"{_when(point, hourly)}{until}: {parts}", blocks))
     every = math.ceil(len(series) / _TIME_LABELS) or 1
     return Bars(
         step=_STEPS.get(hours * each, f"{hours // 24} days"),

@@ -1,5 +1,6 @@
 """The cost dashboard."""
 
+import re
 from datetime import datetime, timedelta
 from urllib.parse import urlencode
 
@@ -27,6 +28,8 @@ async def costs_page(
     until: str = "",
     replay: str = "",
 ) -> Response:
+    if all(re.fullmatch(r"\d{4}-\d\d-\d\d", day) for day in (since, until)):
+        since, until = sorted((since, until))  # a person who picks two days means those between
     costs = await costs_between(service, since, until)
     replays = await read_results(service.database)
     shown = next((each for each in replays if replay in ("", each["id"])), None)

@@ -25,11 +25,11 @@ class Admission:
         self._sender = sender
         self.granted = False
 
-    def check_headers(self) -> None:
+    async def check_headers(self) -> None:
         sender = self._sender
         if sender.signature:
             return
-        caller = identify(self._request)
+        caller = await identify(self._request)
         # Where the settings ask for proof, reaching a port without tokens is not enough.
         if caller is LOCAL and (sender.topics or sender.routing_key):
             return

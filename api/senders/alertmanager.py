@@ -1,6 +1,7 @@
 """Alertmanager's webhook, and the many tools that imitate it."""
 
 from collections.abc import Iterator
+from hashlib import sha256
 
 from api.senders.drafts import Draft, Unusable, severity_of
 from api.senders.values import Json, inner, items, labels_of, link, moment, runbook_link, text, word
@@ -8,6 +9,9 @@ from domain.clock import stamp
 
 _NOTES = ("summary", "title", "description", "message", "severity", "runbook_url", "runbook")
 _LONGEST_SHARED = 8192
+# Each alert that has no labels gets a copy of the group's, so a small body can stand for a huge
+# one.
+_MOST_INHERITED = 4 * 1024 * 1024
 
 
 class Group:
@@ -18,6 +22,9 @@ class Group:
         self.labels = labels_of(message.get("groupLabels"), message.get("commonLabels"))
         self.notes = {name: text(notes.get(name))[:_LONGEST_SHARED] for name in _NOTES}
         self.url = link(message.get("externalURL"))
+        # Alertmanager and Grafana page PagerDuty under this digest of the group's key.
+        key = text(message.get("groupKey"))
+        self.dedup_key = sha256(key.encode()).hexdigest() if key else None
         # The status is firing while any member fires, so only "resolved" says anything of each.
         self.resolved = word(message.get("status")) == "resolved"
 
@@ -31,7 +38,12 @@ def read(message: Json) -> Iterator[Draft | Unusable]:
 def entries(message: Json) -> Iterator[Json | Unusable]:
     """The group's alerts. When their list is gone, what they had in common stands for them."""
     listed = items(message.get("alerts"))
-    if any(map(inner, listed)):
+    heirs = sum(not inner(entry).get("labels") for entry in listed)
+    shared = labels_of(message.get("groupLabels"), message.get("commonLabels")) if heirs else {}
+    if heirs * sum(len(name) + len(value) for name, value in shared.items()) > _MOST_INHERITED:
+        reason = f"{heirs:,} alerts have no labels, and the group's are too large to give to each"
+        yield Unusable(reason, over_limit=True)
+    elif any(map(inner, listed)):
         for entry in listed:
             yield inner(entry) or Unusable("it is not an object with labels or annotations")
     elif message.get("alerts") == []:
@@ -46,7 +58,7 @@ def entries(message: Json) -> Iterator[Json | Unusable]:
 
 def member(entry: Json, group: Group) -> Draft:
     draft = described(entry, group)
-    draft.identity = text(entry.get("fingerprint"))
+    draft.identity, draft.dedup_key = text(entry.get("fingerprint")), group.dedup_key
     status = word(inner(entry.get("status")).get("state"), entry.get("status"))
     if status in ("firing", "resolved"):
         draft.resolved = status == "resolved"

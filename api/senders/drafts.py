@@ -33,6 +33,8 @@ class Draft:
     leased: bool = False
     runbook_url: str | None = None
     url: str | None = None
+    dedup_key: str | None = None
+    pagerduty_id: str | None = None
 
 
 @dataclass(slots=True)
@@ -77,6 +79,10 @@ def finish(draft: Draft, source: str, added_labels: Mapping[str, str]) -> Alert 
         alert["lapses_at"] = draft.ends_at
     if draft.runbook_url:
         alert["runbook_url"] = draft.runbook_url
+    if draft.dedup_key:
+        alert["dedup_key"] = draft.dedup_key[:255]
+    if draft.pagerduty_id:
+        alert["pagerduty_id"] = draft.pagerduty_id[:64]
     if draft.url:
         alert["url"] = draft.url
     return alert

@@ -66,6 +66,7 @@ def _draft(message: Json, payload: Json, title: str, *, resolved: bool) -> Draft
     key = dedup_key(message)
     return Draft(
         identity=f"{scope}/{key}",
+        dedup_key=key,
         resolved=resolved,
         severity=severity_of(payload.get("severity")),
         title=title or key,

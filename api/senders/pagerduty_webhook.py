@@ -30,6 +30,7 @@ def _draft(incident: Json, kind: str, occurred_at: str | None) -> Draft:
     reopened_at = occurred_at if kind == "incident.reopened" else incident.get("reopened_at")
     return Draft(
         identity=text(incident.get("id"), incident.get("incident_key"), incident.get("number")),
+        pagerduty_id=text(incident.get("id")),
         resolved=status == "resolved",
         severity=severity_of(inner(priority).get("summary"), priority, incident.get("urgency")),
         title=text(incident.get("title"), incident.get("summary")),

@@ -41,7 +41,7 @@ class Receipt:
 async def receive(request: Request, sender: Sender, origin: str) -> Receipt:
     service: Service = request.app.state.service
     admission = Admission(request, sender)
-    admission.check_headers()
+    await admission.check_headers()
     body = b""
     try:
         body = await request.body()
@@ -87,8 +87,8 @@ async def _keep(request: Request, sender: Sender, reason: str, body: bytes) -> N
         "at": stamp(),
         "source": sender.name,
         "reason": _masked(reason, settings),
-        "content_type": _masked(request.headers.get("content-type", "")[:200], settings),
-        "user_agent": _masked(request.headers.get("user-agent", "")[:200], settings),
+        "content_type": _masked(request.headers.get("content-type", ""), settings)[:200],
+        "user_agent": _masked(request.headers.get("user-agent", ""), settings)[:200],
         "body": start[:_KEPT_CHARACTERS],
         "body_bytes": len(body),
     }

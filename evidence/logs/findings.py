@@ -200,7 +200,10 @@ class LogReading:
                     title="Lines like the first below",
                     points=data["series"],
                     unit="/min",
-                    onset=data["onset"],
+                    # A point stands at the start of its stretch, which the onset falls within.
+                    onset=max(
+                        (at for at, _ in data["series"] if at <= data["onset"]), default=None
+                    ),
                 ),
                 TableExhibit(
                     type="table",

@@ -106,7 +106,8 @@ class Container:
 
     def _last(self, seconds: float) -> NDArray[np.bool_]:
         """The newest step may have no sample yet."""
-        return (self.times >= self.times[-1] - seconds) & (self.times < self.times[-1])
+        newest = float(self.times[-1])
+        return (self.times >= newest - seconds) & (self.times < newest)
 
     def _began(self, series: Series) -> float:
         first = float(self.seen(series)[0])

@@ -1,20 +1,16 @@
 """Slack messages. What an alert, a model or a person wrote goes only into plain text."""
 
-import json
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from typing_extensions import TypedDict
 
-from domain.alerts import SEVERITIES, firing_of, other_alerts
+from domain.alerts import firing_of
 from domain.clock import millis_of_stamp
-from domain.fault_names import fault_name, lead_line
-from domain.incidents import Incident
-from domain.reports import Report
-from domain.reviews import Proposal, Review
+from domain.reviews import Review
 from domain.wording import counted
 from infra.notify.notices import Notice, link
+from infra.notify.text import DIGEST_LINES, digest_of, exactly, headline_of, paragraphs_of
 from infra.settings import Settings
 
 Block = dict[str, Any]
@@ -22,13 +18,6 @@ Block = dict[str, Any]
 # The ids of the blocks that only an open review has.
 _BUTTONS, _EXPIRY = "decision", "expiry"
 _SECTION = 3000
-_DIGEST_LINES = 15
-_HEADLINES = {
-    "review": "Needs a decision",
-    "report": "Report",
-    "answer": "Answer",
-    "failed": "Investigation failed",
-}
 _OUTCOMES = {
     "approve": "Approved by {by}",
     "edit": "Approved with changes by {by}",
@@ -54,10 +43,9 @@ def escaped(text: str, most: int) -> str:
 
 def notice_message(notice: Notice, settings: Settings, *, buttons: bool) -> SlackMessage:
     incident, mask = notice.incident, settings.mask
-    title = _line(mask(incident["title"]))
-    headline = f"[{incident['severity']}] {_HEADLINES[notice.delivery['kind']]}: {title}"
+    headline = headline_of(notice, mask)
     blocks = [{"type": "header", "text": _plain(headline, 150)}]
-    blocks += [_section(mask(paragraph)) for paragraph in _paragraphs(notice) if paragraph.strip()]
+    blocks += map(_section, paragraphs_of(notice, mask))
     if review := notice.review:
         blocks += _review_blocks(review, incident["id"], buttons=buttons)
     state = firing_of(incident["firing_count"], incident["alert_count"])
@@ -69,19 +57,11 @@ def notice_message(notice: Notice, settings: Settings, *, buttons: bool) -> Slac
 
 
 def digest_message(notices: Sequence[Notice], settings: Settings) -> SlackMessage:
-    incidents = sorted({n.incident["id"]: n.incident for n in notices}.values(), key=_urgency)
-    statuses = Counter(incident["status"] for incident in incidents)
-    counts = ", ".join(f"{count} {status}" for status, count in statuses.items())
-    headline = f"Digest of {len(incidents)} incidents: {counts}"
+    headline, lines = digest_of(notices, settings.mask)
     blocks = [{"type": "header", "text": _plain(headline, 150)}]
-    for incident in incidents[:_DIGEST_LINES]:
-        report, review = incident["report"], incident["review"]
-        gist = (report and (_diagnosis(report) or report["cause"] or report["summary"])) or ""
-        gist = f"Needs a decision: {review['question']}" if review else incident["error"] or gist
-        title, gist = (_line(settings.mask(text))[:200] for text in (incident["title"], gist))
-        blocks.append(_section(f"[{incident['severity']}] {title}\n{gist}"))
-        blocks.append(_footer(_pointer(settings, incident["id"])))
-    if (more := len(incidents) - _DIGEST_LINES) > 0:
+    for incident_id, text in list(lines.items())[:DIGEST_LINES]:
+        blocks += _section(text), _footer(_pointer(settings, incident_id))
+    if (more := len(lines) - DIGEST_LINES) > 0:
         blocks.append(_footer(f"{more} more · {_pointer(settings, None)}"))
     return SlackMessage(text=headline, blocks=blocks)
 
@@ -99,61 +79,10 @@ def without_buttons(blocks: Sequence[Block], said: str) -> list[Block]:
     return [*kept[:-1], _section(said), *kept[-1:]]
 
 
-def _paragraphs(notice: Notice) -> Iterator[str]:
-    incident = notice.incident
-    if exchange := notice.exchange:
-        yield f"{exchange[0].get('by', 'Someone')} asked: {exchange[0]['text']}"
-        yield exchange[1]["text"]
-        return
-    if incident["alert_count"] > 1:
-        yield _listed("Firing", _firing(incident))
-    if notice.delivery["kind"] == "failed":
-        yield incident["error"] or "No reason was recorded."
-    if report := incident["report"]:
-        yield from _report_paragraphs(report, notice)
-    yield _listed(
-        "Actions", [f"{a['name']}: {a['status']}. {a['detail']}" for a in incident["actions"]]
-    )
-
-
-def _firing(incident: Incident) -> list[str]:
-    """The leading alert first, and each by the labels that are not common to all."""
-    alerts = sorted(incident["alerts"], key=lambda alert: alert["labels"] != incident["labels"])
-    common = {
-        k: v for k, v in alerts[0]["labels"].items() if all(a["labels"].get(k) == v for a in alerts)
-    }
-    return other_alerts(alerts, common)
-
-
-def _report_paragraphs(report: Report, notice: Notice) -> Iterator[str]:
-    yield _diagnosis(report)
-    yield report["summary"]
-    if report["cause"] and report["cause"] not in report["summary"]:
-        yield f"Cause ({report['basis']}): {report['cause']}"
-    if (question := report.get("question_back")) and question not in report["summary"]:
-        yield question
-    # A fault that the report does not cite is a lead, or has nothing to do with this alert.
-    evidence = (
-        finding["summary"]
-        for finding in notice.findings(4)
-        if "claim" not in finding or finding["id"] in report["citations"]
-    )
-    yield _listed("Evidence", [summary for summary in evidence if summary not in report["summary"]])
-    leads = [lead_line(suspect) for suspect in report.get("suspects", [])]
-    yield _listed("Other leads" if report.get("diagnosis") else "Leads", leads)
-    yield _listed("Next steps", report["steps"])
-    yield _listed("Not checked", report["unchecked"])
-
-
-def _diagnosis(report: Report) -> str:
-    diagnosis = report.get("diagnosis")
-    return f"Diagnosis ({report['basis']}): {fault_name(diagnosis)}" if diagnosis else ""
-
-
 def _review_blocks(review: Review, incident_id: str, *, buttons: bool) -> Iterator[Block]:
     yield {"type": "divider"}
     yield _section(review["question"])
-    action = _exactly(review["action"]) if review["action"] else ""
+    action = exactly(review["action"]) if review["action"] else ""
     if action:
         yield _section(action)
     if "decision" in review:
@@ -177,31 +106,10 @@ def _review_blocks(review: Review, incident_id: str, *, buttons: bool) -> Iterat
     yield _footer(f"Expires {when}, as not approved") | {"block_id": _EXPIRY}
 
 
-def _exactly(action: Proposal) -> str:
-    # Escapes in the JSON show characters that would otherwise hide or reorder text.
-    arguments = f"\nArguments: {json.dumps(action['arguments'])}" if action["arguments"] else ""
-    return f"Action: {action['name']}\n{action['target']}{arguments}"
-
-
-def _urgency(incident: Incident) -> tuple[bool, bool, int]:
-    status = incident["status"]
-    return status != "waiting", status != "failed", -SEVERITIES.index(incident["severity"])
-
-
 def _pointer(settings: Settings, incident_id: str | None) -> str:
     if url := link(settings, incident_id):
         return f"<{escaped(url, 2000).replace('|', '%7C')}|Open in Tocsin>"
     return f"`tocsin incidents {f'show {incident_id}' if incident_id else 'list'}`"
-
-
-def _listed(heading: str, items: Sequence[str]) -> str:
-    lines = [f"• {_line(item)}" for item in items[:6]]
-    more = [f"and {len(items) - 6} more"] if len(items) > 6 else []
-    return "\n".join([f"{heading}:", *lines, *more]) if lines else ""
-
-
-def _line(text: str) -> str:
-    return " ".join(text.split())
 
 
 def _plain(text: str, most: int) -> Block:

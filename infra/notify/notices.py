@@ -22,8 +22,8 @@ class Notice:
     delivery: Delivery
     # As it stands at this attempt.
     incident: Incident
-    # The receipt of the first message about its outage, if that has been sent here.
-    outage_thread: Receipt | None = None
+    # The receipt of the first message here about its outage, or of the question that opened it.
+    thread: Receipt | None = None
 
     @property
     def review(self) -> Review | None:

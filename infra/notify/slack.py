@@ -16,7 +16,7 @@ from slack_sdk.errors import SlackApiError, SlackClientError
 
 from domain.wording import cut
 from infra.connection import Credentials, UnusableFile
-from infra.notify.blocks import SlackMessage, digest_message, notice_message
+from infra.notify.blocks import SlackMessage, digest_message, escaped, notice_message
 from infra.notify.notices import Notice, Receipt, Undelivered, pause_asked
 from infra.settings import Settings
 from infra.settings.notifications import SlackSettings
@@ -57,11 +57,13 @@ class Slack:
         )
 
     async def send(self, notice: Notice, earlier: Sequence[Receipt]) -> Receipt:
-        begun = (one for one in (*earlier, notice.outage_thread or {}) if "thread" not in one)
+        begun = (one for one in (*earlier, notice.thread or {}) if "thread" not in one)
         thread = next((receipt["ts"] for receipt in begun if "ts" in receipt), None)
         asks = bool(notice.review and "decision" not in notice.review)
         # A reply is easily missed, and a question must not be.
-        reply = {"thread_ts": thread, "reply_broadcast": asks} if thread else {}
+        reply: dict[str, Any] = {"thread_ts": thread, "reply_broadcast": asks} if thread else {}
+        if asked_in := (notice.thread or {}).get("asked_in"):
+            reply["channel"] = asked_in
         receipt = await self._post(self._message(notice), reply)
         receipt |= {"thread": thread} if thread else {}
         for stale in earlier:
@@ -70,6 +72,12 @@ class Slack:
 
     async def send_digest(self, notices: Sequence[Notice]) -> None:
         await self._post(digest_message(notices, self._settings), {})
+
+    async def whisper(self, channel: str, member: str, thread: str | None, text: str) -> None:
+        """Seen only by that member."""
+        body = {"channel": channel, "user": member, "text": escaped(text, 600), "mrkdwn": False}
+        body |= {"thread_ts": thread} if thread else {}
+        await self._call(partial(self._ask, "chat.postEphemeral", body))
 
     async def aclose(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)

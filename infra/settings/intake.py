@@ -47,6 +47,8 @@ class IntakeSettings(Section):
     # second for the JSON of every other route.
     max_body_bytes: PositiveInt = 16 * _MIB
     max_request_bytes: PositiveInt = _MIB
+    # For a request to arrive whole.
+    read_timeout: Period = 20
     max_nesting: Annotated[int, Field(ge=8, le=200)] = 64
     max_alerts: PositiveInt = 10_000
     max_labels: PositiveInt = 256

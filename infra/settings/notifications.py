@@ -3,7 +3,7 @@
 import re
 from base64 import b64decode
 from functools import cached_property
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -89,7 +89,11 @@ class SlackSettings(Destination):
     bot_token: HeaderSecret | None = None
     channel: str | None = None
     signing_secret: HeaderSecret | None = None
+    # For Socket Mode, in place of the signing secret.
+    app_token: HeaderSecret | None = None
     approvers: frozenset[_MemberId] = frozenset()
+    # Who may ask questions, which may cost money, besides the approvers.
+    askers: frozenset[_MemberId] = frozenset()
     api_url: WebUrl = "https://slack.com/api/"
     digest_after: NonNegativeInt = 10
 
@@ -100,14 +104,37 @@ class SlackSettings(Destination):
             raise ValueError("give either webhook_url, or bot_token and channel")
         if is_bot != bool(self.channel):
             raise ValueError("bot_token and channel go together; a webhook has its own channel")
-        if bool(self.signing_secret) != bool(self.approvers):
-            raise ValueError("buttons need both signing_secret and approvers (Slack member ids)")
+        if bool(self.signing_secret or self.app_token) != bool(self.approvers or self.askers):
+            raise ValueError(
+                "buttons need both signing_secret and approvers (Slack member ids); "
+                "app_token may stand for the first, and questions need only askers"
+            )
+        if self.askers and not is_bot:
+            raise ValueError("questions are answered in threads, which need bot_token")
         return self
+
+
+class TeamsSettings(Destination):
+    # Of a Workflows flow that posts a card when a webhook request is received.
+    url: SecretUrl
+    digest_after: NonNegativeInt = 10
+
+
+class PagerDutySettings(Destination):
+    api_key: HeaderSecret
+    # The e-mail address of the PagerDuty user in whose name notes are added.
+    user: Annotated[str, Field(pattern=r"^[!-~]+@[!-~]+$")]
+    api_url: WebUrl = "https://api.pagerduty.com"
+    events: frozenset[NoticeKind] = frozenset({"review", "report", "failed"})
+    # A note belongs to one page, so there is no digest.
+    digest_after: Literal[0] = 0
 
 
 class NotificationSettings(Section):
     webhooks: dict[Name, WebhookSettings] = Field(default_factory=dict)
     slack: dict[Name, SlackSettings] = Field(default_factory=dict)
+    teams: dict[Name, TeamsSettings] = Field(default_factory=dict)
+    pagerduty: dict[Name, PagerDutySettings] = Field(default_factory=dict)
     timeout: Period = 15
     # The pause before each further attempt. After the last, the delivery has failed.
     retry_after: tuple[Seconds, ...] = (1, 5, 30, 120, 600, 1800, 3600, 7200, 14400)
@@ -115,9 +142,9 @@ class NotificationSettings(Section):
     heartbeat_every: Annotated[Seconds, Field(ge=0.1)] = 60
 
     @cached_property
-    def destinations(self) -> dict[str, WebhookSettings | SlackSettings]:
+    def destinations(self) -> dict[str, Destination]:
         """By the names under which deliveries are stored and shown."""
+        sections = {kind: own for kind, own in self if isinstance(own, dict)}
         return {
-            **{f"webhooks.{name}": webhook for name, webhook in self.webhooks.items()},
-            **{f"slack.{name}": slack for name, slack in self.slack.items()},
+            f"{kind}.{name}": one for kind, own in sections.items() for name, one in own.items()
         }

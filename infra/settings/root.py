@@ -28,6 +28,7 @@ from infra.settings.models import (
     RouterSettings,
 )
 from infra.settings.notifications import NotificationSettings
+from infra.settings.oidc import OidcSettings
 from infra.settings.runbooks import RunbookSettings
 from infra.settings.runtime import (
     CheckpointSettings,
@@ -61,6 +62,7 @@ class Settings(Section):
     intake: IntakeSettings = Field(default_factory=IntakeSettings)
     senders: dict[str, SenderSettings] = Field(default_factory=dict)
     tokens: list[TokenSettings] = Field(default_factory=list)
+    oidc: OidcSettings | None = None
     incidents: IncidentSettings = Field(default_factory=IncidentSettings)
     rules: list[Rule] = Field(default_factory=list)
 
@@ -90,10 +92,17 @@ class Settings(Section):
     def _sections_agree(self) -> Self:
         check_tokens(self.tokens)
         check_senders(self.senders)
+        if self.oidc and not self.public_url:
+            raise ValueError("[oidc] needs public_url, to which the provider sends people back")
         for name, action in self.actions.items():
             if action.mcp and action.mcp.server not in self.mcp:
                 raise ValueError(f"actions.{name}.mcp names a server that [mcp] does not have")
         return self
+
+    @property
+    def has_logins(self) -> bool:
+        """Without any, whoever reaches the API's port may do everything."""
+        return bool(self.tokens or self.oidc)
 
     @cached_property
     def mask(self) -> Masker:

@@ -45,12 +45,14 @@ class Catalogue:
         stored = await self._database.call("read", ids=ids)
         for incident_id, parts in zip(ids, stored, strict=True):
             if parts:
-                fields, alerts, reviews, links, members, outbox = parts
+                fields, alerts, reviews, links, members, outbox, turns = parts
                 linked = sorted(link.decode() for link in links)
                 record = Record(incident_id, fields, alerts)
                 deliveries = [entry.delivery for entry in read_entries(outbox)]
                 others = [member.decode() for member in members]
-                incidents.append(record.incident(read_reviews(reviews), linked, others, deliveries))
+                incidents.append(
+                    record.incident(read_reviews(reviews), linked, others, deliveries, turns)
+                )
         return incidents
 
     async def record(self, incident_id: str) -> Record:
@@ -77,6 +79,12 @@ class Catalogue:
     async def count(self, term: str) -> int:
         index = self._database.keys("index")
         return int(await self._database.execute("ZLEXCOUNT", index, f"[{term}\0", f"({term}\1"))
+
+    async def all_events(self, incident_id: str) -> list[dict[str, Any]]:
+        events: list[dict[str, Any]] = []
+        while more := (await self.events(incident_id, len(events)))[1]:
+            events += more
+        return events
 
     async def events(self, incident_id: str, after: int = 0) -> tuple[Status, list[dict[str, Any]]]:
         """The status, and the next of the events up to it."""

@@ -5,6 +5,7 @@ from typing import Any
 
 import orjson
 
+from domain.clock import stamp
 from domain.reviews import Decision
 from infra.settings import Settings
 from infra.store.catalogue import checked_id, no_such_incident
@@ -40,7 +41,9 @@ class Inputs:
         return await self._ask("outage_detach", incident_id, by=by)
 
     async def _add_turn(self, incident_id: str, kind: str, text: str, by: str) -> str | None:
-        turn = orjson.dumps({"kind": kind, "text": text, "by": by, "id": token_hex(8)})
+        turn = orjson.dumps(
+            {"kind": kind, "text": text, "by": by, "id": token_hex(8), "at": stamp()}
+        )
         most = self._settings.incidents.max_messages
         return await self._ask("message", incident_id, by=by, turn=turn.decode(), most=most)
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import orjson
 
@@ -37,7 +38,9 @@ class KeptAlerts:
     ) -> None:
         kept: dict[object, KeptAlert] = {}
         for position, (sample, stored) in enumerate(zip(samples, standings, strict=True), 1):
-            identity, alert, profile, lane, *_ = [*orjson.loads(sample), None, "low"]
+            # Format 1 stored the first two only.
+            parts: list[Any] = orjson.loads(sample)
+            identity, alert, profile, lane = (*parts, None, "low")[:4]
             standing = orjson.loads(stored) if stored else {}
             alert["status"] = standing.get("status", alert["status"])
             own_start = alert.get("starts_at")

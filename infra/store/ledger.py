@@ -1,12 +1,14 @@
 """One entry for each request to a model, and the caps that entries are reserved against.
 
-spend:<day>  hash  `held_nano` and `held_tokens` of one UTC day, counted from 1970; expires
+spend:<day>  hash  `held_nano` and `held_tokens` of one UTC day, counted from 1970, and in
+                   `refused:<cap>:<its amount>` the incidents refused there; expires
 
 The incident's hash has the same two fields, and the totals that `domain.usage.MEASURES` names.
 """
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal, NotRequired, cast
 from uuid import uuid4
 
@@ -106,12 +108,12 @@ async def reserve_for_judge(
 ) -> str:
     """As `reserve`, for the judge of the replay under way."""
     entry = {"node": "judge", "route": "judge", "tier": tier, "model": model, **_reservation(worst)}
-    await _admit(database.call, budget, None, worst, 1, entry)
+    await _admit(partial(database.call, id=None), budget, None, worst, 1, entry)
     return str(entry["id"])
 
 
 async def settle_for_judge(database: Database, call_id: str, outcome: CallOutcome) -> None:
-    await database.call("ledger_settle", call=call_id, outcome=outcome)
+    await database.call("ledger_settle", id=None, call=call_id, outcome=outcome)
 
 
 async def write_off(run: Run) -> None:
@@ -126,6 +128,14 @@ async def read_ledger(database: Database, incident_id: str) -> list[Entry]:
     return sorted(entries, key=lambda entry: entry["number"])
 
 
+def day_caps(budget: BudgetSettings, risk: RiskLevel | None) -> dict[str, int]:
+    share = 1 if risk == "high" else 1 - budget.high_risk_share
+    return {
+        "day_nano": round(budget.per_day_usd * share * NANO),
+        "day_tokens": round(budget.per_day_tokens * share),
+    }
+
+
 async def _admit(
     call: Callable[..., Awaitable[Any]],
     budget: BudgetSettings,
@@ -135,14 +145,8 @@ async def _admit(
     entry: dict[str, object] | None,
 ) -> None:
     """`risk` is None for a call that is no incident's."""
-    common = 1 - budget.high_risk_share
-    share = 1 if risk == "high" else common
-    caps = {
-        "day_nano": round(budget.per_day_usd * share * NANO),
-        "day_tokens": round(budget.per_day_tokens * share),
-        "common_nano": round(budget.per_day_usd * common * NANO),
-        "common_tokens": round(budget.per_day_tokens * common),
-    }
+    caps = day_caps(budget, risk)
+    caps |= {name.replace("day", "common"): cap for name, cap in day_caps(budget, None).items()}
     if risk:
         caps["incident_nano"] = round(budget.per_incident_usd * NANO)
         caps["incident_tokens"] = budget.per_incident_tokens
@@ -155,7 +159,8 @@ async def _admit(
         if scope == "replay":
             raise OverBudget(f"{OVER_CAP} of the replay")
         name = f"per_{scope}_{'usd' if unit == 'nano' else unit}"
-        kept = ", less the share kept for high risk" if scope == "day" and share < 1 else ""
+        is_shared = scope == "day" and risk != "high" and budget.high_risk_share
+        kept = ", less the share kept for high risk" if is_shared else ""
         raise OverBudget(f"{OVER_CAP} budget.{name} = {getattr(budget, name):,}{kept}")
 
 

@@ -4,6 +4,7 @@ outbox:due:<destination>     zset   incident id -> when it is next tried, or its
 outbox:claims:<destination>  hash   incident id -> the fence of the claim that holds it
 outbox:pace:<destination>    hash   messages `sent` in the window that `ends`; `paused` until
 outbox:fence                 string the last fence given out
+thread:<channel>:<ts>        string the incident that a Slack thread is about; expires
 
 A claim holds all that one incident owes one destination, and the incidents of an outage are claimed
 one at a time. So news arrives in order, and two workers never start two threads. The receipt of the
@@ -107,6 +108,16 @@ async def resend(database: Database, settings: Settings, incident_id: str, by: s
     return len(failed)
 
 
+async def incident_of_thread(database: Database, channel: str, thread: str) -> str | None:
+    stored = await database.execute("GET", database.keys("thread", channel, thread))
+    return stored.decode() if stored else None
+
+
+def asked_in_thread(destination: str, channel: str, thread: str) -> dict[str, str]:
+    """The fields of a new incident whose news goes to the thread in which someone asked."""
+    return {f"thread:{destination}": orjson.dumps({"ts": thread, "asked_in": channel}).decode()}
+
+
 def read_entries(stored: Iterable[bytes]) -> list[Entry]:
     entries = [
         Entry(fields["delivery"], fields["order"], fields["receipt"])
@@ -123,6 +134,7 @@ class Outbox:
         self._name = destination
         self._destination = settings.notifications.destinations[destination]
         self._lease = millis(settings.workers.lease)
+        self._kept_for = max(1, millis(settings.retention.incidents))
 
     async def claim(self) -> Claim | None:
         """One incident that is due or, when a storm's window has ended, all of them."""
@@ -163,7 +175,12 @@ class Outbox:
             for settlement in settlements
         ]
         await self._call(
-            "outbox_settle", fence=claim.fence, outcomes=outcomes, sent=sent, pause=millis(pause)
+            "outbox_settle",
+            fence=claim.fence,
+            outcomes=outcomes,
+            sent=sent,
+            pause=millis(pause),
+            expire_after=self._kept_for,
         )
 
     async def _call(self, script: str, **named: Any) -> Any:

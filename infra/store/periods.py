@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from infra.store.database import Database
+from infra.store.records import pairs
 
 MINUTE, HOUR, DAY = 1, 60, 1440
 _LONGEST = 16 * DAY
@@ -28,6 +29,8 @@ class Today:
     # What counts against the day's caps.
     held_nano: int
     held_tokens: int
+    # Incidents refused today, by "<cap>:<its amount>".
+    refused: dict[str, int]
 
 
 @dataclass(frozen=True)
@@ -80,8 +83,11 @@ def _grain(moment: int, now: int) -> int:
 
 
 async def read_today(database: Database) -> Today:
-    now, first, nano, tokens = await database.call("rollup_today")
-    return Today(now, min(now, first), nano, tokens)
+    now, first, stored = await database.call("rollup_today")
+    spend = {name.removeprefix("refused:"): int(value) for name, value in pairs(stored).items()}
+    return Today(
+        now, min(now, first), spend.pop("held_nano", 0), spend.pop("held_tokens", 0), spend
+    )
 
 
 async def read_sums(database: Database, period: Period) -> Sums:

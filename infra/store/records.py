@@ -8,7 +8,7 @@ import orjson
 from domain.alerts import AlertStatus, Severity, digest_of
 from domain.clock import stamp_of_millis
 from domain.errors import IncompatibleStore
-from domain.incidents import Delivery, Feedback, Incident, Status, Subject
+from domain.incidents import ENDED, Delivery, Feedback, Incident, Message, Status, Subject
 from domain.reports import Report
 from domain.reviews import ActionRecord, Decision, Review
 from domain.usage import MEASURES, usage_of
@@ -97,8 +97,10 @@ class Record:
         linked: list[str],
         members: list[str],
         deliveries: list[Delivery],
+        later_turns: Sequence[bytes],
     ) -> Incident:
         first, status = self._alerts.shown_lead, cast(Status, self.text("status"))
+        origin = self.json("forked_from")
         return Incident(
             id=self.id,
             title=first["title"],
@@ -127,10 +129,10 @@ class Record:
             review=reviews.get(self.text("review")) if status == "waiting" else None,
             reviews=sorted(reviews.values(), key=lambda review: review["asked_at"]),
             actions=self._actions(),
-            messages=self.json("messages") or [],
+            messages=self._messages(later_turns, is_at_work=status not in ENDED),
             usage=usage_of({name: int(self._fields.get(name, 0)) for name in MEASURES}),
             variant=self.json("variant"),
-            forked_from=self.json("forked_from"),
+            forked_from=origin and origin | {"by": self.text("forked_by")},
             linked=linked,
             part_of=self.text("part_of") or None,
             members=members,
@@ -143,6 +145,27 @@ class Record:
         if "firing" in self._fields or self.time("resolved_at"):
             return self.count("firing")
         return self.count("alert_count")
+
+    def _messages(self, later_turns: Sequence[bytes], *, is_at_work: bool) -> list[Message]:
+        messages: list[Message] = self.json("messages") or []
+        taken, said = (self.json("turn") or {"number": 0}), {one["id"] for one in messages}
+        asked = [
+            taken,
+            *(
+                orjson.loads(t) | {"number": n}
+                for n, t in enumerate(later_turns, taken["number"] + 1)
+            ),
+        ]
+        for turn in asked:
+            if turn.get("kind") == "message" and (name := f"turn-{turn['number']}") not in said:
+                at = turn.get("at") or stamp_of_millis(self.count("updated_at"))
+                messages.append(
+                    Message(id=name, role="user", text=turn["text"], by=turn["by"], at=at)
+                )
+        for message in messages if is_at_work else ():
+            if message["role"] == "user" and f"{message['id']}-answer" not in said:
+                message["pending"] = True
+        return messages
 
     def _feedback(self) -> Feedback | None:
         if not (stored := self.json("feedback")):

@@ -18,6 +18,7 @@ from typing import Any
 
 from domain.incidents import Status
 from infra.store.database import Database
+from infra.store.ledger import OVER_CAP
 from infra.store.run import Run
 
 GROWTH = 1.1
@@ -59,6 +60,9 @@ async def count_incident(
         "escalated": int("strong" in escalations),
         "to_human": int("human" in escalations),
         "failed": int(status == "failed"),
+        "capped": int(
+            any(OVER_CAP in gap for gap in (state.get("report") or {}).get("unchecked", ()))
+        ),
         "ms": max(round((seconds or 0) * 1000), 0) if reported else None,
     }
     await run.write()  # the script reads the timeline
@@ -76,12 +80,15 @@ async def count_feedback(database: Database, incident_id: str) -> None:
 
 
 async def read_counters(database: Database) -> dict[str, int]:
-    """The `metrics` hash, and the takeovers that sweepers count."""
-    stored, takeovers = await database.pipeline(
-        [("HGETALL", database.keys("metrics")), ("HGET", database.keys("meta"), "takeovers")]
+    """The `metrics` hash, and the counts of takeovers and of requests refused for lack of room."""
+    stored, shared = await database.pipeline(
+        [
+            ("HGETALL", database.keys("metrics")),
+            ("HMGET", database.keys("meta"), "takeovers", "refusals"),
+        ]
     )
     counters = {name.decode(): int(count) for name, count in stored.items()}
-    return counters | {"takeovers": int(takeovers or 0)}
+    return counters | {"takeovers": int(shared[0] or 0), "refusals": int(shared[1] or 0)}
 
 
 def _limit(seconds: float) -> str:

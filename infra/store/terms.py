@@ -46,7 +46,8 @@ def _short(term: str) -> str:
 
 def _parted(terms: Sequence[str], *, singly: bool) -> list[str]:
     """Text with no spaces goes by its pairs of characters, and with `singly` by each one too."""
-    found, singles = [], []
+    found: list[str] = []
+    singles: list[str] = []
     for term in terms:
         if not (term.startswith("w=") and _UNSPACED.search(term)):
             found.append(_short(term))

@@ -60,6 +60,8 @@ class Timelines:
                     return
                 if is_pinged := message is None:
                     await connection.send_command("PING")
+                elif message[0] == b"message" and message[2] == b"*":  # a session has ended
+                    self.wake_all()
                 elif message[0] == b"message":
                     for news in self._watchers.get(message[2], ()):
                         news.set()

@@ -10,7 +10,7 @@ _MEASURES = ("model_calls", "input_tokens", "output_tokens", "lost_calls")
 # What stays when every incident has gone. None of it grows with their number.
 _LASTING_KEYS = (
     *("meta", "workers", "metrics", "rollup:", "spend:", "turn:", "broker:", "outage:"),
-    *("outbox:fence", "outbox:pace:"),
+    *("outbox:fence", "outbox:pace:", "diagnosed:", "session:", "thread:"),
 )
 
 
@@ -118,6 +118,15 @@ def wrong_rollups(incidents, costs):
         for measure, amount in sums.items():
             if abs((row[measure] or 0) - amount) > 1e-6:
                 yield f"route {row['route']} has {measure} {row[measure]}, its incidents {amount}"
+
+    for table in ("models", "nodes", "services"):
+        for measure in ("model_calls", "input_tokens", "cost_usd"):
+            amount = sum(row[measure] or 0 for row in costs[table])
+            if abs(amount - (costs["total"][measure] or 0)) > 1e-6:
+                yield f"the {table} have {measure} {amount}, the routes {costs['total'][measure]}"
+    services = Counter(one["labels"].get("service", "(none)") for one in incidents)
+    if (counted := {row["service"]: row["incidents"] for row in costs["services"]}) != services:
+        yield f"the services have the incidents {counted}, and not {dict(services)}"
 
 
 def leaked_keys(redis):

@@ -4,6 +4,8 @@
 //   data-as="json|lines"    reads the text as JSON, or as a list of lines
 //   data-cleared            is sent when emptied; a field left as it was served is never sent
 //   data-needs="comment"    on a button: that field must be filled
+//   data-only="report."     on a button: only the fields whose names start so are sent
+//   data-edit               is sent only by Approve, which then approves exactly what is shown
 //   data-json="open"        goes to the incident that the answer names
 //
 // Not a module: a module runs after the buttons are shown, and would miss an early press. Should
@@ -26,15 +28,22 @@ document.addEventListener("submit", async (event) => {
   await send(form, event.submitter).finally(() => (form.ariaBusy = null));
 });
 
+document.addEventListener("input", ({ target }) => {
+  if (target.name !== "arguments") return;
+  const isEdited = target.value !== target.defaultValue;
+  document.getElementById("edited").textContent = isEdited ? "Approve runs the edited arguments." : "";
+});
+
 async function send(form, button) {
-  const outcome = form.querySelector("output");
+  const outcome = form.querySelector("output[role=alert]");
   const opens = form.dataset.json === "open";
   outcome.textContent = "";
   showRefusal("");
   try {
-    const answer = await post(form.getAttribute("action"), bodyOf(form, button));
+    const sent = [...form.elements].filter((field) => field.name && isSent(field, button));
+    const answer = await post(form.getAttribute("action"), bodyOf(form, button, sent));
     if (opens && !answer.id) throw new Error("Not done: a rule in the settings ignores this.");
-    form.reset();
+    reset(form, sent);
     if (opens) await leaveFor(`/incidents/${answer.id}`);
     else await refresh().catch(() => location.reload());
   } catch (error) {
@@ -43,6 +52,15 @@ async function send(form, button) {
     if (error.cause === 409 && !opens) await refresh().catch(() => {});
     if (!form.isConnected) showRefusal(error.message);
   }
+}
+
+// Only a reset makes a field follow the page's updates again. What was not sent is put back.
+function reset(form, sent) {
+  const isUnsent = (field) => field.matches("textarea") && field.value !== field.defaultValue;
+  const typed = [...form.elements].filter((field) => isUnsent(field) && !sent.includes(field));
+  const values = typed.map((field) => field.value);
+  form.reset();
+  typed.forEach((field, at) => (field.value = values[at]));
 }
 
 // The form stays busy until the page is back, or a double click would fork twice.
@@ -57,33 +75,53 @@ function showRefusal(text) {
   if (text) refusal?.scrollIntoView({ block: "nearest" });
 }
 
-function bodyOf(form, button) {
+function bodyOf(form, button, sent) {
   const needed = form.elements[button?.dataset.needs];
   if (needed && !needed.value.trim()) {
     needed.focus();
     throw new Error(`Write a ${needed.name} first.`);
   }
   const body = {};
-  for (const field of form.elements) {
-    if (!field.name || !isSent(field, button)) continue;
+  for (const field of sent) {
     const path = field.name.split(".");
     const last = path.pop();
     path.reduce((parent, name) => (parent[name] ??= {}), body)[last] = valueOf(field);
   }
-  return body;
+  return "review" in form.dataset ? asDecision(form, body) : body;
+}
+
+function asDecision(form, body) {
+  if (body.outcome) return { ...body, decision: "reject" };
+  if (body.decision === "edit" && !body.report) throw new Error("The report has not been changed.");
+  if (body.decision !== "approve" || !(body.report || "arguments" in body)) return body;
+  if ("arguments" in body) {
+    if (body.arguments?.constructor !== Object) throw new Error("The arguments must be a JSON object.");
+    const proposed = Object.keys(JSON.parse(form.elements.arguments.defaultValue));
+    body.without = proposed.filter((name) => !Object.hasOwn(body.arguments, name));
+  }
+  // An edit with no arguments at all would mend the report, and leave the action waiting.
+  return { ...(form.dataset.review === "action" && { arguments: {} }), ...body, decision: "edit" };
 }
 
 function isSent(field, button) {
   if (field.type === "submit") return field === button;
   if (field.type === "radio") return field.checked;
+  if (field.type === "hidden") return true;
+  const only = button?.dataset.only;
+  if (only ? !field.name.startsWith(only) : "edit" in field.dataset && button?.value !== "approve") return false;
   if (field.value === field.defaultValue) return false;
   return field.required || field.value.trim() !== "" || "cleared" in field.dataset;
 }
 
 function valueOf(field) {
   const text = field.value.trim();
+  if (field.required && !text) {
+    field.closest("details")?.setAttribute("open", "");
+    field.focus();
+    throw new Error("This cannot be left empty.");
+  }
   if (field.dataset.as === "lines") return text.split("\n").filter((line) => line.trim());
-  if (field.dataset.as !== "json") return text || (field.required ? "" : null);
+  if (field.dataset.as !== "json") return text || null;
   try {
     return JSON.parse(text, exactly);
   } catch (error) {

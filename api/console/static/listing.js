@@ -11,6 +11,8 @@ function filter() {
 
 filters.addEventListener("submit", (event) => {
   event.preventDefault();
+  // Enter ends the typing, so that j and k move through what was found.
+  filters.elements.q.blur();
   filter();
 });
 filters.addEventListener("input", (event) => {
@@ -20,6 +22,7 @@ filters.addEventListener("input", (event) => {
 
 document.addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey) return;
+  if (event.key === "Escape") event.target.blur();
   if (event.target.matches("input, select, textarea")) return;
   const links = [...document.querySelectorAll("a.incident")];
   const at = links.indexOf(document.activeElement);

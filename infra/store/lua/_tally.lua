@@ -9,7 +9,7 @@ end
 
 local function shares_of(facts)
   local measures = {incidents = 1, escalated = facts.escalated, to_human = facts.to_human,
-    failed = facts.failed}
+    failed = facts.failed, capped = facts.capped, strong_missed = facts.strong_missed}
   if facts.verdict then
     measures[facts.verdict] = 1
   end

@@ -15,6 +15,11 @@ for _, outcome in ipairs(args.outcomes) do
       end
       if outcome.thread then
         redis.call('HSETNX', leader_key(id), 'thread:' .. args.destination, outcome.thread)
+        local receipt = cjson.decode(outcome.thread)
+        if receipt.ts and receipt.channel then
+          local thread = prefix .. 'thread:' .. receipt.channel .. ':' .. (receipt.thread or receipt.ts)
+          redis.call('SET', thread, id, 'NX', 'PX', args.expire_after)
+        end
       end
       for _, delivery in ipairs(outcome.dropped) do
         redis.call('HDEL', incident_key(id, 'deliveries'), delivery)

@@ -22,6 +22,16 @@ else
   facts.service = service_row(facts.service, tonumber(stored[1]))
   add_metric('incidents|' .. facts.route, 1)
 end
+-- One model may stand in for the other: 1 if its route says strong and no strong model answered,
+-- and -1 the other way round.
+facts.strong_missed = (facts.route == 'strong' or facts.escalated == 1) and 1 or 0
+for _, text in ipairs(redis.call('HVALS', incident_key(args.id, 'ledger'))) do
+  local call = cjson.decode(text)
+  if call.tier == 'strong' and call.state == 'answered' then
+    facts.strong_missed = facts.strong_missed - 1
+    break
+  end
+end
 if facts.failed == 1 and not (before and before.failed == 1) then
   add_metric('failures', 1)
 end

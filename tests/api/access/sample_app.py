@@ -1,14 +1,16 @@
 """The guards and limits around a few routes that do nothing, so that no Redis is needed."""
 
+from types import SimpleNamespace
 from typing import Annotated
 
 from fastapi import FastAPI, Form, Request, Response
 from pydantic import BaseModel
 from starlette.testclient import TestClient
 
-from api.access import Approver, Intake, Public, Viewer, install_access, sign_in, sign_out
+from api.access import Approver, Intake, Public, Viewer, install_access, sign_in
 from api.bodies import install_limits
 from api.problems import install_problems
+from api.sessions import sign_out
 from domain import errors
 from infra.settings import settings_from
 from infra.settings.intake import ROLES
@@ -21,6 +23,16 @@ class Note(BaseModel, extra="forbid"):
     extra: object = None
 
 
+class Sessions(dict):
+    """One process's. The console's tests share them through Redis."""
+
+    async def put(self, secret, value, seconds):
+        self[secret] = value
+
+    async def get(self, secret):
+        return super().get(secret)
+
+
 def bearer(role):
     return {"Authorization": f"Bearer {role}+s3cret"}
 
@@ -28,6 +40,7 @@ def bearer(role):
 def client_for(base_url="http://localhost:8000", **values):
     settings = settings_from(values)
     app = FastAPI()
+    app.state.service = SimpleNamespace(sessions=Sessions())
     install_problems(app)
     install_limits(app, settings)
     install_access(app, settings)
@@ -46,11 +59,11 @@ def client_for(base_url="http://localhost:8000", **values):
 
     @app.post("/session", dependencies=[Public])
     async def enter(request: Request, response: Response, token: Annotated[str, Form()]):
-        return {"by": sign_in(response, request, token).name}
+        return {"by": (await sign_in(response, request, token)).name}
 
     @app.delete("/session", dependencies=[Public])
-    async def leave(response: Response):
-        sign_out(response)
+    async def leave(request: Request, response: Response):
+        await sign_out(response, request)
 
     @app.get("/fail/{kind}", dependencies=[Public])
     async def fail(kind: str):

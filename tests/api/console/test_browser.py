@@ -226,10 +226,10 @@ def test_edits_are_sent_exactly_and_saving_the_report_approves_nothing(page, toc
     page.get_by_text("Edit the arguments").click()
     for text, refusal in (("{", "not valid JSON"), ('{"build": "new"}', "integer")):
         page.get_by_label("Arguments, as JSON").fill(text)
-        press(page, "Approve with these arguments")
+        press(page, "Approve")
         expect(page.get_by_role("alert")).to_contain_text(refusal)
     page.get_by_label("Arguments, as JSON").fill('{"build": 9007199254740993}')
-    press(page, "Approve with these arguments")
+    press(page, "Approve")
     expect(page.locator("#status")).to_have_text("completed")
     [call] = receiver.calls_for(incident["id"])
     assert call.json["arguments"] == {"build": 9007199254740993}

@@ -1,0 +1,1 @@
+"""What comes from Slack: clicks on buttons and mentions, over HTTP or Socket Mode."""

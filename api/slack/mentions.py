@@ -1,0 +1,79 @@
+"""A mention in an incident's thread is a follow-up, and one elsewhere is a question."""
+
+import html
+import logging
+import re
+from contextlib import aclosing
+from typing import Any
+
+from api.senders.values import inner, text
+from domain.errors import Conflict, NotFound, StoreUnavailable
+from domain.wording import clipped
+from incidents import decisions
+from incidents.intake import open_incident
+from incidents.service import Service
+from infra.notify.notices import Undelivered
+from infra.settings.notifications import SlackSettings
+from infra.store.outbox import asked_in_thread, incident_of_thread
+
+log = logging.getLogger(__name__)
+
+# Slack's last retry comes after five minutes.
+_REMEMBERED_SECONDS = 3600
+_MENTION = re.compile(r"<@[A-Z0-9_]+(?:\|[^<>]*)?>")
+_LINK = re.compile(r"<(?:[^<>|]*\|)?([^<>|]*)>")
+
+
+async def take_event(service: Service, payload: Any, apps: dict[str, SlackSettings]) -> None:
+    """`apps` are the destinations that it can have come for, by their names."""
+    event = inner(payload, "event")
+    member, channel = text(event.get("user")), text(event.get("channel"))
+    bots = {name: app for name, app in apps.items() if not app.webhook_url}
+    if event.get("type") != "app_mention" or event.get("bot_id") or not (member and bots):
+        return
+    # An edit of the message is the same question, and a retry is too.
+    said = f"slack:{channel}:{text(event.get('ts'))}"
+    try:
+        if not await service.database.try_periodic_lock(said, _REMEMBERED_SECONDS):
+            return
+        await _ask(service, event, bots)
+    except (Conflict, NotFound, StoreUnavailable) as error:
+        from infra.notify.slack import Slack
+
+        async with aclosing(Slack(service.settings, next(iter(bots.values())))) as slack:
+            try:
+                thread = text(event.get("thread_ts")) or None
+                await slack.whisper(channel, member, thread, f"Nothing was asked: {error}.")
+            except Undelivered as failure:
+                log.warning("Slack was not told why a question was refused: %s", failure)
+
+
+async def _ask(service: Service, event: dict[str, Any], bots: dict[str, SlackSettings]) -> None:
+    member, channel = text(event["user"]), text(event.get("channel"))
+    allowed = {name: app for name, app in bots.items() if member in app.askers | app.approvers}
+    if not allowed:
+        raise Conflict(f"{member} is not among those who may ask")
+    plain = _LINK.sub(r"\1", _MENTION.sub("", text(event.get("text"))[:4000]))
+    if not (question := clipped(html.unescape(plain), 1000)):
+        raise Conflict("write the question after the mention")
+
+    thread, by = text(event.get("thread_ts"), event.get("ts")), f"Slack {member}"
+    if not (incident_id := await incident_of_thread(service.database, channel, thread)):
+        name = next(
+            (n for n, app in allowed.items() if app.channel == channel), next(iter(allowed))
+        )
+        fields = asked_in_thread(f"slack.{name}", channel, thread)
+        await open_incident(
+            service, title=question, asked=True, fields=fields, origin="Slack mention"
+        )
+        return
+    incident = await service.catalogue.get(incident_id)
+    # Whoever may ask in one team's channel may not thereby ask in another's.
+    if not (incident["asked"] or any(app.covers(incident) for app in allowed.values())):
+        raise Conflict(f"{member} is not among those who may ask about this incident")
+    if review := incident["review"]:
+        await decisions.decide(
+            service, incident_id, review["id"], "request_info", by=by, comment=question
+        )
+    else:
+        await decisions.ask(service, incident_id, question, by=by)
