@@ -53,7 +53,8 @@ class Subject(TypedDict):
 
 def alerts_of(subject: Subject) -> list[Alert]:
     """With the first as the subject has it, since a fork or a question may have changed that."""
-    first, *others = subject["alerts"]
+    made_up = {"source": "api", "fingerprint": "", "status": "firing", "description": ""}
+    first, *others = subject["alerts"] or [cast(Alert, {**made_up, "title": subject["title"]})]
     changed = {"labels": subject["labels"], "severity": subject["severity"]}
     return [cast(Alert, {**first, **changed}), *others]
 
