@@ -109,7 +109,7 @@ async def record_as_pagerduty(request: Request) -> Response:
     sender = await sender_named(request, "pagerduty_events")
     admission = Admission(request, sender)
     try:
-        admission.check_headers()
+        await admission.check_headers()
         admission.check_body(body := await request.body())
         await admission.check_document(event := parse(body, sender.limits.max_nesting))
         await _store(request, _from_event(inner(event)))

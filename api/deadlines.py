@@ -2,6 +2,7 @@
 
 import asyncio
 import resource
+from typing import Any
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
@@ -13,7 +14,7 @@ _LATE = (
 
 def with_deadlines(seconds: float) -> type[HttpToolsProtocol]:
     # Oldest first. When descriptors run short, those that have taken longest make room.
-    unfinished: dict[Protocol, asyncio.TimerHandle] = {}
+    unfinished: dict[Any, asyncio.TimerHandle] = {}
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2
 
     class Protocol(HttpToolsProtocol):

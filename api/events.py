@@ -51,7 +51,6 @@ async def _frames(
 ) -> AsyncIterator[bytes]:
     # Headers have gone out, so a fault can only end the stream; the client comes back.
     with suppress(StoreUnavailable, NotFound), service.timelines.watch(incident_id) as news:
-        yield b": open\n\n"
         while not request.app.state.is_stopping() and await identify(request):
             news.clear()
             status, events = await service.catalogue.events(incident_id, after)

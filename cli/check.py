@@ -15,7 +15,7 @@ from domain.clock import stamp
 from domain.errors import BadInput
 from domain.incidents import Subject
 from evidence.sources import Sources
-from evidence.warehouse.findings import volume_note
+from evidence.warehouse.findings import to_paste, volume_note
 from evidence.warehouse.results import ALL, Comparison, Plan
 from evidence.warehouse.source import DataSource
 from evidence.warehouse.warehouse import with_job_faults
@@ -69,7 +69,7 @@ def _choose(settings: Settings, given: str | None) -> tuple[Settings, str | None
 
 def _database(url: str, folder: Path) -> str | Path:
     path = folder / url.partition(":///")[2] if ":///" in url else folder / url
-    return url if url.startswith("postgres") else path.resolve()
+    return url if "://" in url and not url.startswith(("sqlite", "duckdb")) else path.resolve()
 
 
 async def _check(
@@ -160,8 +160,11 @@ def _print(tables: list[Comparison]) -> None:
 
 
 def _details(found: Comparison) -> list[tuple[str, str]]:
-    lines: list[tuple[str, str | None]] = [(f["kind"], f["explanation"]) for f in found["faults"]]
+    lines: list[tuple[str, str | None]] = []
+    for fault in found["faults"]:
+        lines += [(fault["kind"], fault["explanation"]), ("if intended", to_paste(found, fault))]
     lines += [("not checked", found.get("reason")), ("volume", volume_note(found))]
+    lines += [("note", note) for note in found.get("notes", [])]
     if found["faults"]:
         lines.append(("schema note", found.get("schema_note")))
     if inferred := found.get("inferred"):
@@ -169,6 +172,7 @@ def _details(found: Comparison) -> list[tuple[str, str]]:
         lines.append(("compared", f"{columns}, with {listed(found['files'], 2)}"))
         facts = [
             inferred["format"],
+            *([inferred["mode"]] if inferred["mode"] != "append" else []),
             f"key {listed(inferred['key'])}" if inferred["key"] else "no key",
             f"day from {inferred['date_column']}" if inferred["date_column"] else "no date column",
             *(f"{old} is {new}" for old, new in inferred["renamed"].items()),
@@ -179,6 +183,6 @@ def _details(found: Comparison) -> list[tuple[str, str]]:
             ),
         ]
         lines.append(("inferred", "; ".join(facts)))
-    elif found["status"] == "ok":
+    elif found["status"] == "ok" and found.get("files"):
         lines.append(("compared", f"an empty file with {counted(0)}"))
     return [(label, text) for label, text in lines if text]

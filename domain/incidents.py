@@ -85,7 +85,6 @@ class Message(TypedDict):
 class ForkOrigin(TypedDict):
     incident_id: str
     checkpoint_id: str | None
-    by: NotRequired[str]
 
 
 class Feedback(TypedDict):
@@ -170,6 +169,7 @@ class Incident(TypedDict):
     usage: Usage
     variant: str | None
     forked_from: ForkOrigin | None
+    forked_by: str | None
     linked: list[str]
     # The incident that leads the outage of which this is a part, or the other parts if this leads.
     part_of: str | None

@@ -73,7 +73,7 @@ def _subgraph(graph: Subgraph) -> Callable[[Subject, GatherContext], Awaitable[E
     async def run(subject: Subject, context: GatherContext) -> Evidence:
         # A quick subgraph may go without checkpoints, unless it has to go on from a pause.
         pauses = any(node in graph.nodes for node in context.settings.review.pause_before)
-        if graph.checkpointer is False and not pauses:
+        if not isinstance(context, RunContext) or (graph.checkpointer is False and not pauses):
             found = await graph.ainvoke({"subject": subject}, context=context, durability="exit")
         else:
             found = await checkpointed.ainvoke(

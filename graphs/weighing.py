@@ -109,14 +109,16 @@ def _without_earlier_looks(state: State) -> list[Finding]:
 def _as_weighed(findings: Iterable[Finding], weighing: Weighing) -> list[Finding]:
     """Most telling first. A fault that is proved, but is not this alert's cause, proves nothing."""
     proofs = {one["id"] for one in weighing.proofs}
-    causes = {one["id"] for cause in weighing.causes for one in cause.findings}
+    causes = [one["id"] for cause in weighing.causes for one in cause.findings]
     marked = [
         one | {"conclusive": one["id"] in proofs} if "claim" in one or one["conclusive"] else one
         for one in findings
     ]
     if not any("claim" in one or one.get("superseded") for one in marked):
         return marked
-    return sorted(
-        marked,
-        key=lambda f: (f.get("superseded", False), f["id"] not in causes, _KINDS.index(f["kind"])),
-    )
+
+    def place(one: Finding) -> tuple[bool, int, int]:
+        among_causes = causes.index(one["id"]) if one["id"] in causes else len(causes)
+        return one.get("superseded", False), among_causes, _KINDS.index(one["kind"])
+
+    return sorted(marked, key=place)

@@ -90,6 +90,7 @@ def _incident(state: Mapping[str, Any], usage: Usage, began: str) -> Incident:
         usage=usage,
         variant=None,
         forked_from=None,
+        forked_by=None,
         linked=[],
         part_of=None,
         members=[],

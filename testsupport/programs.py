@@ -1,13 +1,15 @@
-"""Fetches what the tests take from conda-forge, so that no test's time limit pays for it."""
+"""Fetches the programs that the tests run, so that no test's time limit pays for it."""
 
 import os
 import sys
+from functools import partial
 
 from cli.local.children import CannotStart
 from cli.local.jaeger import JAEGER
 from cli.local.programs import Program, fetch, find
 from cli.local.prometheus import PROMETHEUS
 from cli.local.redis import REDIS
+from testsupport.dbt import dbt_program
 
 COMPOSE = Program(names=("docker-compose",), conda_spec="docker-compose", advice="Docker Compose")
 KUBERNETES = Program(
@@ -27,9 +29,9 @@ def main():
         sys.exit(f"The tests need Redis: {error}")
     # Only conda-forge's Redis is sure to be new enough for the JSON and Search modules.
     others = [JAEGER, PROMETHEUS, COMPOSE, KUBERNETES, KUBECTL, ETCD, HELM]
-    for get, program in [(fetch, REDIS), *((find, other) for other in others)]:
+    for get in [partial(fetch, REDIS), *(partial(find, other) for other in others), dbt_program]:
         try:
-            get(program)
+            get()
         except CannotStart as error:
             if os.environ.get("CI"):
                 sys.exit(str(error))

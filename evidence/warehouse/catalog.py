@@ -1,19 +1,17 @@
 """Lineage and sources, from the warehouse's own tables, the settings and a dbt manifest."""
 
-import json
-from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
-from pathlib import Path
-from typing import Any
 
 from domain.errors import BadInput, TocsinError
 from evidence.warehouse.calendar import DAY, day_named
+from evidence.warehouse.dbt_manifest import Manifest, read_manifest
+from evidence.warehouse.dbt_sql import column_edges
 from evidence.warehouse.folders import folders_of
 from evidence.warehouse.job_context import JobContext
 from evidence.warehouse.lineage import upstream
 from evidence.warehouse.results import ALL, Edge, Plan, Source
-from infra.warehouse import quoted
+from infra.warehouse import Client
 
 # An alert this soon after the newest file is taken to be about a day whose file never came.
 _OVERDUE_DAYS = 3
@@ -23,6 +21,16 @@ _OVERDUE_DAYS = 3
 class Catalog:
     edges: list[Edge]
     sources: dict[str, Source]
+    dbt: Manifest
+
+    def feeding(self, client: Client, table: str, field: str | None = None) -> list[Edge]:
+        """Nearest first. It parses only the models on the way: a project has hundreds."""
+        edges = upstream(self.edges, table)
+        for name in dict.fromkeys(edge["target_table"] for edge in edges):
+            if (model := self.dbt.models.get(name)) and (fine := column_edges(model, client)):
+                edges = [e for e in edges if e["target_table"] != name or e not in self.dbt.edges]
+                edges += fine
+        return upstream(edges, table, field or ALL) or upstream(edges, table)
 
 
 def read_catalog(job: JobContext) -> Catalog:
@@ -41,22 +49,29 @@ def read_catalog(job: JobContext) -> Catalog:
         for row in (
             *_records(job, "_field_lineage", ("target_table", "source_table")),
             *job.options["lineage"],
-            *_dbt_edges(job),
         )
     ]
+    dbt = read_manifest(job.options["dbt_manifest"], job.client)
+    edges += dbt.edges
     registered: dict[str, list[dict[str, str]]] = {}
     for row in _records(job, "_source_registry", ("source_table",)):
         registered.setdefault(name(row["source_table"]), []).append(row)
     for written in job.options["tables"]:
         if "file_dir" in job.overrides(name(written)):
             registered.setdefault(name(written), [])
-    sources = {table: _source(job, table, rows) for table, rows in registered.items()}
-    return Catalog(list({tuple(edge.values()): edge for edge in edges}.values()), sources)
+    sources = dbt.sources | {table: _source(job, table, rows) for table, rows in registered.items()}
+    return Catalog(list({tuple(edge.values()): edge for edge in edges}.values()), sources, dbt)
 
 
 def plan(job: JobContext, table: str, field: str | None, day: str | None, at: str | None) -> Plan:
-    """Find the sources behind a table. With no `day`, `at` is when an alert began, if one did."""
+    """Find the sources behind a table, or behind the dbt node of that unique id.
+
+    With no `day`, `at` is when an alert began, if one did.
+    """
     catalog = read_catalog(job)
+    if table in catalog.dbt.subjects:
+        table, tested = catalog.dbt.subjects[table]
+        field = field or tested
     if table == ALL:
         edges, sources = catalog.edges, list(catalog.sources)
         if not sources:
@@ -66,7 +81,7 @@ def plan(job: JobContext, table: str, field: str | None, day: str | None, at: st
             )
     else:
         table = job.client.canonical(table) or table
-        edges = upstream(catalog.edges, table, field or ALL) or upstream(catalog.edges, table)
+        edges = catalog.feeding(job.client, table, field)
         if not edges and table not in catalog.sources:
             job.client.table(table)
         derived = {edge["target_table"] for edge in edges}
@@ -115,35 +130,9 @@ def _records(job: JobContext, name: str, required: tuple[str, ...]) -> list[dict
     names = [column.name.lower() for column in table.columns]
     if absent := [column for column in required if column not in names]:
         raise BadInput(f"{name} has no column {absent[0]}")
-    selected = ", ".join(f"CAST({quoted(column.name)} AS TEXT)" for column in table.columns)
+    selected = ", ".join(job.client.as_text(column.sql) for column in table.columns)
     records = (
         {column: (value or "").strip() for column, value in zip(names, row, strict=True)}
         for row in job.client.rows(f"SELECT {selected} FROM {table.sql}")
     )
     return [record for record in records if all(map(record.get, required))]
-
-
-def _dbt_edges(job: JobContext) -> Iterator[dict[str, str]]:
-    """A manifest tells which tables feed which, but not which fields."""
-    if not (path := job.options["dbt_manifest"]):
-        return
-
-    def relation(node: dict[str, Any]) -> str:
-        name = node.get("identifier") or node.get("alias") or node["name"]
-        return job.client.canonical(f"{node.get('schema')}.{name}") or str(name)
-
-    try:
-        manifest = json.loads(Path(path).read_bytes())
-        nodes = {**manifest["nodes"], **manifest.get("sources", {})}
-        for node in nodes.values():
-            if node["resource_type"] in ("model", "snapshot"):
-                for parent in filter(nodes.__contains__, node["depends_on"].get("nodes", [])):
-                    yield {
-                        "target_table": relation(node),
-                        "source_table": relation(nodes[parent]),
-                        "etl_job": f"dbt model {node['name']}",
-                    }
-    except OSError as error:
-        raise BadInput(f"cannot read the dbt manifest {path}: {error.strerror}") from None
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise BadInput(f"{path} is not a dbt manifest: {error!r}") from None

@@ -19,18 +19,20 @@ from typing import Any, NoReturn
 import duckdb
 
 from domain.errors import BadInput, TocsinError
-from evidence.warehouse import catalog, comparison, figures, inspection
+from evidence.warehouse import catalog, comparison, figures, inspection, recomputing
 from evidence.warehouse.job_context import JobContext
 
 _JOBS: dict[str, Any] = {
     "plan": catalog.plan,
     "measure": figures.measure,
-    "recompute": figures.recompute,
+    "recompute": recomputing.recompute,
     "compare": comparison.compare,
     "query": inspection.query,
     "describe": inspection.describe,
     "lineage": inspection.lineage,
     "source_file": inspection.source_file,
+    "absent_file": inspection.absent_file,
+    "fields": inspection.fields,
 }
 _TOO_LARGE = "it needs over {} MB of memory; raise the warehouse's memory_mb"
 

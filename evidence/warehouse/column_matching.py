@@ -15,7 +15,7 @@ from evidence.warehouse.days import TableSample
 from evidence.warehouse.files import File
 from evidence.warehouse.job_context import JobContext, Sample
 from evidence.warehouse.values import filled, folded, guessed_spelling
-from infra.warehouse import literal, quoted
+from infra.warehouse import literal
 
 _ENOUGH_ROWS = 20
 _LOOKED_UP_ROWS = 200
@@ -240,9 +240,10 @@ class ColumnMatcher:
             for value in filled(column)
             if len(value) < 80 and value.isprintable()
         ]
+        client = self._job.client
         tests = [
-            f"CAST({quoted(name)} AS TEXT) IN ({', '.join(map(literal, rare))})"
-            for own, name in enumerate(self._theirs)
+            f"{client.as_text(column.sql)} IN ({', '.join(map(client.literal, rare))})"
+            for own, column in enumerate(self._seen.table.columns)
             if len({*self._seen.values(own)}) > len(self._seen.rows) / 4
         ]
         if not rare or not tests:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
@@ -20,6 +20,12 @@ _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|key|uuid|guid|no|nr|num|number|ref|sku|code|pk)$)|[a-z]I[dD]$"
 )
 _PARTY = re.compile(r"user|customer|client|account|member|product|store|merchant|device|session")
+_CODE_NAME = re.compile(
+    r"\b(version|release|zip|zipcode|postal|postcode|plz|phone|mobile|tel|msisdn|iban|ean|upc|gtin"
+    r"|isbn|ssn|account)$"
+)
+_MEASURE_NAME = re.compile(r"amount|amt|qty|quantity|price|count|total|cents|cost|value|balance")
+_DECLARED_TEXT = re.compile(r"CHAR|TEXT|STRING")
 _DECLARED_NUMBER = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER|\d)?\b|REAL|DOUB|FLOAT|NUM|DEC")
 
 
@@ -39,6 +45,8 @@ class Shared:
     # Distinct and all values in the file's sample.
     distinct: int
     sampled: int
+    # How far the table's number may be from the file's.
+    tolerance: float = 0
 
     @property
     def v(self) -> str:
@@ -50,7 +58,7 @@ class Shared:
 
     @property
     def identifies(self) -> bool:
-        return bool(_ID_NAME.search(self.name))
+        return is_id(self.name)
 
     def bits(self, rows: int) -> float:
         """The information, in bits, in two rows agreeing in this column."""
@@ -87,7 +95,7 @@ class Aligner:
     def align(self, matches: Matches) -> Columns:
         pairs, names = matches.pairs, self._file.raw.names
         ignored = {folded(name) for name in self._overrides.get("ignore_columns", ())}
-        columns = Columns()
+        columns = Columns(doubts=list(self._unused_settings()))
         for table_at, column in enumerate(self._seen.table.columns):
             if folded(column.name) in ignored:
                 continue
@@ -108,12 +116,36 @@ class Aligner:
         columns.key = self._key(columns)
         return columns
 
+    def _unused_settings(self) -> Iterator[str]:
+        in_file = {folded(name) for name in self._file.raw.names}
+        in_table = {folded(column.name) for column in self._seen.table.columns}
+        for old, new in self._overrides.get("columns", {}).items():
+            if folded(old) not in in_file:
+                yield f"the setting columns maps {old}, which the file does not have"
+            elif folded(new) not in in_table:
+                yield f"the setting columns maps {old} to {new}, which the table does not have"
+        for setting in ("tolerance", "scale"):
+            for name in self._overrides.get(setting, {}):
+                if folded(name) not in in_table:
+                    yield f"the setting {setting} names {name}, which the table does not have"
+
+    def _declared(self, setting: str, column: str) -> float | None:
+        given = self._overrides.get(setting, {}).items()
+        return next((float(n) for name, n in given if folded(name) == folded(column)), None)
+
     def _shared(self, index: int, table_at: int, matches: Matches) -> Shared:
         at, factor = matches.pairs[table_at], matches.factors.get(table_at, 1)
         column, name = self._seen.table.columns[table_at], self._file.raw.names[at]
         ours, theirs = self._values[at], self._seen.values(table_at)
-        kind = _common_kind(column.name, column.type, ours, theirs)
+        scale, tolerance = (self._declared(one, column.name) for one in ("scale", "tolerance"))
+        is_measure = scale is not None or tolerance is not None
+        kind = "number" if is_measure else _common_kind(column.name, column.type, ours, theirs)
         style = table_style = spelled.text_style(ours) if kind == "text" else ""
+        if column.type.startswith("INTERVAL") or any(
+            mostly(spelled.INTERVAL, values) for values in (ours, theirs)
+        ):
+            kind, style, table_style = "text", "interval", "interval"
+        any_century = kind == "time" and mostly(spelled.SHORT_YEAR, ours)
         if kind == "number":
             style, table_style = self._decimal(ours), spelled.decimal_mark(theirs) or "."
         elif kind == "time":
@@ -123,11 +155,12 @@ class Aligner:
                 table_style = style if set(ours) & set(theirs) else table_style
         return Shared(
             *(index, column.name, name, at, table_at, kind),
-            in_file=Spelling(kind, style, self._file.raw.types[at], factor),
+            in_file=Spelling(kind, style, self._file.raw.types[at], scale or factor, any_century),
             table_style=table_style,
             declared=column.type,
             distinct=len(set(ours)),
             sampled=len(self._sample),
+            tolerance=tolerance or 0,
         )
 
     def _decimal(self, values: Sequence[str]) -> str:
@@ -185,17 +218,40 @@ class Aligner:
         return ([column for column in candidates if column.identifies] or leading)[:1]
 
 
+def is_id(name: str) -> bool:
+    return bool(_ID_NAME.search(name))
+
+
+def _is_code(name: str, declared: str, values: Sequence[str]) -> bool:
+    """Whether digits are text here, so that 01234 is not 1234 and 1.10 is not 1.1."""
+
+    def has(pattern: str) -> bool:
+        return any(re.fullmatch(pattern, value) for value in values)
+
+    words = spelled.words_of(name)
+    is_named = is_id(name) or bool(_CODE_NAME.search(words))
+    # A double holds 15 digits, and only a telephone number has a sign and so many.
+    if has(r"-?\d{16,}|\+\d{8,}") or (is_named and has(r"\+\d+|\d+[eE]\d+")):
+        return True
+    if _DECLARED_NUMBER.match(declared):
+        # A month, an hour or an amount may be padded, and loses nothing with its zeros.
+        is_padded = has(r"0\d+" if is_named else r"0\d{3,}") and not _MEASURE_NAME.search(words)
+        return is_padded or (is_named and has(r"\d+\.\d*[1-9]0+"))
+    if has(r"0\d+"):
+        return True
+    decimals = {value for value in values if re.fullmatch(r"\d+\.\d+", value)}
+    collide = len({*map(float, decimals)}) < len(decimals) and not _MEASURE_NAME.search(words)
+    return bool(_DECLARED_TEXT.search(declared)) and (is_named or collide)
+
+
 def _common_kind(name: str, declared: str, ours: Sequence[str], theirs: Sequence[str]) -> Kind:
     kinds = {spelled.kind_of(name, ours), spelled.kind_of(name, theirs)} - {None}
     if declared.startswith(("DATE", "TIMESTAMP")) or ("time" in kinds and "text" not in kinds):
         return "time"
     if "flag" in kinds and "text" not in kinds:
         return "flag"
-    # A double holds 15 digits. Zeros before a code matter in a column that could have kept them.
-    if any(re.fullmatch(r"-?\d{16,}", value) for value in ours):
-        return "text"
     typed = bool(_DECLARED_NUMBER.match(declared))
-    if not typed and any(re.fullmatch(r"0\d+", value) for value in ours):
+    if _is_code(name, declared, ours):
         return "text"
     ours_kind, theirs_kind = spelled.kind_of(name, ours), spelled.kind_of(name, theirs)
     if theirs_kind == "time" or (typed and theirs_kind == "number"):

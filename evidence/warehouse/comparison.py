@@ -1,39 +1,24 @@
-"""One source on one day: its files against its table."""
+"""One source on one day: which files are its own, and how its table compares with them."""
 
-from datetime import UTC, date, datetime
-from typing import Any
+import json
+import re
+from dataclasses import dataclass
+from datetime import date
 
-import duckdb
-
-from domain.errors import BadInput, TocsinError
+from domain.errors import TocsinError
 from evidence.warehouse.calendar import day_named
 from evidence.warehouse.catalog import read_catalog
-from evidence.warehouse.column_matching import ColumnMatcher, Matches
-from evidence.warehouse.columns import Aligner, Columns
-from evidence.warehouse.days import DateColumn, daily, sample_table
-from evidence.warehouse.files import FORMATS, File, Part
-from evidence.warehouse.job_context import JobContext, Sample
+from evidence.warehouse.day_comparer import DayComparer
+from evidence.warehouse.deliveries import check_freshness
+from evidence.warehouse.files import Part
+from evidence.warehouse.job_context import JobContext
 from evidence.warehouse.lineage import fields_read
-from evidence.warehouse.results import (
-    ROWS,
-    Comparison,
-    Fault,
-    FaultKind,
-    Source,
-    Volume,
-    fault,
-    not_compared,
-)
-from evidence.warehouse.rows import Outcome, compare_rows
-from evidence.warehouse.schema import check_schema
-from evidence.warehouse.sides import Sides
+from evidence.warehouse.results import Comparison, Source, not_compared
 from evidence.warehouse.source_files import SourceFiles
 from evidence.warehouse.values import folded
-from evidence.warehouse.volume import volume_of
-from evidence.warehouse.wording import clipped, counted, listed
+from evidence.warehouse.wording import clipped, listed
 
-_MOST_FAULTS = 20
-_MOST_NAMES = 50
+_MOST_FEEDS = 4
 
 
 def compare(job: JobContext, table: str, day: str) -> Comparison:
@@ -46,7 +31,7 @@ def compare(job: JobContext, table: str, day: str) -> Comparison:
     read = [edge for edge in catalog.edges if edge["source_table"] == table]
     wanted = frozenset(name.lower() for edge in read for name in fields_read(edge))
     try:
-        result = _Comparer(job, source, day_named(day), wanted).compare()
+        result = _Source(job, source, wanted).compare(day_named(day))
     except TocsinError as error:
         result = not_compared(table, day, str(error), source["loader"])
     if source["schema_note"]:
@@ -54,192 +39,72 @@ def compare(job: JobContext, table: str, day: str) -> Comparison:
     return result
 
 
-class _Comparer:
-    def __init__(self, job: JobContext, source: Source, day: date, wanted: frozenset[str]) -> None:
-        self._job = job
-        self._source = source
-        self._day = day
-        self._wanted = wanted
-        self._overrides = job.overrides(source["table"])
-        self._seen = sample_table(job, source["table"], day)
-        self._files = SourceFiles(job, source, day)
+@dataclass(frozen=True)
+class _Source:
+    job: JobContext
+    source: Source
+    wanted: frozenset[str]
 
-    def compare(self) -> Comparison:
-        parts = self._files.parts(self._day)
-        if not parts:
-            return self._without_file()
-        self._job.progress("reading the file")
-        try:
-            loaded = self._load(parts)
-        except duckdb.InvalidInputException:
-            self._files.reader.careful = True
-            try:
-                loaded = self._load(parts)
-            except duckdb.InvalidInputException as error:
-                raise BadInput(f"cannot read {parts[0][1]}: {str(error).splitlines()[0]}") from None
-        result = self._compared(*loaded) if loaded else self._with_empty_file(parts[0][1])
-        result["files"] = [name for _, name in parts[:_MOST_NAMES]]
+    def compare(self, day: date) -> Comparison:
+        files = SourceFiles(self.job, self.source, day)
+        result = self._with(files, files.parts(day))
+        if result["faults"] and result.get("files") and not files.is_undated:
+            result = self._with_resent(files) or self._with_one_feed(files) or result
+        check_freshness(self.job, files, result)
         return result
 
-    def _load(self, parts: list[Part]) -> tuple[File, Sides] | None:
-        file = self._files.reader.read(parts)
-        if file is None:
+    def _with(self, files: SourceFiles, parts: list[Part]) -> Comparison:
+        self.job.start_afresh()
+        files = SourceFiles(self.job, self.source, files.day)
+        return DayComparer(self.job, self.source, files, self.wanted).compare(parts)
+
+    def _with_resent(self, files: SourceFiles) -> Comparison | None:
+        """A day may be sent again, and then loaded in place of the first."""
+        parts = [(folder, name) for folder in files.folders if (name := folder.resent(files.day))]
+        if not parts or (result := self._with(files, parts))["status"] != "ok":
             return None
-        sample = self._job.sample(file.raw)
-        aligner = Aligner(file, sample, self._seen, self._day, self._overrides)
-        columns = aligner.align(self._matches(file, sample))
-        sides = Sides(self._job, self._seen, columns, self._day, self._wanted, file.raw.names)
-        sides.load(file.raw)
-        return file, sides
-
-    def _matches(self, file: File, sample: Sample) -> Matches:
-        matcher = ColumnMatcher(self._job, file, sample, self._seen, self._day)
-        today = matcher.match()
-        if not matcher.open or not self._files.previous:
-            return today
-        day, before = self._files.previous
-        if before.raw.names != file.raw.names:
-            return today
-        seen = sample_table(self._job, self._source["table"], day)
-        earlier = ColumnMatcher(self._job, before, self._job.sample(before.raw), seen, day)
-        if not earlier.was_loaded:
-            return today
-        columns = enumerate(seen.table.columns)
-        wanted = {at for at, column in columns if column.name.lower() in self._wanted}
-        return today.following(earlier.match(), wanted)
-
-    def _compared(self, file: File, sides: Sides) -> Comparison:
-        self._job.progress("comparing")
-        columns = sides.columns
-        # A few columns of a file with no header are too little to match rows by.
-        if columns.shared and (file.named or any(c.unique for c in columns.shared)):
-            guessed = file.encoding == "cp1252" and "encoding" not in self._overrides
-            outcome = compare_rows(sides, self._files, guessed)
-        else:
-            outcome, columns.shared, columns.key = self._by_count(file, sides), [], []
-        outcome.doubts += columns.doubts
-        check_schema(file, sides, self._files, outcome)
-        outcome.faults += self._resent(file, sides)
-        result = self._verdict(outcome, sides.file_count)
-        totals = sides.totals("file_rows")
-        result["compared"] = [column.name for column in columns.shared[:_MOST_NAMES]]
-        result["inferred"] = _inferred(file, columns, sides.dated)
-        result["file_totals"] = totals
-        result["table_totals"] = {
-            name: round(total + sum(f["effect"].get(name, 0) for f in outcome.faults), 6)
-            for name, total in totals.items()
-        } | {ROWS: outcome.table_rows}
-        if sides.dated and (volume := self._volume(sides.dated, totals)):
-            result["volume"] = volume
+        note = f"the day was sent again as {parts[0][1]}, and the table has that version"
+        result.setdefault("notes", []).append(note)
         return result
 
-    def _by_count(self, file: File, sides: Sides) -> Outcome:
-        outcome = Outcome(sides.day_count)
-        gap = outcome.table_rows - sides.file_count
-        if file.named and not sides.columns.doubts:
-            outcome.doubts.append(
-                f"none of the file's columns ({listed(map(clipped, file.raw.names))}) is in the"
-                " table; map them with the setting columns"
+    def _with_one_feed(self, files: SourceFiles) -> Comparison | None:
+        """Feeds may share a folder. If the loader took them all the day before, they are one."""
+        feeds = _feeds(files, files.day)
+        if "file_pattern" in self.job.overrides(self.source["table"]):
+            return None
+        if not 1 < len(feeds) <= _MOST_FEEDS:
+            return None
+        before = max((day for day in files.days if day < files.day), default=None)
+        if before and len(_feeds(files, before)) > 1:
+            earlier = SourceFiles(self.job, self.source, before)
+            if self._with(earlier, earlier.parts(before))["status"] == "ok":
+                return None
+        for pattern, parts in feeds.items():
+            is_named = folded(self.source["table"]) == folded(pattern.partition("{")[0])
+            result = self._with(files, parts)
+            if result["status"] != "ok" and not is_named:
+                continue
+            others = listed(name for p in feeds.values() if p is not parts for _, name in p)
+            words = (
+                f"{others} may be another feed's; if so, set file_pattern = {json.dumps(pattern)}"
             )
-        if gap > 0 and not sides.dated:
-            outcome.doubts.append("the table has no date column to count a day by; set date_column")
-        elif gap and not sides.columns.doubts and not (file.named and gap > 0):
-            explanation = (
-                f"the file has {counted(sides.file_count, 'line')} and the table"
-                f" {counted(outcome.table_rows)}"
-            )
-            kind: FaultKind = "extra_rows" if gap > 0 else "missing_rows"
-            if gap > 0 and sides.file_count > 1 and gap % sides.file_count == 0:
-                kind = "duplicate_rows"
-            outcome.faults.append(fault(kind, None, abs(gap), explanation, {ROWS: gap}))
-        return outcome
-
-    def _resent(self, file: File, sides: Sides) -> list[Fault]:
-        """A file that repeats the one before, times and all, is not the day's."""
-        stale = sides.date_shared and sides.span and sides.span[1] <= sides.own_span[0]
-        if not stale or not self._files.previous:
-            return []
-        day, before = self._files.previous
-        if self._job.sample(before.raw) != self._job.sample(file.raw):
-            return []
-        return [fault("missing_file", None, 0, f"the file for {self._day} repeats that for {day}")]
-
-    def _without_file(self) -> Comparison:
-        if others := [
-            name for folder in self._files.folders for name in folder.unreadable(self._day)
-        ]:
-            raise BadInput(f"cannot read {others[0]}: {FORMATS}")
-        rows = self._table_rows()
-        places = listed(folder.location.rpartition("@")[2] for folder in self._files.folders)
-        explanation = f"there is no file for {self._day} in {places}"
-        if rows:
-            explanation += f", though the table has {counted(rows)} for that day"
-        result = self._verdict(Outcome(rows or 0, [fault("missing_file", None, 0, explanation)]), 0)
-        result["table_rows"] = rows
-        if self._seen.times and (volume := self._volume(self._seen.times[0], self._no_totals())):
-            result["volume"] = volume
-        return result
-
-    def _with_empty_file(self, name: str) -> Comparison:
-        rows = self._table_rows()
-        doubts = [] if rows == 0 else [f"{name} is empty, so the table cannot be compared with it"]
-        result = self._verdict(Outcome(rows or 0, doubts=doubts), 0)
-        result["file_totals"] = result["table_totals"] = totals = self._no_totals()
-        if self._seen.times and (volume := self._volume(self._seen.times[0], totals)):
-            result["volume"] = volume
-        return result
-
-    def _no_totals(self) -> dict[str, float]:
-        columns = self._seen.table.columns
-        return {ROWS: 0} | {c.name: 0 for c in columns if c.name.lower() in self._wanted}
-
-    def _table_rows(self) -> int | None:
-        if not self._seen.times:
-            return None if self._seen.rows else 0
-        days = daily(self._job, self._seen.table, self._seen.times[0], ["count(*)"], self._day, 0)
-        return int(days.get(self._day, [0])[0] or 0)
-
-    def _volume(self, dated: DateColumn, totals: dict[str, float]) -> Volume | None:
-        table = self._seen.table
-        columns = [c for c in table.columns if c.name in totals and c.name.lower() in self._wanted]
-        return volume_of(self._job, table, dated, columns, self._day, totals[ROWS])
-
-    def _verdict(self, outcome: Outcome, file_rows: int) -> Comparison:
-        faults, doubts = outcome.faults, outcome.doubts
-        ready = self._job.calendar(self._source["table"]).ready_at(self._day)
-        # Rows that a value sets apart were refused; any others may still be on their way.
-        pending = [f for f in faults if f["kind"].startswith("missing") and f["column"] is None]
-        if pending and datetime.now(UTC) < ready:
-            faults = [found for found in faults if found not in pending]
-            doubts.append(
-                f"the day's load may run until {ready:%Y-%m-%d %H:%M} UTC;"
-                f" so far, {pending[0]['explanation']}"
-            )
-        result = Comparison(
-            table=self._source["table"],
-            date=str(self._day),
-            loader=self._source["loader"],
-            status="faulty" if faults else "unchecked" if doubts else "ok",
-            file_rows=file_rows,
-            table_rows=outcome.table_rows,
-            faults=faults[:_MOST_FAULTS],
-        )
-        if doubts:
-            result["reason"] = "; ".join(doubts[:3])
-        return result
+            if is_named:
+                result.setdefault("notes", []).append(words)
+                return result
+            return result | {
+                "status": "unchecked",
+                "reason": f"the table has only {parts[0][1]}: {words}",
+            }
+        return None
 
 
-def _inferred(file: File, columns: Columns, dated: DateColumn | None) -> dict[str, Any]:
-    shared = columns.shared[:_MOST_NAMES]
-    return {
-        "format": file.format,
-        "encoding": file.encoding,
-        "delimiter": file.delimiter,
-        "key": [column.name for column in columns.key],
-        "date_column": dated.name if dated else None,
-        "renamed": {
-            clipped(c.file_name): c.name for c in shared if folded(c.file_name) != folded(c.name)
-        },
-        "file_only": [clipped(file.raw.names[at]) for at in columns.file_only][:_MOST_NAMES],
-        "table_only": columns.table_only[:_MOST_NAMES],
-    }
+def _feeds(files: SourceFiles, day: date) -> dict[str, list[Part]]:
+    """The day's files, by a pattern for each beginning that their names have before the date."""
+    feeds: dict[str, list[Part]] = {}
+    for folder, name in files.parts(day):
+        for layout in ("", ":%Y%m%d", ":%Y_%m_%d"):
+            start, found, _ = name.partition(format(day, layout[1:]))
+            if found and "/" not in name:
+                pattern = f"{re.sub(r'[0-9]+', '*', start)}{{date{layout}}}*"
+                feeds.setdefault(pattern, []).append((folder, name))
+    return feeds

@@ -8,15 +8,21 @@ from datetime import date, datetime, time, timedelta
 from domain.errors import BadInput
 from evidence.warehouse.calendar import DAY, Calendar
 from evidence.warehouse.job_context import JobContext, Raw, Sample
-from evidence.warehouse.values import Spelling, filled, kind_of, mostly, time_style
-from infra.warehouse import Column, Table, literal, quoted
+from evidence.warehouse.values import Spelling, filled, kind_of, mostly, time_style, words_of
+from infra.warehouse import Column, Table, literal
 
 HISTORY_DAYS = 30
 _SAMPLE_ROWS = 500
+# Each is matched where a word of a name begins: "spend_date" has no "end" in it.
 _LOADING = re.compile(
-    r"(?i)load|ingest|insert|import|sync|etl|extract|process|receiv|comput|refresh"
+    r"\b(re)?(load|ingest|insert|import|sync|etl|extract|emitted|process|receiv|comput|refresh)"
 )
-_SIDELINE = re.compile(r"(?i)updat|modif|ship|deliver|birth|dob|sign_?up|expir|due|end|until|last")
+_SIDELINE = re.compile(
+    r"\b(updat|modif|ship|deliver|birth|born|dob|sign ?up|expir|due\b|end(s|ed|date|time)?\b"
+    r"|until|last)"
+)
+# Where failed conversions land: the epoch, year 1, and 9999.
+_EARLIEST, _LATEST = date(1971, 1, 1), date(2200, 1, 1)
 
 Span = tuple[datetime, datetime]
 
@@ -36,14 +42,14 @@ class DateColumn:
     @property
     def stamps_loading(self) -> bool:
         """Whether it seems to say when a row was loaded, which may be the day after."""
-        return bool(_LOADING.search(self.name))
+        return bool(_LOADING.search(words_of(self.name)))
 
     def read(self, raw: Raw, at: int) -> str:
         return Spelling("time", self.style, raw.types[at]).sql(f"r{at}")
 
     def span(self, calendar: Calendar, first: date, days: int = 1) -> Span:
         if self.whole_days:
-            return datetime.combine(first, time()), datetime.combine(first + days * DAY, time())
+            return _midnight(first), _midnight(first + days * DAY)
         return calendar.start(first), calendar.start(first + days * DAY)
 
     def near(self, span: Span) -> str:
@@ -51,19 +57,19 @@ class DateColumn:
         margin = timedelta() if self.style == "iso" else DAY
         first = (span[0] - margin).date()
         after = (span[1] + margin - timedelta.resolution).date() + DAY
-        name = quoted(self.name)
+        name = self.column.sql
         if self.style in ("iso", "zoned"):
             return f"{name} >= {literal(first)} AND {name} < {literal(after)}"
         if self.style == "counted" and re.search("INT|REAL|DOUB|NUM|DEC", self.column.type):
             return f"{name} >= {self._counted(first)} AND {name} < {self._counted(after)}"
         return "1 = 1"
 
-    def minute(self, dialect: str) -> str:
-        """An expression for the warehouse to group by: coarse, but exact about the day."""
-        name = quoted(self.name)
-        if dialect != "sqlite" and self.column.type.startswith("TIMESTAMP"):
-            return f"date_trunc('minute', {name})"
-        return f"substr({name}, 1, 16)" if dialect == "sqlite" and self.style == "iso" else name
+    @property
+    def undated(self) -> str:
+        """A condition for the warehouse that rows with no usable date meet, as others may."""
+        if (dated := self.near((_midnight(_EARLIEST), _midnight(_LATEST)))) == "1 = 1":
+            return dated
+        return f"{self.column.sql} IS NULL OR NOT ({dated})"
 
     def _counted(self, day: date) -> int:
         digits = len(self.example.partition(".")[0])
@@ -88,8 +94,8 @@ class TableSample:
         return filled(row[at] for row in self.rows)
 
 
-def sample_table(job: JobContext, name: str, day: date) -> TableSample:
-    table = job.client.table(name)
+def sample_table(job: JobContext, table: Table, day: date) -> TableSample:
+    name = table.name
     rows = job.sample(job.fetch_all(table, f"LIMIT {_SAMPLE_ROWS}"))
     overrides = job.overrides(table.name)
     wanted = overrides.get("date_column")
@@ -109,7 +115,9 @@ def sample_table(job: JobContext, name: str, day: date) -> TableSample:
             style = overrides.get("date_order", style)
         whole_days = mostly(r"[^:]{6,9}|\D*\d+\D+\d+\D+\d+|\w+\W+\w+\W+\w+", values, 1)
         times.append(DateColumn(column, style, whole_days, next(iter(values), "")))
-    times.sort(key=lambda found: (found.stamps_loading, bool(_SIDELINE.search(found.name))))
+    times.sort(
+        key=lambda found: (found.stamps_loading, bool(_SIDELINE.search(words_of(found.name))))
+    )
     whole, near = len(rows) < _SAMPLE_ROWS, "1 = 1"
     if times and not whole:
         near = times[0].near(times[0].span(job.calendar(table.name), day))
@@ -121,13 +129,20 @@ def within(moment: str, span: Span) -> str:
     return f"({moment} >= TIMESTAMP '{span[0]}' AND {moment} < TIMESTAMP '{span[1]}')"
 
 
+def is_undated(moment: str) -> str:
+    return f"({within(moment, (_midnight(_EARLIEST), _midnight(_LATEST)))} IS NOT true)"
+
+
+def _midnight(day: date) -> datetime:
+    return datetime.combine(day, time())
+
+
 def summed(job: JobContext, column: Column) -> str:
     """The warehouse's own SQL for a column's sum."""
-    number = "REAL" if job.client.dialect == "sqlite" else "DOUBLE PRECISION"
-    name = quoted(column.name)
+    name = column.sql
     if re.search("CHAR|TEXT", column.type):
         name = f"NULLIF({name}, '')"
-    return f"sum(CAST({name} AS {number}))"
+    return f"sum({job.client.as_number(name)})"
 
 
 def daily(
@@ -141,7 +156,7 @@ def daily(
     """Sums and counts for the day and those before it. The warehouse does the adding up."""
     calendar = job.calendar(table.name)
     span = dated.span(calendar, day - history * DAY, history + 1)
-    minute = dated.minute(job.client.dialect)
+    minute = job.client.to_the_minute(dated.column, dated.style == "iso")
     raw = job.fetch(table, [minute, *totals], f"WHERE {dated.near(span)} GROUP BY 1")
     local = "moment"
     if not dated.whole_days:

@@ -58,8 +58,15 @@ def sniff(path: Path, known: Collection[str], delimiter: str | None) -> Layout |
         start = top if top == 0 or not any(rows[0][1:]) else 0
         return Layout(delimiter, None, width, start, regular=False) if evenness == 1 else None
     header = [cell.strip() for cell in rows[top]]
+    header += [""] * _unnamed_columns(len(header), rows[top + 1 :])
     units = _is_units(rows[top + 1], rows[top + 2 :]) if len(rows) > top + 2 else False
-    regular = top == 0 and not units and f'{delimiter} "' not in head and not _ends_in_total(path)
+    regular = (
+        top == 0
+        and all(header[-1:])
+        and not units
+        and f'{delimiter} "' not in head
+        and not _ends_in_total(path)
+    )
     return Layout(delimiter, header, len(header), top + 1 + units, regular)
 
 
@@ -80,7 +87,8 @@ def tidy(source: Path, target: Path, layout: Layout) -> None:
         for row in rows:
             writer.writerow(last or ())
             last = row
-        if last and not _is_total(last):
+        out.flush()
+        if last and not _is_total(last, target):
             writer.writerow(last)
 
 
@@ -122,13 +130,47 @@ def _is_blank(row: list[str]) -> bool:
     return not "".join(row).strip(" \t\x1a") or (len(row) == 1 and row[0].startswith("```"))
 
 
-def _is_total(row: list[str]) -> bool:
-    cells = [cell for cell in row if cell.strip()]
-    labels = [cell for cell in cells if kind_of("", [cell.strip()]) != "number"]
-    total = _TOTAL.fullmatch(labels[0]) if len(labels) == 1 else None
-    # A full row may be that of a company whose name begins with Total.
-    bare = total and labels == row[:1] and not (total[3] or "").strip(" :")
-    return bool(total and (len(cells) < len(row) or bare))
+def _is_total(row: list[str], above: Path) -> bool:
+    """A company's name may begin with Total, so the row's figures have to add up."""
+    cells = {at: cell.strip() for at, cell in enumerate(row) if cell.strip()}
+    figures = {at: cell for at, cell in cells.items() if kind_of("", [cell]) == "number"}
+    labels = [cell for at, cell in cells.items() if at not in figures]
+    if len(labels) > 1 or not (_TOTAL.fullmatch(labels[0]) if labels else len(cells) < len(row)):
+        return False
+    if not figures:
+        return len(row) > 1
+    with above.open(encoding="utf-8", newline="") as file:
+        sums, count = dict.fromkeys(figures, 0.0), 0
+        for other in csv.reader(file):
+            count += 1
+            for at in figures:
+                sums[at] += _figure(other[at])
+    # A total with no decimals may have been rounded.
+    adds_up = any(
+        sums[at] and abs(_figure(cell) - sums[at]) < (0.02 if _figure(cell) % 1 else 0.51)
+        for at, cell in figures.items()
+    )
+    if not labels:
+        return count > 2 and adds_up and 0 not in figures
+    return adds_up or count in map(_figure, figures.values())
+
+
+def _figure(cell: str) -> float:
+    """Roughly: three digits after the last mark are thousands, and any other count decimals."""
+    found = re.fullmatch(r"(.*?)(?:[.,](\d\d?|\d{4,}))?\D*", cell)
+    assert found is not None
+    value = float(f"0{re.sub(r'[^0-9]', '', found[1])}.{found[2] or 0}")
+    return -value if re.search("[-−(]", cell) else value
+
+
+def _unnamed_columns(width: int, rows: list[list[str]]) -> int:
+    """How many fields most rows have beyond the header's, if no unquoted delimiter made them."""
+    longer = [row for row in rows if any(row[width:])]
+    if not longer or len(longer) < len(rows) / 2 or len({*map(len, longer)}) > 1:
+        return 0
+    last, following = (kind_of("", filled(row[at] for row in longer)) for at in (width - 1, width))
+    is_whole = last == "time" or (last == "number" and following != "number")
+    return len(longer[0]) - width if is_whole else 0
 
 
 def _ends_in_total(path: Path) -> bool:

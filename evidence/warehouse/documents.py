@@ -20,6 +20,13 @@ def rows_in(document: dict[str, Any], known: Collection[str]) -> Rows | None:
     return max(_candidates(document, known, _DEEPEST), key=fit, default=None)
 
 
+def paths_in(document: Any, above: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
+    """The way to each field of an object, at any depth."""
+    for name, value in document.items() if isinstance(document, dict) else ():
+        yield (*above, name)
+        yield from paths_in(value, (*above, name))
+
+
 def _candidates(document: dict[str, Any], known: Collection[str], depth: int) -> Iterator[Rows]:
     columns = [value for name, value in document.items() if folded(name) in known]
     if len(columns) > 1:

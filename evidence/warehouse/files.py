@@ -17,10 +17,12 @@ import duckdb
 from domain.errors import BadInput
 from domain.text import encoding_of
 from evidence.warehouse import delimited
-from evidence.warehouse.documents import rows_in
+from evidence.warehouse.documents import paths_in, rows_in
 from evidence.warehouse.folders import Folder
 from evidence.warehouse.job_context import JobContext, Raw, read_csv
 from evidence.warehouse.logs import with_fields
+from evidence.warehouse.row_filter import filtered
+from evidence.warehouse.spreadsheets import write_sheet
 from evidence.warehouse.values import folded
 from infra.warehouse import literal
 
@@ -28,11 +30,11 @@ from infra.warehouse import literal
 _SMALL_BYTES = 1_000_000
 _CHUNK_BYTES = 1 << 22
 _LARGEST_JSON_DOCUMENT = 200_000_000
-_MOST_NESTED = 100
+_MOST_NESTED = 300
 # DuckDB names our scratch copy of the file.
 _SCRATCH_TALK = re.compile(r'^Invalid Input Error: | in file "[^"]*",?')
 
-FORMATS = "CSV, TSV, JSON, NDJSON and Parquet can be read, gzipped or not"
+FORMATS = "CSV, TSV, JSON, NDJSON, Parquet and xlsx can be read, gzipped or not"
 
 Part = tuple[Folder, str]
 
@@ -68,9 +70,13 @@ class Reader:
                 reason = _SCRATCH_TALK.sub("", reason)
                 raise BadInput(f"cannot read {name}: {reason}") from None
         found = [file for file in files if file]
-        if len(found) < 2:
-            return next(iter(found), None)
-        return replace(found[0], raw=_stacked(found))
+        if not found:
+            return None
+        raw = _stacked(found) if found[1:] else found[0].raw
+        raw = raw.without(self._overrides.get("null_tokens", ()))
+        if condition := self._overrides.get("row_filter"):
+            raw = filtered(self._job, raw, condition)
+        return replace(found[0], raw=raw)
 
     def _read(self, path: Path, name: str) -> File | None:
         if _head(path).startswith(b"\x1f\x8b"):
@@ -80,6 +86,11 @@ class Reader:
         wanted = self._overrides.get("format")
         if wanted == "parquet" or _head(path).startswith(b"PAR1") or ".parquet" in name:
             return self._parquet(path)
+        if _head(path).startswith(b"PK\x03\x04") and re.search(r"\.xls[xm]\b", name):
+            sheet = self._job.scratch_file()
+            write_sheet(path, sheet, self._known)
+            file = self._delimited(sheet, name, ",") if _head(sheet).strip() else None
+            return file and replace(file, format="xlsx", delimiter=None)
         path, encoding = self._in_utf8(path)
         start = _head(path).lstrip()
         if not start:
@@ -154,14 +165,7 @@ class Reader:
         documents = (
             json.loads(text) for (text,) in self._job.rows(f"SELECT json FROM {rows} LIMIT 200")
         )
-        found = {
-            (outer, inner): None
-            for document in documents
-            if isinstance(document, dict)
-            for outer, value in document.items()
-            if isinstance(value, dict)
-            for inner in value
-        }
+        found = {path: None for document in documents for path in paths_in(document) if path[1:]}
         return [list(path) for path in found][:_MOST_NESTED]
 
     def _unwrapped(self, path: Path) -> Path:
@@ -182,8 +186,8 @@ class Reader:
         target.write_text(json.dumps(rows), encoding="utf-8")
         return target
 
-    def _delimited(self, path: Path, name: str) -> File:
-        layout = delimited.sniff(path, self._known, self._overrides.get("delimiter"))
+    def _delimited(self, path: Path, name: str, delimiter: str | None = None) -> File:
+        layout = delimited.sniff(path, self._known, delimiter or self._overrides.get("delimiter"))
         if layout is None:
             return self._lines(path)
         if layout.header is None and ".log" in name and (layout.width < 3 or b"=" in _head(path)):

@@ -3,7 +3,7 @@
 import glob
 import re
 from collections.abc import Sequence
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,13 +12,17 @@ from urllib.parse import unquote
 from domain.errors import BadInput, SourceUnavailable
 from evidence.warehouse.job_context import JobContext
 from evidence.warehouse.results import Source
+from evidence.warehouse.values import folded
 
-_DATA = re.compile(r"(?i)(\.(csv|tsv|psv|tab|txt|dat|log|jsonl?|ndjson|parquet|pq))(\.gz)?$|\.gz$")
-_OTHER_DATA = re.compile(r"(?i)\.(xlsx?|ods|xml|avro|orc|zip|tar|7z|bz2|xz|zst|lz4|gpg|pgp)$")
+_DATA = re.compile(
+    r"(?i)(\.(csv|tsv|psv|tab|txt|dat|log|jsonl?|ndjson|parquet|pq|xls[xm]))(\.gz)?$|\.gz$"
+)
+_OTHER_DATA = re.compile(r"(?i)\.(xls|ods|xml|avro|orc|zip|tar|7z|bz2|xz|zst|lz4|gpg|pgp)$")
 _ASIDE = re.compile(
     r"(?i)\W*\(\d+\)|[\W_]*(back_?up|bak|copy|old|orig|te?mp|reject|err|bad|manifest|meta|schema"
     r"|summary|stats|control|v\d).*"
 )
+_RESENT = re.compile(r"(?i)[\W_]v\d+\.|\(\d+\)\.")
 _DATE = re.compile(r"\{date(?::([^}]*))?\}")
 _USUAL_PATTERNS = ("*{date}*", "*{date}/*")
 _OTHER_PATTERNS = (
@@ -32,8 +36,9 @@ _OTHER_PATTERNS = (
 class Folder:
     """One `file_dir`. Files are named relative to it."""
 
-    def __init__(self, job: JobContext, file_dir: str, pattern: str | None) -> None:
+    def __init__(self, job: JobContext, file_dir: str, pattern: str | None, table: str) -> None:
         self._job = job
+        self._table = table.rpartition(".")[2]
         self._pattern = pattern
         file_dir = unquote(file_dir[7:]) if file_dir.startswith("file://") else file_dir
         self._remote = "://" in file_dir
@@ -44,9 +49,32 @@ class Folder:
     @cached_property
     def days(self) -> dict[date, list[str]]:
         if self._pattern:
-            return self._matching([self._pattern])
-        found = self._matching(_USUAL_PATTERNS) or self._matching(_OTHER_PATTERNS)
-        return {day: _parts(names) for day, names in found.items()}
+            return self._matching([self._pattern]) if _DATE.search(self._pattern) else {}
+        return {day: _parts(names) for day, names in self._dated.items()}
+
+    @cached_property
+    def _dated(self) -> dict[date, list[str]]:
+        return self._matching(_USUAL_PATTERNS) or self._matching(_OTHER_PATTERNS)
+
+    @cached_property
+    def undated(self) -> list[str]:
+        """With no pattern, a folder's one file of data, or the one that is named as the table."""
+        if self._pattern:
+            return [] if _DATE.search(self._pattern) else sorted(self._glob(self._pattern))
+        names = _parts([name for name in self._glob("*") if _is_data(name, None)])
+        named = [name for name in names if folded(_DATA.sub("", name)) == folded(self._table)]
+        return named or (names if len(names) == 1 and not re.search(r"\d{4}", names[0]) else [])
+
+    def resent(self, day: date) -> str | None:
+        """The last of the day's files with a version in its name, as in 2026-04-26_v2.csv."""
+        aside = [] if self._pattern else self._dated.get(day, [])
+        versions = [name for name in aside if name not in self.days[day] and _RESENT.search(name)]
+        return versions[-1] if versions else None
+
+    def changed_at(self, name: str) -> datetime | None:
+        if self._remote:
+            return None
+        return datetime.fromtimestamp(Path(self.location, name).stat().st_mtime, UTC)
 
     def _matching(self, patterns: Sequence[str]) -> dict[date, list[str]]:
         found: dict[date, list[str]] = {}
@@ -114,8 +142,9 @@ class Folder:
 
 
 def folders_of(job: JobContext, source: Source) -> list[Folder]:
-    pattern = job.overrides(source["table"]).get("file_pattern", job.options["file_pattern"])
-    return [Folder(job, file_dir, pattern) for file_dir in source["file_dirs"]]
+    usual = source.get("file_pattern", job.options["file_pattern"])
+    pattern = job.overrides(source["table"]).get("file_pattern", usual)
+    return [Folder(job, file_dir, pattern, source["table"]) for file_dir in source["file_dirs"]]
 
 
 def _day_in(name: str, pattern: str) -> date | None:
@@ -143,7 +172,7 @@ def _digits(directive: re.Match[str]) -> str:
     return {"%Y": r"\d{4}", "%b": "[A-Za-z]{3}", "%j": r"\d{3}"}.get(directive[0], r"\d\d")
 
 
-def _is_data(name: str, day: date) -> bool:
+def _is_data(name: str, day: date | None) -> bool:
     hidden = name.rpartition("/")[2].startswith(("_", "~"))
     return not hidden and (bool(_DATA.search(name)) or name == str(day))
 

@@ -3,7 +3,15 @@
 from collections.abc import Mapping
 
 from evidence.warehouse import lineage
-from evidence.warehouse.results import ALL, ROWS, Comparison, Figure, Plan, Recomputed
+from evidence.warehouse.results import (
+    ALL,
+    ROWS,
+    SUPPLIER_FAULTS,
+    Comparison,
+    Figure,
+    Plan,
+    Recomputed,
+)
 
 # Of the figure's distance from its usual level, the share that a cause must account for.
 _ENOUGH = 0.6
@@ -12,15 +20,18 @@ _ENOUGH = 0.6
 class Impact:
     """An effect is None wherever lineage is more than plain sums and counts."""
 
-    def __init__(self, plan: Plan, figure: Figure | None) -> None:
+    def __init__(self, plan: Plan, figure: Figure | None, recomputed: list[Recomputed]) -> None:
+        learnt = [e for r in recomputed if r["field"] != ROWS for e in r.get("learnt_from", [])]
+        told = {edge["target_table"] for edge in learnt}
+        self._edges = [e for e in plan["edges"] if e["target_table"] not in told] + learnt
         self.plan = plan
         self.figure = figure
         self._totals: dict[str, set[str | None]] = {}
         if figure:
-            self._totals = lineage.contributions(plan["edges"], figure["table"], figure["field"])
+            self._totals = lineage.contributions(self._edges, figure["table"], figure["field"])
 
     def of_faults(self, found: Comparison) -> float | None:
-        if found["faults"][0]["kind"] == "missing_file" or "file_totals" not in found:
+        if found["faults"][0]["kind"] in SUPPLIER_FAULTS or "file_totals" not in found:
             return None
         ours, theirs = found["file_totals"], found["table_totals"]
         return self._through(found["table"], {name: theirs[name] - ours[name] for name in ours})
@@ -42,18 +53,24 @@ class Impact:
         self, faulty: list[Comparison], short: list[Comparison], wrong: list[Recomputed]
     ) -> bool:
         figure = self.figure
+        if figure and "repeats" in figure:
+            return any(f["kind"] == "duplicate_rows" for found in faulty for f in found["faults"])
         if not figure or not figure["unusual"]:
             # No departure has to be accounted for: the alert is about the data being wrong.
-            return any(map(self._touches, faulty)) or bool(wrong)
+            return any(map(self.touches, faulty)) or bool(wrong)
         effects = [*map(self._of_volume, short), *map(self._of_job, wrong)]
         for found in faulty:
-            absent = found["faults"][0]["kind"] == "missing_file"
+            absent = found["faults"][0]["kind"] in SUPPLIER_FAULTS
+            if found["faults"][0]["kind"] == "stale_feed":
+                return True
             if absent and found["table_rows"]:
                 continue
             effect = self._of_volume(found) if absent else self.of_faults(found)
-            if effect is None and self._touches(found) and self._is_large(found):
+            if effect is None and self.touches(found) and self._is_large(found):
                 return True
             effects.append(effect)
+        if None in map(self._of_job, wrong):
+            return True
         gap = (figure["value"] or 0) - (figure["usual"] or 0)
         return sum(filter(None, effects)) / gap >= _ENOUGH
 
@@ -61,13 +78,13 @@ class Impact:
         """With no formula to go by, damage to a tenth of a source's rows."""
         return sum(each["rows"] for each in found["faults"]) >= (found["file_rows"] or 0) / 10
 
-    def _touches(self, found: Comparison) -> bool:
+    def touches(self, found: Comparison) -> bool:
         """Whether a fault lies in rows or columns that the alerted field is made from."""
-        edges = [edge for edge in self.plan["edges"] if edge["source_table"] == found["table"]]
+        edges = [edge for edge in self._edges if edge["source_table"] == found["table"]]
         read = {name.lower() for edge in edges for name in lineage.fields_read(edge)}
         if not edges:
             read = {(self.plan["field"] or ALL).lower()}
-        elif not self.plan["field"]:
+        elif not self.plan["field"] and not (self.figure and self.figure["unusual"]):
             read.add(ALL)
         return any(
             ALL in read or each["effect"].get(ROWS) or (each["column"] or "").lower() in {"", *read}

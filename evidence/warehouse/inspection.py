@@ -7,13 +7,13 @@ from domain.errors import BadInput, SourceUnavailable
 from evidence.warehouse.calendar import day_named
 from evidence.warehouse.catalog import plan, read_catalog
 from evidence.warehouse.job_context import JobContext
-from evidence.warehouse.lineage import upstream
 from evidence.warehouse.source_files import SourceFiles
 from evidence.warehouse.wording import clipped, counted, listed
 
 _MOST_CHARACTERS = 4000
 _SLICE_ROWS = 20
 _MOST_COLUMNS = 40
+_MOST_TABLES = 200
 # How the three engines word a mistake in a query, which says nothing of the warehouse's health.
 _MISTAKE = re.compile(
     r"(?i)syntax|no such|does not exist|ambiguous|GROUP BY|misuse|incomplete input|unrecognized"
@@ -45,7 +45,7 @@ def describe(job: JobContext, table: str | None) -> str:
 
 def lineage(job: JobContext, table: str) -> str:
     catalog, name = read_catalog(job), job.client.table(table).name
-    edges = upstream(catalog.edges, name)
+    edges = catalog.feeding(job.client, name)
     edges += [edge for edge in catalog.edges if edge["source_table"] == name and edge not in edges]
     layout = "{target_table}.{target_field} <- {source_table}.{source_field} {transform} {etl_job}"
     lines = [layout.format_map(edge) for edge in edges]
@@ -56,6 +56,32 @@ def lineage(job: JobContext, table: str) -> str:
         if known in catalog.sources
     ]
     return _bounded(lines or [f"no lineage is recorded for {name}"])
+
+
+def fields(job: JobContext) -> dict[str, list[str]]:
+    """Of the tables that the catalog knows, and then of any others."""
+    catalog = read_catalog(job)
+    known = [*(edge["target_table"] for edge in catalog.edges), *catalog.sources]
+    names = dict.fromkeys([*filter(job.client.canonical, known), *job.client.table_names()])
+    return {
+        name: [column.name for column in job.client.table(name).columns]
+        if at < _MOST_TABLES
+        else []
+        for at, name in enumerate(names)
+        if not name.startswith("_")
+    }
+
+
+def absent_file(job: JobContext, table: str, day: str) -> str:
+    """Why the day's file gives no rows. Empty if it does."""
+    job.client.table(table)
+    files = SourceFiles(job, read_catalog(job).sources[table], day_named(day))
+    parts = files.parts(files.day)
+    return "" if files.reader.read(parts) else _no_rows(table, day, is_empty=bool(parts))
+
+
+def _no_rows(table: str, day: str, *, is_empty: bool) -> str:
+    return f"{table} has {'an empty' if is_empty else 'no'} file for {day}"
 
 
 def source_file(job: JobContext, table: str, day: str | None, row: int | None) -> str:
@@ -70,7 +96,7 @@ def source_file(job: JobContext, table: str, day: str | None, row: int | None) -
         folder.require_inside(name)
     file = files.reader.read(parts)
     if file is None:
-        return f"{table} has {'an empty' if parts else 'no'} file for {day}"
+        return _no_rows(table, day, is_empty=bool(parts))
     raw = file.raw
     if row is not None:
         rows = job.rows(

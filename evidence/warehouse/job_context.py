@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 from domain.errors import SourceUnavailable
 from evidence.warehouse.calendar import Calendar
 from evidence.warehouse.values import MACROS
-from infra.warehouse import Client, Table, connect, literal, quoted
+from infra.warehouse import Client, Table, connect, literal
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -39,6 +39,17 @@ class Raw:
         """From expressions over `rows`, a FROM clause. They are text unless `types` says more."""
         columns = ", ".join(f"{expression} AS r{at}" for at, expression in enumerate(selected))
         return cls(f"(SELECT {columns} FROM {rows})", names, types or ["VARCHAR"] * len(names))
+
+    def without(self, tokens: Sequence[str]) -> "Raw":
+        """With NULL in place of each of these texts."""
+        if not tokens:
+            return self
+        among = ", ".join(map(literal, tokens))
+        cells = [
+            f"CASE WHEN trim(r{at}::VARCHAR) NOT IN ({among}) THEN r{at} END"
+            for at in range(len(self.names))
+        ]
+        return Raw.of(cells, self.sql, self.names, self.types)
 
 
 def read_csv(path: Path, width: int, *, crlf: bool, delimiter: str = ",", skip: int = 0) -> str:
@@ -87,9 +98,14 @@ class JobContext:
         db.execute(f"SET TimeZone = {literal(self.calendar('').stored.key)}")
         return db
 
+    def start_afresh(self) -> None:
+        """Drop all that was loaded into our DuckDB."""
+        self.__dict__.pop("_attached", None)
+        if db := self.__dict__.pop("db", None):
+            db.close()
+
     def close(self) -> None:
-        if "db" in self.__dict__:
-            self.db.close()
+        self.start_afresh()
         self.client.close()
 
     def overrides(self, table: str) -> dict[str, Any]:
@@ -126,24 +142,28 @@ class JobContext:
     def fetch(self, table: Table, selected: Sequence[str], clauses: str = "") -> Raw:
         """Run `SELECT selected FROM table clauses` there, and expose its rows to our DuckDB."""
         columns = ", ".join(f"{expression} AS r{at}" for at, expression in enumerate(selected))
-        if self.client.dialect == "duckdb":
-            sql = f"(SELECT {columns} FROM {self._attached}.{table.sql} {clauses})"
+        if self.client.dialect == "duckdb" and not table.is_query:
+            sql = f"(SELECT {columns} FROM {self.name_of(table)} {clauses})"
             return Raw(sql, list(selected), [row[1] for row in self.rows(f"DESCRIBE {sql}")])
         path = self.scratch_file()
         # The last column keeps a row of nothing but NULL from being a blank line.
         self.client.export(f"SELECT {columns}, 0 FROM {table.sql} {clauses}", path)
         width = len(selected)
-        rows = read_csv(path, width + 1, crlf=self.client.dialect == "sqlite")
+        rows = read_csv(path, width + 1, crlf=self.client.exports_crlf)
         return Raw(
             f"(SELECT * EXCLUDE (r{width}) FROM {rows})", list(selected), ["VARCHAR"] * width
         )
 
+    def name_of(self, table: Table) -> str:
+        """What the clauses given to `fetch` call the table."""
+        return f"{self._attached}.{table.sql}" if self.client.dialect == "duckdb" else table.sql
+
     def fetch_all(self, table: Table, clauses: str = "") -> Raw:
-        return self.fetch(table, [quoted(column.name) for column in table.columns], clauses)
+        return self.fetch(table, [column.sql for column in table.columns], clauses)
 
     def has_row_ids(self, table: Table) -> bool:
         """Whether this is a table, not a view, that our DuckDB can read in place."""
-        if self.client.dialect != "duckdb" or table.column("rowid"):
+        if self.client.dialect != "duckdb" or table.column("rowid") or table.is_query:
             return False
         try:
             self.client.rows(f"SELECT rowid FROM {table.sql} LIMIT 0")

@@ -3,16 +3,19 @@
 import re
 from collections import deque
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Literal
+
+from sqlglot import exp, parse_one
+from sqlglot.errors import SqlglotError
 
 from evidence.warehouse.results import ALL, ROWS, Edge
 
 Operation = Literal["copy", "sum", "count"]
 
-_NAME = r'(?:"[^"]+"|\w+)(?:\.(?:"[^"]+"|\w+))*'
 _COPIES = {"", "copy", "identity", "direct", "passthrough", "rename", "union", "unionall", "none"}
-# Words after an aggregate that only say what it is grouped by.
-_GROUPING = r"(\s+(as\s+\w+|((group(ed)?\s+)?by|per)\s+[\w(), .]+))*"
+# People write "sum per day" as well as SQL.
+_PROSE_GROUPING = re.compile(r"\s+((group(ed)?\s+)?by|per)\s+(?!.*\b(having|where)\b).*")
 
 
 def upstream(edges: Sequence[Edge], table: str, field: str = ALL) -> list[Edge]:
@@ -50,23 +53,19 @@ def fields_read(edge: Edge) -> list[str]:
 
 def operation(edge: Edge) -> Operation | None:
     """None for a transform that filters, converts or is otherwise more than it can be taken for."""
-    text = edge["transform"].strip().lower()
-    field = edge["source_field"].lower()
-    text = re.sub(r"^round\((.*),\s*\d+\)$", r"\1", text)
-    text = re.sub(r"^coalesce\((.*),\s*0\)$", r"\1", text)
-    if re.search(r"\b(where|having|filter|distinct)\b", text):
+    field, done = edge["source_field"].lower(), _parsed(edge["transform"], edge["source_field"])
+    if isinstance(done, exp.Count):
+        return "count" if isinstance(done.this, exp.Star | exp.Literal | exp.Column) else None
+    operand = _bare(done.this) if isinstance(done, exp.Sum) else done
+    if field == ALL or not isinstance(operand, exp.Column) or operand.name.lower() != field:
         return None
-    if re.sub(r"\W", "", text) in _COPIES or _names(text, field):
-        return "copy" if field != ALL else None
-    match = re.fullmatch(rf"(sum|count)(?:\s*\(\s*(\*|{_NAME})\s*\))?{_GROUPING}", text)
-    if match and match[1] == "count":
-        return "count"
-    return "sum" if match and field != ALL and _names(match[2] or field, field) else None
+    return "sum" if isinstance(done, exp.Sum) else "copy"
 
 
 def counts_values(edge: Edge) -> bool:
     """COUNT(x) skips empty values, and COUNT(*) does not."""
-    return bool(re.search(r"(?i)count\s*\(\s*[^\s*1]", edge["transform"]))
+    done = _parsed(edge["transform"], edge["source_field"])
+    return isinstance(done, exp.Count) and isinstance(done.this, exp.Column)
 
 
 def contributions(edges: Sequence[Edge], table: str, field: str) -> dict[str, set[str | None]]:
@@ -91,5 +90,25 @@ def contributions(edges: Sequence[Edge], table: str, field: str) -> dict[str, se
     return found
 
 
-def _names(text: str, field: str) -> bool:
-    return bool(re.fullmatch(_NAME, text)) and text.rpartition(".")[2].strip('"') == field
+@lru_cache(maxsize=4096)
+def _parsed(transform: str, field: str) -> exp.Expr | None:
+    text = _PROSE_GROUPING.sub("", transform.strip().lower())
+    if re.sub(r"\W", "", text) in _COPIES:
+        return exp.column(field)
+    if text in ("sum", "count"):
+        return exp.Sum(this=exp.column(field)) if text == "sum" else exp.Count(this=exp.Star())
+    try:
+        parsed = parse_one(text)
+    except (SqlglotError, RecursionError):
+        return None
+    # SQL takes the second of two bare words for an alias.
+    return None if isinstance(parsed, exp.Alias) and " as " not in text else _bare(parsed.unalias())
+
+
+def _bare(node: exp.Expr) -> exp.Expr:
+    """Without what leaves a total as it is, to the cent."""
+    keeps_cents = isinstance(node, exp.Round) and node.text("decimals") not in ("", "0", "1")
+    is_zeroed = isinstance(node, exp.Coalesce) and [e.name for e in node.expressions] == ["0"]
+    is_widened = isinstance(node, exp.Cast) and node.to.is_type(*exp.DataType.REAL_TYPES)
+    is_wrapper = isinstance(node, exp.Paren) or keeps_cents or is_zeroed or is_widened
+    return _bare(node.this) if is_wrapper else node

@@ -1,13 +1,15 @@
 """Finds what separates the rows that were lost from the rows that were kept."""
 
+import json
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from evidence.warehouse.results import Fault, fault
 from evidence.warehouse.sides import Sides
 from evidence.warehouse.wording import clipped, counted, listed, shown
-from infra.warehouse import literal
+from infra.warehouse import literal, quoted
 
 _MOST_RULES = 3
 _MOST_VALUES = 12
@@ -15,6 +17,7 @@ _EXAMPLES = 3
 # How unlikely by chance, in nats, a rule must be that explains all of the loss, or only part.
 _SURPRISE_OF_WHOLE, _SURPRISE_OF_PART = 1.5, 8
 _REPEATED = "(FROM balance WHERE surplus > 0 AND surplus < copies)"
+_UNWANTED = re.compile(r"(?i)test|delet|cancel|void|draft|internal|sandbox|demo|spam")
 _TRAITS = (
     ("strlen({0}) > length({0})", "has a character outside ASCII"),
     ("regexp_matches({0}, '[,;\"\\n\\t|]')", "holds a delimiter, a quote or a line break"),
@@ -35,6 +38,8 @@ class _Rule:
     rank: int
     # Some row is the largest or the first in any column: one lost row makes no threshold.
     least: int = 1
+    # Where it looks as if the loader means it, the filter that keeps the other rows.
+    row_filter: str = ""
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,7 @@ class _Column:
     name: str
     sql: str
     kind: str
+    file_name: str
 
 
 def explain_losses(sides: Sides) -> list[Fault]:
@@ -54,10 +60,13 @@ class _Losses:
         self._job = sides.job
         self._columns = [
             *(
-                _Column(sides.file_names[at], f"x{at}", how.kind)
+                _Column(sides.file_names[at], f"x{at}", how.kind, sides.file_names[at])
                 for at, how in sides.columns.file_only.items()
             ),
-            *(_Column(column.name, column.v, column.kind) for column in sides.columns.shared),
+            *(
+                _Column(column.name, column.v, column.kind, column.file_name)
+                for column in sides.columns.shared
+            ),
         ]
         # Of rows equal in every shared column, nothing says which was kept: all are suspects.
         twins = self._job.count(_REPEATED)
@@ -82,6 +91,10 @@ class _Losses:
             faults.append(self._fault(rows, rule.column, f"{self._lost(count)}: {rule.words}"))
             share = f"{count:,} of {counted(everything)}"
             faults[-1]["phrase"] = f"left out {share} ({clipped(rule.words, 80)})"
+            if rule.row_filter:
+                faults[-1]["setting"] = f"row_filter = {json.dumps(rule.row_filter)}"
+            elif rule.column is None and rule.rank in (1, 5):
+                faults[-1]["setting"] = 'mode = "upsert"'
             rest, left = f"{rest} AND ({rule.test}) IS NOT true", left - count
         if left:
             words = f"{self._lost(left)}, and nothing in the file sets them apart"
@@ -202,7 +215,12 @@ class _Losses:
             test = f"{v} IN ({', '.join(map(literal, some))})"
             freedom = _log_choose(max(kinds, len(some) + 1), len(some))
             rank = 1 if len(some) == 1 else 3 if column.kind == "text" else 4
-            yield _Rule(column.name, test, words, freedom, rank)
+            kept = ""
+            if column.kind == "flag" or _UNWANTED.search(words):
+                name = quoted(column.file_name)
+                values = texts if column.kind == "flag" else [literal(shown(t)) for t in texts]
+                kept = " AND ".join(f"{name} IS DISTINCT FROM {value}" for value in values)
+            yield _Rule(column.name, test, words, freedom, rank, row_filter=kept)
 
     def _repeats(self, v: str, value: object) -> bool:
         """Whether the value is common enough among the lost rows to be worth naming."""

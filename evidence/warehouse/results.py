@@ -17,7 +17,12 @@ FaultKind = Literal[
     "changed",
     "schema_change",
     "missing_file",
+    "empty_file",
+    "stale_feed",
+    "lost_history",
 ]
+SUPPLIER_FAULTS: tuple[FaultKind, ...] = ("missing_file", "empty_file", "stale_feed")
+Mode = Literal["append", "snapshot", "upsert", "history"]
 
 # In `effect` and in totals, the count of rows stands beside the sums of columns under this name.
 ROWS = "*"
@@ -35,6 +40,8 @@ class Fault(TypedDict):
     examples: list[dict[str, Any]]
     # What the loader did, as it follows "the loader", where the kind alone says too little.
     phrase: NotRequired[str]
+    # Where the difference looks intended, the line of the table's settings that allows it.
+    setting: NotRequired[str]
 
 
 class Volume(TypedDict):
@@ -64,6 +71,10 @@ class Comparison(TypedDict):
     file_totals: NotRequired[dict[str, float]]
     table_totals: NotRequired[dict[str, float]]
     volume: NotRequired[Volume]
+    # What is worth knowing, and is no fault.
+    notes: NotRequired[list[str]]
+    # Set when the newest file is older than the feed's own history would suggest.
+    silent_since: NotRequired[str]
 
 
 class Edge(TypedDict):
@@ -80,6 +91,18 @@ class Source(TypedDict):
     file_dirs: list[str]
     loader: str | None
     schema_note: str
+    # That of a dbt seed, or of a source that names its file.
+    file_pattern: NotRequired[str]
+
+
+class Repeats(TypedDict):
+    """Values of a field that should be unique and are not."""
+
+    field: str
+    values: int
+    example: str
+    # The furthest table upstream that has them already.
+    first_table: str
 
 
 class Plan(TypedDict):
@@ -103,6 +126,8 @@ class Figure(TypedDict):
     unusual: bool
     series: list[tuple[int, float]]
     onset: int
+    # Of the field that the alert says is not unique.
+    repeats: NotRequired[Repeats]
 
 
 class Recomputed(TypedDict):
@@ -116,6 +141,10 @@ class Recomputed(TypedDict):
     expected: float
     verdict: Literal["agrees", "differs", "unknown"]
     reason: NotRequired[str]
+    # The name of the dbt model, if the job is one.
+    model: NotRequired[str]
+    # Set when no lineage gives the formula, and every earlier day follows this one.
+    learnt_from: NotRequired[list[Edge]]
 
 
 def not_compared(table: str, date: str, reason: str, loader: str | None = None) -> Comparison:
@@ -138,8 +167,11 @@ def fault(
     explanation: str,
     effect: dict[str, float] | None = None,
     examples: list[dict[str, Any]] | None = None,
+    *,
+    setting: str | None = None,
+    phrase: str | None = None,
 ) -> Fault:
-    return Fault(
+    made = Fault(
         kind=kind,
         column=column,
         rows=rows,
@@ -147,3 +179,8 @@ def fault(
         effect={name: round(change, 6) for name, change in (effect or {}).items()},
         examples=examples or [],
     )
+    if setting:
+        made["setting"] = setting
+    if phrase:
+        made["phrase"] = phrase
+    return made

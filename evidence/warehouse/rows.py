@@ -20,6 +20,7 @@ class Outcome:
     table_rows: int
     faults: list[Fault] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
 
 def compare_rows(sides: Sides, files: SourceFiles, guessed_encoding: bool) -> Outcome:
@@ -33,7 +34,8 @@ def compare_rows(sides: Sides, files: SourceFiles, guessed_encoding: bool) -> Ou
     pairing = RowPairing(sides)
     pairing.start()
     boundary = DayBoundary(pairing, files)
-    boundary.settle()
+    if sides.mode == "append":
+        boundary.settle()
     outcome.faults += _merged_fields(pairing)
     arrivals = boundary.arrivals()
     pairing.pair_the_rest()
@@ -131,7 +133,7 @@ def _as_text(how: Spelling) -> Spelling:
 
 def _duplicates(pairing: RowPairing) -> list[Fault]:
     again = "h IN (SELECT h FROM balance WHERE abs(surplus) < copies UNION SELECT h FROM paired)"
-    if pairing.key and pairing.sides.span:
+    if pairing.key and (pairing.sides.span or pairing.sides.mode != "append"):
         key = signature([column.v for column in pairing.key])
         again += f" OR (NOT outside AND {key} IN (SELECT {key} FROM file_rows))"
     effect = pairing.repeats
@@ -154,7 +156,7 @@ def _extras(sides: Sides, outcome: Outcome) -> None:
     effect = sides.totals("stray")
     if not (rows := int(effect[ROWS])):
         return
-    if not sides.span and rows >= sides.file_count:
+    if sides.mode == "append" and not sides.span and rows >= sides.file_count:
         outcome.doubts.append(
             f"the table has no date column, and {counted(rows)} in it belong to no file at hand;"
             " set date_column"
@@ -165,4 +167,5 @@ def _extras(sides: Sides, outcome: Outcome) -> None:
         outcome.faults = [found for found in outcome.faults if found["kind"] != "missing_rows"]
     else:
         explanation = f"{counted(rows)} in the table {'is' if rows == 1 else 'are'} not in the file"
-        outcome.faults.append(fault("extra_rows", None, rows, explanation, effect))
+        kept = 'mode = "upsert"' if sides.mode == "snapshot" and sides.columns.key else None
+        outcome.faults.append(fault("extra_rows", None, rows, explanation, effect, setting=kept))

@@ -9,7 +9,6 @@ from evidence.warehouse.sides import Sides
 from evidence.warehouse.source_files import SourceFiles
 from evidence.warehouse.values import folded, kind_of
 from evidence.warehouse.wording import clipped, counted, listed
-from infra.warehouse import quoted
 
 
 def check_schema(file: File, sides: Sides, files: SourceFiles, outcome: Outcome) -> None:
@@ -42,11 +41,9 @@ def _unfilled(sides: Sides) -> list[str]:
     names = [n for n in sides.columns.table_only if not sides.dated or n != sides.dated.name]
     if not names or not sides.day_count:
         return []
-    totals = [
-        f"count(NULLIF(NULLIF(NULLIF(CAST({quoted(name)} AS TEXT), ''), '0'), '0.0'))"
-        for name in names
-    ]
     job, table = sides.job, sides.seen.table
+    texts = {column.name: job.client.as_text(column.sql) for column in table.columns}
+    totals = [f"count(NULLIF(NULLIF(NULLIF({texts[name]}, ''), '0'), '0.0'))" for name in names]
     if sides.dated:
         counts = daily(job, table, sides.dated, totals, sides.day, 0).get(sides.day)
     else:

@@ -16,9 +16,9 @@ from evidence.warehouse.calendar import DAY
 from evidence.warehouse.columns import Columns, Shared
 from evidence.warehouse.days import DateColumn, Span, TableSample, within
 from evidence.warehouse.job_context import JobContext, Raw
-from evidence.warehouse.results import ROWS
+from evidence.warehouse.results import ROWS, Mode
 from evidence.warehouse.values import Spelling, folded
-from infra.warehouse import quoted
+from infra.warehouse import Column
 
 # A table this small is read whole, so a row is found whichever day it strayed to.
 SMALL_ROWS = 100_000
@@ -29,7 +29,7 @@ _ODD = "a cell is odd"
 
 @dataclass
 class Sides:
-    """After `load`, DuckDB has `file_rows`, and `day_rows`: the table's rows for the same day."""
+    """Once loaded, DuckDB has `file_rows`, and `day_rows`: the table's rows for the same day."""
 
     job: JobContext
     seen: TableSample
@@ -38,6 +38,7 @@ class Sides:
     # Columns that lineage reads, in lower case.
     wanted: frozenset[str]
     file_names: list[str]
+    mode: Mode = "append"
     dated: DateColumn | None = None
     span: Span | None = None
     file_count: int = 0
@@ -66,15 +67,23 @@ class Sides:
 
     @cached_property
     def small(self) -> bool:
+        if not self.job.client.reads_whole:
+            return False
         first = f"(SELECT 1 FROM {self.seen.table.sql} LIMIT {SMALL_ROWS}) AS first_rows"
         return bool(self.job.client.rows(f"SELECT count(*) FROM {first}")[0][0] < SMALL_ROWS)
 
-    def load(self, raw: Raw) -> None:
+    @property
+    def key(self) -> str:
+        return ", ".join(column.v for column in self.columns.key)
+
+    def load_file(self, raw: Raw) -> None:
         others = [f"{how.sql(f'r{at}')} AS x{at}" for at, how in self.columns.file_only.items()]
         cells = [(column.in_file, column.file_at) for column in self.columns.shared]
         self._store("file_data", self._shaped(raw, cells, others))
         self.file_count = self.job.count("file_data")
-        self.job.progress("reading the table")
+
+    def load_day(self) -> None:
+        """For a table that each day's rows are added to."""
         self._choose_day()
         moment = self.date_shared.v if self.date_shared else "NULL::TIMESTAMP"
         self.job.run(f"CREATE VIEW file_rows AS SELECT *, {moment} AS moment FROM file_data")
@@ -86,6 +95,46 @@ class Sides:
                 self._inside, read = f"({self._inside} OR {ours})", retries
         self._define("day_rows", read, self._inside)
         self.day_count = self.job.count("day_rows")
+
+    def load_current(self, mode: Mode, version: Shared | None, valid_to: Column | None) -> None:
+        """For a table that holds each row as it now stands, and so has no days."""
+        self.mode, standing, condition = mode, "", "true"
+        if mode != "snapshot" and self.columns.key:
+            newest = f"{version.v} DESC NULLS LAST, " if version else ""
+            self.drop_from_file(
+                f"QUALIFY row_number() OVER (PARTITION BY {self.key} ORDER BY {newest}id DESC) > 1"
+            )
+            condition = f"hash({self.key}) IN (SELECT hash({self.key}) FROM file_data)"
+        if valid_to:
+            ended = self.job.client.as_text(valid_to.sql)
+            standing = f"WHERE {ended} IS NULL OR {ended} = '' OR {ended} >= '2200'"
+        self.job.run("CREATE VIEW file_rows AS SELECT *, NULL::TIMESTAMP AS moment FROM file_data")
+        rows = self._fetch("table_data", standing)
+        self.job.run(f"CREATE VIEW day_rows AS FROM {rows} WHERE {condition}")
+        self.day_count = self.job.count("day_rows")
+
+    def drop_from_file(self, clauses: str) -> int:
+        before = self.file_count
+        self.job.run(
+            f"DELETE FROM file_data_stored WHERE rowid IN (SELECT id FROM file_data {clauses})"
+        )
+        self.file_count = self.job.count("file_data")
+        return before - self.file_count
+
+    def load_elsewhere(self) -> None:
+        """Define `elsewhere`: rows outside the day that have no usable date, or one of its keys."""
+        assert self.dated is not None
+        assert self.span is not None
+        table, wanted = self.seen.table, self.dated.undated
+        if len(self.columns.key) == 1 and (near := self.dated.near(self.span)) != "1 = 1":
+            key = table.columns[self.columns.key[0].table_at].sql
+            rows = self.job.name_of(table)
+            if self.small or self.job.client.rows(
+                f"SELECT 1 FROM {table.sql} WHERE NOT ({near}) LIMIT 1"
+            ):
+                wanted += f" OR (NOT ({near}) AND {key} IN (SELECT {key} FROM {rows} WHERE {near}))"
+        rows = self._whole_table if self.small else self._fetch("far_data", f"WHERE {wanted}")
+        self.job.run(f"CREATE TABLE elsewhere AS FROM {rows} WHERE {self._inside} IS NOT true")
 
     def load_other_days(self) -> None:
         """Define `other_rows`: the table's rows around the day, and those with no date."""
@@ -175,7 +224,7 @@ class Sides:
         if self.small or not (self.dated and span):
             rows = self._whole_table
         else:
-            blank = f" OR {quoted(self.dated.name)} IS NULL" if undated else ""
+            blank = f" OR {self.dated.undated}" if undated else ""
             rows = self._fetch(f"{name}_data", f"WHERE ({self.dated.near(span)}){blank}")
         self.job.run(f"CREATE OR REPLACE VIEW {name} AS FROM {rows} WHERE {condition}")
 
@@ -185,13 +234,17 @@ class Sides:
 
     def _fetch(self, name: str, clauses: str) -> str:
         shared, table = self.columns.shared, self.seen.table
-        selected = [quoted(column.name) for column in shared]
+        selected = [table.columns[column.table_at].sql for column in shared]
         if self.dated and not self.date_shared:
-            selected.append(quoted(self.dated.name))
+            selected.append(self.dated.column.sql)
         # A large DuckDB table is read where it lies, as often as needed, and never copied.
         in_place = not self.small and self.job.has_row_ids(table)
         raw = self.job.fetch(table, [*selected, "rowid" if in_place else "0"], clauses)
-        cells = [(Spelling(c.kind, c.table_style, raw.types[c.index]), c.index) for c in shared]
+        raw = raw.without(self.job.overrides(table.name).get("null_tokens", ()))
+        cells = [
+            (replace(c.in_file, style=c.table_style, type=raw.types[c.index], factor=1), c.index)
+            for c in shared
+        ]
         others = [f"r{len(selected)} AS id"] if in_place else []
         if not self.date_shared:
             moment = self.dated.read(raw, len(shared)) if self.dated else "NULL::TIMESTAMP"

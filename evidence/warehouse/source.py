@@ -1,13 +1,19 @@
 """The warehouses as a source. Their comparison is the subgraph in `graphs/gather/data.py`."""
 
 from contextlib import aclosing
+from dataclasses import replace
 from typing import TYPE_CHECKING, Self
 
+from domain.diagnosis import DATA_KINDS, Claim
+from domain.findings import Evidence
 from domain.incidents import Subject
 from domain.wording import counted
 from evidence.checks import CheckResult, guarded, together
+from evidence.findings import merged
+from evidence.mentions import Mention, mentions_in
 from evidence.source import EvidenceSource
 from evidence.tools import Tool
+from evidence.warehouse.findings import origin_of
 from evidence.warehouse.results import ALL
 from evidence.warehouse.warehouses import Warehouses
 from infra.settings import Settings
@@ -32,7 +38,37 @@ class DataSource(EvidenceSource):
         return None if sources.bundle else cls(settings)
 
     async def applies(self, subject: Subject) -> bool:
-        return bool(subject["labels"].get("table"))
+        labels = subject["labels"]
+        return bool(labels.get("table") or labels.get("dbt_node"))
+
+    async def recognise(self, question: str) -> list[Mention]:
+        found = []
+        for name in self._settings.warehouses:
+            place = {"warehouse": name} if len(self._settings.warehouses) > 1 else {}
+            fields = await self.warehouses.named(name).fields()
+            tables = mentions_in(question, ((t, place | {"table": t}) for t in fields))
+            named = [mention.name for mention in tables if mention.whole]
+            columns = [
+                replace(mention, name=f"{table}.{mention.name}")
+                for table in named or fields
+                for mention in mentions_in(
+                    question, ((f, place | {"table": table, "field": f}) for f in fields[table])
+                )
+                if mention.whole
+            ]
+            found += _with_their_tables(columns, tables)
+        return found
+
+    async def origin(self, subject: Subject) -> Evidence:
+        labels = subject["labels"]
+        if not labels.get("table"):
+            return merged()
+        warehouse = self.warehouses.named(labels.get("warehouse"))
+        plan = await warehouse.plan(labels["table"], labels.get("field"))
+        return Evidence(findings=[origin_of(plan)], unchecked=[])
+
+    def bears_on(self, suspect: Claim) -> bool:
+        return suspect["kind"] in DATA_KINDS
 
     def tools(self, subject: Subject) -> list[Tool]:
         return self.warehouses.tools(subject) if self._settings.warehouses else []
@@ -50,6 +86,15 @@ class DataSource(EvidenceSource):
         await self.warehouses.aclose()
 
 
+def _with_their_tables(columns: list[Mention], tables: list[Mention]) -> list[Mention]:
+    """A field and its table, both named, are one thing that more of the words agree on."""
+    places = {mention.name: mention.places for mention in tables}
+    joined = [
+        replace(one, places=one.places | places.get(one.labels["table"], set())) for one in columns
+    ]
+    return [*tables, *(one for one in joined if one.places != places.get(one.labels["table"]))]
+
+
 async def _check(settings: Settings, name: str) -> list[CheckResult]:
     own = settings.warehouses[name]
     hurried = {name: own.model_copy(update={"timeout": min(own.timeout, _CHECK_TIMEOUT)})}
@@ -58,9 +103,7 @@ async def _check(settings: Settings, name: str) -> list[CheckResult]:
         plan = await warehouse.plan(ALL)
 
         async def newest_file(table: str) -> list[CheckResult]:
-            # A file's first rows, or else a sentence that says it is missing or empty.
-            answer = await warehouse.ask("source_file", table, plan["date"], 1)
-            if not answer.startswith(f"{table} has "):
+            if not (answer := await warehouse.ask("absent_file", table, plan["date"])):
                 return []
             return [CheckResult(f"warehouses.{name}.{table}", "warn", answer, mend)]
 

@@ -1,7 +1,7 @@
 """A source's files, day by day."""
 
 from collections.abc import Iterator
-from datetime import date
+from datetime import date, datetime
 from functools import cached_property
 
 import duckdb
@@ -21,6 +21,7 @@ class SourceFiles:
 
     def __init__(self, job: JobContext, source: Source, day: date) -> None:
         self._job = job
+        self._zone = job.calendar(source["table"]).zone
         self.day = day
         self.folders = folders_of(job, source)
         overrides = job.overrides(source["table"])
@@ -28,7 +29,29 @@ class SourceFiles:
         known += overrides.get("columns", {})
         self.reader = Reader(job, {folded(name) for name in known}, overrides)
 
+    @property
+    def days(self) -> set[date]:
+        return {day for folder in self.folders for day in folder.days}
+
+    @cached_property
+    def is_undated(self) -> bool:
+        """Whether there are only files with no date in their names, which each load replaces."""
+        return not self.days and any(folder.undated for folder in self.folders)
+
+    @cached_property
+    def changed_at(self) -> datetime | None:
+        times = [f.changed_at(name) for f, name in self.parts(self.day)] if self.is_undated else []
+        return max(filter(None, times), default=None)
+
+    @property
+    def newest(self) -> date | None:
+        if self.changed_at:
+            return self.changed_at.astimezone(self._zone).date()
+        return max(self.days, default=None)
+
     def parts(self, day: date) -> list[Part]:
+        if self.is_undated:
+            return [(folder, name) for folder in self.folders for name in folder.undated]
         return [(folder, name) for folder in self.folders for name in folder.days.get(day, ())]
 
     @cached_property
@@ -57,4 +80,4 @@ class SourceFiles:
 
     @property
     def _other_days(self) -> set[date]:
-        return {day for folder in self.folders for day in folder.days} - {self.day}
+        return self.days - {self.day}

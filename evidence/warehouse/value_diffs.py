@@ -1,6 +1,8 @@
 """Explains how the values of paired rows differ, column by column."""
 
+import json
 import math
+import re
 from typing import Any
 
 from evidence.warehouse.columns import Shared
@@ -12,6 +14,7 @@ from evidence.warehouse.wording import counted, shown
 _SAMPLE_ROWS = 2000
 _EXAMPLES = 3
 _MOST_PATTERNS = 4
+_NULL_TOKEN = re.compile(r"(?i)na|nan|none|nil|\(?null\)?|#n/a|missing|unknown|[-?.]+|-9+|-1")
 
 
 def differs(column: Shared) -> str:
@@ -25,6 +28,11 @@ def differs(column: Shared) -> str:
         f"greatest(1e-12, 1e-14 * abs({f}), least(1e-5, 2e-9 * abs({f})),"
         f" least(2e-8, 1e-6 * abs({f})))"
     )
+    if column.tolerance:
+        allowed = f"{gap} <= {column.tolerance!r} + {noise}"
+        return (
+            f"(CASE WHEN {f} IS NOT DISTINCT FROM {t} THEN {odd} ELSE ({allowed}) IS NOT true END)"
+        )
     narrow = column.declared in ("FLOAT", "REAL", "FLOAT4")
     as_single = f"try_cast({t} AS FLOAT)" if narrow else t
     same = f"isfinite({gap}) AND ({gap} <= {noise} OR ({gap} < 0.004 AND {single} = {as_single}))"
@@ -89,7 +97,7 @@ class _ValueDiffs:
         emptied = "t IS NULL AND t_text IS NULL"
         if self._job.count(f"(FROM {self._rest} AND {emptied} LIMIT 1)"):
             self._take_permuted(exactly=True)  # empty cells move with the others
-            self._take(Pattern("nulled", emptied, "became empty"))
+            self._take(Pattern("nulled", emptied, "became empty", setting=self._token(emptied)))
         self._take_permuted(exactly=self._column not in self._sides.columns.key)
         for _ in range(_MOST_PATTERNS):
             if not self._left or not (pattern := self._best_pattern()):
@@ -98,6 +106,12 @@ class _ValueDiffs:
         self._take_permuted(exactly=False)
         self._take(Pattern("changed", "true", "changed, in no way that fits a pattern"))
         return self._faults
+
+    def _token(self, emptied: str) -> str:
+        """The setting for a way to write "no value", if that is all that became empty."""
+        low, high = self._job.row(f"SELECT min(f), max(f) FROM {self._rest} AND {emptied}")
+        is_token = low == high and _NULL_TOKEN.fullmatch(shown(low))
+        return f"null_tokens = {json.dumps([shown(low)])}" if is_token else ""
 
     def _best_pattern(self) -> Pattern | None:
         # Spread over the file, and the same each time.
@@ -113,7 +127,8 @@ class _ValueDiffs:
         convincing = [
             (count, -rank, pattern)
             for rank, (count, pattern) in enumerate(zip(counts, candidates, strict=True))
-            if count >= max(3, pattern.share * size) or (count == size and pattern.share < 0.5)
+            if count >= max(3, pattern.share * size)
+            or (count == size and (pattern.share < 0.5 or pattern.phrase))
         ]
         return max(convincing)[-1] if convincing else None
 
@@ -160,9 +175,20 @@ class _ValueDiffs:
         )
         if column is self._sides.date_shared:
             effect, explanation = self._with_departures(rows, explanation)
-        self._faults.append(fault(kind, column.name, count, explanation, effect, examples))
-        if pattern.phrase:
-            self._faults[-1]["phrase"] = f"{pattern.phrase} in {counted(count)}"
+        phrase = pattern.phrase and f"{pattern.phrase} in {counted(count)}"
+        setting = pattern.setting if kind != "scaled" or count > self._sides.file_count / 2 else ""
+        self._faults.append(
+            fault(
+                kind,
+                column.name,
+                count,
+                explanation,
+                effect,
+                examples,
+                setting=setting,
+                phrase=phrase,
+            )
+        )
         self._drop(test, count)
 
     def _with_departures(self, rows: str, explanation: str) -> tuple[dict[str, Any], str]:

@@ -34,7 +34,7 @@ CREATE MACRO as_text(x) AS CASE WHEN x >= '!' AND strlen(x) = length(x) AND NOT 
     AND NOT suffix(x, chr(9)) AND NOT suffix(x, chr(10)) AND NOT contains(x, chr(13))
     THEN some_text(x) ELSE some_text(tidy_text(x)) END;
 CREATE MACRO bare_number(x) AS regexp_replace(regexp_replace(
-    replace(regexp_replace(x, '[\s\p{{Zs}}\p{{Sc}}''’]', '', 'g'), '−', '-'),
+    replace(regexp_replace(x, '[\s\p{{Zs}}\p{{Sc}}''’%]', '', 'g'), '−', '-'),
     '^\((.*)\)$', '-\1'), '^(.*)-$', '-\1');
 CREATE MACRO point_number(x) AS coalesce(try_cast(x AS DOUBLE), try_cast(replace(
     regexp_extract(bare_number(x), '^[-+]?(\d+|\d{{1,3}}(,\d\d\d?)*,\d{{3}})(\.\d*)?$'), ',', '')
@@ -66,9 +66,16 @@ CREATE MACRO any_time(x) AS coalesce(
 CREATE MACRO year_first(x, layout) AS regexp_replace(
     regexp_replace(trim(x), '^(\d\d?[./-]\d\d?[./-])(\d\d)(\s|$)', '\120\2\3'),
     '^(\d\d?)[./-](\d\d?)[./-](\d{{4}})', layout);
+CREATE MACRO one_century(t) AS t + to_years((1969 + (year(t) + 31) % 100 - year(t))::INT);
+CREATE MACRO iso_part(x, unit) AS coalesce(try_cast(regexp_extract(x, unit, 1) AS DOUBLE), 0);
+CREATE MACRO as_seconds(x) AS CASE WHEN regexp_matches(x, '^P([\d.]+[WD])*(T.*)?$')
+    THEN iso_part(x, '([\d.]+)W') * 604800 + iso_part(x, '([\d.]+)D') * 86400
+        + iso_part(x, '([\d.]+)H') * 3600 + iso_part(x, '([\d.]+)M') * 60
+        + iso_part(x, '([\d.]+)S')
+    ELSE coalesce(try_cast(x AS DOUBLE), epoch(try_cast(replace(x, ',', '') AS INTERVAL))) END;
 """
 
-_NUMBER = re.compile(r"[-+−(]?[$€£¥]?\s?-?(\d[\d.,'’\s]*|[.,]\d+)([eE][-+]?\d+)?\s?[$€£¥]?[-)]?")
+_NUMBER = re.compile(r"[-+−(]?[$€£¥]?\s?-?(\d[\d.,'’\s]*|[.,]\d+)([eE][-+]?\d+)?\s?[$€£¥%]?[-)]?")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
 _YEAR_LAST = re.compile(r"(\d\d?)([./-])(\d\d?)\2(\d{4}|\d\d)(,?[T ]+\d\d?:\d\d.*)?")
 _MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]*"
@@ -77,6 +84,11 @@ _TIME = re.compile(
     rf"(\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[./-]\d\d?[./-]\d{{4}}|\d\d?/\d\d?/\d\d|\d\d\.\d\d\.\d\d"
     rf"|(\w{{3}}, )?\d\d?[ /-]{_MONTH}[ /-]\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}}){_CLOCK}"
     r"|\d{8}T\d{6}"
+)
+SHORT_YEAR = re.compile(rf"\d\d?[./-](\d\d?|{_MONTH})[./-]\d\d(,?[T ]+\d\d?:\d\d.*)?")
+INTERVAL = re.compile(
+    r"P(?=.*\d)([\d.]+[WD])*(T([\d.]+[HMS])+)?"
+    r"|(-?[\d.]+ ?(week|day|hour|minute|min|second|sec)s?,? ?)+(\d+:\d\d(:[\d.]+)?)?"
 )
 _ZONED = re.compile(r":\d\d(\.\d+)?\s*([-+]\d|Z|UTC|GMT)")
 _TIME_NAME = re.compile(r"(?i)date|time|day|epoch|created|updated|(^|_)(ts|dt|ds|at|on|when)($|_)")
@@ -93,6 +105,8 @@ class Spelling:
     type: str = "VARCHAR"
     # What brings a number into the other side's unit.
     factor: float = 1
+    # The file gives two digits of the year, so the century is not compared.
+    any_century: bool = False
 
     @property
     def native(self) -> bool:
@@ -104,7 +118,8 @@ class Spelling:
     def sql(self, column: str) -> str:
         text = f"{column}::VARCHAR"
         if self.kind == "time":
-            return f"{column}::TIMESTAMP" if self.native else self._time(text)
+            moment = f"{column}::TIMESTAMP" if self.native else self._time(text)
+            return f"one_century({moment})" if self.any_century else moment
         if self.kind == "number":
             mark = "comma" if self.style == "," else "point"
             value = f"{column}::DOUBLE" if self.native else f"{mark}_number({text})"
@@ -114,6 +129,7 @@ class Spelling:
         return {
             "uuid": f"lower(as_text({text}))",
             "json": f"coalesce(try(json_normalize({text})::VARCHAR), as_text({text}))",
+            "interval": f"coalesce(round(as_seconds({text}), 6) || ' s', as_text({text}))",
             "clock": f"coalesce(try_cast({text} AS TIME)::VARCHAR, as_text({text}))",
         }.get(self.style, f"as_text({text})")
 
@@ -199,3 +215,8 @@ def text_style(values: Sequence[str]) -> str:
 def folded(name: str) -> str:
     """A column's name without case, spaces or punctuation."""
     return re.sub(r"[\W_]+", "", name.casefold()) or name.strip()
+
+
+def words_of(name: str) -> str:
+    """A column's name as words in lower case, with a space between each two."""
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).lower()

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 from domain.errors import TocsinError
 from evidence.warehouse.calendar import Calendar
-from evidence.warehouse.findings import job_fault
+from evidence.warehouse.findings import field_of, job_fault
 from evidence.warehouse.processes import Processes, Progress
 from evidence.warehouse.results import Comparison, Figure, Plan, Recomputed, not_compared
 
@@ -42,14 +42,17 @@ class Warehouse:
         return cast(Plan, await self._run("plan", [table, field, day, at], self._short_jobs))
 
     async def measure(self, plan: Plan, title: str = "") -> Figure:
-        arguments = [plan["table"], plan["field"], plan["date"], title]
-        return cast(Figure, await self._run("measure", arguments, self._long_jobs))
+        return cast(Figure, await self._run("measure", [plan, title], self._long_jobs))
 
     async def recompute(self, plan: Plan) -> list[Recomputed]:
         if not plan["edges"]:
             return []
-        found = await self._run("recompute", [plan["edges"], plan["date"]], self._long_jobs)
-        return cast(list[Recomputed], found)
+        return cast(list[Recomputed], await self._run("recompute", [plan], self._long_jobs))
+
+    async def fields(self) -> dict[str, list[str]]:
+        """By table."""
+        timeout = self.settings.query_timeout
+        return cast(dict[str, list[str]], await self._run("fields", [], self._short_jobs, timeout))
 
     async def compare(self, table: str, day: str, progress: Progress | None = None) -> Comparison:
         """Whatever goes wrong, the answer is `unchecked` with the reason."""
@@ -105,12 +108,15 @@ def with_job_faults(
 ) -> list[Comparison]:
     tables = {found["table"]: found.copy() for found in compared}
     for figure in recomputed:
+        if figure["verdict"] == "agrees":
+            continue
+        blank = not_compared(figure["table"], day, "", figure["job"] or None)
+        del blank["reason"]
+        entry = tables.setdefault(figure["table"], blank)
         if figure["verdict"] == "differs":
-            entry = tables.get(figure["table"])
-            if entry is None:
-                entry = tables[figure["table"]] = not_compared(figure["table"], day, "")
-                del entry["reason"]
-                entry["loader"] = figure["job"] or None
             entry["status"] = "faulty"
             entry["faults"] = [*entry["faults"], job_fault(figure)]
+        else:
+            entry.setdefault("reason", f"{field_of(figure)} was not recomputed: {figure['reason']}")
+            entry["status"] = "faulty" if entry["faults"] else "unchecked"
     return list(tables.values())

@@ -11,7 +11,7 @@ from langgraph.graph import END, START, StateGraph
 from langgraph.types import Send
 from typing_extensions import TypedDict
 
-from domain.errors import TocsinError
+from domain.errors import BadInput, TocsinError
 from domain.incidents import Subject
 from evidence.warehouse import Warehouse, findings
 from evidence.warehouse.findings import unchecked, volume_note
@@ -48,11 +48,18 @@ def _warehouse(state: DataState, context: GatherContext) -> Warehouse:
 async def trace(state: DataState, context: GatherContext) -> DataState:
     subject = state["subject"]
     table, field, day = (subject["labels"].get(name) for name in ("table", "field", "date"))
+    update: DataState = {"findings": told} if (told := findings.failed_run(subject)) else {}
     try:
         warehouse = _warehouse(state, context)
-        return {"plan": await warehouse.plan(table or ALL, field, day, subject["started_at"])}
+        if (node := subject["labels"].get("dbt_node")) and warehouse.settings.dbt_manifest:
+            table = node
+        elif node and not table:
+            raise BadInput("set the warehouse's dbt_manifest, which says what a test is about")
+        plan = await warehouse.plan(table or ALL, field, day, subject["started_at"])
     except TocsinError as error:
-        return {"unchecked": [unchecked("warehouse", f"{table} was not checked: {error}")]}
+        reason = f"{table or 'The table'} was not checked: {error}"
+        return update | {"unchecked": [unchecked("warehouse", reason)]}
+    return update | {"plan": plan}
 
 
 def fan_out(state: DataState) -> list[str | Send]:
@@ -103,7 +110,8 @@ async def blame(state: DataState, context: GatherContext) -> DataState:
 
 async def clear(state: DataState, context: GatherContext) -> DataState:
     found = findings.coverage(*_results(state))
-    return {"findings": found["findings"], "unchecked": found["unchecked"]}
+    silent = findings.silences(state["subject"], state["compared"])
+    return {"findings": silent + found["findings"], "unchecked": found["unchecked"]}
 
 
 def _results(state: DataState) -> tuple[Plan, Figure | None, list[Comparison], list[Recomputed]]:

@@ -65,9 +65,9 @@ def _objection(
 ) -> str | None:
     if _asks_back(draft, cited, state):
         return None
-    if invented:
-        return "it cites something that is not a finding"
     if draft["cause"] or state.get("question"):
+        if invented:
+            return "it cites something that is not a finding"
         if not cited:
             return "it cites no finding"
     elif is_proved(state):

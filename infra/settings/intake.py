@@ -16,6 +16,7 @@ Format = Literal[
     "azure",
     "cloudwatch",
     "datadog",
+    "dbt",
     "gcp",
     "grafana",
     "grafana_legacy",

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 from zoneinfo import available_timezones
 
-from pydantic import AfterValidator, Field, PositiveInt, SecretStr
+from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat, PositiveInt, SecretStr
 
 from domain.alerts import Severity
 from infra.settings.section import LocalPath, OneOrMany, Period, Seconds, Section
@@ -44,6 +44,10 @@ def _cron(line: str) -> str:
 
 Zone = Annotated[str, AfterValidator(_zone)]
 FilePattern = Annotated[str, AfterValidator(_file_pattern)]
+Weekday = Annotated[
+    Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"],
+    BeforeValidator(lambda name: str(name).lower()[:3]),
+]
 
 
 class TableSettings(Section):
@@ -52,7 +56,9 @@ class TableSettings(Section):
     file_dir: str | None = None
     loader: str | None = None
     schema_note: str | None = None
-    file_pattern: FilePattern | None = None
+    # With no {date} in it, it names a file that each load replaces.
+    file_pattern: Annotated[str, Field(min_length=1)] | None = None
+    mode: Literal["append", "snapshot", "upsert", "history"] | None = None
     # An empty list compares the rows as a multiset.
     key: Annotated[list[str], OneOrMany] | None = None
     # An empty name says that the table has none.
@@ -60,13 +66,26 @@ class TableSettings(Section):
     # A file's column to the table's.
     columns: dict[str, str] = Field(default_factory=dict)
     ignore_columns: Annotated[list[str], OneOrMany] = Field(default_factory=list)
-    format: Literal["csv", "json", "parquet", "lines"] | None = None
+    format: Literal["csv", "json", "parquet", "lines", "xlsx"] | None = None
     delimiter: Annotated[str, Field(min_length=1, max_length=1)] | None = None
     encoding: Annotated[str, AfterValidator(_encoding)] | None = None
     decimal: Literal[".", ","] | None = None
     date_order: Literal["dmy", "mdy"] | None = None
     timezone: Zone | None = None
     ready_after: Seconds | None = None
+    # What orders the versions of a row in an upsert, and what ends one in a history.
+    version_column: str | None = None
+    valid_to: str | None = None
+
+    # What the loader does on purpose. The filter is a condition in SQL on the file's columns.
+    row_filter: str | None = None
+    null_tokens: Annotated[list[str], OneOrMany] = Field(default_factory=list)
+    # By the table's column.
+    tolerance: dict[str, Annotated[FiniteFloat, Field(ge=0)]] = Field(default_factory=dict)
+    scale: dict[str, FiniteFloat] = Field(default_factory=dict)
+    delivery_days: Annotated[list[Weekday], OneOrMany] | None = None
+    keep_files: Period | None = None
+    fresh_within: Period | None = None
 
 
 class LineageSettings(Section):

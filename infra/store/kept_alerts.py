@@ -39,8 +39,8 @@ class KeptAlerts:
         kept: dict[object, KeptAlert] = {}
         for position, (sample, stored) in enumerate(zip(samples, standings, strict=True), 1):
             # Format 1 stored the first two only.
-            parts: list[Any] = orjson.loads(sample)
-            identity, alert, profile, lane = (*parts, None, "low")[:4]
+            parts: list[Any] = [*orjson.loads(sample), None, "low"]
+            identity, alert, profile, lane = parts[:4]
             standing = orjson.loads(stored) if stored else {}
             alert["status"] = standing.get("status", alert["status"])
             own_start = alert.get("starts_at")

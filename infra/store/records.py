@@ -100,7 +100,6 @@ class Record:
         later_turns: Sequence[bytes],
     ) -> Incident:
         first, status = self._alerts.shown_lead, cast(Status, self.text("status"))
-        origin = self.json("forked_from")
         return Incident(
             id=self.id,
             title=first["title"],
@@ -132,7 +131,8 @@ class Record:
             messages=self._messages(later_turns, is_at_work=status not in ENDED),
             usage=usage_of({name: int(self._fields.get(name, 0)) for name in MEASURES}),
             variant=self.json("variant"),
-            forked_from=origin and origin | {"by": self.text("forked_by")},
+            forked_from=self.json("forked_from"),
+            forked_by=self.text("forked_by") or None,
             linked=linked,
             part_of=self.text("part_of") or None,
             members=members,

@@ -1,4 +1,4 @@
-"""Read-only clients for SQLite, PostgreSQL and DuckDB. A driver is imported only when used."""
+"""Read-only warehouse clients, one file for each engine. A driver is imported only when used."""
 
 from pathlib import Path
 from urllib.parse import unquote
@@ -8,7 +8,10 @@ from infra.warehouse.client import Client, Column, Table, literal, quoted
 
 __all__ = ["Client", "Column", "Table", "connect", "literal", "quoted"]
 
-_FORMS = "sqlite:///file.db, duckdb:///file.duckdb or postgresql://user@host/database"
+_FORMS = (
+    "sqlite:///file.db, duckdb:///file.duckdb, postgresql://user@host/database,"
+    " mysql://user@host/database or snowflake://user@account/database/schema"
+)
 
 
 def connect(url: str, base_dir: Path, timeout: float) -> Client:
@@ -19,6 +22,14 @@ def connect(url: str, base_dir: Path, timeout: float) -> Client:
         from infra.warehouse.postgres import PostgresClient
 
         return PostgresClient(f"postgresql://{rest}", base_dir, timeout)
+    if engine in ("mysql", "mariadb"):
+        from infra.warehouse.mysql import MysqlClient
+
+        return MysqlClient(url, base_dir, timeout)
+    if engine == "snowflake":
+        from infra.warehouse.snowflake import SnowflakeClient
+
+        return SnowflakeClient(url, base_dir, timeout)
     if engine not in ("", "sqlite", "sqlite3", "duckdb"):
         raise BadInput(f"{scheme} is not a supported warehouse; give {_FORMS}")
     if not engine and "password" in url:

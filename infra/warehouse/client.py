@@ -1,12 +1,13 @@
 """What every warehouse client offers."""
 
+import csv
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 from domain.errors import BadInput
 
@@ -26,6 +27,8 @@ class Column:
     name: str
     # As declared, in capitals.
     type: str
+    # What selects it, in the engine's own SQL.
+    sql: str
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,8 @@ class Table:
     sql: str
     columns: tuple[Column, ...]
     primary_key: tuple[str, ...]
+    # True when `sql` is a query in brackets.
+    is_query: bool = False
 
     def column(self, name: str) -> Column | None:
         exact = [column for column in self.columns if column.name == name]
@@ -43,11 +48,40 @@ class Table:
 
 
 class Client(ABC):
-    """Methods raise `SourceUnavailable` with the database's own reason."""
+    """Methods raise `SourceUnavailable` with the database's own reason.
 
-    dialect: ClassVar[Literal["sqlite", "postgres", "duckdb"]]
+    What it writes is standard SQL. An engine overrides what it spells differently.
+    """
+
+    # As sqlglot names it.
+    dialect: ClassVar[str]
+    # How `export` ends a line.
+    exports_crlf: ClassVar[bool] = True
+    # Whether a small table is read whole, so that a row is found whichever day it strayed to.
+    reads_whole: ClassVar[bool] = True
     # What a relative `file_dir` counts from.
     folder: Path
+
+    def quoted(self, name: str) -> str:
+        return quoted(name)
+
+    def literal(self, text: object) -> str:
+        return literal(text)
+
+    def as_text(self, value: str) -> str:
+        return f"CAST({value} AS TEXT)"
+
+    def as_number(self, value: str) -> str:
+        return f"CAST({value} AS DOUBLE PRECISION)"
+
+    def to_the_minute(self, column: Column, is_iso_text: bool) -> str:
+        """A time to group by: coarse where the engine can make it so, but exact about the day."""
+        is_typed = column.type.startswith("TIMESTAMP")
+        return f"date_trunc('minute', {column.sql})" if is_typed else column.sql
+
+    @abstractmethod
+    def json_field(self, column: Column, path: Sequence[str]) -> str:
+        """The value at a path within a column of JSON objects."""
 
     @abstractmethod
     def rows(self, sql: str) -> Rows:
@@ -69,8 +103,8 @@ class Client(ABC):
         """Schema and name of each table and view, those in the default schema first."""
 
     @abstractmethod
-    def _describe(self, parts: tuple[str, ...]) -> tuple[list[Column], list[str]]:
-        """The columns and the primary key."""
+    def _describe(self, parts: tuple[str, ...]) -> Rows:
+        """Each column's name and type, and whether it is in the primary key."""
 
     @cached_property
     def _tables(self) -> dict[str, tuple[str, ...]]:
@@ -99,5 +133,16 @@ class Client(ABC):
             hint = f"; did you mean {' or '.join(near)}?" if near else ""
             raise BadInput(f"the warehouse has no table {name}{hint}")
         parts = self._tables[known]
-        columns, key = self._describe(parts)
-        return Table(known, ".".join(map(quoted, parts)), tuple(columns), tuple(key))
+        found = self._describe(parts)
+        columns = tuple(Column(name, kind.upper(), self.quoted(name)) for name, kind, _ in found)
+        key = tuple(name for name, _, in_key in found if in_key)
+        return Table(known, ".".join(map(self.quoted, parts)), columns, key)
+
+
+def json_path(path: Sequence[str]) -> str:
+    return "$" + "".join(f'."{key}"' for key in path)
+
+
+def write_csv(rows: Iterable[Sequence[object]], path: Path) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows(rows)

@@ -1,13 +1,13 @@
 """A DuckDB file, opened read-only."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 import duckdb
 
 from domain.errors import BadInput, SourceUnavailable
-from infra.warehouse.client import Client, Column, Rows, literal, quoted
+from infra.warehouse.client import Client, Column, Rows, json_path, literal, quoted
 
 # DuckDB would otherwise download an extension that a query or a view happens to name.
 OFFLINE = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
@@ -16,6 +16,7 @@ _GUARDED_MEMORY = "512MB"
 
 class DuckClient(Client):
     dialect = "duckdb"
+    exports_crlf = False
 
     def __init__(self, path: Path, timeout: float) -> None:
         self.folder = path.parent
@@ -45,6 +46,9 @@ class DuckClient(Client):
     def export(self, sql: str, path: Path) -> None:
         self.rows(f"COPY ({sql}) TO {literal(path)} (FORMAT csv, HEADER false)")
 
+    def json_field(self, column: Column, path: Sequence[str]) -> str:
+        return f"try(json_extract_string({column.sql}, {literal(json_path(path))}))"
+
     def close(self) -> None:
         self._db.close()
 
@@ -54,10 +58,9 @@ class DuckClient(Client):
             " WHERE table_catalog = current_database() ORDER BY table_schema <> 'main', 1, 2"
         )
 
-    def _describe(self, parts: tuple[str, ...]) -> tuple[list[Column], list[str]]:
+    def _describe(self, parts: tuple[str, ...]) -> Rows:
         found = self.rows(f"DESCRIBE {'.'.join(map(quoted, parts))}")
-        columns = [Column(row[0], row[1].upper()) for row in found]
-        return columns, [row[0] for row in found if row[3] == "PRI"]
+        return [(row[0], row[1], row[3] == "PRI") for row in found]
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """PostgreSQL, in one read-only snapshot."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -15,6 +15,7 @@ _HARMLESS = ["random", "clock_timestamp", "timeofday", "gen_random_uuid"]
 
 class PostgresClient(Client):
     dialect = "postgres"
+    exports_crlf = False
 
     def __init__(self, url: str, folder: Path, timeout: float) -> None:
         self.folder = folder
@@ -61,6 +62,9 @@ class PostgresClient(Client):
         ):
             file.writelines(copy)
 
+    def json_field(self, column: Column, path: Sequence[str]) -> str:
+        return f"jsonb_extract_path_text({column.sql}::jsonb, {', '.join(map(literal, path))})"
+
     def close(self) -> None:
         self._db.close()
 
@@ -87,15 +91,13 @@ class PostgresClient(Client):
             " ORDER BY NOT pg_table_is_visible(pg_class.oid), 1, 2"
         )
 
-    def _describe(self, parts: tuple[str, ...]) -> tuple[list[Column], list[str]]:
-        found = self.rows(
+    def _describe(self, parts: tuple[str, ...]) -> Rows:
+        return self.rows(
             "SELECT attname, upper(format_type(atttypid, NULL)), attnum = ANY(indkey)"
             " FROM pg_attribute LEFT JOIN pg_index ON indrelid = attrelid AND indisprimary"
             f" WHERE attrelid = {literal('.'.join(map(quoted, parts)))}::regclass"
             " AND attnum > 0 AND NOT attisdropped ORDER BY attnum"
         )
-        columns = [Column(name, declared) for name, declared, _ in found]
-        return columns, [name for name, _, in_key in found if in_key]
 
 
 @contextmanager

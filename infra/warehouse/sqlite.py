@@ -1,14 +1,13 @@
 """SQLite, opened read-only."""
 
-import csv
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from domain.errors import SourceUnavailable
-from infra.warehouse.client import Client, Column, Rows, literal
+from infra.warehouse.client import Client, Column, Rows, json_path, literal, write_csv
 
 _READING = {
     sqlite3.SQLITE_SELECT,
@@ -59,12 +58,22 @@ class SqliteClient(Client):
         finally:
             self._db.text_factory = lenient
 
+    def as_number(self, value: str) -> str:
+        return f"CAST({value} AS REAL)"
+
+    def to_the_minute(self, column: Column, is_iso_text: bool) -> str:
+        return f"substr({column.sql}, 1, 16)" if is_iso_text else column.sql
+
+    def json_field(self, column: Column, path: Sequence[str]) -> str:
+        value = f"json_extract({column.sql}, {literal(json_path(path))})"
+        return f"(CASE WHEN json_valid({column.sql}) THEN {value} END)"
+
     def close(self) -> None:
         self._db.close()
 
     def _write(self, sql: str, path: Path) -> None:
-        with self._statement(), path.open("w", encoding="utf-8", newline="") as file:
-            csv.writer(file).writerows(self._db.execute(sql))
+        with self._statement():
+            write_csv(self._db.execute(sql), path)
 
     def _list_tables(self) -> Rows:
         return self.rows(
@@ -72,10 +81,8 @@ class SqliteClient(Client):
             " WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*'"
         )
 
-    def _describe(self, parts: tuple[str, ...]) -> tuple[list[Column], list[str]]:
-        found = self.rows(f"SELECT name, type, pk FROM pragma_table_xinfo({literal(parts[-1])})")
-        columns = [Column(name, declared.upper()) for name, declared, _ in found]
-        return columns, [name for name, _, in_key in found if in_key]
+    def _describe(self, parts: tuple[str, ...]) -> Rows:
+        return self.rows(f"SELECT name, type, pk FROM pragma_table_xinfo({literal(parts[-1])})")
 
     @contextmanager
     def _statement(self) -> Iterator[None]:

@@ -146,7 +146,7 @@ class Cluster:
                 self.series("http_requests_total", {**labels, "status": 503}, failed, since=8)
         for service, by in (("checkout", 0), ("payments", 900)):
             self.series("jobs_waiting", {"namespace": "queues", "team": service}, slowed(10, by))
-        for service, share in (("checkout", 0), ("payments", 30)):
+        for service, share in (("checkout", 10), ("payments", 30)):
             labels = {
                 "namespace": "mesh",
                 "reporter": "destination",

@@ -19,7 +19,8 @@ async def linked(database, incident_id):
 async def arrive(store, name, status="firing"):
     alert = {"status": status, "severity": "low", "title": name, "description": "", "labels": {}}
     opening = Opening(name, "low", "low", "00-0-0-01", []) if status == "firing" else None
-    await Arrivals(store.database, store.settings).store([Arrival(alert, name, None, opening)])
+    identity = name.encode().hex()
+    await Arrivals(store.database, store.settings).store([Arrival(alert, identity, None, opening)])
 
 
 async def running(store, name):

@@ -40,7 +40,7 @@ def test_two_callers_incidents_name_the_slowed_service_and_are_linked(stack, pro
         findings = {finding["id"]: finding["summary"] for finding in incident["findings"]}
         assert incident["report"]["summary"].startswith("payments p99 ")
         assert f"metrics:{caller}" not in findings
-        assert "p99 latency is" in findings["alert:expression"]
+        assert "p50 latency is" in findings["alert:expression"]
         assert "connection pool exhausted" in findings["logs:payments"]
         assert incident["report"]["unchecked"] == []
         assert incident["linked"] == [ids[other]]

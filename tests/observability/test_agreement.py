@@ -110,7 +110,7 @@ def test_dashboard_ledger_spans_and_metrics_agree_with_the_model_server(day, pag
     assert len(entries) == costs["total"]["model_calls"] == len(server.requests)
     assert [entry["state"] for entry in entries].count("lost") == costs["total"]["lost_calls"] == 1
     assert metric("model_calls_total", state="lost") == metric("takeovers_total") == 1
-    expect(page.locator("#unpriced")).to_contain_text("Lost when a worker stopped")
+    expect(page.locator("#unpriced")).to_contain_text("Lost when a worker or its run stopped")
     assert costs["budget"]["held_usd"] > billed
 
     assert all("Ha!" in request.text for request in server.requests)

@@ -124,7 +124,7 @@ async def test_a_period_holds_exactly_what_happened_between_the_ends_that_it_sta
 @settings(derandomize=True, max_examples=200, deadline=None)
 @given(st.integers(0, 366 * DAY), st.integers(0, 366 * DAY), st.integers(29 * 10**6, 3 * 10**7))
 def test_any_period_of_a_year_is_a_short_read_with_no_gap(one, other, now):
-    period = Period.around(now - max(one, other), now - min(one, other), Today(now, 0, 0, 0))
+    period = Period.around(now - max(one, other), now - min(one, other), Today(now, 0, 0, 0, {}))
     spans, at = list(period.spans()), period.since
     for length, number in spans:
         assert length * number == at

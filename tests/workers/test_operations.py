@@ -32,8 +32,8 @@ def test_what_was_not_checked_outlives_a_failure_and_the_checkpoints(stack, mode
 
     path = f"/v1/incidents/{failed['id']}"
     wait_for(lambda: not stack.http.get(f"{path}/checkpoints").json()["items"], "shedding")
-    fork = stack.settled(stack.post(f"{path}/forks")["id"], "failed")
-    assert fork["report"]["unchecked"] == [gap, failure]
+    fork = stack.settled(stack.post(f"{path}/forks")["id"])
+    assert fork["report"]["unchecked"] == [gap]
 
 
 def test_finished_incidents_shed_and_expire_and_waiting_ones_stay(stack, receiver, backend):

@@ -49,7 +49,7 @@ class Witnesses(LocalServer):
         self.answered[case.number].append(request)
         time.sleep(case.delay)
         if case.path == "escalation" and request.model == "cheap":
-            return answer(citations=["no-such-finding"])
+            return answer(cause="A guess.", citations=["no-such-finding"])
         if request.tools and (done := len(request.tool_results)) < len(_QUERIES):
             return calls("search_runbooks", query=_QUERIES[done])
         return answer()

@@ -2,13 +2,14 @@
 --include rollups
 
 -- Calls are an incident's, under its lease. With no incident they are a replay's judge's.
-if args.id then
+local owner = rawget(args, 'id')
+if owner then
   check_fence()
 end
 local replay = prefix .. 'replay'
-local account = args.id and incident_key(args.id) or replay .. ':judge'
+local account = owner and incident_key(owner) or replay .. ':judge'
 local ledger = account .. ':ledger'
-local replayed = not args.id or redis.call('HEXISTS', account, 'unlisted') == 1
+local replayed = not owner or redis.call('HEXISTS', account, 'unlisted') == 1
 
 local function spend_key(day)
   return prefix .. 'spend:' .. day

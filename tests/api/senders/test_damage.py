@@ -14,9 +14,11 @@ from tests.api.senders.bodies import DROP, EXPECTED, batch, changed, paths, samp
 
 DAMAGE = [DROP, None, "", "odd \0\ud800", "{", 0, -1e308, 10**30, True, [], [[None]], {}, {"a": {}}]
 # Without these, nothing in the body says that it is an alert.
+RESULT = ((), ("unique_id",), ("status",))
 ESSENTIAL = {
     "azure": {("data",), ("data", "essentials")},
     "cloudwatch": set(),
+    "dbt": {("results",), *(("results", n, *key) for n in (0, 1) for key in RESULT)},
     "gcp": {("incident",)},
     "pagerduty_events": {("dedup_key",), ("payload",)},
     "pagerduty_webhook": {("event",), ("event", "data")},

@@ -61,7 +61,6 @@ async def test_the_slowed_dependency_is_named_with_a_series_and_an_onset(cluster
         ("custom", p99("shop_rpc_seconds", "custom"), "shop_rpc_seconds p99"),
         ("failing", None, "error ratio 0% → 23.1%"),
         ("mesh", None, "mesh error ratio 0% → 23.1%"),
-        ("busy", None, "CPU 0.0667 cores → 1 cores"),
     ],
 )
 async def test_the_defaults_find_the_cause_with_no_call_graph(cluster, namespace, expression, told):
@@ -69,6 +68,15 @@ async def test_the_defaults_find_the_cause_with_no_call_graph(cluster, namespace
 
     assert faults(findings)[0] == "payments"
     assert f"payments {told}" in findings["metrics:payments"]["summary"]
+
+
+async def test_a_busy_service_is_blamed_for_its_own_alert_and_not_for_a_calm_neighbours(cluster):
+    own = subject({"service": "payments", "namespace": "busy"}, cluster.at)
+    findings, _ = await gather(settings(cluster), own)
+    assert "payments CPU 0.0667 cores → 1 cores" in findings["metrics:payments"]["summary"]
+
+    findings, _ = await gather(settings(cluster), alert(cluster, "busy"))
+    assert faults(findings) == []
 
 
 async def test_a_counter_reset_and_another_namespaces_fault_accuse_nobody(cluster):

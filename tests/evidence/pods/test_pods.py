@@ -65,7 +65,7 @@ async def test_a_lowered_limit_is_named(cluster):
 
 @pytest.mark.parametrize("pod", ["ledger-0", "cart-api-6b7c8d9f5g-bbbbb", "fresh-0"])
 async def test_neither_an_old_oom_kill_nor_a_namesakes_is_blamed(cluster, pod):
-    about = subject({"namespace": "prod", "pod": pod}, cluster.at)
+    about = subject({"namespace": "prod", "pod": pod}, cluster.ago(10))
 
     findings, _ = await gather(cluster.settings, about)
 

@@ -45,7 +45,7 @@ SAVED = {
     "header words": lambda rows: text(rows).replace("order_id,customer", " Order ID , CUSTOMER"),
     "title": lambda rows: "Orders export\nExported by:,finance\n\n" + text(rows),
     "blank rows": lambda rows: text(rows).replace("\n", "\n\n  \n,,,,\n", 3),
-    "total row": lambda rows: text(rows) + "Total,,123.45,,\n",
+    "total row": lambda rows: text(rows) + f"Total,,{sum(r['amount'] for r in rows):.2f},,\n",
     "count of rows": lambda rows: text(rows) + "(40 rows)\n",
     "no header": lambda rows: text(rows).partition("\n")[2],
     "renamed": lambda rows: text(rows).replace("amount", "total").replace("placed_at", "ts"),
@@ -255,7 +255,7 @@ def test_an_accent_far_into_a_windows_file_is_still_read(tmp_path):
 @pytest.mark.parametrize(
     ("extension", "content", "cause"),
     [
-        ("xlsx", b"PK\x03\x04", "Parquet can be read"),
+        ("xlsx", b"PK\x03\x04", "not a workbook"),
         ("csv", b"<html><h1>502 Bad Gateway</h1></html>", "a web page"),
         ("json", b'{"error": "rate limited"}', "none of the file's columns"),
         ("json", b'[{"order_id": 1}, {"ord', ".json: Malformed JSON at byte"),

@@ -8,6 +8,7 @@ import tempfile
 from contextlib import closing
 from datetime import datetime, timedelta
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import duckdb
 import psycopg
@@ -16,6 +17,7 @@ from evidence.warehouse.child import run_job
 from evidence.warehouse.warehouse import options_of
 from infra.settings import settings_from
 from infra.warehouse import quoted
+from testsupport import mariadb
 
 DAY = "2026-04-26"
 ORDERS = {
@@ -55,7 +57,7 @@ def kinds(result):
 
 
 class World:
-    """`engine` is sqlite, duckdb or the URL of an empty PostgreSQL database."""
+    """`engine` is sqlite, duckdb or the URL of an empty database on a server."""
 
     def __init__(self, folder, engine="sqlite"):
         self.folder, self.engine = folder, engine
@@ -65,10 +67,22 @@ class World:
         self.table("_field_lineage", LINEAGE, [])
 
     def sql(self, statement):
+        if self.engine.startswith(("mysql", "snowflake")):
+            with closing(self._remote()) as db, db.cursor() as cursor:
+                cursor.execute(statement)
+            return
         connect = {"sqlite": sqlite3.connect, "duckdb": duckdb.connect}.get(self.engine)
         with closing(connect(self.folder / "w.db") if connect else psycopg.connect(self.url)) as db:
             db.execute(statement)
             db.commit()
+
+    def _remote(self):
+        parts = urlsplit(self.url)
+        if parts.scheme == "mysql":
+            return mariadb.connect(parts.port, database=parts.path[1:], sql_mode="ANSI_QUOTES")
+        import snowflake.connector
+
+        return snowflake.connector.connect(database=parts.path[1:], schema="PUBLIC")
 
     def table(self, name, columns, rows):
         declared = ", ".join(f"{quoted(column)} {kind}" for column, kind in columns.items())
