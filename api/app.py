@@ -10,6 +10,7 @@ from fastapi import FastAPI
 from api import (
     changes,
     decisions,
+    deployments,
     events,
     feedback,
     health,
@@ -60,7 +61,7 @@ def create_app(settings: Settings) -> FastAPI:
     # Set by the server. Event streams end at it, or they would hold up every stop.
     app.state.is_stopping = lambda: False
     of_incidents = (incidents, events, decisions, history, feedback, postmortems, retention)
-    for module in (*of_incidents, webhooks, changes, schedules, slack, mcp, health):
+    for module in (*of_incidents, webhooks, changes, deployments, schedules, slack, mcp, health):
         app.include_router(module.router)
 
     install_costs(app)

@@ -18,6 +18,7 @@ from api.senders.values import inner, items, link, moment, text
 from api.webhooks import FROM_A_SENDER, refused_as_pagerduty, sender_named
 from domain.changes import Change
 from domain.clock import millis_of_stamp, stamp
+from domain.wording import cut
 from infra.settings import Settings
 from infra.store.changes import record
 
@@ -135,7 +136,7 @@ def _from_event(event: dict[str, Any]) -> Change:
         id="",
         service=name(details.get("service"), payload.get("component")),
         kind="change",
-        summary=summary[:_LONGEST_SUMMARY],
+        summary=cut(summary, _LONGEST_SUMMARY),
         at=at or stamp(),
         by=name(details.get("user"), details.get("author")),
         url=link(*(inner(entry).get("href") for entry in items(event.get("links")))),

@@ -59,7 +59,8 @@ async def fork_incident(
     incident_id: str, body: NewFork, service: ServiceDep, caller: Approver
 ) -> IncidentId:
     """The original is left as it is."""
-    changes = body.changes.model_dump(exclude_none=True) if body.changes else {}
+    # Not `exclude_none`, which would also empty the findings.
+    changes = {name: value for name, value in body.changes or () if value is not None}
     fork_id = await history.fork(
         service,
         incident_id,

@@ -13,6 +13,7 @@ from api.access import check_binding
 from api.app import create_app
 from api.deadlines import with_deadlines
 from domain.errors import BadSettings, StoreUnavailable
+from domain.wording import mask_cuts_with
 from incidents.service import open_service
 from infra.settings import Settings
 from observability.logs import start_logging
@@ -31,6 +32,7 @@ async def serve(settings: Settings) -> None:
     _allow_all_descriptors()
     check_binding(settings, settings.host)
     start_logging(settings)
+    mask_cuts_with(settings.mask)
     start_tracing(f"{socket.gethostname()}-{os.getpid()}-api")
     backend = await _try_redis(settings)
     app = create_app(settings)

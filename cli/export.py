@@ -33,7 +33,9 @@ from observability.moments import FORMS, read_period
 )
 @click.option("--index", default="tocsin", show_default=True, help="The start of index names.")
 @click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="A file.")
+@click.option("--mask", is_flag=True, help="Hide credentials and e-mail addresses, as in prompts.")
 def command(
+    mask: bool,
     only: str | None,
     since: str | None,
     until: str | None,
@@ -50,7 +52,7 @@ def command(
     period = read_period(since, until)
     encode = partial(as_bulk, index=index) if form == "elasticsearch" else as_line
     with whole_file(output) as sink:
-        written = asyncio.run(_export(sink, encode, only, *period))
+        written = asyncio.run(_export(sink, encode, only, *period, mask=mask))
     counts = (f"{count:,} {kind}{'' if count == 1 else 's'}" for kind, count in written.items())
     click.echo(f"Exported {' and '.join(counts) or 'nothing: no incident fits'}.", err=True)
 
@@ -61,13 +63,15 @@ async def _export(
     only: str | None,
     since: float | None,
     until: float | None,
+    *,
+    mask: bool,
 ) -> Counter[str]:
     written: Counter[str] = Counter()
     async with open_service(connected_settings()) as service:
         async for incident in stored_incidents(service, (), since, until):
             for document in documents(incident):
                 if only in (None, f"{document['type']}s"):
-                    sink.write(encode(document))
+                    sink.write(encode(service.settings.mask.within(document) if mask else document))
                     written[document["type"]] += 1
     sink.flush()
     return written

@@ -24,7 +24,7 @@ _COMMANDS = {
     "suspects": "Rank services in exported metrics.",
     "replay": "Run stored incidents through experiment variants.",
     "export": "Write incidents and decisions as NDJSON.",
-    "graph": "Print the graph as a Mermaid diagram.",
+    "graph": "Print the graph as a Mermaid diagram, or run one node.",
 }
 
 

@@ -54,6 +54,10 @@ _PATTERNS = (
 )
 
 
+# No secret that a pattern knows is longer, but for a private key, whose start is enough.
+LONGEST_SECRET = 1000
+
+
 class Masker:
     """A callable that applies the built-in patterns and the user's own."""
 

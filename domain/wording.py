@@ -3,6 +3,10 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
+from domain.masking import LONGEST_SECRET, Masker
+
+_masker = Masker()
+
 
 def amount(value: float, unit: str = "") -> str:
     if unit == "ratio":
@@ -31,7 +35,19 @@ def listed(names: Sequence[str], most: int = 3) -> str:
 
 
 def cut(text: str, most: int) -> str:
-    return text if len(text) <= most else f"{text[: most - 1]}…"
+    """What is cut is masked first, since half of a secret no longer looks like one."""
+    if len(text) <= most:
+        return text
+    head = _masker(text[: most + LONGEST_SECRET])
+    return (
+        head if len(head) <= most and len(text) <= most + LONGEST_SECRET else f"{head[: most - 1]}…"
+    )
+
+
+def mask_cuts_with(masker: Masker) -> None:
+    """Have this process's cuts mind the user's own patterns too."""
+    global _masker
+    _masker = masker
 
 
 def clipped(text: str, most: int) -> str:

@@ -3,6 +3,8 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, TypeVar, cast
 
 import httpx
@@ -13,7 +15,9 @@ from domain.errors import AnswerTooLarge, SourceUnavailable
 from domain.findings import Evidence
 from domain.wording import clipped
 from evidence.findings import unchecked
+from evidence.server_queue import ServerQueue
 from infra.connection import client_options
+from infra.priority import Ticket
 from infra.settings.services import ServerSettings
 
 _REMEMBERED_SECONDS = 5
@@ -21,8 +25,8 @@ _REMEMBERED_BYTES = 16_000_000
 # Longer queries go in a POST body; some read-only proxies pass only GET.
 _LONGEST_GET = 4000
 
-_Question = tuple[str, tuple[tuple[str, str], ...]]
-
+# A path, its parameters, and a JSON body if it has one.
+_Question = tuple[str, tuple[tuple[str, str], ...], bytes]
 
 Result = TypeVar("Result")
 
@@ -31,6 +35,13 @@ class _Answer(NamedTuple):
     size: int
     result: Any
     warnings: list[str]
+
+
+@dataclass
+class _Request:
+    answer: asyncio.Task[_Answer]
+    ticket: Ticket
+    askers: int = 0
 
 
 _warnings: ContextVar[list[str]] = ContextVar("warnings")
@@ -71,8 +82,8 @@ class JsonClient:
         self._section = section
         self._settings = settings
         self._client: httpx.AsyncClient | None = None
-        self._slots = asyncio.Semaphore(settings.max_parallel)
-        self._asking: dict[_Question, asyncio.Task[_Answer]] = {}
+        self._queue = ServerQueue(settings.max_parallel, settings.timeout)
+        self._asking: dict[_Question, _Request] = {}
         self._answers = TTLCache[_Question, _Answer](
             _REMEMBERED_BYTES, _REMEMBERED_SECONDS, getsizeof=lambda answer: answer.size
         )
@@ -87,17 +98,20 @@ class JsonClient:
         parameters: Mapping[str, object],
         deadline: float,
         read: Callable[[Any], Result],
+        body: object = None,
     ) -> Result:
         """What `read` makes of the answer's `data`: shared, so not to be changed.
 
         Raises SourceUnavailable.
         """
-        question = (path, tuple((name, str(value)) for name, value in parameters.items()))
+        pairs = tuple((name, str(value)) for name, value in parameters.items())
+        question = path, pairs, orjson.dumps(body) if body else b""
         answer = self._answers.get(question)
         if answer is None:
             try:
-                async with asyncio.timeout_at(deadline):
-                    answer = await asyncio.shield(self._request(question, read))
+                answer = await self._queue.until_silent(
+                    partial(self._join, question, read), deadline
+                )
             except TimeoutError:
                 raise SourceUnavailable(
                     f"{self.name} did not answer within {self._settings.timeout:g} s "
@@ -107,29 +121,37 @@ class JsonClient:
         return cast(Result, answer.result)
 
     async def aclose(self) -> None:
-        for request in (requests := list(self._asking.values())):
+        for request in (requests := [one.answer for one in self._asking.values()]):
             request.cancel()
         await asyncio.gather(*requests, return_exceptions=True)
         if self._client:
             await self._client.aclose()
 
-    def _request(self, question: _Question, read: Callable[[Any], Any]) -> asyncio.Task[_Answer]:
-        def settle(request: asyncio.Task[_Answer]) -> None:
-            del self._asking[question]
-            if request.cancelled() or request.exception():
-                return
-            if request.result().size <= _REMEMBERED_BYTES:
-                self._answers[question] = request.result()
+    async def _join(self, question: _Question, read: Callable[[Any], Any]) -> _Answer:
+        """The last to give up takes the request out of the line."""
+        if (request := self._asking.get(question)) is None:
+            ticket = Ticket()
+            answer = asyncio.create_task(self._answer(question, read, ticket))
+            request = self._asking[question] = _Request(answer, ticket)
+        request.ticket.share()
+        request.askers += 1
+        try:
+            found = await asyncio.shield(request.answer)
+            if found.size <= _REMEMBERED_BYTES:
+                self._answers[question] = found
+            return found
+        finally:
+            request.askers -= 1
+            if not request.askers:
+                del self._asking[question]
+                request.answer.cancel()
 
-        if question not in self._asking:
-            self._asking[question] = asyncio.create_task(self._answer(question, read))
-            self._asking[question].add_done_callback(settle)
-        return self._asking[question]
-
-    async def _answer(self, question: _Question, read: Callable[[Any], Any]) -> _Answer:
+    async def _answer(
+        self, question: _Question, read: Callable[[Any], Any], ticket: Ticket
+    ) -> _Answer:
         # Parsed JSON is many times its text's size, so parsing also waits for a slot.
-        async with asyncio.timeout(self._settings.timeout), self._slots:
-            body = await self._fetch(question[0], dict(question[1]))
+        async with self._queue.turn(ticket):
+            body = await self._fetch(question[0], dict(question[1]), question[2])
             try:
                 return await asyncio.to_thread(self._parse, body, read)
             except (ValueError, LookupError, TypeError, AttributeError):
@@ -148,16 +170,16 @@ class JsonClient:
         result = read(document[self._envelope] if self._envelope else document)
         return _Answer(len(body), result, warnings)
 
-    async def _fetch(self, path: str, parameters: dict[str, str]) -> bytes:
+    async def _fetch(self, path: str, parameters: dict[str, str], sent: bytes) -> bytes:
         url = self._settings.url.get_secret_value().rstrip("/") + path
-        is_long = sum(map(len, parameters.values())) > _LONGEST_GET
+        request: dict[str, Any] = {"method": "GET", "params": parameters}
+        if sent:
+            headers = {"content-type": "application/json"}
+            request |= {"method": "POST", "content": sent, "headers": headers}
+        elif sum(map(len, parameters.values())) > _LONGEST_GET:
+            request = {"method": "POST", "data": parameters}
         try:
-            client = self._connect()
-            async with (
-                client.stream("POST", url, data=parameters)
-                if is_long
-                else client.stream("GET", url, params=parameters)
-            ) as response:
+            async with self._connect().stream(url=url, **request) as response:
                 body = await self._read(response)
         except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
             cause = str(error) or type(error).__name__
@@ -191,4 +213,4 @@ def _complaint(body: bytes) -> str:
         text = str(orjson.loads(body)["error"])
     except (ValueError, LookupError, TypeError):
         text = body[:1000].decode(errors="replace")
-    return " ".join(text.split())[:200] or "no reason given"
+    return clipped(text, 200) or "no reason given"

@@ -29,6 +29,8 @@ _LONGEST_DESCRIPTION = 240
 _LONGEST_ARGUMENT_DESCRIPTION = 120
 _LONGEST_SCHEMA = 4000
 _LONGEST_RESULT = 20_000
+# The investigator keeps the lines about its subject, which may be anywhere.
+_LONGEST_SEARCHED = 400_000
 _LONGEST_ERROR = 600
 # After a failure a server is left alone for this many times as long as the failure took, so that
 # incidents do not each wait out a hung server, and one that refuses at once is soon tried again.
@@ -51,7 +53,9 @@ class McpServers:
         tools = [tool for offered, _ in offers for tool in offered]
         return tools, [gap for _, gaps in offers for gap in gaps]
 
-    async def call(self, server: str, tool: str, arguments: dict[str, Any]) -> str:
+    async def call(
+        self, server: str, tool: str, arguments: dict[str, Any], longest: int = _LONGEST_RESULT
+    ) -> str:
         """Call any tool, once. Raises `NotSent`, `ToolFailed` or `OutcomeUnknown`."""
         if server not in self._connections:
             raise NotSent(f"the settings have no MCP server {server}")
@@ -62,7 +66,7 @@ class McpServers:
         except SourceUnavailable as error:
             reason = _ends_of(self._mask(_ends_of(str(error), _LONGEST_RESULT)), _LONGEST_ERROR)
             raise type(error)(f"MCP server {server}, tool {tool}: {reason}") from None
-        return _ends_of(_text_of(result), _LONGEST_RESULT)
+        return _ends_of(_text_of(result), longest)
 
     async def aclose(self) -> None:
         await asyncio.gather(*(connection.aclose() for connection in self._connections.values()))
@@ -106,7 +110,7 @@ class McpServers:
                 faults.append(f"gives {name[:64]} an unusable input schema, so it was not offered")
             else:
                 description = clipped(tool.description or name, _LONGEST_DESCRIPTION)
-                run = partial(self.call, server, name)
+                run = partial(self.call, server, name, longest=_LONGEST_SEARCHED)
                 tools.append(Tool(_name_for_model(server, name), description, parameters, run))
         return tools, [_unchecked(server, "; ".join(faults[:5]))] if faults else []
 
@@ -166,6 +170,9 @@ def _slimmed(schema: Any, longest: int) -> Any:
             slim[keyword] = clipped(str(value), longest)
         elif keyword not in ("title", "description", "examples", "$comment"):
             slim[keyword] = value if keyword in _DATA_KEYWORDS else _slimmed(value, longest)
+    kinds = schema.get("type")
+    if kinds == "array" or (isinstance(kinds, list) and "array" in kinds):
+        slim.setdefault("items", {})  # OpenAI and Gemini refuse the whole request without it
     return slim
 
 

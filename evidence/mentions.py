@@ -54,6 +54,10 @@ def mentions_in(question: str, known: Iterable[tuple[str, Mapping[str, str]]]) -
     return found
 
 
+def services_in(question: str, names: Iterable[str]) -> list[Mention]:
+    return mentions_in(question, ((name, {"service": name}) for name in names))
+
+
 def _written(text: str) -> list[str]:
     return re.findall(r"[^\W_]+", text.casefold())
 

@@ -8,6 +8,7 @@ from domain.alerts import identity_of
 from domain.errors import BadInput, TocsinError
 from domain.masking import MASK
 from domain.reviews import ActionRecord, Decision, Proposal, Question
+from domain.wording import cut
 from graphs.context import RunContext
 from graphs.proposals import argv_of, target_of, url_of
 from graphs.reviewing import BY_SETTINGS, next_proposal, question_about, record_of
@@ -136,7 +137,7 @@ async def _call_tool(call: McpCall, record: ActionRecord, context: RunContext) -
     try:
         result = await servers.call(call.server, call.tool, record["arguments"])
     except (NotSent, ToolFailed) as error:
-        return Effect("failed", str(error)[:400], passing=isinstance(error, NotSent))
+        return Effect("failed", cut(str(error), 400), passing=isinstance(error, NotSent))
     except TocsinError as error:
-        return Effect("unknown", str(error)[:400], passing=True)
+        return Effect("unknown", cut(str(error), 400), passing=True)
     return Effect("succeeded", result[:400])

@@ -10,12 +10,12 @@ from graphs.gathering import GATHERERS
 from graphs.risk import risk_of
 from infra.settings import Settings
 
-_BEFORE_ROUTING = (None, "assess", *GATHERERS, "services", "weigh")
+_BEFORE_ROUTING = (None, "assess", *GATHERERS, "look_into", "services", "weigh")
 _AFTER_THE_ANSWER = ("draft", "review", "act", "report")
 
 _EVIDENCE = (
     *("subject", "turn", "risk", "plan", "findings", "unchecked", "dependencies", "look"),
-    *("variant", "forced_route"),
+    *("variant", "forced_route", "candidates"),
 )
 # No approval is ever carried into another incident.
 _NEVER_COPIED = ("proposals", "asking", "approval", "actions", "requests", "part_of")

@@ -1,4 +1,4 @@
-"""The first half of a turn: assess the incident, and gather evidence from each source."""
+"""The nodes that gather evidence from each source, and the ways on from them."""
 
 import logging
 import warnings
@@ -9,15 +9,13 @@ from typing import Any, Literal, TypeVar, cast
 from langgraph.errors import GraphBubbleUp
 from langgraph.graph.state import CompiledStateGraph
 
-from domain.clock import stamp
 from domain.errors import LeaseLost
 from domain.findings import Evidence, Finding, Unchecked, current, is_looked_up
-from domain.incidents import Message, Subject
+from domain.incidents import Subject
 from evidence.source import EvidenceSource
 from evidence.sources import SOURCES
 from graphs.context import GatherContext, RunContext
 from graphs.gather import data, runbooks
-from graphs.risk import risk_of
 from graphs.state import GatherOutput, Look, State
 from graphs.steps import Step, keep_routes_on_the_loop
 
@@ -101,34 +99,12 @@ def _gatherer(kind: type[EvidenceSource]) -> Step:
 GATHERERS: dict[str, Step] = {kind.name: _gatherer(kind) for kind in SOURCES}
 
 
-async def _plan(subject: Subject, context: GatherContext) -> list[str]:
+async def plan_for(subject: Subject, context: GatherContext) -> list[str]:
     return [
         source.name
         for source in context.sources.all
         if await _through_outages(context, partial(source.applies, subject))
     ]
-
-
-async def assess(state: State, context: GatherContext) -> dict[str, Any]:
-    subject, turn = state["subject"], state["turn"]
-    risk = risk_of(context.settings.rules, subject)
-    if turn["kind"] == "propose_again":
-        return {"risk": risk, "plan": [], "answer": None}
-    if turn["kind"] == "message":
-        text, by = turn["text"], turn["by"]
-        asked = Message(id=f"turn-{turn['number']}", role="user", text=text, by=by, at=stamp())
-        return {"risk": risk, "plan": [], "question": text, "messages": [asked]}
-
-    update: dict[str, Any] = {
-        "risk": risk,
-        "plan": await _plan(subject, context),
-        "question": subject["title"] if subject["asked"] else None,
-        "look": state.get("look", 0),
-    }
-    if turn["number"] > 0:
-        update |= {"known": _facts(state), "unchecked": {"__overwrite__": []}}
-        update["look"] += 1
-    return update
 
 
 def to_gatherers(state: State) -> list[str]:
@@ -163,10 +139,10 @@ def after_comparing(state: State) -> Literal["route_model", "draft"]:
 
 def _news(state: State) -> set[str]:
     """What has been found, and what is no longer so."""
-    return set(_facts(state)) ^ set(state.get("known", []))
+    return set(facts_of(state)) ^ set(state.get("known", []))
 
 
-def _facts(state: State) -> list[str]:
+def facts_of(state: State) -> list[str]:
     def fact(finding: Finding) -> str:
         claimed = f" {finding['claim']['kind']}" if "claim" in finding else ""
         return f"{finding['id']} {finding['kind']} {finding['conclusive']}{claimed}"

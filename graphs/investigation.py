@@ -6,6 +6,7 @@ from langgraph.graph import END, START, StateGraph
 from langgraph.graph.state import CompiledStateGraph
 
 from graphs.acting import act
+from graphs.assessing import assess
 from graphs.context import RunContext
 from graphs.format_1 import gather_services
 from graphs.gathering import (
@@ -14,10 +15,10 @@ from graphs.gathering import (
     after_comparing,
     after_gathering,
     after_weighing,
-    assess,
     compare,
     to_gatherers,
 )
+from graphs.looking_into import after_looking_into, look_into
 from graphs.reasoning import add_reasoning
 from graphs.reasoning.investigate import LOOP_STEPS
 from graphs.reporting import draft, report
@@ -35,7 +36,17 @@ def build_graph() -> Graph:
 
     add_step(builder, "assess", assess)
     builder.add_edge(START, "assess")
-    after_assessing = [*GATHERERS, "services", "weigh", "route_model", "compare", "draft"]
+    add_step(builder, "look_into", look_into)
+    builder.add_conditional_edges("look_into", after_looking_into)
+    after_assessing = [
+        *GATHERERS,
+        "look_into",
+        "services",
+        "weigh",
+        "route_model",
+        "compare",
+        "draft",
+    ]
     builder.add_conditional_edges("assess", to_gatherers, after_assessing)
     for name, gatherer in (GATHERERS | {"services": gather_services}).items():
         add_step(builder, name, gatherer)
@@ -63,4 +74,4 @@ def node_names(graph: Graph) -> list[str]:
     """The graph's own, then those of its subgraphs."""
     inner = [name for subgraph in SUBGRAPHS.values() for name in subgraph.builder.nodes]
     own = [name for name in graph.builder.nodes if name not in FORMER_NAMES]
-    return [*own, *inner, *(step.__name__ for step in LOOP_STEPS)]
+    return [*own, *inner, "specialist", *(step.__name__ for step in LOOP_STEPS)]

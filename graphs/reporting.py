@@ -46,10 +46,12 @@ def _placed(state: State) -> tuple[Report, State]:
         return answer, {"report": answer}
 
     steps = [f"{number}. {step}" for number, step in enumerate(answer["steps"], start=1)]
+    # Such as a cap on money, without which the answer might have been another.
+    notes = [f"Not checked: {note}" for note in state.get("setbacks", [])]
     reply = Message(
         id=f"{messages[-1]['id']}-answer",
         role="assistant",
-        text="\n".join([answer["summary"], *steps]),
+        text="\n".join([answer["summary"], *steps, *notes]),
         citations=answer["citations"],
         at=stamp(),
     )

@@ -1,7 +1,7 @@
 """What the graph keeps between steps. Field names are part of the stored format."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, NotRequired, TypeVar
 
 from typing_extensions import TypedDict
 
@@ -17,6 +17,15 @@ Item = TypeVar("Item", bound=Mapping[str, Any])
 def merge_by_id(kept: list[Item], new: list[Item]) -> list[Item]:
     """Append, or replace in place, so that a replayed or parallel write adds nothing twice."""
     return list({item["id"]: item for item in (*kept, *new)}.values())
+
+
+class Named(TypedDict):
+    """Something that a question names, with the labels that an alert about it would have."""
+
+    name: str
+    labels: dict[str, str]
+    # Of a candidate: what was asked, which a reply that picks it has answered.
+    question: NotRequired[str]
 
 
 class GatherInput(TypedDict):
@@ -43,6 +52,10 @@ class ReasoningState(GatherOutput, total=False):
     # What a person asks now: a free-text incident, a follow-up, or a reviewer's request.
     question: str | None
     messages: Annotated[list[Message], merge_by_id]
+    # The things that the question may mean, if there are several.
+    candidates: list[Named]
+    # The findings that were looked up for this very question.
+    looked_into: list[str]
     # Set by a fork or a replay, in place of the router's policy.
     forced_route: Route | None
     # The experiment group whose settings apply.
@@ -80,6 +93,9 @@ class State(ReasoningState, total=False):
     plan: list[str]
     known: list[str]
     look: int
+    # The labels of what a free-text incident was found to be about, and of what this turn names.
+    named: dict[str, str]
+    newly_named: dict[str, str]
     # False in a fork, which asks nobody and does nothing.
     effects: bool
     # Actions yet to be settled. The first is the one being asked about or approved.

@@ -27,6 +27,8 @@ def weighing_of(state: ReasoningState, settings: Settings) -> Weighing:
 def from_findings(state: ReasoningState, settings: Settings) -> Report:
     """The diagnosis, or else what is known and what was ruled out."""
     weighing, findings = weighing_of(state, settings), current(state.get("findings", []))
+    # What a follow-up asked about is not this incident's.
+    findings = [finding for finding in findings if "question" not in finding["data"]]
     if weighing.causes:
         report = _diagnosed(weighing, findings, state["subject"]["started_at"])
     else:

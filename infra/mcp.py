@@ -16,6 +16,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import MCPError
 
 from domain.errors import SourceUnavailable
+from domain.wording import cut
 from infra.connection import client_options
 from infra.settings.mcp import McpServerSettings
 
@@ -84,7 +85,7 @@ class _Session:
         cause = error.__cause__ if isinstance(error, MCPError) and error.__cause__ else error
         text = "no answer in time" if isinstance(cause, TimeoutError) else str(cause)
         last_line = self._complaint.strip().rpartition("\n")[2][-200:]
-        return (text[:200] or type(cause).__name__) + (f" ({last_line})" if last_line else "")
+        return (cut(text, 200) or type(cause).__name__) + (f" ({last_line})" if last_line else "")
 
     def _close_if_unused(self) -> None:
         if self.retired and not self._users:

@@ -97,6 +97,8 @@ def _celery_app(database: Database, settings: Settings) -> Celery:
         },
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
+        # A Redis that has become a replica answers with an error, which would end the worker.
+        broker_channel_error_retry=True,
         task_default_queue=_QUEUE,
         task_ignore_result=True,
         task_acks_late=True,

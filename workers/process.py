@@ -13,6 +13,7 @@ from contextlib import aclosing, asynccontextmanager
 from typing import Any
 
 from domain.errors import BadSettings, StoreUnavailable
+from domain.wording import mask_cuts_with
 from evidence.sources import Sources
 from graphs.investigation import build_graph, node_names
 from graphs.steps import FORMER_NAMES
@@ -41,6 +42,7 @@ async def open_runner(
     # A restarted container has its predecessor's host name and process id.
     name = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(2)}"
     start_logging(settings)
+    mask_cuts_with(settings.mask)
     start_tracing(name)
     graph = build_graph()
     if unknown := set(settings.review.pause_before).difference(node_names(graph), FORMER_NAMES):

@@ -6,12 +6,15 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import count
+from typing import cast
 
 from opentelemetry import context as tracing_context
 from opentelemetry import trace
 
 from domain.errors import LeaseLost, StoreUnavailable
+from domain.incidents import RiskLevel
 from incidents.service import Service
+from infra.priority import current_risk
 from infra.store.leases import Claim, Leases
 from infra.store.presence import Presence
 from observability.logs import current_incident
@@ -35,7 +38,8 @@ class Runner:
         self.leases = Leases(service.database, service.settings, name)
         self.free_slots = slots
         self.draining = False
-        self._slots = slots
+        self.free_high_risk_slots = service.settings.workers.high_risk_slots
+        self._slots = slots + self.free_high_risk_slots
         self._vacancy = asyncio.Semaphore(slots)
         self._service = service
         self.equipment = equipment
@@ -48,18 +52,30 @@ class Runner:
         await self._vacancy.acquire()
         self.free_slots -= 1
         try:
+            await self._work_off(self._lanes)
+        finally:
+            self.free_slots += 1
+            self._vacancy.release()
+
+    async def work_on_high_risk(self) -> None:
+        """Fill one of the slots that are kept for it."""
+        self.free_high_risk_slots -= 1
+        try:
+            await self._work_off(["high"])
+        finally:
+            self.free_high_risk_slots += 1
+
+    async def _work_off(self, lanes: Sequence[str]) -> None:
+        try:
             # Without its subscription this worker looks dead, and would lose what it claimed.
             while self.presence.subscribed.is_set() and not self.draining:
                 oldest_first = next(self._claims) % _FAIRNESS == 0
-                if not (claim := await self.leases.claim(self._lanes, oldest_first=oldest_first)):
+                if not (claim := await self.leases.claim(lanes, oldest_first=oldest_first)):
                     break
                 # A task of its own, so that its trace and log context end with it.
                 await asyncio.create_task(self._attempt(claim))
         except StoreUnavailable as error:
             log.debug("cannot claim: %s", error)
-        finally:
-            self.free_slots += 1
-            self._vacancy.release()
 
     async def keep_leases(self) -> None:
         """On the event loop on purpose: a worker whose loop is stuck should lose its leases."""
@@ -89,12 +105,15 @@ class Runner:
 
     async def _idle_within(self, seconds: float) -> bool:
         deadline = time.monotonic() + seconds
-        while self.free_slots < self._slots and time.monotonic() < deadline:  # noqa: ASYNC110
+        while self.free_slots + self.free_high_risk_slots < self._slots:
+            if time.monotonic() > deadline:
+                return False
             await asyncio.sleep(0.02)
-        return self.free_slots == self._slots
+        return True
 
     async def _attempt(self, claim: Claim) -> None:
         current_incident.set(claim.record.id)
+        current_risk.set(cast(RiskLevel, claim.record.text("lane")))
         attempt = Attempt(self.equipment, claim)
         _enter_trace(claim, attempt.turns.variant)
         self._attempts.add(attempt)

@@ -31,8 +31,14 @@ async def serve(settings: Settings, slots: int) -> None:
             if backlog is None or runner.draining:
                 return
             isolation.serve(backlog.due[ALONE])
-            if runner.free_slots and max(backlog.age[lane] for lane in LANES) > _UNWOKEN_AFTER:
-                unwoken.add(task := asyncio.create_task(runner.work()))
+            if runner.free_slots:
+                is_unwoken = max(backlog.age[lane] for lane in LANES) > _UNWOKEN_AFTER
+                work = [runner.work] * is_unwoken
+            else:  # Celery's threads are all taken too
+                kept = min(backlog.due["high"], runner.free_high_risk_slots)
+                work = [runner.work_on_high_risk] * kept
+            for fill in work:
+                unwoken.add(task := asyncio.create_task(fill()))
                 task.add_done_callback(unwoken.discard)
 
         async def consume() -> None:

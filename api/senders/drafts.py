@@ -104,7 +104,7 @@ def _title(draft: Draft, source: str) -> str:
     return (
         draft.title
         or draft.labels.get("alertname")
-        or draft.description.partition("\n")[0][:200]
-        or ", ".join(f"{name}={value}" for name, value in draft.labels.items())[:200]
+        or cut(draft.description.partition("\n")[0], 200)
+        or cut(", ".join(f"{name}={value}" for name, value in draft.labels.items()), 200)
         or f"{source} alert {draft.identity}"
     )

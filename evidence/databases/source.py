@@ -10,6 +10,7 @@ from domain.findings import Evidence, Unchecked
 from domain.incidents import Subject
 from evidence.checks import CheckResult
 from evidence.findings import merged, not_checked
+from evidence.mentions import Mention, services_in
 from evidence.reach import key_of
 from evidence.scope import AlertScope
 from evidence.source import EvidenceSource
@@ -62,6 +63,9 @@ class DatabaseSource(EvidenceSource):
         except BadInput as error:
             return not_checked(self.name, "bundle", error)
         return merged(*(evidence_of(name, one, subject) for name, one in seen.items()))
+
+    async def recognise(self, question: str) -> list[Mention]:
+        return services_in(question, self._settings.databases)
 
     def tools(self, subject: Subject) -> list[Tool]:
         names = {key_of(name): name for name in self._settings.databases}

@@ -15,7 +15,8 @@ from evidence.kubernetes.cluster import RESOURCES
 from evidence.kubernetes.connecting import connect
 from evidence.kubernetes.objects import Object
 from evidence.kubernetes.reduction import Reducer
-from evidence.sharing import SharedAnswers
+from evidence.server_queue import ServerQueue
+from evidence.sharing import SharedAnswers, shared_ticket
 from infra.settings.kubernetes import KubernetesSettings
 
 _SHARED_SECONDS = 5
@@ -39,7 +40,7 @@ class LiveCluster:
         self._settings = settings
         self._name = name
         self._client: httpx2.AsyncClient | None = None
-        self._slots = asyncio.Semaphore(settings.max_parallel)
+        self._queue = ServerQueue(settings.max_parallel, settings.timeout)
         self._answers = SharedAnswers(_SHARED_SECONDS)
 
     async def items(self, kind: str, namespace: str | None = None, where: str = "") -> list[Object]:
@@ -72,8 +73,8 @@ class LiveCluster:
 
     async def _in_time(self, ask: Callable[[], Awaitable[Result]]) -> Result:
         try:
-            async with asyncio.timeout(self._settings.timeout):
-                return await ask()
+            deadline = asyncio.get_running_loop().time() + self._settings.timeout
+            return await self._queue.until_silent(ask, deadline)
         except TimeoutError:
             limit = f"{self._settings.timeout:g} s (kubernetes.timeout)"
             raise SourceUnavailable(f"the API server did not answer within {limit}") from None
@@ -120,7 +121,7 @@ class LiveCluster:
     async def _request(self, path: str, query: Object, body: Object | None = None) -> bytes:
         """Every request passes here, and waits here for its turn."""
         given = {name: value for name, value in query.items() if value}
-        async with self._slots:
+        async with self._queue.turn(shared_ticket.get()):
             self._client = self._client or connect(self._settings.connection_to(self._name))
             self.requests += 1
             try:

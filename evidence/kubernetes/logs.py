@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from domain.clock import read_time
 from domain.errors import SourceUnavailable
+from domain.wording import cut
 from evidence.kubernetes.cluster import Cluster, NotRecorded
 from evidence.kubernetes.workloads import Container, Pod
 from evidence.logs.events import Event, Line, events_of, last_words
@@ -76,7 +77,7 @@ class Logs:
 
     def listening_ports(self, pod: Pod, container: Container) -> set[int]:
         texts = (self.texts.get(LogName.of(pod, container, old), "") for old in (False, True))
-        lines = (line[:500] for text in texts for line in text.splitlines())
+        lines = (cut(line, 500) for text in texts for line in text.splitlines())
         return {int(said[1]) for line in lines if (said := _LISTENING.search(line))}
 
 

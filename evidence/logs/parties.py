@@ -17,14 +17,16 @@ def party_of(complaint: Complaint, text: str, service: str, settings: Settings) 
     calls = settings.services.calls
     needed = calls.get(service, [])
     callees = (name for names in calls.values() for name in names)
-    known = [name for name in {*settings.logs.files, *calls, *callees} if name != service]
+    names = sorted({*settings.logs.files, *settings.databases, *calls, *callees})
+    known = [name for name in names if name != service]
     if host := complaint.host_name:
         first = host.partition(".")[0]
         return first if first in (*known, service) else host
     if is_database(service):
         return service
     if engine := complaint.engine:
-        own = [name for name in known if ENGINES[engine].search(name)]
+        engines = {name: one.engine for name, one in settings.databases.items()}
+        own = [n for n in known if ENGINES[engine].search(engines.get(n, n))]
         plain = [name for name in known if _DATABASE.search(name) and engine != "redis"]
         for names in (own, plain):
             if names := [name for name in names if name in needed] or names:

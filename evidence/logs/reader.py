@@ -20,6 +20,7 @@ from evidence.logs.findings import LogReading
 from evidence.logs.mining import Miner
 from evidence.logs.store import LogQuery, LogStore, Page
 from evidence.scope import AlertScope
+from evidence.server_queue import ServerQueue
 from infra.settings import Settings
 
 Result = TypeVar("Result")
@@ -36,7 +37,7 @@ class Logs:
         self._recorded = recorded
         self._settings = settings
         self._store = store
-        self._readers = asyncio.Semaphore(settings.logs.max_parallel)
+        self._readers = ServerQueue(settings.logs.max_parallel, settings.logs.timeout)
 
     async def read(self, scope: AlertScope, service: str) -> Evidence:
         miner = Miner(scope.start, scope.at, scope.end)
@@ -150,11 +151,16 @@ class Logs:
         limits = self._settings.logs
         # A bundle's files were not written when their lines were.
         start = 0 if self._recorded else start
-        tail = Tail(limits.files[service], start, limits, time.monotonic() + limits.timeout)
-        try:
+
+        async def read() -> Result:
             # The reader watches the deadline too, but cannot while a network mount hangs.
-            async with asyncio.timeout(limits.timeout), self._readers:
+            async with self._readers.turn():
+                tail = Tail(limits.files[service], start, limits, time.monotonic() + limits.timeout)
                 return await asyncio.to_thread(use, tail)
+
+        try:
+            deadline = asyncio.get_running_loop().time() + limits.timeout
+            return await self._readers.until_silent(read, deadline)
         except TimeoutError:
             raise SourceUnavailable(
                 f"not read within {limits.timeout:g} s (logs.timeout)"

@@ -14,6 +14,7 @@ from domain.wording import clock
 from evidence.checks import CheckResult, guarded, together
 from evidence.findings import merged, unchecked
 from evidence.logs.store import LogStore
+from evidence.mentions import Mention, services_in
 from evidence.scope import AlertScope
 from evidence.source import EvidenceSource
 from evidence.tools import Tool, as_result, name_argument, text_parameters
@@ -30,22 +31,27 @@ class LogSource(EvidenceSource):
     name = "logs"
 
     def __init__(self, settings: Settings, *, recorded: bool = False) -> None:
+        from evidence.logs.elasticsearch import Elasticsearch
         from evidence.logs.loki import Loki
         from evidence.logs.reader import Logs
 
         self._settings = settings
         self._store: LogStore | None = Loki(settings.loki) if settings.loki else None
+        if settings.elasticsearch:
+            self._store = Elasticsearch(settings.elasticsearch)
         self.reader = Logs(settings, self._store, recorded=recorded)
 
     @classmethod
     def configured(cls, settings: Settings, sources: "Sources") -> Self | None:
         if sources.bundle is None:
-            return cls(settings) if settings.loki or settings.logs.files else None
+            has_logs = settings.loki or settings.elasticsearch or settings.logs.files
+            return cls(settings) if has_logs else None
         if (folder := sources.bundle.part("logs")) is None:
             return None
         files = {path.stem: path for path in sorted(folder.glob("*.log"))}
         logs = settings.logs.model_copy(update={"files": files})
-        return cls(settings.model_copy(update={"logs": logs, "loki": None}), recorded=True)
+        only_files = {"logs": logs, "loki": None, "elasticsearch": None}
+        return cls(settings.model_copy(update=only_files), recorded=True)
 
     def has(self, service: str | None) -> bool:
         return bool(service and (self._store or service in self._settings.logs.files))
@@ -62,6 +68,9 @@ class LogSource(EvidenceSource):
         if not (name and self.has(name)) or name == scope.service:
             return merged()
         return await self.reader.read(scope, name)
+
+    async def recognise(self, question: str) -> list[Mention]:
+        return services_in(question, self._settings.logs.files)
 
     def tools(self, subject: Subject) -> list[Tool]:
         description = "A service's new log patterns, or its last lines that contain a text."

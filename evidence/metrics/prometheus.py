@@ -124,6 +124,13 @@ class Prometheus(JsonClient):
             self._rules_fresh_until = time.monotonic() + _RULES_FRESH_SECONDS
         return self._rules
 
+    async def label_values(self, label: str) -> list[str]:
+        """Those of the last hour or two."""
+        path, start = f"/api/v1/label/{label}/values", (int(time.time()) // 3600 - 1) * 3600
+        return await self.ask(
+            path, {"start": start}, self.deadline(), lambda d: [*map(str, d or ())]
+        )
+
     async def scrape_errors(self, job: str, deadline: float) -> dict[str, str]:
         """Why the last scrape failed, by instance."""
         parameters = {"state": "active", "scrapePool": job}

@@ -9,7 +9,7 @@ import numpy as np
 from domain.errors import SourceUnavailable
 from domain.findings import Evidence
 from domain.incidents import Subject
-from domain.labels import service_named
+from domain.labels import is_exporter, service_named
 from domain.query_templates import fill
 from domain.wording import clipped, listed
 from evidence.alert.episodes import own_series, turned_at
@@ -73,6 +73,15 @@ class LiveMetrics(MetricReader):
             rows += peers if len({metric.service for metric, _ in peers}) > 1 else []
         table = Table([row[0] for row in rows], grid.times, np.array([row[1] for row in rows]))
         return Reading(table, graph, at, evidence)
+
+    async def services(self) -> list[str]:
+        labels, calls = (
+            [name for name in self._services.labels if name != "pod"],
+            self._services.calls,
+        )
+        values = await asyncio.gather(*map(self._server.label_values, labels))
+        names = {*calls}.union(*calls.values(), *values)
+        return sorted(name for name in names if not is_exporter(name))
 
     def tools(self, scope: AlertScope) -> list[Tool]:
         return [query_tool(self._server, scope, self._mask)]

@@ -26,6 +26,10 @@ class MetricReader:
         """Raises SourceUnavailable or BadInput."""
         raise NotImplementedError
 
+    async def services(self) -> list[str]:
+        """Raises SourceUnavailable."""
+        return []
+
     def tools(self, scope: AlertScope) -> list[Tool]:
         return []
 

@@ -12,6 +12,7 @@ from domain.findings import Evidence, Unchecked
 from domain.incidents import Subject
 from evidence.checks import CheckResult
 from evidence.findings import not_checked, unchecked
+from evidence.mentions import Mention, services_in
 from evidence.scope import AlertScope
 from evidence.source import EvidenceSource
 from evidence.tools import Tool
@@ -76,6 +77,9 @@ class MetricSource(EvidenceSource):
         except (SourceUnavailable, BadInput) as error:
             return not_checked(self.name, "prometheus", error)
         return await asyncio.to_thread(evidence_of, reading, scope)
+
+    async def recognise(self, question: str) -> list[Mention]:
+        return services_in(question, await self._reader.services())
 
     def tools(self, subject: Subject) -> list[Tool]:
         return self._reader.tools(AlertScope.of(subject, self._settings))

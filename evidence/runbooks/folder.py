@@ -3,6 +3,7 @@
 import os
 import time
 import zlib
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -42,7 +43,7 @@ class Folder:
         """Costs one `stat` for a file that has not changed. Not for two threads at once."""
         problems: list[str] = []
         try:
-            found = sorted(_walk(str(self._root), "", frozenset(), problems))
+            found = sorted(_walk(str(self._root), problems))
         except OSError as error:
             raise SourceUnavailable(
                 f"the runbook folder {self._root} cannot be read: {error.strerror}"
@@ -75,19 +76,34 @@ class Folder:
             return _File(trusted, checksum, [], "nested too deeply")
 
 
-def _walk(
-    folder: str, prefix: str, above: frozenset[str], problems: list[str]
+def _walk(root: str, problems: list[str]) -> Iterator[tuple[str, str]]:
+    """Follows links, which is how a mounted ConfigMap is laid out, but reads each folder once."""
+    waiting, seen = deque([(root, "")]), set()
+    while waiting:
+        folder, prefix = waiting.popleft()
+        if (real := os.path.realpath(folder)) in seen:
+            continue
+        seen.add(real)
+        try:
+            yield from _files_in(folder, prefix, waiting, problems)
+        except OSError as error:
+            if not prefix:
+                raise
+            problems.append(f"{prefix.rstrip('/')}: {error.strerror}")
+
+
+def _files_in(
+    folder: str, prefix: str, waiting: deque[tuple[str, str]], problems: list[str]
 ) -> Iterator[tuple[str, str]]:
-    """Follows links, which is how a mounted ConfigMap is laid out, but not in circles."""
-    if (real := os.path.realpath(folder)) in above:
-        return
     with os.scandir(folder) as listing:
         entries = [entry for entry in listing if not entry.name.startswith(".")]
-    for entry in entries:
+    for entry in sorted(entries, key=lambda entry: entry.name):
         path = prefix + os.fsencode(entry.name).decode(errors="replace")
         try:
             if entry.is_dir():
-                yield from _walk(entry.path, f"{path}/", above | {real}, problems)
+                # Links wait until last, so that a folder goes by its own name.
+                add = waiting.append if entry.is_symlink() else waiting.appendleft
+                add((entry.path, f"{path}/"))
             elif entry.name.lower().endswith(_SUFFIXES):
                 if entry.is_file():
                     yield path, entry.path

@@ -9,6 +9,7 @@ from typing import Any
 from domain.errors import SourceUnavailable
 from domain.findings import Evidence
 from domain.incidents import Subject
+from domain.wording import cut
 from evidence.runbooks.findings import Match, MatchedBy, evidence_of, unchecked
 from evidence.runbooks.folder import Contents, Folder
 from evidence.runbooks.index import Index
@@ -84,7 +85,7 @@ class Runbooks:
         alerts = subject["alerts"]
         ways = ["the runbook URL"] if any("runbook_url" in alert for alert in alerts) else []
         ways.append("the alert's name" if "alertname" in subject["labels"] else "the title")
-        wordings = ", then ".join(f'"{q["headline"][:60]}"' for q in tried if q["headline"])
+        wordings = ", then ".join(f'"{cut(q["headline"], 60)}"' for q in tried if q["headline"])
         files = len({runbook.path for runbook in self._contents.runbooks})
         reason = (
             f"no runbook fits among {files}: tried {', '.join(ways)} and a search for {wordings}"

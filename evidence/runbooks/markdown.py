@@ -16,7 +16,8 @@ _PARSER = MarkdownIt("commonmark").enable("table").disable(["inline", "text_join
 _YAML = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _FRONT_MATTER = re.compile(r"\A\s*(---|\+\+\+)[ \t]*\n(.*?\n)??(?:\1|\.\.\.)[ \t]*(?:\n|\Z)", re.S)
 _FIELD = re.compile(r"^([\w-]+)[ \t]*[:=][ \t]*(.*)$", re.M)
-_CODE_SPAN = re.compile(r"(`+[^`]+`+)")
+# Begun only at the first of a run of backticks, or a long run would take quadratic time.
+_CODE_SPAN = re.compile(r"((?<!`)`++[^`]++`++)")
 _DECORATION = re.compile(
     r"<!--.*?(?:-->|\Z)|<summary>.{0,200}?</summary>|\{\{[<%].{0,200}?[>%]\}\}|\{#[\w-]+\}"
     r"|!\[[^\]]{0,200}\]\([^)]{0,500}\)|\*\*|^\[[ xX]\] "
@@ -24,7 +25,7 @@ _DECORATION = re.compile(
     re.S,
 )
 _LINK = re.compile(
-    r"`+[^`]+`+|\[(?P<text>[^\]]{1,200})\](?:\((?P<url>[^)\s]{0,500})[^)]{0,200}\)|\[\d+\])"
+    r"(?<!`)`++[^`]++`++|\[(?P<text>[^\]]{1,200})\](?:\((?P<url>[^)\s]{0,500})[^)]{0,200}\)|\[\d+\])"
 )
 _CONTROLS = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f]")
 _PLACEHOLDER = re.compile(r"\W*(?:(?:todo|tbd)\b.*|n/a\W*)?", re.I)

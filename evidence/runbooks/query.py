@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from typing_extensions import TypedDict
 
 from domain.incidents import Subject
+from domain.wording import cut
 from evidence.alert.links import metric_names
 from evidence.runbooks.index import Index
 from evidence.runbooks.vocabulary import is_specific
@@ -40,7 +41,7 @@ def query_for(subject: Subject) -> Query:
     labels = subject["labels"]
     kinds = [labels[key] for key in _KIND_LABELS if key in labels]
     return Query(
-        headline=(subject["title"] or subject["description"])[:300],
+        headline=cut(subject["title"] or subject["description"], 300),
         name=labels.get("alertname", "")[:200],
         # Sibling runbooks, as for space and for inodes, differ in the metrics that they speak of.
         detail="\n".join([subject["description"][:_LONGEST], *metric_names(subject)[:6]]).strip(),
@@ -52,7 +53,12 @@ def query_for(subject: Subject) -> Query:
 
 def question(text: str) -> Query:
     return Query(
-        headline=text[:300], name="", detail=text[300:_LONGEST], labels="", instances="", asked=True
+        headline=cut(text, 300),
+        name="",
+        detail=text[300:_LONGEST],
+        labels="",
+        instances="",
+        asked=True,
     )
 
 
@@ -75,7 +81,11 @@ def _rewrites(query: Query, index: Index) -> Iterator[Query]:
     if not any(is_specific(term) and index.knows(term) for term in terms(f"{headline} {name}")):
         first_sentence = re.split(r"(?<=[.!?])\s|\n", query["detail"].strip())[0]
         # Its words stay, since "Redis is down" also says nothing to a folder with no Redis.
-        yield {**query, "headline": f"{headline} {plain(first_sentence[:300])}".strip(), "name": ""}
+        yield {
+            **query,
+            "headline": f"{headline} {plain(cut(first_sentence, 300))}".strip(),
+            "name": "",
+        }
 
 
 def _respelled(word: str, index: Index) -> str:

@@ -12,7 +12,7 @@ from domain.incidents import Subject
 from domain.wording import counted
 from evidence.checks import CheckResult, server_check
 from evidence.findings import merged, not_checked, unchecked
-from evidence.mentions import Mention, mentions_in
+from evidence.mentions import Mention, services_in
 from evidence.scope import AlertScope
 from evidence.source import EvidenceSource
 from evidence.tools import Tool, as_result, name_argument, text_parameters
@@ -63,9 +63,7 @@ class TraceSource(EvidenceSource):
         return sorted(await asyncio.to_thread(calls_in, sample.spans))
 
     async def recognise(self, question: str) -> list[Mention]:
-        return mentions_in(
-            question, [(name, {"service": name}) for name in await self._store.services()]
-        )
+        return services_in(question, await self._store.services())
 
     def tools(self, subject: Subject) -> list[Tool]:
         description = "Where a service's requests lose time or fail since the alert."

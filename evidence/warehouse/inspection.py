@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from domain.errors import BadInput, SourceUnavailable
+from domain.wording import cut
 from evidence.warehouse.calendar import day_named
 from evidence.warehouse.catalog import plan, read_catalog
 from evidence.warehouse.job_context import JobContext
@@ -127,4 +128,4 @@ def _line(cells: Iterable[object]) -> str:
 
 def _bounded(lines: Sequence[str]) -> str:
     text = "\n".join(lines)
-    return text if len(text) <= _MOST_CHARACTERS else f"{text[:_MOST_CHARACTERS]}\n(cut short)"
+    return text if len(text) <= _MOST_CHARACTERS else f"{cut(text, _MOST_CHARACTERS)}\n(cut short)"

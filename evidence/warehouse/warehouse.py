@@ -12,6 +12,7 @@ from evidence.warehouse.calendar import Calendar
 from evidence.warehouse.findings import field_of, job_fault
 from evidence.warehouse.processes import Processes, Progress
 from evidence.warehouse.results import Comparison, Figure, Plan, Recomputed, not_compared
+from infra.priority import PriorityLimit
 
 if TYPE_CHECKING:
     from infra.settings.warehouses import WarehouseSettings
@@ -27,8 +28,8 @@ class Warehouse:
         self.name = name
         self.settings = settings
         self._processes = processes
-        self._long_jobs = asyncio.Semaphore(settings.max_comparisons)
-        self._short_jobs = asyncio.Semaphore(_SHORT_JOBS)
+        self._long_jobs = PriorityLimit(settings.max_comparisons)
+        self._short_jobs = PriorityLimit(_SHORT_JOBS)
 
     def last_ready_day(self, now: datetime) -> str:
         """The latest day whose load should be over."""
@@ -88,14 +89,14 @@ class Warehouse:
         self,
         job: str,
         arguments: list[Any],
-        places: asyncio.Semaphore,
+        places: PriorityLimit,
         timeout: float | None = None,
         progress: Progress | None = None,
     ) -> Any:
         timeout = timeout or self.settings.timeout
         request = {"job": job, "arguments": arguments, "timeout": timeout}
         request["options"] = options_of(self.settings)
-        async with places:
+        async with places.slot():
             return await self._processes.run(request, timeout + _GRACE_SECONDS, progress)
 
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from domain.wording import cut
+
 
 def counted(count: float, noun: str = "row") -> str:
     return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
@@ -15,8 +17,7 @@ def number(value: float) -> str:
 
 def clipped(value: object, length: int = 40) -> str:
     """One short line, with no control characters."""
-    text = "".join(c if c.isprintable() else " " for c in str(value)[: length + 1])
-    return text if len(text) <= length else f"{text[: length - 1]}…"
+    return "".join(c if c.isprintable() else " " for c in cut(str(value), length))
 
 
 def shown(value: object) -> str:

@@ -5,7 +5,7 @@ import re
 from domain.findings import current
 from domain.incidents import alerts_of
 from graphs.reasoning.prompts import evidence_tokens
-from graphs.reasoning.questions import is_vague
+from graphs.reasoning.questions import is_ambiguous, is_opening, is_vague
 from graphs.state import ReasoningState
 from infra.settings.models import RouterSettings, RouteRule
 from infra.settings.section import matches
@@ -28,11 +28,14 @@ def rule_for(state: ReasoningState, router: RouterSettings) -> RouteRule:
         return RouteRule(route="none", reason=f"it is part of the outage that {leader} leads")
     if is_vague(state):
         return RouteRule(route="none", reason="the question is too vague to act on")
+    if is_ambiguous(state):
+        return RouteRule(route="none", reason="the question may mean several things")
     for number, rule in enumerate(router.rules, 1):
         if _applies(rule, state):
             reason = f"router rule {number}" + (f": {rule.reason}" if rule.reason else " applies")
             return rule.model_copy(update={"reason": reason})
-    if state.get("question") and not state.get("answering"):
+    is_answered = state.get("answering") or state.get("looked_into")
+    if state.get("question") and not (is_answered or (is_opening(state) and is_proved(state))):
         return RouteRule(route="strong", tools=True, reason="no runbook answers the question")
     return next(rule for rule in _DEFAULT_POLICY if _applies(rule, state))
 

@@ -187,7 +187,7 @@ def _finding_lines(state: ReasoningState, mask: Masker, room: int) -> list[str]:
 def _ranked(state: ReasoningState) -> list[Finding]:
     """Proof, then each source's best, so that one talkative source cannot crowd out the rest."""
     seen: dict[tuple[str, str], int] = {}
-    answering = state.get("answering", [])[:1]
+    answering = [*state.get("looked_into", []), *state.get("answering", [])[:1]]
 
     def rank(finding: Finding) -> tuple[bool, int, bool, int]:
         group = finding["source"], finding["kind"]

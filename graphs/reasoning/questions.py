@@ -29,6 +29,16 @@ def is_vague(state: ReasoningState) -> bool:
     return not (faults or any(map(subject_words, known)))
 
 
+def is_ambiguous(state: ReasoningState) -> bool:
+    """True when it may mean several things, and no runbook answers it whichever is meant."""
+    return bool(state.get("question") and state.get("candidates") and not state.get("answering"))
+
+
+def which_one(state: ReasoningState) -> str:
+    *others, last = (f"the {one['name']}" for one in state["candidates"])
+    return f"Which do you mean: {', '.join(others)} or {last}?"
+
+
 def names_nothing(question: str) -> bool:
     """True of "why?" and "what now?", which can only be about the incident as a whole."""
     return not subject_words(question)

@@ -5,6 +5,8 @@ import json
 import logging
 import re
 import time
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 import orjson
@@ -14,6 +16,7 @@ from jsonschema.validators import validator_for
 from referencing import Registry
 
 from domain.clock import millis
+from domain.diagnosis import Claim
 from domain.errors import BadInput, LeaseLost, SourceUnavailable, TocsinError
 from domain.findings import note_of
 from domain.incidents import Subject
@@ -35,9 +38,14 @@ class Result(NamedTuple):
     unavailable: bool = False
 
 
-async def tools_for(subject: Subject, context: GatherContext) -> tuple[dict[str, Tool], list[str]]:
+async def tools_for(
+    subject: Subject, context: GatherContext, suspect: Claim | None = None
+) -> tuple[dict[str, Tool], list[str]]:
     """The tools by name, and what the report must say of those that are missing."""
-    tools, gaps = context.sources.tools(subject), []
+    others = [one for one in context.sources.all if suspect and not one.bears_on(suspect)]
+    beside_the_point = {tool.name for source in others for tool in source.tools(subject)}
+    tools = [tool for tool in context.sources.tools(subject) if tool.name not in beside_the_point]
+    gaps = []
     if context.settings.mcp:
         remote, unchecked = await context.sources.mcp.tools()
         tools = [*tools, *remote]
@@ -47,6 +55,10 @@ async def tools_for(subject: Subject, context: GatherContext) -> tuple[dict[str,
     offered: dict[str, Tool] = {}
     left_out = []
     for tool in tools:
+        if not any(
+            fnmatchcase(tool.name, wanted) for wanted in context.settings.investigator.tools
+        ):
+            continue
         needed = size(json.dumps(declaration(tool)))
         if needed > room:
             left_out.append(tool.name)
@@ -96,7 +108,9 @@ def _plain(text: str, *, sql: bool) -> str:
     return "".join(parts)
 
 
-async def run_call(call: ToolCall, tools: dict[str, Tool], context: GatherContext) -> Result:
+async def run_call(
+    call: ToolCall, tools: dict[str, Tool], context: GatherContext, about: Sequence[str] = ()
+) -> Result:
     """Never raises for a fault of the call or the tool: the model is told, and can do better."""
     settings = context.settings
     attributes = {
@@ -111,7 +125,7 @@ async def run_call(call: ToolCall, tools: dict[str, Tool], context: GatherContex
         try:
             text = await _run(call, tools, settings.investigator.tool_timeout)
             most = settings.investigator.max_result_tokens * CHARS_PER_TOKEN
-            result = Result(excerpt(text, most, settings.mask) or "(nothing)")
+            result = Result(excerpt(text, most, settings.mask, about) or "(nothing)")
         except LeaseLost:
             raise
         except TocsinError as error:

@@ -36,6 +36,36 @@ class LokiSettings(ServerSettings):
     max_lines: Count = 5000
 
 
+_Fields = Annotated[tuple[str, ...], OneOrMany, Field(min_length=1)]
+
+
+class ElasticsearchSettings(ServerSettings):
+    """Also OpenSearch. The default fields are those of ECS, OpenTelemetry and Fluent Bit."""
+
+    index: Annotated[str, Field(pattern=r"^[^/?#\s]+$")] = "logs-*,filebeat-*,logstash-*"
+    time_field: str = "@timestamp"
+    # Of each list, the first that a document has counts.
+    message_fields: _Fields = ("message", "body.text", "body", "log")
+    level_fields: _Fields = ("log.level", "severity_text", "severityText", "level")
+    service_fields: _Fields = (
+        *("service.name", "resource.attributes.service.name", "kubernetes.labels.app"),
+        *("kubernetes.container.name", "kubernetes.container_name"),
+    )
+    pod_fields: _Fields = (
+        *("kubernetes.pod.name", "kubernetes.pod_name", "resource.attributes.k8s.pod.name"),
+    )
+    # By an alert's label. A document with another value in one of these fields is not shown.
+    scope_fields: dict[str, _Fields] = {  # noqa: RUF012
+        "cluster": ("orchestrator.cluster.name", "resource.attributes.k8s.cluster.name"),
+        "namespace": (
+            *("kubernetes.namespace", "kubernetes.namespace_name"),
+            "resource.attributes.k8s.namespace.name",
+        ),
+    }
+    # 10,000 is the most that an index gives by default.
+    max_lines: Annotated[int, Field(ge=1, le=10_000)] = 5000
+
+
 class ComplaintSettings(Section):
     """What an error means when it matches the pattern, in any case."""
 

@@ -9,6 +9,7 @@ from pydantic import Field, SecretStr, model_validator
 from domain.masking import Masker
 from infra.settings.actions import ActionSettings, ReviewSettings
 from infra.settings.databases import DatabaseSettings
+from infra.settings.deployments import DeploymentSettings, Forge
 from infra.settings.experiments import ExperimentSettings
 from infra.settings.incidents import IncidentSettings, Rule
 from infra.settings.intake import (
@@ -19,7 +20,7 @@ from infra.settings.intake import (
     check_tokens,
 )
 from infra.settings.kubernetes import KubernetesSettings
-from infra.settings.logs import LogSettings, LokiSettings
+from infra.settings.logs import ElasticsearchSettings, LogSettings, LokiSettings
 from infra.settings.mcp import McpServerSettings
 from infra.settings.models import (
     BudgetSettings,
@@ -61,6 +62,7 @@ class Settings(Section):
 
     intake: IntakeSettings = Field(default_factory=IntakeSettings)
     senders: dict[str, SenderSettings] = Field(default_factory=dict)
+    deployments: dict[Forge, DeploymentSettings] = Field(default_factory=dict)
     tokens: list[TokenSettings] = Field(default_factory=list)
     oidc: OidcSettings | None = None
     incidents: IncidentSettings = Field(default_factory=IncidentSettings)
@@ -72,6 +74,7 @@ class Settings(Section):
     kubernetes: KubernetesSettings | None = None
     prometheus: PrometheusSettings | None = None
     loki: LokiSettings | None = None
+    elasticsearch: ElasticsearchSettings | None = None
     traces: TraceSettings | None = None
     logs: LogSettings = Field(default_factory=LogSettings)
     databases: dict[str, DatabaseSettings] = Field(default_factory=dict)
@@ -92,6 +95,8 @@ class Settings(Section):
     def _sections_agree(self) -> Self:
         check_tokens(self.tokens)
         check_senders(self.senders)
+        if self.loki and self.elasticsearch:
+            raise ValueError("give [loki] or [elasticsearch], not both")
         if self.oidc and not self.public_url:
             raise ValueError("[oidc] needs public_url, to which the provider sends people back")
         for name, action in self.actions.items():

@@ -25,6 +25,8 @@ class CheckpointSettings(Section):
 
 class WorkerSettings(Section):
     concurrency: PositiveInt = 64
+    # Further slots that only a high-risk incident may take, when the others are all in use.
+    high_risk_slots: NonNegativeInt = 16
     lease: Annotated[Seconds, Field(ge=1)] = 10
     # How long a sweeper's own subscription must be unbroken before it suspects others.
     settle: Seconds = 5

@@ -42,7 +42,7 @@ class ServerSettings(ConnectionSettings):
 
     url: SecretUrl
     headers: Headers = Field(default_factory=dict)
-    # For all the queries of one step together, waiting in line included.
+    # For one query, and for how long the server may be silent while others wait in line.
     timeout: Period = 10
     # Per process, over all incidents.
     max_parallel: Count = 4

@@ -79,16 +79,19 @@ class Address:
                 "master_name": found.master,
                 "sentinel_kwargs": {"password": found.own_password},
             }
+        # As redis-py reads it, which also takes a password from the query and a bare ";" in one.
+        options: dict[str, Any] = dict(parse_url(self._url))
+        login = ":".join(quote(options.get(part, ""), safe="") for part in ("username", "password"))
+        login = f"{login}@" if login != ":" else ""
         if self._parts.scheme == "unix":
-            options = parse_url(self._url)
-            login = f":{quote(options['password'], safe='')}@" if "password" in options else ""
             return f"redis+socket://{login}{self._parts.path}?virtual_host={self.db}", {}
         # Celery refuses redis-py's query options, and by default verifies no certificate.
         tls = [(name, value) for name, value in parse_qsl(self._parts.query) if "ssl_" in name]
         if self._parts.scheme == "rediss":
             tls = list({"ssl_cert_reqs": "required", **dict(tls)}.items())
         query = "&".join(f"{name}={quote(value)}" for name, value in tls)
-        return self._parts._replace(path=f"/{self.db}", query=query).geturl(), {}
+        place = login + self._parts.netloc.rpartition("@")[2]
+        return self._parts._replace(netloc=place, path=f"/{self.db}", query=query).geturl(), {}
 
     def _read_sentinels(self) -> _Sentinels:
         login, _, places = self._parts.netloc.rpartition("@")

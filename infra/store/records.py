@@ -19,7 +19,7 @@ from infra.store.keys import FORMAT
 # Once its checkpoints are shed, follow-ups and forks start from these.
 PUBLISHED = frozenset(
     {
-        *("turn", "risk", "variant", "findings", "dependencies", "look"),
+        *("turn", "risk", "variant", "findings", "dependencies", "look", "named", "candidates"),
         *("route", "final_route", "decisions", "unchecked", "report", "actions", "messages"),
     }
 )

@@ -1,11 +1,16 @@
 """Changes, from the routes that take them to the findings that they become."""
 
+import hmac
+import json
 import time
+from datetime import datetime, timedelta, timezone
+from urllib.parse import urlencode
 
 import httpx
 import pytest
 from fastapi import FastAPI
 
+from api import deployments
 from api.access import install_access
 from api.bodies import install_limits
 from api.changes import router
@@ -32,6 +37,7 @@ async def api(store):
     install_limits(app, settings)
     install_access(app, settings)
     app.include_router(router)
+    app.include_router(deployments.router)
     async with httpx.AsyncClient(
         transport=httpx.ASGITransport(app), base_url="http://127.0.0.1"
     ) as client:
@@ -156,3 +162,58 @@ async def test_changes_that_cannot_be_read_are_unchecked():
 
     assert [missed["source"] for missed in output["unchecked"]] == ["changes"]
     await database.aclose()
+
+
+def forges(store, **more):
+    own = {"secret": "s" * 20, **more}
+    store.settings = settings_from({"deployments": {"github": own, "gitlab": own}})
+
+
+async def from_github(api, state, ago, environment="production", secret="s" * 20, form=False):
+    event = {
+        "deployment_status": {"state": state, "created_at": AT - ago, "environment": environment},
+        "deployment": {"id": 7, "ref": "v1.42", "sha": "c0ffee1234", "creator": {"login": "ann"}},
+        "repository": {"full_name": "shop/payments"},
+    }
+    body = (urlencode({"payload": json.dumps(event)}) if form else json.dumps(event)).encode()
+    signature = f"sha256={hmac.digest(secret.encode(), body, 'sha256').hex()}"
+    headers = {"X-Hub-Signature-256": signature}
+    return (await api.post("/v1/changes/github", content=body, headers=headers)).status_code
+
+
+@pytest.mark.parametrize("form", [False, True])
+async def test_githubs_statuses_of_one_deployment_are_one_change_from_its_start(api, store, form):
+    forges(store)
+    for state, ago in (("queued", 600), ("in_progress", 240), ("success", 120)):
+        assert await from_github(api, state, ago, form=form) == 204
+    [summary] = await told(store)
+    assert "4 min before the onset: v1.42 c0ffee1 to production, by ann" in summary
+
+
+async def test_a_deployment_that_is_unsigned_or_to_another_environment_is_no_change(api, store):
+    assert await from_github(api, "success", 60) == 404
+    forges(store, environments={"production": {"cluster": "eu"}})
+    assert await from_github(api, "success", 60, secret="guessed") == 401
+    assert await from_github(api, "success", 60, environment="staging") == 204
+    assert await told(store) == []
+    await from_github(api, "success", 60)
+    assert (len(await told(store, cluster="eu")), await told(store, cluster="us")) == (1, [])
+
+
+async def test_gitlabs_deployment_is_read_in_its_own_zone_and_under_the_mapped_name(api, store):
+    forges(store, services={"shop/money": "payments"})
+    at = datetime.fromtimestamp(AT - 180, timezone(timedelta(hours=2)))
+    event = {
+        "object_kind": "deployment",
+        "status": "success",
+        "status_changed_at": f"{at:%Y-%m-%d %H:%M:%S %z}",
+        "deployment_id": 15,
+        "environment": "production",
+        "project": {"path_with_namespace": "shop/money"},
+        "commit_title": "Add GBP",
+    }
+    for token, status in (("wrong", 401), ("s" * 20, 204)):
+        answer = await api.post("/v1/changes/gitlab", json=event, headers={"X-Gitlab-Token": token})
+        assert answer.status_code == status
+    [summary] = await told(store)
+    assert "3 min before the onset: to production: Add GBP" in summary

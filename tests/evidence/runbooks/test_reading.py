@@ -213,3 +213,13 @@ async def test_a_command_is_given_whole_and_unchanged_or_not_at_all(tmp_path):
     too_long = f"`delete --from orders {'--and-also x ' * 200} --dry-run`"
     finding, _ = await finding_in(tmp_path, f"1. Take care with this one. Run {too_long}")
     assert finding["steps"][0] == "Take care with this one. …"
+
+
+def test_folders_that_link_to_each_other_are_each_read_once(tmp_path):
+    for name in "abcd":
+        (tmp_path / name).mkdir()
+        (tmp_path / name / f"{name}.md").write_text(f"# Runbook {name}\n\nRestart it.\n")
+        for other in set("abcd") - {name}:
+            (tmp_path / name / other).symlink_to(tmp_path / other)
+    paths = [runbook.path for runbook in Folder(tmp_path).scan().runbooks]
+    assert paths == [f"{name}/{name}.md" for name in "abcd"]

@@ -1,6 +1,9 @@
 import pytest
 
 from domain.masking import MASK, Masker
+from domain.wording import cut
+from graphs.reasoning.prompts import single_prompt
+from tests.evidence.support import context_for, gathered, subject
 
 mask = Masker()
 # Put together here, so that no scanner takes this file for a leak.
@@ -97,3 +100,20 @@ def test_hostile_text_is_masked_in_linear_time(unit):
 def test_users_add_patterns_of_their_own():
     own = Masker([r"CUST-\d+", r"pin (?P<secret>\d{4})", r"z*"])
     assert own("CUST-881 gave pin 1234") == f"{MASK} gave pin {MASK}"
+
+
+@pytest.mark.parametrize(
+    "secret",
+    ["postgres://app:S3cr3tPassword@db/x", 'password="a S3cr3t phrase"', "S3cr3t@mail.com"],
+)
+async def test_no_cut_leaves_a_part_of_a_secret(tmp_path, secret):
+    (tmp_path / "disk.md").write_text("# Disk is full\n\nDelete old logs.\n")
+    context = context_for({"runbooks": {"dir": tmp_path}})
+    cuts = (60, 80, 120, 200, 240, 300, 600)
+    for start in {most - inside for most in cuts for inside in range(0, len(secret), 3)}:
+        text = f"{'ab ' * 300:.{start}} {secret} and so on"
+        about = subject({"note": text}) | {"title": text, "description": text}
+        state = await gathered(about, context)
+        assert "S3c" not in single_prompt(state, context.settings).messages[1]["content"]
+        assert "S3c" not in context.settings.mask(state["unchecked"][0]["reason"])
+        assert "S3c" not in context.settings.mask(cut(text, start + len(secret) - 5))

@@ -1,0 +1,101 @@
+"""The `assess` node: an incident's risk, what a question is about, and which sources to ask."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from domain.clock import stamp
+from domain.incidents import Message
+from graphs.context import GatherContext
+from graphs.gathering import facts_of, plan_for
+from graphs.reasoning.questions import names_nothing
+from graphs.recognising import asks_for_origin, chosen, names_a_thing, recognise, with_day
+from graphs.risk import risk_of
+from graphs.state import Named, State
+
+_MOST_CANDIDATES = 6
+# A follow-up's subject stays where the incident is, unless it says otherwise.
+_PLACES = ("cluster", "namespace")
+
+
+async def assess(state: State, context: GatherContext) -> dict[str, Any]:
+    turn = state["turn"]
+    update: dict[str, Any] = {"risk": risk_of(context.settings.rules, state["subject"])}
+    if named := state.get("named"):
+        update["subject"] = state["subject"] | {"labels": named | state["subject"]["labels"]}
+        state = state | {"subject": update["subject"]}
+    if state.get("looked_into") or state.get("newly_named"):
+        update |= {"looked_into": [], "newly_named": {}}
+    if turn["kind"] == "propose_again":
+        return update | {"plan": [], "answer": None}
+    if turn["kind"] == "message":
+        text, by = turn["text"], turn["by"]
+        asked = Message(id=f"turn-{turn['number']}", role="user", text=text, by=by, at=stamp())
+        update |= {"plan": [], "question": text, "messages": [asked]}
+        return update | await _follow_up(state, text, context)
+
+    subject = state["subject"]
+    update |= {"question": subject["title"] if subject["asked"] else None, **_next_look(state)}
+    if not subject["asked"]:
+        return update | {"plan": await plan_for(subject, context)}
+    words = f"{subject['title']} {subject['description']}"
+    found, gaps = ([], []) if names_a_thing(subject["labels"]) else await recognise(words, context)
+    if gaps:
+        update["unchecked"] = {"__overwrite__": gaps}
+    return update | await _opening(state, subject["title"], found, context)
+
+
+def _next_look(state: State) -> dict[str, Any]:
+    if state["turn"]["number"] == 0:
+        return {"look": state.get("look", 0)}
+    look = state.get("look", 0) + 1
+    return {"look": look, "known": facts_of(state), "unchecked": {"__overwrite__": []}}
+
+
+async def _opening(
+    state: State, question: str, found: list[Named], context: GatherContext
+) -> dict[str, Any]:
+    """Gather for a free-text incident as for an alert about what it names."""
+    subject, update = state["subject"] | {"title": question}, _open_choice(state, found, question)
+    if len(found) == 1:
+        update["named"] = with_day(
+            found[0]["labels"], question, datetime.now(UTC), context.settings
+        )
+        subject["labels"] = update["named"] | subject["labels"]
+    if subject != state["subject"]:
+        update["subject"] = subject
+    if not names_a_thing(subject["labels"]):
+        return update | {"plan": await plan_for(subject, context)}
+    sources = [] if asks_for_origin(question) else await plan_for(subject, context)
+    return update | {"plan": [*sources, "look_into"]}
+
+
+async def _follow_up(state: State, text: str, context: GatherContext) -> dict[str, Any]:
+    subject, offered = state["subject"], state.get("candidates", [])
+    picked = chosen(text, offered)
+    question = picked[0].get("question", text) if picked else text
+    found = picked or ([] if names_nothing(text) else (await recognise(text, context))[0])
+    was_asked_back = "question_back" in state.get("report", {})
+    if subject["asked"] and was_asked_back and found:
+        opening = await _opening(state, question, found, context)
+        return {"question": question, **_next_look(state), **opening}
+
+    labels = subject["labels"]
+    # Its own subject has been looked at, and of two namesakes the nearer is meant.
+    found = [one for one in found if not one["labels"].items() <= labels.items()]
+    place = {name: labels[name] for name in _PLACES if name in labels}
+    found = [one for one in found if place.items() <= one["labels"].items()] or found
+    update = {"question": question, **_open_choice(state, found, question)}
+    asked_about = found[0]["labels"] if len(found) == 1 else {}
+    if not found and "table" in labels:
+        asked_about = labels  # perhaps on another day
+    asked_about = with_day(asked_about, question, datetime.now(UTC), context.settings)
+    if names_a_thing(asked_about) and asked_about != labels:
+        nearby = {} if "table" in asked_about else place
+        return update | {"plan": ["look_into"], "newly_named": nearby | asked_about}
+    return update | {"plan": ["look_into"] if asks_for_origin(question) else []}
+
+
+def _open_choice(state: State, found: list[Named], question: str) -> dict[str, Any]:
+    if len(found) > 1:
+        return {"candidates": [one | {"question": question} for one in found[:_MOST_CANDIDATES]]}
+    return {"candidates": []} if state.get("candidates") else {}

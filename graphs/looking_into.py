@@ -1,0 +1,118 @@
+"""The `look_into` node: what a question needs besides the evidence of its incident."""
+
+import asyncio
+from functools import partial
+from typing import Any, Literal, cast
+
+from domain.clock import stamp
+from domain.findings import Evidence, Finding
+from domain.incidents import Subject
+from domain.wording import clipped, counted
+from evidence.findings import finding, merged
+from evidence.history.source import HistorySource
+from evidence.runbooks.source import RunbookSource
+from graphs.context import GatherContext, RunContext
+from graphs.gathering import GATHERERS, dated, from_source, plan_for
+from graphs.recognising import asks_for_origin
+from graphs.state import State
+from graphs.summary import from_findings
+from graphs.weighing import follow_suspects, with_evidence
+from infra.store.catalogue import Catalogue
+from infra.store.terms import LISTED, label_term
+
+_MOST_INCIDENTS = 3
+_MOST_KEPT = 6
+
+
+async def look_into(state: State, context: GatherContext) -> dict[str, Any]:
+    question, subject = state["question"] or "", state["subject"]
+    if newly_named := state.get("newly_named"):
+        subject = _about(newly_named, question, subject)
+    if asks_for_origin(question):
+        sources = context.sources.all
+        reads = (from_source(one, context, partial(one.origin, subject)) for one in sources)
+        found = merged(*await asyncio.gather(*reads))
+        answering = found["findings"]
+    else:
+        found = await _investigated(subject, context) if newly_named else merged()
+        others = await _open_incidents(subject, context)
+        answering = [*found["findings"][:1], *others]
+        found["findings"] += others
+
+    def as_looked_up(one: Finding) -> Finding:
+        """It has no part in the diagnosis of this incident."""
+        data = one["data"] | {"question": clipped(question, 300)}
+        made = one | {"id": f"{one['id']}-q{state['turn']['number']}", "data": data}
+        made.pop("claim", None)
+        made.pop("symptom", None)
+        made.pop("change", None)
+        return made | {"conclusive": False}
+
+    looked_up = Evidence(findings=[*map(as_looked_up, found["findings"])], unchecked=[])
+    ids = [as_looked_up(one)["id"] for one in answering]
+    return {**dated(looked_up, state.get("look", 0)), "looked_into": ids}
+
+
+def after_looking_into(state: State) -> Literal["weigh", "route_model"]:
+    return "weigh" if len(state["plan"]) > 1 else "route_model"
+
+
+def _about(labels: dict[str, str], question: str, subject: Subject) -> Subject:
+    """At the incident's own time, unless that is a question's, which is about now."""
+    began = stamp() if subject["asked"] else subject["started_at"]
+    told = subject | {"title": question, "description": "", "labels": labels, "started_at": began}
+    return told | {"alerts": [], "asked": True}
+
+
+async def _investigated(subject: Subject, context: GatherContext) -> Evidence:
+    """A small investigation of its own. Its first finding is its conclusion."""
+    plan = set(await plan_for(subject, context)) - {RunbookSource.name, HistorySource.name}
+    state: State = {"subject": subject}
+    gathered = await asyncio.gather(*(GATHERERS[name](state, context) for name in sorted(plan)))
+    evidence = merged(*(cast(Evidence, {**merged(), **one}) for one in gathered))
+    state = with_evidence(state, evidence)
+    state = with_evidence(state, await follow_suspects(state, context))
+    report = from_findings(state, context.settings)
+    name = subject["labels"].get("service") or subject["labels"].get("table", "")
+    gaps = [f" Not checked: {clipped(gap['reason'], 200)}" for gap in evidence["unchecked"][:2]]
+    summary = f"On {name}: {report['summary']}{''.join(gaps)}"
+    data = {"labels": subject["labels"], "diagnosis": report["diagnosis"]}
+    conclusion = finding("question", name, "context", summary, data, report["steps"])
+    cited = [one for one in state["findings"] if one["id"] in report["citations"]]
+    return Evidence(findings=[conclusion, *cited[:_MOST_KEPT]], unchecked=[])
+
+
+async def _open_incidents(subject: Subject, context: GatherContext) -> list[Finding]:
+    labels = subject["labels"]
+    if not isinstance(context, RunContext) or not (
+        name := labels.get("table") or labels.get("service")
+    ):
+        return []
+    reader, names = Catalogue(context.run.database), context.settings.services.labels
+
+    async def read() -> list[Any]:
+        ids: list[str] = []
+        for label in ["table"] if "table" in labels else names:
+            terms = [label_term(label, name), "alert_status=firing", LISTED]
+            ids += (await reader.search(terms, 4 * _MOST_INCIDENTS))[0]
+        return await reader.get_many(sorted(set(ids) - {subject["incident_id"]}, reverse=True))
+
+    others = [
+        one
+        for one in await context.run.patiently(read)
+        if not (one["asked"] or one["forked_from"] or one["status"] == "cancelled")
+        and all(one["labels"].get(n, labels[n]) == labels[n] for n in labels if n != "field")
+    ][:_MOST_INCIDENTS]
+    if not others:
+        return []
+    told = [
+        f"{clipped(one['title'], 120)} ({one['id']})"
+        + (
+            f": {clipped(cause, 240)}"
+            if (cause := one["report"] and one["report"]["cause"])
+            else ""
+        )
+        for one in others
+    ]
+    summary = f"{name} has {counted(len(others), 'open incident')}. {'; '.join(told).rstrip('.')}."
+    return [finding("incidents", "open", "context", summary, {"ids": [o["id"] for o in others]})]

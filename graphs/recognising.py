@@ -1,0 +1,112 @@
+"""Finds what a person's question is about, by the names that the sources know."""
+
+import asyncio
+import logging
+import re
+from collections.abc import Mapping
+from datetime import date, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+from domain.errors import TocsinError
+from domain.findings import Unchecked
+from evidence.findings import unchecked
+from evidence.mentions import Mention, words_of
+from graphs.context import GatherContext
+from graphs.state import Named
+from infra.settings import Settings
+
+log = logging.getLogger(__name__)
+
+_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth")
+_OF_ORIGIN = re.compile(
+    r"(?i)\b(?:comes? from|lineage|upstream of|what feeds|derived from|source of (?:this|the) field"
+    r"|how is .{1,80} (?:computed|calculated|derived|made))\b"
+)
+_THINGS = ("service", "table")
+
+
+async def recognise(question: str, context: GatherContext) -> tuple[list[Named], list[Unchecked]]:
+    """What it may mean, and the sources that could not say."""
+    sources, mentions, gaps = context.sources.all, [], []
+    asked = (source.recognise(question[:2000]) for source in sources)
+    for source, found in zip(
+        sources, await asyncio.gather(*asked, return_exceptions=True), strict=True
+    ):
+        if isinstance(found, BaseException):
+            if not isinstance(found, TocsinError):
+                log.error("%s could not list its names", source.name, exc_info=found)
+            reason = f"its names could not be read: {context.settings.mask.error(found)}"
+            gaps.append(unchecked(source.findings_from or source.name, "names", reason))
+        else:
+            mentions += found
+    return _candidates(mentions), gaps
+
+
+def chosen(reply: str, candidates: list[Named]) -> list[Named]:
+    """Those that a reply to "which do you mean?" picks, by their words or their place."""
+    words = set(words_of(reply))
+    shared = [len(words & set(words_of(one["name"]))) for one in candidates]
+    if best := [one for one, n in zip(candidates, shared, strict=True) if n and n == max(shared)]:
+        # "orders" picks orders before orders_archive.
+        whole = [one for one in best if set(words_of(one["name"].partition(" ")[2])) <= words]
+        return whole or best
+    places = enumerate(zip(candidates, _ORDINALS, strict=False), 1)
+    return [one for number, (one, ordinal) in places if words & {ordinal, str(number)}]
+
+
+def with_day(
+    labels: Mapping[str, str], question: str, now: datetime, settings: Settings
+) -> dict[str, str]:
+    """A table's labels get the day that the question names, in its warehouse's zone."""
+    if "table" not in labels or not settings.warehouses:
+        return dict(labels)
+    own = settings.warehouses.get(labels.get("warehouse", ""))
+    zone = ZoneInfo((own or next(iter(settings.warehouses.values()))).timezone)
+    day = _day_in(question.casefold(), now.astimezone(zone).date())
+    return {**labels, **({"date": day} if day else {})}
+
+
+def asks_for_origin(question: str) -> bool:
+    return bool(_OF_ORIGIN.search(question[:2000]))
+
+
+def names_a_thing(labels: Mapping[str, str]) -> bool:
+    return any(map(labels.get, _THINGS))
+
+
+def _day_in(text: str, today: date) -> str | None:
+    if written := re.search(r"\b\d{4}-\d\d-\d\d\b", text):
+        return written[0]
+    back = {"day before yesterday": 2, "yesterday": 1, "last night": 1, "today": 0}
+    back |= {name: (today.weekday() - at - 1) % 7 + 1 for at, name in enumerate(_WEEKDAYS)}
+    days = next((days for words, days in back.items() if re.search(rf"\b{words}\b", text)), None)
+    return None if days is None else str(today - timedelta(days))
+
+
+def _candidates(mentions: list[Mention]) -> list[Named]:
+    mentions = [one for one in mentions if one.whole] or mentions
+    # "daily revenue" means daily_revenue, though there is also a table revenue.
+    mentions = [one for one in mentions if not any(one.places < o.places for o in mentions)]
+    things = [one for one in mentions if names_a_thing(one.labels)]
+    taken = frozenset().union(*(one.places for one in things))
+    places = [one for one in mentions if one not in things and not one.places & taken]
+    found = [dict(one.labels) for one in things or places]
+    for place in places if things else ():  # "checkout in prod"
+        fitting = [one for one in found if "table" not in one and _agree(one, place.labels)]
+        found = [{**one, **place.labels} for one in fitting] or found
+    # Metrics know a service, and the cluster knows it with its namespace.
+    distinct = {frozenset(one.items()): one for one in found}
+    fullest = [one for key, one in distinct.items() if not any(key < other for other in distinct)]
+    return [Named(name=_name(one), labels=one) for one in fullest]
+
+
+def _agree(one: Mapping[str, str], other: Mapping[str, str]) -> bool:
+    return all(one.get(name, value) == value for name, value in other.items())
+
+
+def _name(labels: Mapping[str, str]) -> str:
+    kind = next((name for name in ("field", *_THINGS, "namespace") if name in labels), "")
+    own = f"{labels['table']}.{labels['field']}" if kind == "field" else labels.get(kind, "")
+    places = [value for name, value in labels.items() if name not in (kind, "table")]
+    return " in ".join([f"{kind} {own}", *places])

@@ -1,0 +1,70 @@
+"""Runs one node of the graph on a given state, with no Redis."""
+
+from contextlib import aclosing
+from typing import Any, cast
+
+from langgraph.graph import START, StateGraph
+
+from domain.clock import stamp
+from domain.errors import BadInput
+from graphs.context import OfflineContext
+from graphs.gathering import SUBGRAPHS
+from graphs.risk import risk_of
+from graphs.steps import FORMER_NAMES
+from incidents.offline import OfflineRunner
+from infra.settings import Settings
+
+_NEED_A_RUN = ("review", "act")
+
+
+async def run_node(settings: Settings, name: str, given: Any) -> dict[str, Any]:
+    """`given` is a state, or checkpoints, of which the last before the node counts."""
+    async with aclosing(OfflineRunner(settings)) as runner, runner.context(None) as context:
+        owners = {
+            node: graph.builder
+            for graph in (runner.graph, *SUBGRAPHS.values())
+            for node in graph.builder.nodes
+            if node not in (*FORMER_NAMES, *_NEED_A_RUN)
+        }
+        if name not in owners:
+            why = "asks a person or acts" if name in _NEED_A_RUN else "is no node"
+            raise BadInput(f"{name} {why}; these can be run: {', '.join(owners)}")
+        spec = owners[name].nodes[name]
+        builder = StateGraph(owners[name].state_schema, OfflineContext)
+        builder.add_node(name, spec.runnable, input_schema=spec.input_schema)
+        builder.add_edge(START, name)
+        try:
+            state = _completed(_state_in(given, name), settings)
+            steps = builder.compile().astream(state, context=context, stream_mode="updates")
+            updates = [step[name] async for step in steps]
+        except KeyError as error:
+            raise BadInput(f"the state lacks {error}, which {name} reads") from None
+        except (TypeError, AttributeError, IndexError) as error:
+            raise BadInput(
+                f"the state has a field that is missing or of the wrong shape: {error}"
+            ) from None
+    return cast("dict[str, Any]", updates[0] or {})
+
+
+def _state_in(given: Any, name: str) -> dict[str, Any]:
+    steps = given.get("items", given) if isinstance(given, dict) else given
+    if isinstance(steps, dict):
+        return cast("dict[str, Any]", steps.get("changed", steps))
+    if not isinstance(steps, list):
+        raise BadInput("give a JSON object, or a list of checkpoints")
+    due = [at for at, step in enumerate(steps) if name in step["next"]]
+    before = steps[: due[-1] + 1] if due else steps
+    return {field: value for step in before for field, value in step["changed"].items()}
+
+
+def _completed(state: dict[str, Any], settings: Settings) -> dict[str, Any]:
+    """What nobody would care to write by hand."""
+    blank = {"incident_id": "by-hand", "title": "", "description": "", "severity": "medium"}
+    counts = {"alert_count": 1, "alerts": [], "asked": False}
+    subject = {**blank, "labels": {}, "started_at": stamp(), **counts} | state.get("subject", {})
+    usual = {
+        "turn": {"number": 0, "kind": "open"},
+        "risk": risk_of(settings.rules, cast(Any, subject)),
+        "setbacks": [],
+    }
+    return usual | state | {"subject": subject, "effects": False}

@@ -1,0 +1,107 @@
+"""Questions in free text, put to real workers that have a warehouse and logs, and no model."""
+
+import time
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from domain.clock import stamp_of_seconds
+from tests.evidence.warehouse.world import World, orders
+from testsupport.stack import Stack
+
+YESTERDAY = datetime.now(UTC).date() - timedelta(1)
+
+
+@pytest.fixture(scope="module")
+def tocsin(tmp_path_factory):
+    folder, now = tmp_path_factory.mktemp("asking"), time.time()
+    world, days = World(folder), {str(YESTERDAY - timedelta(n)): 40 for n in range(1, 8)}
+    loaded = {on: orders(count, on) for on, count in days.items()}
+    loaded[str(YESTERDAY)] = orders(40, str(YESTERDAY))[:10]
+    world.file(orders(40, str(YESTERDAY)), f"{YESTERDAY}.csv")
+    world.source([row for rows in loaded.values() for row in rows])
+    totals = [{"day": on, "revenue": sum(r["amount"] for r in rows)} for on, rows in loaded.items()]
+    world.table("daily_sales", {"day": "DATE", "revenue": "REAL"}, totals)
+    world.feeds("daily_sales.revenue", "orders.amount", "SUM(amount)", "sum_sales")
+    files = {name: f"{name}.log" for name in ("checkout", "orders", "mailer")}
+    for name, file in files.items():
+        lines = [f"{stamp_of_seconds(now - ago)} INFO served\n" for ago in range(3000, 60, -30)]
+        lines += [f"{stamp_of_seconds(now - 50)} FATAL DEPLOY_ENV is not set\n"] * (
+            name == "checkout"
+        )
+        (folder / file).write_text("".join(lines))
+    with Stack(folder) as stack:
+        warehouse = {"url": world.url, "ready_after": 0}
+        yield stack.start({"warehouses": {"main": warehouse}, "logs": {"files": files}})
+
+
+def ask(tocsin, question, status="completed"):
+    return tocsin.settled(tocsin.open(question, question=True), status)
+
+
+def reply(tocsin, incident, text):
+    before = len(tocsin.get(incident["id"])["messages"])
+    tocsin.post(f"/v1/incidents/{incident['id']}/messages", text=text)
+    tocsin.until(incident["id"], lambda now: len(now["messages"]) == before + 2)
+    return tocsin.settled(incident["id"])
+
+
+def test_a_question_about_a_service_reads_its_logs_and_tells_of_its_open_incident(tocsin):
+    alerted = tocsin.settled(tocsin.open("CheckoutDown", labels={"service": "checkout"}))
+    report = ask(tocsin, "why is checkout failing?")["report"]
+    assert report["diagnosis"]["component"] == "checkout"
+    assert "DEPLOY_ENV is not set" in report["summary"]
+    assert f"checkout has 1 open incident. CheckoutDown ({alerted['id']})" in report["summary"]
+
+
+@pytest.mark.parametrize(
+    "question",
+    [
+        "why was revenue so low yesterday?",
+        f"what is wrong with daily_sales.revenue on {YESTERDAY}?",
+        "are the daily sales right?",
+    ],
+)
+def test_a_question_about_a_table_or_a_field_is_checked_against_the_files(tocsin, question):
+    report = ask(tocsin, question)["report"]
+    assert (report["diagnosis"]["component"], report["basis"]) == ("load_orders", "proved")
+
+
+def test_a_healthy_service_gets_what_was_ruled_out_and_no_person(tocsin):
+    assert "mailer" in ask(tocsin, "is the mailer slow?")["report"]["summary"]
+
+
+def test_two_candidates_get_a_question_back_and_the_reply_is_acted_on(tocsin):
+    incident = ask(tocsin, "what happened to orders yesterday?")
+    assert incident["report"]["question_back"] == (
+        "Which do you mean: the table orders or the service orders?"
+    )
+    report = reply(tocsin, incident, "the table")["report"]
+    assert (report["diagnosis"]["kind"], "question_back" in report) == ("loader", False)
+
+
+def test_the_reply_to_a_vague_question_is_investigated(tocsin):
+    report = reply(tocsin, ask(tocsin, "help"), "checkout is down")["report"]
+    assert report["diagnosis"]["component"] == "checkout"
+
+
+def test_where_a_field_comes_from_is_answered_from_lineage(tocsin):
+    told = "daily_sales.revenue comes from orders.amount by SUM(amount) (sum_sales)."
+    assert ask(tocsin, "where does revenue come from?")["report"]["summary"] == told
+
+    labels = {"table": "daily_sales", "field": "revenue"}
+    incident = tocsin.settled(tocsin.open("Revenue is low", labels=labels))
+    assert (
+        reply(tocsin, incident, "where does this field come from?")["messages"][-1]["text"] == told
+    )
+    answer = reply(tocsin, incident, "which loaders are at fault?")["messages"][-1]["text"]
+    assert answer.startswith("Revenue for")
+
+
+def test_a_follow_up_gathers_what_it_newly_names_and_leaves_the_report_alone(tocsin):
+    incident = tocsin.settled(tocsin.open("MailerSlow", labels={"service": "mailer"}))
+    after = reply(tocsin, incident, "and what about checkout?")
+    assert after["messages"][-1]["text"].startswith("On checkout: ")
+    assert "DEPLOY_ENV is not set" in after["messages"][-1]["text"]
+    assert after["report"] == incident["report"]
+    assert "DEPLOY_ENV" not in reply(tocsin, incident, "why?")["messages"][-1]["text"]
