@@ -9,12 +9,12 @@ from fastapi import FastAPI
 
 from api import (
     changes,
+    checkpoints,
     decisions,
     deployments,
     events,
     feedback,
     health,
-    history,
     incidents,
     mcp,
     postmortems,
@@ -29,7 +29,7 @@ from api.costs import install_costs
 from api.paths import IgnoreLastSlash
 from api.problems import install_problems
 from api.slack import routes as slack
-from incidents.service import open_service
+from incidents.stores import open_stores
 from infra.settings import Settings
 from observability.tracing import flush_spans
 
@@ -37,12 +37,12 @@ from observability.tracing import flush_spans
 def create_app(settings: Settings) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        async with open_service(settings) as app.state.service, AsyncExitStack() as app.state.jobs:
+        async with open_stores(settings) as app.state.stores, AsyncExitStack() as app.state.jobs:
             if any(slack.app_token for slack in settings.notifications.slack.values()):
                 from api.slack.socket_mode import keep_listening
 
                 app.state.jobs.callback(
-                    asyncio.create_task(keep_listening(app.state.service)).cancel
+                    asyncio.create_task(keep_listening(app.state.stores)).cancel
                 )
             yield
         # Here, since uvicorn ends the process by raising the signal that stopped it again.
@@ -60,7 +60,7 @@ def create_app(settings: Settings) -> FastAPI:
     )
     # Set by the server. Event streams end at it, or they would hold up every stop.
     app.state.is_stopping = lambda: False
-    of_incidents = (incidents, events, decisions, history, feedback, postmortems, retention)
+    of_incidents = (incidents, events, decisions, checkpoints, feedback, postmortems, retention)
     for module in (*of_incidents, webhooks, changes, deployments, schedules, slack, mcp, health):
         app.include_router(module.router)
 

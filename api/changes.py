@@ -145,7 +145,7 @@ def _from_event(event: dict[str, Any]) -> Change:
 
 
 async def _store(request: Request, change: Change) -> None:
-    service = request.app.state.service
-    settings: Settings = service.settings
+    stores = request.app.state.stores
+    settings: Settings = stores.settings
     change["id"] = change["id"] or blake2s(orjson.dumps(change), digest_size=4).hexdigest()
-    await record(service.database, change, settings.services.keep_changes)
+    await record(stores.database, change, settings.services.keep_changes)

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from typing_extensions import TypedDict
 
 from api.access import Approver
-from api.dependencies import ServiceDep
+from api.dependencies import StoresDep
 from api.fields import Line, Prose
 from api.incidents import NO_SUCH
 from api.problems import described
@@ -52,11 +52,11 @@ class IncidentId(TypedDict):
 
 @router.post("/reviews/{review_id}", status_code=202)
 async def decide_review(
-    incident_id: str, review_id: str, body: NewDecision, service: ServiceDep, caller: Approver
+    incident_id: str, review_id: str, body: NewDecision, stores: StoresDep, caller: Approver
 ) -> Decision:
     """The first decision stands. A repeat of it gets 202 too, and any other 409."""
     return await decisions.decide(
-        service,
+        stores,
         incident_id,
         review_id,
         body.decision,
@@ -71,53 +71,51 @@ async def decide_review(
 
 @router.post("/messages", status_code=202)
 async def ask_follow_up(
-    incident_id: str, body: NewMessage, service: ServiceDep, caller: Approver
+    incident_id: str, body: NewMessage, stores: StoresDep, caller: Approver
 ) -> IncidentId:
     """The answer appears in the incident's `messages`."""
-    await decisions.ask(service, incident_id, body.text, by=caller.name)
+    await decisions.ask(stores, incident_id, body.text, by=caller.name)
     return IncidentId(id=incident_id)
 
 
 @router.post("/resolve", status_code=202)
-async def resolve_incident(incident_id: str, service: ServiceDep, caller: Approver) -> IncidentId:
+async def resolve_incident(incident_id: str, stores: StoresDep, caller: Approver) -> IncidentId:
     """Mark every alert resolved, for senders that never do."""
-    await decisions.resolve(service, incident_id, by=caller.name)
+    await decisions.resolve(stores, incident_id, by=caller.name)
     return IncidentId(id=incident_id)
 
 
 @router.post("/detach", status_code=202)
-async def detach_incident(incident_id: str, service: ServiceDep, caller: Approver) -> IncidentId:
+async def detach_incident(incident_id: str, stores: StoresDep, caller: Approver) -> IncidentId:
     """Take it out of its outage, and investigate it by itself."""
-    await decisions.detach(service, incident_id, by=caller.name)
+    await decisions.detach(stores, incident_id, by=caller.name)
     return IncidentId(id=incident_id)
 
 
 @router.post("/actions/{action_id}/propose", status_code=202)
 async def propose_action_again(
-    incident_id: str, action_id: str, service: ServiceDep, caller: Approver
+    incident_id: str, action_id: str, stores: StoresDep, caller: Approver
 ) -> IncidentId:
     """Open a new review for an action that failed or was never sent."""
-    await decisions.propose_again(service, incident_id, action_id, by=caller.name)
+    await decisions.propose_again(stores, incident_id, action_id, by=caller.name)
     return IncidentId(id=incident_id)
 
 
 @router.post("/retry", status_code=202)
-async def retry_incident(incident_id: str, service: ServiceDep, caller: Approver) -> IncidentId:
+async def retry_incident(incident_id: str, stores: StoresDep, caller: Approver) -> IncidentId:
     """Go on from the step at which it failed or was cancelled."""
-    await decisions.retry(service, incident_id, by=caller.name)
+    await decisions.retry(stores, incident_id, by=caller.name)
     return IncidentId(id=incident_id)
 
 
 @router.post("/cancel", status_code=202)
-async def cancel_incident(incident_id: str, service: ServiceDep, caller: Approver) -> IncidentId:
-    await decisions.cancel(service, incident_id, by=caller.name)
+async def cancel_incident(incident_id: str, stores: StoresDep, caller: Approver) -> IncidentId:
+    await decisions.cancel(stores, incident_id, by=caller.name)
     return IncidentId(id=incident_id)
 
 
 @router.post("/resend", status_code=202)
-async def resend_notifications(
-    incident_id: str, service: ServiceDep, caller: Approver
-) -> IncidentId:
+async def resend_notifications(incident_id: str, stores: StoresDep, caller: Approver) -> IncidentId:
     """Send the notifications that failed again."""
-    await decisions.resend(service, incident_id, by=caller.name)
+    await decisions.resend(stores, incident_id, by=caller.name)
     return IncidentId(id=incident_id)

@@ -4,12 +4,12 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
-from incidents.service import Service
+from incidents.stores import IncidentStores
 
 
-async def _service(request: Request) -> Service:
-    service: Service = request.app.state.service
-    return service
+async def _stores(request: Request) -> IncidentStores:
+    stores: IncidentStores = request.app.state.stores
+    return stores
 
 
-ServiceDep = Annotated[Service, Depends(_service)]
+StoresDep = Annotated[IncidentStores, Depends(_stores)]

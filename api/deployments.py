@@ -10,7 +10,7 @@ from urllib.parse import parse_qs
 from fastapi import APIRouter, Request, Response
 
 from api.access import SelfChecked, unauthorized
-from api.dependencies import ServiceDep
+from api.dependencies import StoresDep
 from api.problems import Problem
 from api.senders.parsing import parse
 from api.senders.signatures import Signature
@@ -40,10 +40,10 @@ class _Deployment:
 @router.post(
     "/v1/changes/{forge}", status_code=204, dependencies=[SelfChecked], include_in_schema=False
 )
-async def record_deployment(forge: str, request: Request, service: ServiceDep) -> Response:
+async def record_deployment(forge: str, request: Request, stores: StoresDep) -> Response:
     """Pings, and events of other kinds, are acknowledged and dropped."""
     kind = cast(Forge, forge)
-    if (own := service.settings.deployments.get(kind)) is None:
+    if (own := stores.settings.deployments.get(kind)) is None:
         raise Problem(404, f"the settings have no [deployments.{forge[:20]}]")
     body, secret = await request.body(), own.secret.get_secret_value()
     if forge == "github":
@@ -57,11 +57,11 @@ async def record_deployment(forge: str, request: Request, service: ServiceDep) -
         raise unauthorized(request, objection)
     if body.startswith(b"payload="):  # GitHub's default content type is a form
         body = parse_qs(body.decode(errors="replace")).get("payload", [""])[0].encode()
-    event = inner(parse(body, service.settings.intake.max_nesting))
+    event = inner(parse(body, stores.settings.intake.max_nesting))
     found = _READERS[kind](event)
     if found and (not own.environments or found.environment in own.environments):
         await record(
-            service.database, _change(forge, found, own), service.settings.services.keep_changes
+            stores.database, _change(forge, found, own), stores.settings.services.keep_changes
         )
     return Response(status_code=204)
 

@@ -11,12 +11,12 @@ from fastapi.responses import StreamingResponse
 from pydantic import Field
 
 from api.access import Viewer, identify
-from api.dependencies import ServiceDep
+from api.dependencies import StoresDep
 from api.fields import EmptyIsAbsent
 from api.incidents import NO_SUCH
 from domain.errors import NotFound, StoreUnavailable
 from domain.incidents import ENDED
-from incidents.service import Service
+from incidents.stores import IncidentStores
 
 router = APIRouter(tags=["incidents"])
 
@@ -33,27 +33,27 @@ class EventStream(StreamingResponse):
 async def stream_events(
     incident_id: str,
     request: Request,
-    service: ServiceDep,
+    stores: StoresDep,
     caller: Viewer,
     last_event_id: Annotated[_Position | None, Header(), EmptyIsAbsent] = None,
     follow: Annotated[bool, Query(description="Stay open after the incident has ended.")] = False,
 ) -> EventStream:
     """Each event is JSON with `id`, `type` and `at`. It resumes after `Last-Event-ID`."""
-    await service.catalogue.record(incident_id)
+    await stores.incidents.record(incident_id)
     return EventStream(
-        _frames(request, service, incident_id, last_event_id or 0, follow),
+        _frames(request, stores, incident_id, last_event_id or 0, follow),
         headers={"Cache-Control": "no-store", "X-Accel-Buffering": "no"},
     )
 
 
 async def _frames(
-    request: Request, service: Service, incident_id: str, after: int, follow: bool
+    request: Request, stores: IncidentStores, incident_id: str, after: int, follow: bool
 ) -> AsyncIterator[bytes]:
     # Headers have gone out, so a fault can only end the stream; the client comes back.
-    with suppress(StoreUnavailable, NotFound), service.timelines.watch(incident_id) as news:
+    with suppress(StoreUnavailable, NotFound), stores.timelines.watch(incident_id) as news:
         while not request.app.state.is_stopping() and await identify(request):
             news.clear()
-            status, events = await service.catalogue.events(incident_id, after)
+            status, events = await stores.incidents.events(incident_id, after)
             if events:
                 after = events[-1]["id"]
                 yield b"".join(b"id: %d\ndata: %s\n\n" % (e["id"], orjson.dumps(e)) for e in events)

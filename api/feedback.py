@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, StrictBool
 from typing_extensions import TypedDict
 
 from api.access import Admin, Approver, Viewer
-from api.dependencies import ServiceDep
+from api.dependencies import StoresDep
 from api.problems import described
 from domain.incidents import ConfirmedCause, Feedback
 from incidents.feedback import forget_cause, give_feedback
@@ -37,31 +37,31 @@ class CausePage(TypedDict):
     responses={409: described("There is no report to judge yet.")},
 )
 async def judge_report(
-    incident_id: str, body: NewFeedback, service: ServiceDep, caller: Approver
+    incident_id: str, body: NewFeedback, stores: StoresDep, caller: Approver
 ) -> Feedback:
     """Mark the report right or wrong. A confirmed cause comes back on similar incidents."""
     cause = body.cause
     if body.keep_cause and "cause" not in body.model_fields_set:
-        earlier = (await service.catalogue.get(incident_id))["feedback"]
+        earlier = (await stores.incidents.get(incident_id))["feedback"]
         cause = earlier["cause"] if earlier else None
     return await give_feedback(
-        service, incident_id, correct=body.correct, cause=cause, by=caller.name
+        stores, incident_id, correct=body.correct, cause=cause, by=caller.name
     )
 
 
 @router.get("/v1/causes")
 async def list_causes(
-    service: ServiceDep,
+    stores: StoresDep,
     caller: Viewer,
     limit: Annotated[int, Query(ge=1, le=200)] = 50,
     cursor: Annotated[str | None, Query(pattern=r"^[0-9]{1,15}$")] = None,
 ) -> CausePage:
     """The confirmed causes, latest first."""
-    items, next_cursor = await Causes(service.database, service.settings).page(limit, cursor)
+    items, next_cursor = await Causes(stores.database, stores.settings).page(limit, cursor)
     return {"items": items, "next_cursor": next_cursor}
 
 
 @router.delete("/v1/causes/{incident_id}", status_code=204)
-async def delete_cause(incident_id: str, service: ServiceDep, caller: Admin) -> None:
+async def delete_cause(incident_id: str, stores: StoresDep, caller: Admin) -> None:
     """Forget the cause that was confirmed on this incident."""
-    await forget_cause(service, incident_id)
+    await forget_cause(stores, incident_id)

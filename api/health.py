@@ -4,7 +4,7 @@ from fastapi import APIRouter
 from typing_extensions import TypedDict
 
 from api.access import Public
-from api.dependencies import ServiceDep
+from api.dependencies import StoresDep
 from infra.store.presence import roll_call
 
 router = APIRouter(tags=["health"])
@@ -26,12 +26,12 @@ async def check_alive() -> dict[str, str]:
 
 @router.head("/readyz", dependencies=[Public], include_in_schema=False)
 @router.get("/readyz", dependencies=[Public])
-async def check_ready(service: ServiceDep) -> Readiness:
+async def check_ready(stores: StoresDep) -> Readiness:
     """Ready while Redis answers. Alerts are safe with no worker, so none is required.
 
     A full Redis does not fail the probe, since resolves and decisions must still get through.
     """
-    backend = await service.backend()
-    workers = sum((await roll_call(service.database)).values())
-    status = "full" if await service.arrivals.room.refusal() else "ok"
+    backend = await stores.backend()
+    workers = sum((await roll_call(stores.database)).values())
+    status = "full" if await stores.arrivals.room.refusal() else "ok"
     return Readiness(status=status, checkpoints=backend, workers=workers)

@@ -7,7 +7,7 @@ from pydantic import ConfigDict, Field
 from typing_extensions import TypedDict
 
 from api.access import Opener, Viewer
-from api.dependencies import ServiceDep
+from api.dependencies import StoresDep
 from api.fields import NewIncident
 from api.filters import Filters, refuse_repeats
 from api.problems import described
@@ -39,10 +39,10 @@ class Page(TypedDict):
 
 
 @router.post("", status_code=202)
-async def create_incident(body: NewIncident, service: ServiceDep, caller: Opener) -> Accepted:
+async def create_incident(body: NewIncident, stores: StoresDep, caller: Opener) -> Accepted:
     """Answers only once the incident is stored."""
     receipt = await open_incident(
-        service,
+        stores,
         title=body.title,
         description=body.description or "",
         severity=body.severity,
@@ -55,21 +55,19 @@ async def create_incident(body: NewIncident, service: ServiceDep, caller: Opener
         return Accepted(id=None, status="ignored", duplicate=False)
     if receipt.opened:
         return Accepted(id=receipt.incident_id, status="queued", duplicate=False)
-    joined = await service.catalogue.record(receipt.incident_id)
+    joined = await stores.incidents.record(receipt.incident_id)
     return Accepted(id=joined.id, status=joined.text("status"), duplicate=True)
 
 
 @router.get("", dependencies=[Depends(refuse_repeats)])
 async def list_incidents(
-    service: ServiceDep, caller: Viewer, query: Annotated[ListQuery, Query()]
+    stores: StoresDep, caller: Viewer, query: Annotated[ListQuery, Query()]
 ) -> Page:
     """Newest first. Go on until `next_cursor` is null: a filtered page may be short."""
-    ids, next_cursor = await service.catalogue.search(
-        query.terms, query.limit, query.cursor or None
-    )
-    return Page(items=await service.catalogue.get_many(ids), next_cursor=next_cursor)
+    ids, next_cursor = await stores.incidents.search(query.terms, query.limit, query.cursor or None)
+    return Page(items=await stores.incidents.get_many(ids), next_cursor=next_cursor)
 
 
 @router.get("/{incident_id}", responses={**NO_SUCH})
-async def read_incident(incident_id: str, service: ServiceDep, caller: Viewer) -> Incident:
-    return await service.catalogue.get(incident_id)
+async def read_incident(incident_id: str, stores: StoresDep, caller: Viewer) -> Incident:
+    return await stores.incidents.get(incident_id)

@@ -19,7 +19,7 @@ class _HandedOver(Response):
             from api.mcp_tools import serve  # slow to import, and most installations never ask
 
             state.mcp = asyncio.get_running_loop().create_future()
-            state.jobs.callback(asyncio.create_task(serve(state.service, state.mcp)).cancel)
+            state.jobs.callback(asyncio.create_task(serve(state.stores, state.mcp)).cancel)
         unread = [{"type": "http.request", "body": self.body}]
 
         async def again() -> Message:

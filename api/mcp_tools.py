@@ -19,7 +19,7 @@ from domain.errors import TocsinError
 from domain.findings import current
 from domain.incidents import Incident, Status
 from incidents.intake import open_incident
-from incidents.service import Service
+from incidents.stores import IncidentStores
 from infra.notify.notices import link
 
 # Clients commonly give up after a minute.
@@ -31,9 +31,11 @@ _INSTRUCTIONS = (
 )
 
 
-async def serve(service: Service, ready: "asyncio.Future[StreamableHTTPSessionManager]") -> None:
+async def serve(
+    stores: IncidentStores, ready: "asyncio.Future[StreamableHTTPSessionManager]"
+) -> None:
     """Runs until it is cancelled."""
-    server = _server(service)
+    server = _server(stores)
     # Tocsin's own guard has checked the host and the origin.
     unchecked = TransportSecuritySettings(enable_dns_rebinding_protection=False)
     server.streamable_http_app(
@@ -44,7 +46,7 @@ async def serve(service: Service, ready: "asyncio.Future[StreamableHTTPSessionMa
         await asyncio.Event().wait()
 
 
-def _server(service: Service) -> MCPServer:
+def _server(stores: IncidentStores) -> MCPServer:
     server = MCPServer("tocsin", instructions=_INSTRUCTIONS, version=version("tocsin"))
 
     @server.tool(annotations=_READS)
@@ -55,16 +57,14 @@ def _server(service: Service) -> MCPServer:
     ) -> dict[str, Any]:
         """The latest incidents, each with its diagnosis."""
         with _as_tool_error():
-            ids, _ = await service.catalogue.search(Filters(q=q, status=status or "").terms, limit)
-            return {
-                "incidents": [_brief(service, i) for i in await service.catalogue.get_many(ids)]
-            }
+            ids, _ = await stores.incidents.search(Filters(q=q, status=status or "").terms, limit)
+            return {"incidents": [_brief(stores, i) for i in await stores.incidents.get_many(ids)]}
 
     @server.tool(annotations=_READS)
     async def get_incident(id: str) -> dict[str, Any]:  # noqa: A002
         """One incident: its report, the findings that the report cites, and its actions."""
         with _as_tool_error():
-            return _whole(service, await service.catalogue.get(id))
+            return _whole(stores, await stores.incidents.get(id))
 
     @server.tool(annotations=ToolAnnotations(destructive_hint=False))
     async def ask(
@@ -79,35 +79,35 @@ def _server(service: Service) -> MCPServer:
         with _as_tool_error():
             # Quiet, so that no action is proposed and none that the settings approve can run.
             receipt = await open_incident(
-                service, title=question.strip(), asked=True, fields={"quiet": "1"}, origin="MCP ask"
+                stores, title=question.strip(), asked=True, fields={"quiet": "1"}, origin="MCP ask"
             )
             if receipt.incident_id is None:
                 raise ToolError("a rule in the settings ignores this question")
-            return _whole(service, await _answered(service, receipt.incident_id))
+            return _whole(stores, await _answered(stores, receipt.incident_id))
 
     return server
 
 
-async def _answered(service: Service, incident_id: str) -> Incident:
-    with suppress(TimeoutError), service.timelines.watch(incident_id) as news:
+async def _answered(stores: IncidentStores, incident_id: str) -> Incident:
+    with suppress(TimeoutError), stores.timelines.watch(incident_id) as news:
         async with asyncio.timeout(_ANSWER_SECONDS):
-            while (await service.catalogue.record(incident_id)).text("status") in (
+            while (await stores.incidents.record(incident_id)).text("status") in (
                 "queued",
                 "running",
             ):
                 await news.wait()
                 news.clear()
-    return await service.catalogue.get(incident_id)
+    return await stores.incidents.get(incident_id)
 
 
-def _brief(service: Service, incident: Incident) -> dict[str, Any]:
+def _brief(stores: IncidentStores, incident: Incident) -> dict[str, Any]:
     report = incident["report"]
     brief = {name: value for name, value in incident.items() if name in _BRIEF}
     brief |= {"basis": report["basis"], "diagnosis": report.get("diagnosis")} if report else {}
-    return dict(service.settings.mask.within(brief), url=link(service.settings, incident["id"]))
+    return dict(stores.settings.mask.within(brief), url=link(stores.settings, incident["id"]))
 
 
-def _whole(service: Service, incident: Incident) -> dict[str, Any]:
+def _whole(stores: IncidentStores, incident: Incident) -> dict[str, Any]:
     """Masked, since it goes to somebody else's model."""
     cited = incident["report"]["citations"] if incident["report"] else []
     live = current(incident["findings"])
@@ -128,8 +128,8 @@ def _whole(service: Service, incident: Incident) -> dict[str, Any]:
         "error",
     )
     rest = {name: value for name, value in incident.items() if name in parts}
-    return _brief(service, incident) | dict(
-        service.settings.mask.within(rest | {"findings": findings})
+    return _brief(stores, incident) | dict(
+        stores.settings.mask.within(rest | {"findings": findings})
     )
 
 

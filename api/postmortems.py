@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Response
 
 from api.access import Viewer
-from api.dependencies import ServiceDep
+from api.dependencies import StoresDep
 from api.incidents import NO_SUCH
 from incidents.postmortem import draft_postmortem
 
@@ -17,7 +17,7 @@ class Markdown(Response):
 @router.get(
     "/v1/incidents/{incident_id}/postmortem", response_class=Markdown, responses={**NO_SUCH}
 )
-async def read_postmortem(incident_id: str, service: ServiceDep, caller: Viewer) -> Markdown:
+async def read_postmortem(incident_id: str, stores: StoresDep, caller: Viewer) -> Markdown:
     """A draft written by code, with secrets masked."""
-    text = await draft_postmortem(service, incident_id)
+    text = await draft_postmortem(stores, incident_id)
     return Markdown(text.encode(errors="replace"), headers={"X-Content-Type-Options": "nosniff"})

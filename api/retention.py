@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from typing_extensions import TypedDict
 
 from api.access import Admin
-from api.dependencies import ServiceDep
+from api.dependencies import StoresDep
 from domain.clock import read_duration
 from domain.errors import BadInput
 from infra.store.retention import purge
@@ -26,10 +26,10 @@ class Purged(TypedDict):
 
 
 @router.post("/v1/purge")
-async def purge_incidents(body: Purge, service: ServiceDep, caller: Admin) -> Purged:
+async def purge_incidents(body: Purge, stores: StoresDep, caller: Admin) -> Purged:
     """Delete the incidents that ended at least so long ago, though their alerts may still fire."""
     seconds = read_duration(body.older_than)
     # A bare 7 would be seconds, where days were meant.
     if seconds is None or (seconds and body.older_than.strip()[-1].isdigit()):
         raise BadInput(f"older_than is {body.older_than!r}: give an age such as 12h or 7d")
-    return Purged(deleted=await purge(service.database, seconds))
+    return Purged(deleted=await purge(stores.database, seconds))

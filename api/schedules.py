@@ -9,7 +9,7 @@ from fastapi import APIRouter, Query
 from typing_extensions import TypedDict
 
 from api.access import Viewer
-from api.dependencies import ServiceDep
+from api.dependencies import StoresDep
 from domain.clock import stamp
 from infra.store.schedules import Schedules
 
@@ -46,13 +46,13 @@ class ScheduleList(TypedDict):
 
 @router.get("/v1/schedules")
 async def list_schedules(
-    service: ServiceDep,
+    stores: StoresDep,
     caller: Viewer,
     limit: Annotated[int, Query(ge=1, le=90, description="Firings of each schedule.")] = 7,
 ) -> ScheduleList:
     """Each scheduled check with its latest firings, newest first, all-clears among them."""
-    store, items = Schedules(service.database), []
-    for name, schedule in service.settings.schedules.items():
+    store, items = Schedules(stores.database), []
+    for name, schedule in stores.settings.schedules.items():
         upcoming = croniter(schedule.cron, datetime.now(ZoneInfo(schedule.timezone)))
         items.append(
             Schedule(

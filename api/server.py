@@ -14,7 +14,7 @@ from api.app import create_app
 from api.deadlines import with_deadlines
 from domain.errors import BadSettings, StoreUnavailable
 from domain.wording import mask_cuts_with
-from incidents.service import open_service
+from incidents.stores import open_stores
 from infra.settings import Settings
 from observability.logs import start_logging
 from observability.tracing import start_tracing
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 class _Server(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        self.config.app.state.service.timelines.wake_all()  # type: ignore[union-attr]
+        self.config.app.state.stores.timelines.wake_all()  # type: ignore[union-attr]
         await super().shutdown(sockets)
 
 
@@ -65,9 +65,9 @@ def _allow_all_descriptors() -> None:
 
 async def _try_redis(settings: Settings) -> str | None:
     """Settings and data that can never work stop the start. An absent Redis does not."""
-    async with open_service(settings) as service:
+    async with open_stores(settings) as stores:
         try:
-            return await service.backend()
+            return await stores.backend()
         except StoreUnavailable as error:
             log.error("answering 503 until Redis is there: %s", error)
             return None

@@ -18,7 +18,7 @@ async def session_owner(request: Request) -> Caller | None:
     owner: Caller | None = None if is_persons else state.keyring.session_owner(session)
     if not (owner or is_persons):
         return None
-    stored = await state.service.sessions.get(session)
+    stored = await state.stores.sessions.get(session)
     if owner:
         return owner if stored is None else None
     # The role is worked out anew, so that a change of the settings holds at once.
@@ -36,7 +36,7 @@ async def open_persons_session(
     response: Response, request: Request, name: str, groups: list[str]
 ) -> None:
     state, session = request.app.state, _PERSONS + token_urlsafe(32)
-    await state.service.sessions.put(
+    await state.stores.sessions.put(
         session, {"name": name, "groups": groups}, state.session_lifetime
     )
     set_cookie(response, request, SESSION_COOKIE, session, state.session_lifetime)
@@ -49,7 +49,7 @@ async def sign_out(response: Response, request: Request) -> None:
         expiry = session.partition(".")[0]
         # A token's cookie may be from when sessions lasted longer.
         lasts = int(expiry) - time.time() if expiry.isdigit() else state.session_lifetime
-        await state.service.sessions.put(session, {}, lasts + _CLOCK_SKEW)
+        await state.stores.sessions.put(session, {}, lasts + _CLOCK_SKEW)
     response.delete_cookie(SESSION_COOKIE, httponly=True)
 
 

@@ -147,7 +147,7 @@ async def take_as_pagerduty(request: Request) -> Response:
 @router.get("/v1/rejects")
 async def list_rejects(request: Request, caller: Admin) -> Rejects:
     """The latest bodies that could not be read, in whole or in part, newest first."""
-    return {"items": await recent_rejects(request.app.state.service.database)}
+    return {"items": await recent_rejects(request.app.state.stores.database)}
 
 
 def refused_as_pagerduty(problem: Problem) -> Response:
@@ -161,7 +161,7 @@ def refused_as_pagerduty(problem: Problem) -> Response:
 async def sender_named(request: Request, name: str) -> Sender:
     state = request.app.state
     if not hasattr(state, "senders"):
-        state.senders = Senders(state.service.settings)
+        state.senders = Senders(state.stores.settings)
     senders: Senders = state.senders
     if sender := senders.get(name):
         return sender

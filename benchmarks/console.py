@@ -16,7 +16,7 @@ from pathlib import Path
 from cli.samples import warehouse
 from domain.alerts import SEVERITIES, Alert
 from incidents.intake import take_alerts
-from incidents.service import open_service
+from incidents.stores import open_stores
 from infra.settings import Settings
 from testsupport.browser import chromium, watched_page
 from testsupport.stack import RedisServer, Stack
@@ -48,10 +48,10 @@ def alert(number: int) -> Alert:
 
 async def store(stack: Stack, count: int) -> list[str]:
     ids: list[str | None] = []
-    async with open_service(Settings(redis_url=stack.redis.url)) as service:
+    async with open_stores(Settings(redis_url=stack.redis.url)) as stores:
         for start in range(0, count, BATCH):
             alerts = [alert(number) for number in range(start, min(start + BATCH, count))]
-            ids += await take_alerts(service, alerts, "benchmark")
+            ids += await take_alerts(stores, alerts, "benchmark")
     assert len(set(ids)) == count
     return [incident_id for incident_id in ids if incident_id]
 

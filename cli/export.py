@@ -15,7 +15,7 @@ from cli.output import whole_file
 from domain.errors import BadInput
 from incidents.archive import stored_incidents
 from incidents.export import Document, as_bulk, as_line, documents
-from incidents.service import open_service
+from incidents.stores import open_stores
 from observability.moments import FORMS, read_period
 
 
@@ -67,11 +67,11 @@ async def _export(
     mask: bool,
 ) -> Counter[str]:
     written: Counter[str] = Counter()
-    async with open_service(connected_settings()) as service:
-        async for incident in stored_incidents(service, (), since, until):
+    async with open_stores(connected_settings()) as stores:
+        async for incident in stored_incidents(stores, (), since, until):
             for document in documents(incident):
                 if only in (None, f"{document['type']}s"):
-                    sink.write(encode(service.settings.mask.within(document) if mask else document))
+                    sink.write(encode(stores.settings.mask.within(document) if mask else document))
                     written[document["type"]] += 1
     sink.flush()
     return written

@@ -17,7 +17,7 @@ from domain.clock import stamp
 from domain.findings import Unchecked, note_of
 from evidence.sources import Sources
 from incidents.recording import record_sources
-from incidents.service import open_service
+from incidents.stores import open_stores
 from infra.archives import pack
 from infra.settings import Settings
 
@@ -42,11 +42,11 @@ def command(incident_id: str, file: Path) -> None:
 
 async def _record(settings: Settings, incident_id: str, into: Path) -> list[Unchecked]:
     async with (
-        open_service(settings) as service,
-        aclosing(Sources(settings, service.database)) as sources,
+        open_stores(settings) as stores,
+        aclosing(Sources(settings, stores.database)) as sources,
     ):
-        subject = (await service.catalogue.record(incident_id)).subject()
-        findings = (await service.catalogue.get(incident_id))["findings"]
+        subject = (await stores.incidents.record(incident_id)).subject()
+        findings = (await stores.incidents.get(incident_id))["findings"]
         subject["recorded_at"] = max(stamp(), subject["started_at"])
         document = json.dumps(settings.mask.within(incident_json(subject)), indent=2)
         (into / INCIDENT).write_text(document)

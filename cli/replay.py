@@ -16,7 +16,7 @@ from domain.errors import BadInput, Conflict
 from domain.incidents import Incident
 from graphs.variants import settings_for
 from incidents.replay import Answer, Plan, Replay, check_variants, find_cases
-from incidents.service import Service, open_service
+from incidents.stores import IncidentStores, open_stores
 from infra.models.exchange import Tokens
 from infra.settings import Settings
 from infra.settings.experiments import CONTROL
@@ -84,11 +84,11 @@ def _chosen(settings: Settings, asked: Sequence[str]) -> list[str]:
 async def _cases(settings: Settings, options: dict[str, Any]) -> list[Incident]:
     period = read_period(options["since"], options["until"])
     terms = [label_term(name, value) for name, value in options["labels"].items()]
-    async with open_service(settings) as service:
+    async with open_stores(settings) as stores:
         if options["ids"]:
-            return [await _named(service, each) for each in dict.fromkeys(options["ids"])]
+            return [await _named(stores, each) for each in dict.fromkeys(options["ids"])]
         labelled = not options["judge"]
-        if cases := await find_cases(service, terms, period, options["limit"], labelled=labelled):
+        if cases := await find_cases(stores, terms, period, options["limit"], labelled=labelled):
             return cases
     raise BadInput(
         "no stored incident that fits has a known cause: mark reports right, or wrong with the "
@@ -98,8 +98,8 @@ async def _cases(settings: Settings, options: dict[str, Any]) -> list[Incident]:
     )
 
 
-async def _named(service: Service, incident_id: str) -> Incident:
-    incident = await service.catalogue.get(incident_id)
+async def _named(stores: IncidentStores, incident_id: str) -> Incident:
+    incident = await stores.incidents.get(incident_id)
     if not incident["route"]:
         raise Conflict(f"incident {incident_id} has not gathered its evidence")
     if incident["forked_from"]:
@@ -129,8 +129,8 @@ def _state(settings: Settings, plan: Plan) -> None:
 async def _replay(settings: Settings, plan: Plan) -> tuple[ReplayResult, list[Answer]]:
     hidden = not sys.stderr.isatty()
     with click.progressbar(length=len(plan.cases), file=sys.stderr, hidden=hidden) as bar:
-        async with open_service(settings) as service:
-            replay = Replay(service, plan, lambda: bar.update(1))
+        async with open_stores(settings) as stores:
+            replay = Replay(stores, plan, lambda: bar.update(1))
             return await replay.run(), replay.answers
 
 

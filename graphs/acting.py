@@ -13,7 +13,7 @@ from graphs.context import RunContext
 from graphs.proposals import argv_of, target_of, url_of
 from graphs.reviewing import BY_SETTINGS, next_proposal, question_about, record_of
 from graphs.state import State, merge_by_id
-from infra.effects import Effect, call_url, run_command
+from infra.action_executor import Effect, call_url, run_command
 from infra.settings.actions import ActionSettings, McpCall
 from infra.settings.runtime import SHORTEST_SECRET
 from infra.store.intents import intend, store_outcome

@@ -61,7 +61,9 @@ def dated(evidence: Evidence, look: int) -> GatherOutput:
 
 async def _through_outages(context: GatherContext, read: Callable[[], Awaitable[Result]]) -> Result:
     """A source that reads Tocsin's own Redis waits for it, as the run itself must."""
-    return await (context.run.patiently(read) if isinstance(context, RunContext) else read())
+    return await (
+        context.run.retry_while_unavailable(read) if isinstance(context, RunContext) else read()
+    )
 
 
 def _subgraph(graph: Subgraph) -> Callable[[Subject, GatherContext], Awaitable[Evidence]]:

@@ -17,7 +17,7 @@ from graphs.recognising import asks_for_origin
 from graphs.state import State
 from graphs.summary import from_findings
 from graphs.weighing import follow_suspects, with_evidence
-from infra.store.catalogue import Catalogue
+from infra.store.incident_reader import IncidentReader
 from infra.store.terms import LISTED, label_term
 
 _MOST_INCIDENTS = 3
@@ -88,7 +88,7 @@ async def _open_incidents(subject: Subject, context: GatherContext) -> list[Find
         name := labels.get("table") or labels.get("service")
     ):
         return []
-    reader, names = Catalogue(context.run.database), context.settings.services.labels
+    reader, names = IncidentReader(context.run.database), context.settings.services.labels
 
     async def read() -> list[Any]:
         ids: list[str] = []
@@ -99,7 +99,7 @@ async def _open_incidents(subject: Subject, context: GatherContext) -> list[Find
 
     others = [
         one
-        for one in await context.run.patiently(read)
+        for one in await context.run.retry_while_unavailable(read)
         if not (one["asked"] or one["forked_from"] or one["status"] == "cancelled")
         and all(one["labels"].get(n, labels[n]) == labels[n] for n in labels if n != "field")
     ][:_MOST_INCIDENTS]

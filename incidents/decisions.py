@@ -7,12 +7,12 @@ from domain.incidents import Incident
 from domain.reports import Suggestion
 from domain.reviews import Decision, ReportEdit, Review, Verdict, edited_arguments
 from graphs.proposals import edited, propose
-from incidents.service import Service
+from incidents.stores import IncidentStores
 from infra.store import outbox
 
 
 async def decide(
-    service: Service,
+    stores: IncidentStores,
     incident_id: str,
     review_id: str,
     verdict: Verdict,
@@ -25,7 +25,7 @@ async def decide(
     outcome: Literal["succeeded", "failed"] | None = None,
 ) -> Decision:
     """Answer one review. A repeat of the standing decision is fine; any other is a `Conflict`."""
-    incident = await service.catalogue.get(incident_id)
+    incident = await stores.incidents.get(incident_id)
     review = next((one for one in incident["reviews"] if one["id"] == review_id), None)
     if review is None:
         raise NotFound(f"incident {incident_id} has no review {review_id[:40]!r}")
@@ -37,10 +37,10 @@ async def decide(
     parts |= {"without": without or None, "outcome": outcome}
     given = {name: value for name, value in parts.items() if value is not None}
     if "decision" not in review:
-        _check(service, incident, review, verdict, given)
+        _check(stores, incident, review, verdict, given)
 
-    standing = await service.inputs.decide(incident_id, review_id, verdict, by, given)
-    service.wakeups.soon()
+    standing = await stores.inputs.decide(incident_id, review_id, verdict, by, given)
+    stores.wakeups.soon()
     if standing is None:
         raise NotFound(f"incident {incident_id} has expired")
     # Agreeing in silence loses nothing, but a comment that is not stored must not seem to be.
@@ -59,7 +59,11 @@ async def decide(
 
 
 def _check(
-    service: Service, incident: Incident, review: Review, verdict: Verdict, given: dict[str, Any]
+    stores: IncidentStores,
+    incident: Incident,
+    review: Review,
+    verdict: Verdict,
+    given: dict[str, Any],
 ) -> None:
     if review["kind"] == "breakpoint" and verdict != "approve":
         raise BadInput("decision: a pause is ended by approve, or by cancelling the incident")
@@ -76,24 +80,26 @@ def _check(
         if "comment" not in given:
             raise BadInput("comment: say what more should be found out")
         made = [one.get("decision", {}).get("decision") for one in incident["reviews"]]
-        if made.count("request_info") >= service.settings.review.max_requests:
+        if made.count("request_info") >= stores.settings.review.max_requests:
             raise Conflict("no more information can be asked for here: approve or reject")
     if given.keys() & {"arguments", "without"}:
         if (action := review["action"]) is None:
             raise BadInput("arguments: this review has no action")
         arguments = edited_arguments(action, cast(Decision, given)) or {}
-        edited(service.settings, action, arguments, incident["labels"])
+        edited(stores.settings, action, arguments, incident["labels"])
 
 
-async def ask(service: Service, incident_id: str, text: str, *, by: str) -> None:
-    await service.arrivals.room.require()
-    _raise_unless_added(await service.inputs.add_message(incident_id, text, by))
-    service.wakeups.soon()
+async def ask(stores: IncidentStores, incident_id: str, text: str, *, by: str) -> None:
+    await stores.arrivals.room.require()
+    _raise_unless_added(await stores.inputs.add_message(incident_id, text, by))
+    stores.wakeups.soon()
 
 
-async def propose_again(service: Service, incident_id: str, action_id: str, *, by: str) -> None:
+async def propose_again(
+    stores: IncidentStores, incident_id: str, action_id: str, *, by: str
+) -> None:
     """Have an action that did not succeed put to a person once more."""
-    incident = await service.catalogue.get(incident_id)
+    incident = await stores.incidents.get(incident_id)
     action = next((one for one in incident["actions"] if one["id"] == action_id), None)
     if action is None:
         raise NotFound(f"incident {incident_id} has no action {action_id[:80]!r}")
@@ -105,15 +111,15 @@ async def propose_again(service: Service, incident_id: str, action_id: str, *, b
         raise Conflict("the incident's alerts have resolved")
     labels = action.get("proposal", {}).get("labels", incident["labels"])
     suggestion = Suggestion(name=action["name"], arguments=action["arguments"])
-    propose(service.settings, suggestion, None, labels)
-    _raise_unless_added(await service.inputs.propose_again(incident_id, action_id, by))
-    service.wakeups.soon()
+    propose(stores.settings, suggestion, None, labels)
+    _raise_unless_added(await stores.inputs.propose_again(incident_id, action_id, by))
+    stores.wakeups.soon()
 
 
-async def detach(service: Service, incident_id: str, *, by: str) -> None:
-    if await service.inputs.detach(incident_id, by):
+async def detach(stores: IncidentStores, incident_id: str, *, by: str) -> None:
+    if await stores.inputs.detach(incident_id, by):
         raise Conflict("the incident is part of no outage")
-    service.wakeups.soon()
+    stores.wakeups.soon()
 
 
 def _raise_unless_added(refusal: str | None) -> None:
@@ -125,23 +131,23 @@ def _raise_unless_added(refusal: str | None) -> None:
         raise Conflict(f"the incident is {refusal}; retry it first")
 
 
-async def resolve(service: Service, incident_id: str, *, by: str) -> None:
-    await service.inputs.resolve(incident_id, by)
-    service.wakeups.soon()
+async def resolve(stores: IncidentStores, incident_id: str, *, by: str) -> None:
+    await stores.inputs.resolve(incident_id, by)
+    stores.wakeups.soon()
 
 
-async def retry(service: Service, incident_id: str, *, by: str) -> None:
-    if status := await service.inputs.retry(incident_id, by):
+async def retry(stores: IncidentStores, incident_id: str, *, by: str) -> None:
+    if status := await stores.inputs.retry(incident_id, by):
         raise Conflict(f"the incident is {status}; only a failed or cancelled one can be retried")
-    service.wakeups.soon()
+    stores.wakeups.soon()
 
 
-async def cancel(service: Service, incident_id: str, *, by: str) -> None:
-    if status := await service.inputs.cancel(incident_id, by):
+async def cancel(stores: IncidentStores, incident_id: str, *, by: str) -> None:
+    if status := await stores.inputs.cancel(incident_id, by):
         raise Conflict(f"the incident has already {status}")
 
 
-async def resend(service: Service, incident_id: str, *, by: str) -> None:
-    record = await service.catalogue.record(incident_id)
-    if not await outbox.resend(service.database, service.settings, record.id, by):
+async def resend(stores: IncidentStores, incident_id: str, *, by: str) -> None:
+    record = await stores.incidents.record(incident_id)
+    if not await outbox.resend(stores.database, stores.settings, record.id, by):
         raise Conflict("no notification of this incident has failed for a destination that is set")

@@ -6,7 +6,7 @@ from domain.clock import stamp
 from domain.errors import Conflict, NotFound
 from domain.incidents import ENDED, ConfirmedCause, Feedback, Incident
 from evidence.history.past_causes import MATCHED_LABELS, terms_of
-from incidents.service import Service
+from incidents.stores import IncidentStores
 from infra.store.causes import Causes
 from infra.store.rollups import count_feedback
 
@@ -15,24 +15,24 @@ _CONTROLS = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0b-\x1f\x7f]")
 
 
 async def give_feedback(
-    service: Service, incident_id: str, *, correct: bool, cause: str | None, by: str
+    stores: IncidentStores, incident_id: str, *, correct: bool, cause: str | None, by: str
 ) -> Feedback:
     """Replaces any earlier feedback on the incident, and the cause that it confirmed."""
-    incident = await service.catalogue.get(incident_id)
+    incident = await stores.incidents.get(incident_id)
     if incident["report"] is None and incident["status"] not in ENDED:
         raise Conflict(f"the incident is {incident['status']} and has no report to judge yet")
     cause = _CONTROLS.sub("", cause or "").strip() or None
     feedback = Feedback(correct=correct, cause=cause, by=by, at=stamp())
-    confirmed = _confirmed(incident, feedback, service)
+    confirmed = _confirmed(incident, feedback, stores)
     terms = terms_of(incident["title"], incident["labels"]) if confirmed else []
-    causes = Causes(service.database, service.settings)
+    causes = Causes(stores.database, stores.settings)
     await causes.record(incident_id, feedback, confirmed, terms, incident["report"])
-    await count_feedback(service.database, incident_id)
+    await count_feedback(stores.database, incident_id)
     return feedback
 
 
-async def forget_cause(service: Service, incident_id: str) -> None:
-    if not await Causes(service.database, service.settings).forget(incident_id):
+async def forget_cause(stores: IncidentStores, incident_id: str) -> None:
+    if not await Causes(stores.database, stores.settings).forget(incident_id):
         raise NotFound(f"no cause is kept for incident {incident_id}; it may have expired")
 
 
@@ -48,14 +48,16 @@ def _reported_cause(incident: Incident) -> str | None:
     return incident["report"]["cause"] if incident["report"] else None
 
 
-def _confirmed(incident: Incident, feedback: Feedback, service: Service) -> ConfirmedCause | None:
+def _confirmed(
+    incident: Incident, feedback: Feedback, stores: IncidentStores
+) -> ConfirmedCause | None:
     if not (cause := known_cause(incident | {"feedback": feedback})):
         return None
     reported = _reported_cause(incident)
     diagnosis = incident["report"].get("diagnosis") if incident["report"] else None
     mistaken = not feedback["correct"] and reported != cause
     # It is kept for long and shown on other teams' incidents.
-    mask = service.settings.mask
+    mask = stores.settings.mask
     labels = incident["labels"].items()
     return ConfirmedCause(
         incident_id=incident["id"],

@@ -11,7 +11,7 @@ from ulid import ULID
 
 from domain.alerts import Alert, Severity, digest_of, identity_of
 from graphs.risk import assess_risk
-from incidents.service import Service
+from incidents.stores import IncidentStores
 from infra.settings import Settings
 from infra.settings.section import LabelMatch, matches
 from infra.store.arrivals import Arrival, Opening
@@ -31,15 +31,17 @@ class Receipt:
     opened: bool
 
 
-async def take_alerts(service: Service, alerts: Sequence[Alert], origin: str) -> list[str | None]:
+async def take_alerts(
+    stores: IncidentStores, alerts: Sequence[Alert], origin: str
+) -> list[str | None]:
     """Store the alerts, and return the incident of each. `origin` names a new trace's root."""
     return [
-        receipt.incident_id for receipt in await _take(service, alerts, origin, {}, grouped=True)
+        receipt.incident_id for receipt in await _take(stores, alerts, origin, {}, grouped=True)
     ]
 
 
 async def open_incident(
-    service: Service,
+    stores: IncidentStores,
     *,
     title: str,
     description: str = "",
@@ -65,7 +67,7 @@ async def open_incident(
     if runbook_url := alert["labels"].get("runbook_url"):
         alert["runbook_url"] = runbook_url
     [receipt] = await _take(
-        service,
+        stores,
         [alert],
         origin,
         {**(fields or {}), **({"asked": "1"} if asked else {})},
@@ -97,9 +99,14 @@ def plan_opening(
 
 
 async def _take(
-    service: Service, alerts: Sequence[Alert], origin: str, fields: dict[str, str], *, grouped: bool
+    stores: IncidentStores,
+    alerts: Sequence[Alert],
+    origin: str,
+    fields: dict[str, str],
+    *,
+    grouped: bool,
 ) -> list[Receipt]:
-    settings = service.settings
+    settings = stores.settings
     arrivals: dict[int, Arrival] = {}
     roots: dict[str, Span] = {}
     for position, given in enumerate(alerts):
@@ -116,8 +123,8 @@ async def _take(
         if position % _ALERTS_A_TURN == _ALERTS_A_TURN - 1:
             await asyncio.sleep(0)
 
-    ids = await service.arrivals.store([*arrivals.values()])
-    service.wakeups.soon()
+    ids = await stores.arrivals.store([*arrivals.values()])
+    stores.wakeups.soon()
     receipts = [Receipt(None, opened=False)] * len(alerts)
     for (position, arrival), incident_id in zip(arrivals.items(), ids, strict=True):
         opening = arrival.opening

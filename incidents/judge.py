@@ -12,7 +12,7 @@ from graphs.reasoning.drafts import without_thoughts
 from graphs.reasoning.metering import result_of
 from graphs.reasoning.text import line
 from incidents.feedback import known_cause
-from incidents.service import Service
+from incidents.stores import IncidentStores
 from infra.models import Models
 from infra.models.dialect import Dialect
 from infra.models.exchange import Completion, ModelFault, Prompt
@@ -36,12 +36,12 @@ class NoVerdict(TocsinError):
 class Judge:
     """Is not told which variant wrote a report. Its calls count against the replay's cap."""
 
-    def __init__(self, service: Service) -> None:
-        self._database, self._settings = service.database, service.settings
-        self._tier = service.settings.experiments.judge
-        self.model = service.settings.models.configured[self._tier]
+    def __init__(self, stores: IncidentStores) -> None:
+        self._database, self._settings = stores.database, stores.settings
+        self._tier = stores.settings.experiments.judge
+        self.model = stores.settings.models.configured[self._tier]
         self.spent_nano = 0
-        self._models = Models(service.settings, service.database)
+        self._models = Models(stores.settings, stores.database)
 
     async def aclose(self) -> None:
         await self._models.aclose()

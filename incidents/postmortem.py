@@ -11,7 +11,7 @@ from domain.findings import current
 from domain.incidents import Incident
 from domain.masking import Masker
 from domain.wording import clipped, span
-from incidents.service import Service
+from incidents.stores import IncidentStores
 from infra.notify.notices import link
 
 _LONGEST_TEXT = 2000
@@ -26,12 +26,12 @@ _VERDICTS = {
 }
 
 
-async def draft_postmortem(service: Service, incident_id: str) -> str:
-    incident = await service.catalogue.get(incident_id)
-    events = await service.catalogue.all_events(incident_id)
+async def draft_postmortem(stores: IncidentStores, incident_id: str) -> str:
+    incident = await stores.incidents.get(incident_id)
+    events = await stores.incidents.all_events(incident_id)
     others = [*filter(None, [incident["part_of"]]), *incident["members"][:20]]
-    draft = _Draft(incident, await service.catalogue.get_many(others), service.settings.mask)
-    url = link(service.settings, incident_id)
+    draft = _Draft(incident, await stores.incidents.get_many(others), stores.settings.mask)
+    url = link(stores.settings, incident_id)
     sections = {
         "Impact": draft.impact(),
         "Diagnosis": draft.diagnosis(),

@@ -19,7 +19,7 @@ from incidents.archive import stored_incidents
 from incidents.feedback import known_cause
 from incidents.judge import Judge, NoVerdict
 from incidents.scoring import is_right
-from incidents.service import Service
+from incidents.stores import IncidentStores
 from incidents.trials import CAPPED, Trial, run_trial
 from infra.settings import Settings
 from infra.store.ledger import OverBudget
@@ -67,7 +67,7 @@ def check_variants(settings: Settings, names: Sequence[str], *, judged: bool) ->
 
 
 async def find_cases(
-    service: Service,
+    stores: IncidentStores,
     terms: Sequence[str],
     period: tuple[float | None, float | None],
     limit: int,
@@ -76,7 +76,7 @@ async def find_cases(
 ) -> list[Incident]:
     """The newest that have a report. A fork would count its origin's evidence twice."""
     cases: list[Incident] = []
-    async for incident in stored_incidents(service, terms, *period):
+    async for incident in stored_incidents(stores, terms, *period):
         usable = incident["route"] and incident["report"] and not incident["forked_from"]
         if usable and (known_cause(incident) or not labelled):
             cases.append(incident)
@@ -88,10 +88,10 @@ async def find_cases(
 class Replay:
     """Every variant is scored on the same incidents: one unfair trial drops its case for all."""
 
-    def __init__(self, service: Service, plan: Plan, on_case: Callable[[], None]) -> None:
+    def __init__(self, stores: IncidentStores, plan: Plan, on_case: Callable[[], None]) -> None:
         self.answers: list[Answer] = []
-        self._service, self._plan, self._on_case = service, plan, on_case
-        self._hold = ReplayHold(service.database, plan.cap_usd)
+        self._stores, self._plan, self._on_case = stores, plan, on_case
+        self._hold = ReplayHold(stores.database, plan.cap_usd)
         self._judge: Judge | None = None
         self._scores: dict[str, list[Score]] = {name: [] for name in plan.variants}
         self._left_out: Counter[str] = Counter()
@@ -103,7 +103,7 @@ class Replay:
             raise Conflict("no worker is running: start one with `tocsin worker` or `tocsin up`")
         async with AsyncExitStack() as stack:
             if self._plan.judged:
-                self._judge = await asyncio.to_thread(Judge, self._service)
+                self._judge = await asyncio.to_thread(Judge, self._stores)
                 stack.push_async_callback(self._judge.aclose)
             await self._hold.take()
             stack.push_async_callback(self._hold.release)
@@ -113,7 +113,7 @@ class Replay:
                 raise _first_of(group) from None
         result = self._result()
         if any(self._scores.values()) or result["spent_usd"] or self._unpriced:
-            await save_result(self._service.database, result)
+            await save_result(self._stores.database, result)
         return result
 
     async def _run_cases(self) -> None:
@@ -133,7 +133,7 @@ class Replay:
         raise Conflict(f"the replay was given up: no worker has run for {_WITHOUT_WORKERS} s")
 
     async def _has_workers(self) -> bool:
-        return any((await roll_call(self._service.database)).values())
+        return any((await roll_call(self._stores.database)).values())
 
     async def _take_cases(self) -> None:
         for case in self._waiting:
@@ -163,7 +163,7 @@ class Replay:
 
     async def _trial(self, case: Incident, variant: str) -> Trial | None:
         try:
-            trial = await run_trial(self._service, case["id"], variant)
+            trial = await run_trial(self._stores, case["id"], variant)
         except NotFound:
             return None
         self._spent += trial.incident["usage"]["cost_usd"] or 0
@@ -182,7 +182,7 @@ class Replay:
         return {name: judged[told["cause"], told["summary"]] for name, told in reports.items()}
 
     def _result(self) -> ReplayResult:
-        judge, least = self._judge, self._service.settings.experiments.min_cases
+        judge, least = self._judge, self._stores.settings.experiments.min_cases
         return ReplayResult(
             id=self._hold.id,
             at=stamp(),

@@ -17,7 +17,7 @@ from infra.settings.models import BudgetSettings
 from infra.store.database import Database
 from infra.store.ledger import day_caps
 from infra.store.periods import DAY, Period, Sums, Today, read_series, read_sums, read_today
-from observability.experiments import Comparison, compare_groups
+from observability.experiments import VariantComparison, compare_groups
 from observability.figures import Results, results_of
 from observability.prices import cost_nano
 
@@ -111,7 +111,7 @@ class Costs(TypedDict):
     always_strong: AlwaysStrong
     risk_by_route: list[RiskRow]
     node_by_outcome: list[StepRow]
-    experiment: Comparison | None
+    experiment: VariantComparison | None
     step_seconds: int
     series: list[Point]
 

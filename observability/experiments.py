@@ -37,7 +37,7 @@ class Standing(TypedDict):
     p50_seconds: float | None
 
 
-class Comparison(TypedDict):
+class VariantComparison(TypedDict):
     scored_by: Scorer
     # Most often right first, then cheapest.
     variants: list[Standing]
@@ -47,7 +47,7 @@ class Comparison(TypedDict):
     summary: str
 
 
-class ReplayResult(Comparison):
+class ReplayResult(VariantComparison):
     id: str
     at: str
     cap_usd: float
@@ -75,7 +75,7 @@ class Score:
 _Test = Callable[[Standing, Standing], float]
 
 
-def compare_groups(groups: Mapping[str, Counter[str]], min_cases: int) -> Comparison | None:
+def compare_groups(groups: Mapping[str, Counter[str]], min_cases: int) -> VariantComparison | None:
     """Live groups, which saw different incidents and were scored by whoever gave feedback."""
     standings = [_group_standing(name, row) for name, row in groups.items() if row["incidents"]]
     return _compare(standings, "feedback", min_cases, _fisher) if standings else None
@@ -83,7 +83,7 @@ def compare_groups(groups: Mapping[str, Counter[str]], min_cases: int) -> Compar
 
 def compare_trials(
     scores: Mapping[str, Sequence[Score]], scored_by: Scorer, min_cases: int
-) -> Comparison:
+) -> VariantComparison:
     """Variants that saw the same incidents, in the same order."""
 
     def sign_test(one: Standing, other: Standing) -> float:
@@ -180,7 +180,7 @@ def _trial_standing(name: str, scores: Sequence[Score]) -> Standing:
 
 def _compare(
     standings: list[Standing], scored_by: Scorer, min_cases: int, test: _Test
-) -> Comparison:
+) -> VariantComparison:
     standings.sort(key=_merit)
     enough = [each for each in standings if each["scored"] >= min_cases]
     pairs = [(one, other) for at, one in enumerate(enough) for other in enough[at + 1 :]]
@@ -192,7 +192,7 @@ def _compare(
     ]
     short = [f"{each['variant']} has {each['scored']}" for each in standings if each not in enough]
     lacking = f"too few scored cases to tell: {', '.join(short)}, and {min_cases} are needed"
-    comparison = Comparison(
+    comparison = VariantComparison(
         scored_by=scored_by, variants=standings, verdict="too_few", beats=beats, summary=""
     )
     if not pairs:

@@ -20,8 +20,8 @@ from prometheus_client.utils import floatToGoString
 from domain.reports import ROUTES
 from domain.usage import NANO
 from infra.settings import Settings
-from infra.store.catalogue import Catalogue
 from infra.store.database import Database
+from infra.store.incident_reader import IncidentReader
 from infra.store.periods import Today, read_today
 from infra.store.presence import roll_call
 from infra.store.rollups import LIMITS, read_counters
@@ -37,14 +37,14 @@ _Samples = Mapping[Any, float]
 
 
 async def scrape(database: Database, settings: Settings, wakeups: Wakeups) -> bytes:
-    catalogue = Catalogue(database)
+    reader = IncidentReader(database)
     counters, today, backlog, workers, running, waiting = await asyncio.gather(
         read_counters(database),
         read_today(database),
         wakeups.backlog(),
         roll_call(database),
-        catalogue.count("status=running"),
-        catalogue.count("status=waiting"),
+        reader.count("status=running"),
+        reader.count("status=waiting"),
     )
     workers_up = sum(workers.values())
     return generate_latest(

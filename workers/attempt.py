@@ -9,8 +9,8 @@ from langgraph.errors import GraphDrained, GraphRecursionError
 from domain.errors import LeaseLost
 from infra.store.leases import Claim, Outcome
 from infra.store.ledger import write_off
-from workers.bulletin import Bulletin
-from workers.turns import Equipment, Turns
+from workers.graph_driver import GraphDriver, WorkerDependencies
+from workers.run_publisher import RunPublisher
 
 log = logging.getLogger(__name__)
 
@@ -18,11 +18,11 @@ Stop = Literal["lost", "cancel", "drain"]
 
 
 class Attempt:
-    def __init__(self, equipment: Equipment, claim: Claim) -> None:
+    def __init__(self, dependencies: WorkerDependencies, claim: Claim) -> None:
         self.claim = claim
-        self._settings = equipment.settings
-        self._bulletin = Bulletin(equipment.settings, claim)
-        self.turns = Turns(equipment, claim, self._bulletin)
+        self._settings = dependencies.settings
+        self._publisher = RunPublisher(dependencies.settings, claim)
+        self.driver = GraphDriver(dependencies, claim, self._publisher)
         self._stopped: Stop | None = None
         self._steps: asyncio.Task[Outcome] | None = None
 
@@ -40,7 +40,7 @@ class Attempt:
             raise LeaseLost("the lease ran out")
         if outcome.status not in ("completed", "waiting"):
             await write_off(self.claim.run)
-        await self._bulletin.end_attempt(outcome)
+        await self._publisher.end_attempt(outcome)
         return outcome
 
     async def _guarded(self) -> Outcome:
@@ -54,7 +54,7 @@ class Attempt:
             await write_off(self.claim.run)
 
         deadline = asyncio.timeout(limits.max_running_time - record.count("running_ms") / 1000)
-        self._steps = asyncio.create_task(self.turns.take())
+        self._steps = asyncio.create_task(self.driver.run())
         try:
             async with deadline:
                 return await self._steps

@@ -5,11 +5,11 @@ import logging
 from contextlib import aclosing, suppress
 
 from domain.errors import LeaseLost, StoreUnavailable
-from incidents.service import Service
+from incidents.stores import IncidentStores
 from infra.notify.channels import open_channel
 from infra.notify.notices import Undelivered
 from infra.store.outbox import Claim, Outbox
-from workers.courier import Courier, Round
+from workers.delivery_attempt import DeliveryAttempt, Round
 
 log = logging.getLogger(__name__)
 
@@ -19,24 +19,24 @@ _PARTING_SECONDS = 1.5
 _SETTLE_PATIENCE = 300
 
 
-async def keep_delivering(service: Service) -> None:
+async def keep_delivering(stores: IncidentStores) -> None:
     """Runs until it is cancelled."""
     async with asyncio.TaskGroup() as group:
-        for name in service.settings.notifications.destinations:
-            group.create_task(_Destination(service, name).keep())
-        group.create_task(_keep_beating(service))
+        for name in stores.settings.notifications.destinations:
+            group.create_task(_Destination(stores, name).keep())
+        group.create_task(_keep_beating(stores))
         await asyncio.Event().wait()
 
 
 class _Destination:
     """Each has its own loop, so that one that hangs delays no other."""
 
-    def __init__(self, service: Service, name: str) -> None:
+    def __init__(self, stores: IncidentStores, name: str) -> None:
         self._name = name
-        self._lease = service.settings.workers.lease
-        self._outbox = Outbox(service.database, service.settings, name)
-        self._channel = open_channel(service.settings, name)
-        self._courier = Courier(service, name, self._channel)
+        self._lease = stores.settings.workers.lease
+        self._outbox = Outbox(stores.database, stores.settings, name)
+        self._channel = open_channel(stores.settings, name)
+        self._courier = DeliveryAttempt(stores, name, self._channel)
         self._in_flight: set[asyncio.Task[None]] = set()
 
     async def keep(self) -> None:
@@ -109,9 +109,9 @@ def _is_cancelled() -> bool:
     return bool(task and task.cancelling())
 
 
-async def _keep_beating(service: Service) -> None:
+async def _keep_beating(stores: IncidentStores) -> None:
     """The lock is a write to Redis, so a beat says that a worker is up and alerts are taken in."""
-    notifications = service.settings.notifications
+    notifications = stores.settings.notifications
     if notifications.heartbeat_url is None:
         return
     import httpx
@@ -122,8 +122,8 @@ async def _keep_beating(service: Service) -> None:
     async with httpx.AsyncClient(timeout=None, headers={"User-Agent": "Tocsin"}) as client:
         while not _is_cancelled():
             try:
-                is_due = await service.database.try_periodic_lock("heartbeat", every)
-                if is_due and (refusal := await service.arrivals.room.refusal()):
+                is_due = await stores.database.try_periodic_lock("heartbeat", every)
+                if is_due and (refusal := await stores.arrivals.room.refusal()):
                     log.warning("the heartbeat was not sent: %s", refusal)
                 elif is_due:
                     await call(client, "GET", url, notifications.timeout)

@@ -17,14 +17,14 @@ from domain.wording import mask_cuts_with
 from evidence.sources import Sources
 from graphs.investigation import build_graph, node_names
 from graphs.steps import FORMER_NAMES
-from incidents.service import Service, open_service
+from incidents.stores import IncidentStores, open_stores
 from infra.checkpoints.bodies import Bodies
 from infra.models import Models
 from infra.settings import Settings
 from observability.logs import start_logging
 from observability.tracing import flush_spans, start_tracing
+from workers.graph_driver import WorkerDependencies
 from workers.runner import Runner
-from workers.turns import Equipment
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ _COLLECT_AFTER = (20_000, 1, 1)
 @asynccontextmanager
 async def open_runner(
     settings: Settings, lanes: Sequence[str], slots: int
-) -> AsyncIterator[tuple[Service, Runner]]:
+) -> AsyncIterator[tuple[IncidentStores, Runner]]:
     # A restarted container has its predecessor's host name and process id.
     name = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(2)}"
     start_logging(settings)
@@ -49,16 +49,16 @@ async def open_runner(
         nodes = ", ".join(node_names(graph))
         raise BadSettings(f"review.pause_before: no node {min(unknown)}; the nodes are {nodes}")
     async with (
-        open_service(settings) as service,
-        aclosing(Sources(settings, service.database)) as sources,
-        aclosing(Models(settings, service.database)) as models,
+        open_stores(settings) as stores,
+        aclosing(Sources(settings, stores.database)) as sources,
+        aclosing(Models(settings, stores.database)) as models,
     ):
-        equipment = Equipment(settings, graph, await _reach(service), sources, models)
+        dependencies = WorkerDependencies(settings, graph, await _reach(stores), sources, models)
         sources.load()
         # What is loaded by now stays, so the collector need not walk it again and again.
         gc.freeze()
         gc.set_threshold(*_COLLECT_AFTER)
-        yield service, Runner(service, equipment, name, lanes, slots)
+        yield stores, Runner(stores, dependencies, name, lanes, slots)
     await flush_spans(patience=2)
 
 
@@ -79,11 +79,11 @@ async def run_until_stopped(runner: Runner, *jobs: Coroutine[Any, Any, Any]) -> 
         task.result()
 
 
-async def _reach(service: Service) -> Bodies:
+async def _reach(stores: IncidentStores) -> Bodies:
     deadline = time.monotonic() + _START_PATIENCE
     while True:
         try:
-            return await service.bodies()
+            return await stores.bodies()
         except StoreUnavailable as error:
             if time.monotonic() > deadline and "loading" not in str(error).lower():
                 raise

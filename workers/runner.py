@@ -13,14 +13,14 @@ from opentelemetry import trace
 
 from domain.errors import LeaseLost, StoreUnavailable
 from domain.incidents import RiskLevel
-from incidents.service import Service
+from incidents.stores import IncidentStores
 from infra.priority import current_risk
 from infra.store.leases import Claim, Leases
 from infra.store.presence import Presence
 from observability.logs import current_incident
 from observability.tracing import context_of, tracer
 from workers.attempt import Attempt
-from workers.turns import Equipment
+from workers.graph_driver import WorkerDependencies
 
 log = logging.getLogger(__name__)
 
@@ -30,19 +30,24 @@ _FAIRNESS = 10
 
 class Runner:
     def __init__(
-        self, service: Service, equipment: Equipment, name: str, lanes: Sequence[str], slots: int
+        self,
+        stores: IncidentStores,
+        dependencies: WorkerDependencies,
+        name: str,
+        lanes: Sequence[str],
+        slots: int,
     ) -> None:
         self.name = name
         self.on_drain: list[Callable[[], None]] = []
-        self.presence = Presence(service.database, name)
-        self.leases = Leases(service.database, service.settings, name)
+        self.presence = Presence(stores.database, name)
+        self.leases = Leases(stores.database, stores.settings, name)
         self.free_slots = slots
         self.draining = False
-        self.free_high_risk_slots = service.settings.workers.high_risk_slots
+        self.free_high_risk_slots = stores.settings.workers.high_risk_slots
         self._slots = slots + self.free_high_risk_slots
         self._vacancy = asyncio.Semaphore(slots)
-        self._service = service
-        self.equipment = equipment
+        self._stores = stores
+        self.dependencies = dependencies
         self._lanes = lanes
         self._attempts: set[Attempt] = set()
         self._claims = count(1)
@@ -80,7 +85,7 @@ class Runner:
     async def keep_leases(self) -> None:
         """On the event loop on purpose: a worker whose loop is stuck should lose its leases."""
         while True:
-            await asyncio.sleep(min(1.0, self._service.settings.workers.lease / 4))
+            await asyncio.sleep(min(1.0, self._stores.settings.workers.lease / 4))
             if not (attempts := list(self._attempts)):
                 continue
             with suppress(StoreUnavailable):
@@ -95,13 +100,13 @@ class Runner:
         for callback in self.on_drain:
             callback()
         for attempt in self._attempts:
-            attempt.turns.control.request_drain()
-        if not await self._idle_within(self._service.settings.workers.drain):
+            attempt.driver.control.request_drain()
+        if not await self._idle_within(self._stores.settings.workers.drain):
             for attempt in self._attempts:
                 attempt.stop("drain")
             await self._idle_within(2)
         with suppress(StoreUnavailable):
-            await self._service.wakeups.top_up()
+            await self._stores.wakeups.top_up()
 
     async def _idle_within(self, seconds: float) -> bool:
         deadline = time.monotonic() + seconds
@@ -114,8 +119,8 @@ class Runner:
     async def _attempt(self, claim: Claim) -> None:
         current_incident.set(claim.record.id)
         current_risk.set(cast(RiskLevel, claim.record.text("lane")))
-        attempt = Attempt(self.equipment, claim)
-        _enter_trace(claim, attempt.turns.variant)
+        attempt = Attempt(self.dependencies, claim)
+        _enter_trace(claim, attempt.driver.variant)
         self._attempts.add(attempt)
         if self.draining:  # the claim was on its way when the drain began
             attempt.stop("drain")
@@ -130,7 +135,7 @@ class Runner:
         else:
             log.info("incident %s", status, extra={"worker": claim.run.worker})
             if self.draining:
-                self._service.wakeups.soon()
+                self._stores.wakeups.soon()
         finally:
             self._attempts.discard(attempt)
 

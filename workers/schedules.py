@@ -17,7 +17,7 @@ from evidence.warehouse import Warehouses
 from evidence.warehouse.findings import summary_of
 from evidence.warehouse.results import ALL, Comparison, not_compared
 from incidents.intake import take_alerts
-from incidents.service import Service
+from incidents.stores import IncidentStores
 from infra.store.schedules import Schedules
 
 log = logging.getLogger(__name__)
@@ -26,21 +26,21 @@ _POLL_SECONDS = 1
 _MOST_RECORDED = 200
 
 
-async def keep_schedules(service: Service, warehouses: Warehouses) -> None:
+async def keep_schedules(stores: IncidentStores, warehouses: Warehouses) -> None:
     """`warehouses` are the incidents' own, so that one limit on comparisons holds for both."""
     async with asyncio.TaskGroup() as group:
-        for name in service.settings.schedules:
-            group.create_task(_Schedule(service, warehouses, name).keep())
+        for name in stores.settings.schedules:
+            group.create_task(_Schedule(stores, warehouses, name).keep())
 
 
 class _Schedule:
-    def __init__(self, service: Service, warehouses: Warehouses, name: str) -> None:
-        self._service = service
+    def __init__(self, stores: IncidentStores, warehouses: Warehouses, name: str) -> None:
+        self._stores = stores
         self._warehouses = warehouses
         self._name = name
-        self._settings = service.settings.schedules[name]
-        self._lease = service.settings.workers.lease
-        self._store = Schedules(service.database)
+        self._settings = stores.settings.schedules[name]
+        self._lease = stores.settings.workers.lease
+        self._store = Schedules(stores.database)
         self._holder = uuid.uuid4().hex
 
     async def keep(self) -> None:
@@ -78,10 +78,10 @@ class _Schedule:
 
     async def _fire(self, moment: datetime) -> dict[str, Any]:
         chosen = self._settings.warehouse
-        names = [chosen] if chosen else list(self._service.settings.warehouses) or ["main"]
+        names = [chosen] if chosen else list(self._stores.settings.warehouses) or ["main"]
         checked = [(name, found) for name in names for found in await self._check(name, moment)]
         alerts = [self._alert(name, found, moment) for name, found in checked if found["faults"]]
-        incidents = await take_alerts(self._service, alerts, "schedule") if alerts else []
+        incidents = await take_alerts(self._stores, alerts, "schedule") if alerts else []
         gaps = [found for _, found in checked if found["status"] == "unchecked"]
         summary = f"{len(checked)} checked, {len(alerts)} faulty, {len(gaps)} unchecked"
         return {

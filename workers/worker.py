@@ -7,10 +7,10 @@ from evidence.warehouse.source import DataSource
 from infra.settings import Settings
 from infra.store.keys import ALONE, LANES
 from infra.wakeups import Backlog
-from workers.alone import Isolation
 from workers.consumer import Consumer
 from workers.deliveries import keep_delivering
 from workers.process import open_runner, run_until_stopped
+from workers.quarantine import Quarantine
 from workers.sweeper import keep_reaping, keep_timers, keep_waking
 
 log = logging.getLogger(__name__)
@@ -23,14 +23,14 @@ _UNWOKEN_AFTER = 3.0
 async def serve(settings: Settings, slots: int) -> None:
     async with open_runner(settings, LANES, slots) as (service, runner):
         consumer = Consumer(service.wakeups.celery, runner, runner.name)
-        isolation = Isolation(settings.workers.drain)
+        quarantine = Quarantine(settings.workers.drain)
         unwoken: set[asyncio.Task[None]] = set()
 
         def watch(backlog: Backlog | None) -> None:
             consumer.watch(backlog)
             if backlog is None or runner.draining:
                 return
-            isolation.serve(backlog.due[ALONE])
+            quarantine.serve(backlog.due[ALONE])
             if runner.free_slots:
                 is_unwoken = max(backlog.age[lane] for lane in LANES) > _UNWOKEN_AFTER
                 work = [runner.work] * is_unwoken
@@ -58,9 +58,9 @@ async def serve(settings: Settings, slots: int) -> None:
         if settings.schedules:
             from workers.schedules import keep_schedules  # brings in the warehouse code
 
-            jobs.append(keep_schedules(service, runner.equipment.sources[DataSource].warehouses))
-        runner.on_drain += [consumer.stop, isolation.stop]
+            jobs.append(keep_schedules(service, runner.dependencies.sources[DataSource].warehouses))
+        runner.on_drain += [consumer.stop, quarantine.stop]
         try:
             await run_until_stopped(runner, *jobs)
         finally:
-            await isolation.wait()
+            await quarantine.wait()

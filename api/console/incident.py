@@ -6,12 +6,12 @@ from api.console.diagram import NODES, diagram_of
 from api.console.exhibits import finding_views
 from api.console.pages import Reader, page_router, render
 from api.console.timeline import DECISIONS, Event, Timeline
-from api.dependencies import ServiceDep
+from api.dependencies import StoresDep
 from domain.alerts import SEVERITIES, digest_of
 from domain.clock import millis_of_stamp
 from domain.reports import ROUTES
 from domain.reviews import edited_arguments
-from incidents.history import checkpoints
+from incidents.checkpoints import checkpoints
 from infra.store.presence import roll_call
 
 _MOST_LINKED = 10
@@ -22,15 +22,15 @@ router = page_router()
 
 @router.get("/incidents/{incident_id}")
 async def incident_page(
-    request: Request, _: Reader, service: ServiceDep, incident_id: str
+    request: Request, _: Reader, stores: StoresDep, incident_id: str
 ) -> Response:
     # Events first: the browser streams from the last one, so the rest must be no older than it.
-    events = await service.catalogue.all_events(incident_id)
-    incident = await service.catalogue.get(incident_id)
+    events = await stores.incidents.all_events(incident_id)
+    incident = await stores.incidents.get(incident_id)
     timeline = Timeline(events)
     outage = [*filter(None, [incident["part_of"]]), *incident["members"][:_MOST_MEMBERS]]
     linked = [other for other in incident["linked"] if other not in outage][-_MOST_LINKED:]
-    jaeger, review = service.settings.jaeger_url, incident["review"]
+    jaeger, review = stores.settings.jaeger_url, incident["review"]
     verdicts = [one.get("decision", {}).get("decision") for one in incident["reviews"]]
     follow_ups = sum(event["type"] in ("message", "propose_again") for event in events)
     return render(
@@ -42,17 +42,17 @@ async def incident_page(
         diagram=diagram_of(timeline.steps),
         last_event=len(events),
         time_to_report=_time_to_report(incident["created_at"], events),
-        linked=await service.catalogue.get_many(linked) if linked else [],
-        outage=await service.catalogue.get_many(outage) if outage else [],
+        linked=await stores.incidents.get_many(linked) if linked else [],
+        outage=await stores.incidents.get_many(outage) if outage else [],
         # What is typed for a review is kept while the same thing is asked, and for nothing else.
         review_key=review and digest_of([review["kind"], review["action"]]),
-        may_request=verdicts.count("request_info") < service.settings.review.max_requests,
-        may_follow_up=follow_ups < service.settings.incidents.max_messages,
+        may_request=verdicts.count("request_info") < stores.settings.review.max_requests,
+        may_follow_up=follow_ups < stores.settings.incidents.max_messages,
         edited_arguments=edited_arguments,
         trace_url=jaeger and f"{jaeger.rstrip('/')}/trace/{incident['trace_id']}",
-        workers=sum((await roll_call(service.database)).values()),
-        dry_run=service.settings.dry_run,
-        editable=[name for name, action in service.settings.actions.items() if action.parameters],
+        workers=sum((await roll_call(stores.database)).values()),
+        dry_run=stores.settings.dry_run,
+        editable=[name for name, action in stores.settings.actions.items() if action.parameters],
         graph_nodes=NODES,
         decision_words=DECISIONS,
     )
@@ -60,14 +60,14 @@ async def incident_page(
 
 @router.get("/incidents/{incident_id}/history")
 async def history_page(
-    request: Request, _: Reader, service: ServiceDep, incident_id: str
+    request: Request, _: Reader, stores: StoresDep, incident_id: str
 ) -> Response:
-    steps = await checkpoints(service, incident_id)
-    seed = (await service.catalogue.record(incident_id)).json("seed")
+    steps = await checkpoints(stores, incident_id)
+    seed = (await stores.incidents.record(incident_id)).json("seed")
     return render(
         request,
         "history.html",
-        incident=await service.catalogue.get(incident_id),
+        incident=await stores.incidents.get(incident_id),
         steps=steps,
         gathered=next((step["id"] for step in steps if "route_model" in step["next"]), None),
         routes=ROUTES,

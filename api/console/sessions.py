@@ -88,7 +88,7 @@ def _provider(request: Request) -> Provider:
     if state.oidc is None:
         raise NotFound("single sign-on is not set up")
     if not hasattr(state, "provider"):
-        state.provider = Provider(state.oidc, state.service.settings.public_url)
+        state.provider = Provider(state.oidc, state.stores.settings.public_url)
     provider: Provider = state.provider
     return provider
 

@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 from api.console.charts import round_levels
 from domain.reports import ROUTES
 from observability.costs import Costs, Point
-from observability.experiments import Comparison, Interval
+from observability.experiments import Interval, VariantComparison
 from observability.figures import money
 
 Measure = Literal["cost_usd", "tokens", "incidents"]
@@ -117,7 +117,7 @@ def bars(costs: Costs, measure: Measure) -> Bars:
     )
 
 
-def scatter(comparison: Comparison) -> Scatter:
+def scatter(comparison: VariantComparison) -> Scatter:
     """Cost to the right and quality upwards, for the variants that have both."""
     plotted: list[tuple[str, Interval, Interval]] = [
         (each["variant"], cost, share)

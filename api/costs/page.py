@@ -9,7 +9,7 @@ from fastapi import Request, Response
 from api.console import Reader, page_router, render
 from api.costs import charts
 from api.costs.routes import costs_between
-from api.dependencies import ServiceDep
+from api.dependencies import StoresDep
 from domain.errors import NotFound
 from infra.store.replays import read_results
 from observability.figures import money, percent
@@ -23,15 +23,15 @@ _PRESETS = {"24h": "24 hours", "7d": "7 days", "30d": "30 days", "365d": "A year
 async def costs_page(
     request: Request,
     _: Reader,
-    service: ServiceDep,
+    stores: StoresDep,
     since: str = "30d",
     until: str = "",
     replay: str = "",
 ) -> Response:
     if all(re.fullmatch(r"\d{4}-\d\d-\d\d", day) for day in (since, until)):
         since, until = sorted((since, until))  # a person who picks two days means those between
-    costs = await costs_between(service, since, until)
-    replays = await read_results(service.database)
+    costs = await costs_between(stores, since, until)
+    replays = await read_results(stores.database)
     shown = next((each for each in replays if replay in ("", each["id"])), None)
     if replay and not shown:
         raise NotFound(f"there is no replay {replay[:40]!r}; only the last few are kept")

@@ -9,12 +9,12 @@ from typing_extensions import TypedDict
 
 from api.access import Viewer
 from api.costs.spreadsheet import Table, as_csv
-from api.dependencies import ServiceDep
-from incidents.service import Service
+from api.dependencies import StoresDep
+from incidents.stores import IncidentStores
 from infra.store.replays import read_results
 from observability import metrics
 from observability.costs import Costs, read_costs
-from observability.experiments import Comparison, ReplayResult
+from observability.experiments import ReplayResult, VariantComparison
 from observability.moments import FORMS, read_period
 
 router = APIRouter(tags=["costs"])
@@ -36,35 +36,35 @@ class TableQuery(Period):
 
 class Experiments(TypedDict):
     # The groups of live incidents; None if no incident of the period was in one.
-    live: Comparison | None
+    live: VariantComparison | None
     # The last few, newest first, whatever the period.
     replays: list[ReplayResult]
 
 
-async def costs_between(service: Service, since: str | None, until: str | None) -> Costs:
+async def costs_between(stores: IncidentStores, since: str | None, until: str | None) -> Costs:
     start, end = read_period(since, until)
     return await read_costs(
-        service.database,
-        service.settings,
+        stores.database,
+        stores.settings,
         None if start is None else math.floor(start / 60),
         None if end is None else math.ceil(end / 60),
     )
 
 
 @router.get("/v1/costs")
-async def get_costs(_: Viewer, service: ServiceDep, period: Annotated[Period, Query()]) -> Costs:
+async def get_costs(_: Viewer, stores: StoresDep, period: Annotated[Period, Query()]) -> Costs:
     """Spend and results by route, model, node and service. By default, of all time."""
-    return await costs_between(service, period.since, period.until)
+    return await costs_between(stores, period.since, period.until)
 
 
 @router.get(
     "/v1/costs.csv", response_class=Response, responses={200: {"content": {"text/csv": {}}}}
 )
 async def get_costs_csv(
-    _: Viewer, service: ServiceDep, query: Annotated[TableQuery, Query()]
+    _: Viewer, stores: StoresDep, query: Annotated[TableQuery, Query()]
 ) -> Response:
     """One table of the costs, for a spreadsheet."""
-    text = as_csv(await costs_between(service, query.since, query.until), query.by)
+    text = as_csv(await costs_between(stores, query.since, query.until), query.by)
     headers = {
         "Content-Disposition": f'attachment; filename="tocsin-costs-by-{query.by}.csv"',
         "X-Content-Type-Options": "nosniff",
@@ -74,15 +74,15 @@ async def get_costs_csv(
 
 @router.get("/v1/experiments")
 async def get_experiments(
-    _: Viewer, service: ServiceDep, period: Annotated[Period, Query()]
+    _: Viewer, stores: StoresDep, period: Annotated[Period, Query()]
 ) -> Experiments:
     """Cost against quality for each variant, with 95% intervals."""
-    costs = await costs_between(service, period.since, period.until)
-    return Experiments(live=costs["experiment"], replays=await read_results(service.database))
+    costs = await costs_between(stores, period.since, period.until)
+    return Experiments(live=costs["experiment"], replays=await read_results(stores.database))
 
 
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
-async def get_metrics(_: Viewer, service: ServiceDep) -> Response:
+async def get_metrics(_: Viewer, stores: StoresDep) -> Response:
     """Metrics of the whole installation, in Prometheus's text format."""
-    text = await metrics.scrape(service.database, service.settings, service.wakeups)
+    text = await metrics.scrape(stores.database, stores.settings, stores.wakeups)
     return Response(text, media_type=metrics.CONTENT_TYPE)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from hashlib import sha256
 
-from api.senders.drafts import Draft, Unusable, severity_of
+from api.senders.drafts import AlertDraft, Unusable, severity_of
 from api.senders.values import Json, inner, items, labels_of, link, moment, runbook_link, text, word
 from domain.clock import stamp
 
@@ -29,7 +29,7 @@ class Group:
         self.resolved = word(message.get("status")) == "resolved"
 
 
-def read(message: Json) -> Iterator[Draft | Unusable]:
+def read(message: Json) -> Iterator[AlertDraft | Unusable]:
     group = Group(message)
     for entry in entries(message):
         yield entry if isinstance(entry, Unusable) else member(entry, group)
@@ -56,7 +56,7 @@ def entries(message: Json) -> Iterator[Json | Unusable]:
         yield Unusable('there is no "alerts" list of objects')
 
 
-def member(entry: Json, group: Group) -> Draft:
+def member(entry: Json, group: Group) -> AlertDraft:
     draft = described(entry, group)
     draft.identity, draft.dedup_key = text(entry.get("fingerprint")), group.dedup_key
     status = word(inner(entry.get("status")).get("state"), entry.get("status"))
@@ -68,12 +68,12 @@ def member(entry: Json, group: Group) -> Draft:
     return draft
 
 
-def described(entry: Json, group: Group) -> Draft:
+def described(entry: Json, group: Group) -> AlertDraft:
     """All that an alert says of itself but its identity and status."""
     labels = labels_of(entry.get("labels")) or group.labels
     notes = inner(entry, "annotations") or group.notes
     loose_note = entry.get("annotations") if notes is group.notes else None
-    return Draft(
+    return AlertDraft(
         severity=severity_of(labels.get("severity"), notes.get("severity")),
         title=text(notes.get("summary"), notes.get("title")),
         description=text(notes.get("description"), notes.get("message"), loose_note),

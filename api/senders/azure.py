@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from api.senders.drafts import Draft, Unusable, severity_of
+from api.senders.drafts import AlertDraft, Unusable, severity_of
 from api.senders.values import Json, inner, items, labels_of, link, moment, runbook_in, text, word
 from domain.alerts import Severity
 
@@ -17,7 +17,7 @@ _SEVERITIES: dict[str, Severity] = {
 _MOST_CONDITIONS = 10
 
 
-def read(message: Json) -> Iterator[Draft | Unusable]:
+def read(message: Json) -> Iterator[AlertDraft | Unusable]:
     data = inner(message, "data") or message
     essentials = inner(data, "essentials") or _essentials_of_older(data)
     context = inner(data, "alertContext") or inner(data, "context")
@@ -48,7 +48,7 @@ def read(message: Json) -> Iterator[Draft | Unusable]:
         inner(data, "customProperties"),
         {"alertname": rule},
     )
-    yield Draft(
+    yield AlertDraft(
         identity=identity,
         resolved=resolved,
         severity=_SEVERITIES.get(level.removeprefix("sev").strip()) or severity_of(level),

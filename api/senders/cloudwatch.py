@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from urllib.parse import quote
 
-from api.senders.drafts import Draft, Unusable
+from api.senders.drafts import AlertDraft, Unusable
 from api.senders.values import Json, inner, items, labels_of, link, moment, runbook_in, text, word
 
 log = logging.getLogger(__name__)
@@ -20,7 +20,7 @@ def is_envelope(message: Json) -> bool:
     return "Message" in message or "TopicArn" in message
 
 
-def read(message: Json) -> Iterator[Draft | Unusable]:
+def read(message: Json) -> Iterator[AlertDraft | Unusable]:
     if word(message.get("Type")).endswith("confirmation"):
         return
     enveloped = is_envelope(message)
@@ -63,7 +63,7 @@ def _lowered(value: object) -> Json:
     return {key.lower(): field for key, field in inner(value).items()}
 
 
-def _draft(alarm: Json, sent_at: object) -> Draft:
+def _draft(alarm: Json, sent_at: object) -> AlertDraft:
     arn = _ARN.fullmatch(text(alarm.get("AlarmArn")))
     partition, region, account, arn_name = arn.groups() if arn else ("", "", "", "")
     name, state = text(alarm.get("AlarmName"), arn_name), word(alarm.get("NewStateValue"))
@@ -72,7 +72,7 @@ def _draft(alarm: Json, sent_at: object) -> Draft:
     note = text(alarm.get("AlarmDescription"))
     at = moment(alarm.get("StateChangeTime"), sent_at)
     console = f"https://{region}.console.aws.amazon.com/cloudwatch/home?region={region}"
-    return Draft(
+    return AlertDraft(
         identity=text(alarm.get("AlarmArn"), name),
         resolved=state == "ok",
         title=f"{name}: no data" if name and state == "insufficient_data" else name,

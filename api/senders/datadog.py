@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from api.senders.drafts import Draft, Unusable, severity_of
+from api.senders.drafts import AlertDraft, Unusable, severity_of
 from api.senders.values import Json, labels_of, link, moment, runbook_in, text, word
 
 _BRACKET = re.compile(r"\[((?:[^\[\]{]|\{[^}]*\})*)\] *")
@@ -27,7 +27,7 @@ class _Heading:
     is_test: bool = False
 
 
-def read(message: Json) -> Iterator[Draft | Unusable]:
+def read(message: Json) -> Iterator[AlertDraft | Unusable]:
     given = {
         name.lower(): value
         for name, value in message.items()
@@ -42,7 +42,7 @@ def read(message: Json) -> Iterator[Draft | Unusable]:
     monitor = text(given.get("alert_id"), heading.name)
     body = text(given.get("body"), given.get("event_msg"), given.get("text"), given.get("message"))
     at = moment(given.get("date"), given.get("last_updated"))
-    yield Draft(
+    yield AlertDraft(
         identity=monitor and f"{monitor} {sorted(scope.items())}",
         resolved=resolved,
         severity=severity_of(

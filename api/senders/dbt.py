@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from api.senders.drafts import Draft, Unusable
+from api.senders.drafts import AlertDraft, Unusable
 from api.senders.values import Json, inner, items, moment, text, word
 
 _FAILED = ("fail", "error", "runtime error", "warn")
@@ -15,7 +15,7 @@ _CHECKS = {
 }
 
 
-def read(message: Json) -> Iterator[Draft | Unusable]:
+def read(message: Json) -> Iterator[AlertDraft | Unusable]:
     if "results" not in message:
         yield Unusable('it has no "results"; send run_results.json or sources.json')
         return
@@ -30,7 +30,7 @@ def read(message: Json) -> Iterator[Draft | Unusable]:
             yield _described(result, at)
 
 
-def _described(result: Json, at: str | None) -> Draft:
+def _described(result: Json, at: str | None) -> AlertDraft:
     unique_id, status = text(result["unique_id"]), word(result["status"])
     kind, project, name, *rest = unique_id.split(".")
     check, failure = _CHECKS.get(kind, ("run", f"{kind} failed"))
@@ -45,7 +45,7 @@ def _described(result: Json, at: str | None) -> Draft:
     if kind != "operation":
         labels |= {"dbt_node": unique_id} | ({} if check == "test" else {"table": name})
     resolved = status in _PASSED
-    return Draft(
+    return AlertDraft(
         identity=unique_id,
         resolved=resolved,
         severity="low" if status == "warn" else "medium",

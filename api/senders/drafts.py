@@ -17,7 +17,7 @@ _LONGEST_LABEL_VALUE = 2048
 
 
 @dataclass(slots=True, kw_only=True)
-class Draft:
+class AlertDraft:
     """Anything may be missing, as long as something says what the alert is."""
 
     # Without one, the alert is known by its labels and, unless they name it, its title.
@@ -46,7 +46,7 @@ class Unusable:
 
 
 # Reads one message. It never raises, and yields nothing for a ping or an event that is no alert.
-Reader = Callable[[Json], Iterable[Draft | Unusable]]
+Reader = Callable[[Json], Iterable[AlertDraft | Unusable]]
 
 
 def severity_of(*words: object) -> Severity | None:
@@ -54,7 +54,7 @@ def severity_of(*words: object) -> Severity | None:
     return next(filter(None, (severity_named(word(value)) for value in words if value)), None)
 
 
-def finish(draft: Draft, source: str, added_labels: Mapping[str, str]) -> Alert | Unusable:
+def finish(draft: AlertDraft, source: str, added_labels: Mapping[str, str]) -> Alert | Unusable:
     if not (draft.identity or draft.title or draft.description or draft.labels):
         return Unusable("it has no title, description, labels or id")
     labels = {**added_labels, **draft.labels}
@@ -92,7 +92,7 @@ def _labelled_severity(labels: Mapping[str, str]) -> Severity | None:
     return severity_of(*(value for name, value in labels.items() if name.lower() == "severity"))
 
 
-def _fingerprint(draft: Draft) -> str:
+def _fingerprint(draft: AlertDraft) -> str:
     if 0 < len(draft.identity) <= 64:
         return draft.identity
     named = "alertname" in draft.labels or (draft.leased and draft.labels)
@@ -100,7 +100,7 @@ def _fingerprint(draft: Draft) -> str:
     return blake2b(orjson.dumps(known_by, option=orjson.OPT_SORT_KEYS), digest_size=16).hexdigest()
 
 
-def _title(draft: Draft, source: str) -> str:
+def _title(draft: AlertDraft, source: str) -> str:
     return (
         draft.title
         or draft.labels.get("alertname")

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from api.senders.drafts import Draft, Unusable, severity_of
+from api.senders.drafts import AlertDraft, Unusable, severity_of
 from api.senders.values import Json, inner, items, labels_of, link, moment, runbook_in, text, word
 
 _USUAL_NAMES = {"service_name": "service", "cluster_name": "cluster", "namespace_name": "namespace"}
 
 
-def read(message: Json) -> Iterator[Draft | Unusable]:
+def read(message: Json) -> Iterator[AlertDraft | Unusable]:
     if word(message.get("version")) == "test":
         return
     if incident := inner(message, "incident"):
@@ -21,7 +21,7 @@ def read(message: Json) -> Iterator[Draft | Unusable]:
         yield Unusable('there is no "incident" object')
 
 
-def _incident(incident: Json) -> Draft:
+def _incident(incident: Json) -> AlertDraft:
     name = text(incident.get("policy_name"), incident.get("condition_name"))
     resource = labels_of(inner(incident, "resource").get("labels"))
     labels = labels_of(
@@ -36,7 +36,7 @@ def _incident(incident: Json) -> Draft:
     advice = text(documentation.get("content"))
     links = [" ".join(labels_of(entry).values()) for entry in items(documentation.get("links"))]
     state, ends_at = word(incident.get("state")), moment(incident.get("ended_at"))
-    return Draft(
+    return AlertDraft(
         identity=text(incident.get("incident_id")),
         resolved=state == "closed" or (state != "open" and ends_at is not None),
         severity=severity_of(incident.get("severity")),
@@ -50,11 +50,11 @@ def _incident(incident: Json) -> Draft:
     )
 
 
-def _error_group(message: Json) -> Draft:
+def _error_group(message: Json) -> AlertDraft:
     group, error = inner(message, "group_info"), inner(message, "exception_info")
     event = inner(message, "event_info")
     summary = ": ".join(filter(None, [text(error.get("type")), text(error.get("message"))]))
-    return Draft(
+    return AlertDraft(
         identity=text(group.get("detail_link")).partition("?")[0],
         title=text(summary, message.get("subject")),
         description=text(event.get("log_message")),

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from api.senders import alertmanager, grafana_legacy
-from api.senders.drafts import Draft, Unusable
+from api.senders.drafts import AlertDraft, Unusable
 from api.senders.values import Json, link, text
 
 
-def read(message: Json) -> Iterator[Draft | Unusable]:
+def read(message: Json) -> Iterator[AlertDraft | Unusable]:
     if "ruleName" in message and "alerts" not in message:
         yield from grafana_legacy.read(message)
         return
@@ -19,16 +19,16 @@ def read(message: Json) -> Iterator[Draft | Unusable]:
             yield _enriched(draft, entry)
 
 
-def read_legacy(message: Json) -> Iterator[Draft | Unusable]:
+def read_legacy(message: Json) -> Iterator[AlertDraft | Unusable]:
     """An upgrade turns a legacy channel into a contact point, and keeps its URL."""
     return read(message) if "alerts" in message else grafana_legacy.read(message)
 
 
-def _is_test(draft: Draft) -> bool:
+def _is_test(draft: AlertDraft) -> bool:
     return (draft.labels.get("alertname"), draft.labels.get("instance")) == ("TestAlert", "Grafana")
 
 
-def _enriched(draft: Draft, entry: Json) -> Draft:
+def _enriched(draft: AlertDraft, entry: Json) -> AlertDraft:
     name, rule = draft.labels.get("alertname"), draft.labels.get("rulename")
     # These inherit the rule's summary, which then describes a reading that was never made.
     if rule and name in ("DatasourceNoData", "DatasourceError"):

@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterator
 
-from api.senders.drafts import Draft, Unusable, severity_of
+from api.senders.drafts import AlertDraft, Unusable, severity_of
 from api.senders.values import Json, inner, items, labels_of, link, runbook_in, text, word
 
 _STATE_PREFIX = re.compile(r"(?:\[(Alerting|OK|No Data|Paused|Pending)\] *)?(.*)", re.I | re.DOTALL)
 _MOST_READINGS = 20
 
 
-def read(message: Json) -> Iterator[Draft | Unusable]:
+def read(message: Json) -> Iterator[AlertDraft | Unusable]:
     heading = _STATE_PREFIX.fullmatch(text(message.get("title")))
     assert heading is not None
     name = text(message.get("ruleName"), heading[2])
@@ -20,7 +20,7 @@ def read(message: Json) -> Iterator[Draft | Unusable]:
     rule = text(message.get("ruleId"))
     labels = labels_of(message.get("tags"), {"alertname": name})
     note = text(message.get("message"))
-    yield Draft(
+    yield AlertDraft(
         identity=f"{text(message.get('orgId'))}/{rule}" if rule else name,
         resolved=state == "ok",
         severity=severity_of(labels.get("severity")),

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from api.senders.drafts import Draft, Unusable, severity_of
+from api.senders.drafts import AlertDraft, Unusable, severity_of
 from api.senders.values import (
     Json,
     inner,
@@ -19,7 +19,7 @@ from api.senders.values import (
 from infra.settings.intake import FieldMapping
 
 
-def read(mapping: FieldMapping, message: Json) -> Iterator[Draft | Unusable]:
+def read(mapping: FieldMapping, message: Json) -> Iterator[AlertDraft | Unusable]:
     listed = _at(message, mapping.alerts.removeprefix("$.")) if mapping.alerts else message
     if listed is None:
         yield Unusable(f'there is nothing at "{mapping.alerts}"')
@@ -28,7 +28,7 @@ def read(mapping: FieldMapping, message: Json) -> Iterator[Draft | Unusable]:
             yield draft
 
 
-def _draft(mapping: FieldMapping, entry: Json, message: Json) -> Draft | Unusable | None:
+def _draft(mapping: FieldMapping, entry: Json, message: Json) -> AlertDraft | Unusable | None:
     def found(paths: Sequence[str]) -> list[Any]:
         return [_at(message, p[2:]) if p.startswith("$.") else _at(entry, p) for p in paths]
 
@@ -42,7 +42,7 @@ def _draft(mapping: FieldMapping, entry: Json, message: Json) -> Draft | Unusabl
     level = word(*found(mapping.severity))
     own_word = next((to for name, to in mapping.severities.items() if word(name) == level), None)
     named = {name: text(*found(paths)) for name, paths in mapping.labels.items()}
-    return Draft(
+    return AlertDraft(
         identity=text(identity) if any(identity) else "",
         resolved=status in map(word, mapping.resolved_when),
         severity=own_word or severity_of(level),

@@ -6,7 +6,7 @@ from hashlib import sha256
 from typing import Any
 from uuid import uuid4
 
-from api.senders.drafts import Draft, Unusable, severity_of
+from api.senders.drafts import AlertDraft, Unusable, severity_of
 from api.senders.values import Json, inner, items, labels_of, link, moment, runbook_link, text, word
 
 _LABEL_FIELDS = ("source", "component", "group", "class")
@@ -33,7 +33,7 @@ def routing_key(message: Json) -> str:
     return text(message.get("routing_key"), message.get("service_key"))
 
 
-def read(message: Json) -> Iterator[Draft | Unusable]:
+def read(message: Json) -> Iterator[AlertDraft | Unusable]:
     action = word(message.get("event_action"), message.get("event_type"))
     # Scripts write "resolved", which must not be taken for a trigger.
     action = action.removesuffix("d")
@@ -52,7 +52,7 @@ def read(message: Json) -> Iterator[Draft | Unusable]:
         yield _draft(message, payload, title, resolved=action == "resolve")
 
 
-def _draft(message: Json, payload: Json, title: str, *, resolved: bool) -> Draft:
+def _draft(message: Json, payload: Json, title: str, *, resolved: bool) -> AlertDraft:
     details = payload.get("custom_details", payload.get("details"))
     named = {name: inner(details).get(name) for name in _LABEL_DETAILS}
     grouped, notes = _alertmanager_group(inner(details).get("resolved" if resolved else "firing"))
@@ -64,7 +64,7 @@ def _draft(message: Json, payload: Json, title: str, *, resolved: bool) -> Draft
     # Keys are scoped by the routing key, which is a secret and so is not kept.
     scope = sha256(routing_key(message).encode()).hexdigest()[:8]
     key = dedup_key(message)
-    return Draft(
+    return AlertDraft(
         identity=f"{scope}/{key}",
         dedup_key=key,
         resolved=resolved,

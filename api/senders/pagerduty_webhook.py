@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from api.senders.drafts import Draft, Unusable, severity_of
+from api.senders.drafts import AlertDraft, Unusable, severity_of
 from api.senders.values import Json, inner, labels_of, link, moment, text, word
 
 
-def read(message: Json) -> Iterator[Draft | Unusable]:
+def read(message: Json) -> Iterator[AlertDraft | Unusable]:
     event = inner(message, "event") or message
     kind, incident = word(event.get("event_type")), inner(event, "data")
     if not (kind or incident):
@@ -22,13 +22,13 @@ def _is_incident(data: Json, kind: str) -> bool:
     return "title" in data and "incident" not in data and not kind.startswith(("service", "pagey"))
 
 
-def _draft(incident: Json, kind: str, occurred_at: str | None) -> Draft:
+def _draft(incident: Json, kind: str, occurred_at: str | None) -> AlertDraft:
     status = word(incident.get("status"))
     if status not in ("triggered", "acknowledged", "resolved"):
         status = kind.removeprefix("incident.")
     priority, service = incident.get("priority"), incident.get("service")
     reopened_at = occurred_at if kind == "incident.reopened" else incident.get("reopened_at")
-    return Draft(
+    return AlertDraft(
         identity=text(incident.get("id"), incident.get("incident_key"), incident.get("number")),
         pagerduty_id=text(incident.get("id")),
         resolved=status == "resolved",

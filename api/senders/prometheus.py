@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
 from api.senders import alertmanager
-from api.senders.drafts import Draft, Unusable
+from api.senders.drafts import AlertDraft, Unusable
 from api.senders.values import Json, word
 from domain.clock import stamp
 from infra.settings.intake import IntakeSettings
@@ -12,7 +12,7 @@ from infra.settings.intake import IntakeSettings
 _NO_GROUP = alertmanager.Group({})
 
 
-def read(settings: IntakeSettings, message: Json) -> Iterator[Draft | Unusable]:
+def read(settings: IntakeSettings, message: Json) -> Iterator[AlertDraft | Unusable]:
     if "alerts" in message and "labels" not in message:
         yield from alertmanager.read(message)
         return

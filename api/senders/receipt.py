@@ -17,7 +17,7 @@ from domain.errors import StoreUnavailable
 from domain.masking import MASK, Masker
 from domain.text import decoded
 from incidents.intake import take_alerts
-from incidents.service import Service
+from incidents.stores import IncidentStores
 from infra.settings import Settings
 from infra.store.rejects import Reject, keep_reject
 
@@ -32,14 +32,14 @@ _OLDER_KEYS = Masker([r"""(?:service|integration)_key\W{1,6}(?P<secret>[\w-]+)""
 
 
 @dataclass
-class Receipt:
+class ReceivedBody:
     document: Any
     batch: Batch
     incident_ids: list[str | None]
 
 
-async def receive(request: Request, sender: Sender, origin: str) -> Receipt:
-    service: Service = request.app.state.service
+async def receive(request: Request, sender: Sender, origin: str) -> ReceivedBody:
+    stores: IncidentStores = request.app.state.stores
     admission = Admission(request, sender)
     await admission.check_headers()
     body = b""
@@ -60,10 +60,10 @@ async def receive(request: Request, sender: Sender, origin: str) -> Receipt:
         if admission.granted and problem.status_code != 401:
             await _keep(request, sender, problem.detail, body)
         raise
-    incident_ids = await take_alerts(service, batch.alerts, origin) if batch.alerts else []
+    incident_ids = await take_alerts(stores, batch.alerts, origin) if batch.alerts else []
     if batch.refused:
         await _keep(request, sender, f"{reasons(batch)}; the other alerts were taken", body)
-    return Receipt(document, batch, incident_ids)
+    return ReceivedBody(document, batch, incident_ids)
 
 
 def reasons(batch: Batch) -> str:
@@ -76,8 +76,8 @@ def reasons(batch: Batch) -> str:
 
 
 async def _keep(request: Request, sender: Sender, reason: str, body: bytes) -> None:
-    service: Service = request.app.state.service
-    settings = service.settings
+    stores: IncidentStores = request.app.state.stores
+    settings = stores.settings
     log.warning("could not read all of a body for the sender %s: %s", sender.name, reason)
     if not settings.intake.keep_rejects:
         return
@@ -93,7 +93,7 @@ async def _keep(request: Request, sender: Sender, reason: str, body: bytes) -> N
         "body_bytes": len(body),
     }
     try:
-        await keep_reject(service.database, reject, settings.intake.keep_rejects)
+        await keep_reject(stores.database, reject, settings.intake.keep_rejects)
     except StoreUnavailable as error:
         log.warning("could not keep that body: %s", error)
 

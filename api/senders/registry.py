@@ -22,7 +22,7 @@ from api.senders import (
     prometheus,
     sentry,
 )
-from api.senders.drafts import Draft, Reader, Unusable, finish
+from api.senders.drafts import AlertDraft, Reader, Unusable, finish
 from api.senders.signatures import USUAL_HEADERS, Signature
 from api.senders.sns import Fetch, Topics
 from api.senders.values import inner
@@ -69,14 +69,14 @@ class Sender:
         for position, draft in enumerate(self._drafts(document)):
             if position == self.limits.max_alerts:
                 raise self._too_many()
-            alert = self._finished(draft, horizon) if isinstance(draft, Draft) else draft
+            alert = self._finished(draft, horizon) if isinstance(draft, AlertDraft) else draft
             if isinstance(alert, Unusable):
                 batch.refused[position] = alert
             else:
                 batch.alerts.append(alert)
         return batch
 
-    def _drafts(self, document: Any) -> Iterator[Draft | Unusable]:
+    def _drafts(self, document: Any) -> Iterator[AlertDraft | Unusable]:
         messages = document if isinstance(document, list) else [document]
         # `read` counts too, but only after the work of reading that many.
         for listed in (messages, inner(document).get("alerts")):
@@ -88,7 +88,7 @@ class Sender:
             else:
                 yield Unusable("it is empty, or not a JSON object")
 
-    def _finished(self, draft: Draft, horizon: str) -> Alert | Unusable:
+    def _finished(self, draft: AlertDraft, horizon: str) -> Alert | Unusable:
         if len(draft.labels) > (most := self.limits.max_labels):
             reason = f"it has {len(draft.labels):,} labels, and intake.max_labels is {most:,}"
             return Unusable(reason, over_limit=True)

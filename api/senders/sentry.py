@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterator
 
-from api.senders.drafts import Draft, Unusable, severity_of
+from api.senders.drafts import AlertDraft, Unusable, severity_of
 from api.senders.values import Json, inner, items, labels_of, link, moment, text, word
 
 _PROJECT_IN_URL = re.compile(r"/api/0/projects/[^/]+/([^/]+)/")
 _PERSONAL_TAGS = ("user", "sentry:user", "url")
 
 
-def read(message: Json) -> Iterator[Draft | Unusable]:
+def read(message: Json) -> Iterator[AlertDraft | Unusable]:
     action, data = word(message.get("action")), inner(message, "data")
     if "metric_alert" in data or "description_title" in data:
         yield _metric_alert(data, action)
@@ -27,10 +27,10 @@ def read(message: Json) -> Iterator[Draft | Unusable]:
         yield Unusable('there is no "data" object')
 
 
-def _event(event: Json, rule: object) -> Draft:
+def _event(event: Json, rule: object) -> AlertDraft:
     tags = labels_of(event.get("tags"))
     project = _PROJECT_IN_URL.search(text(event.get("url")))
-    return Draft(
+    return AlertDraft(
         identity=text(event.get("issue_id"), event.get("issue_url")),
         severity=severity_of(event.get("level"), tags.get("level")),
         title=text(event.get("title"), event.get("message")),
@@ -51,7 +51,7 @@ def _event(event: Json, rule: object) -> Draft:
     )
 
 
-def _plugin_event(message: Json) -> Draft:
+def _plugin_event(message: Json) -> AlertDraft:
     event = inner(message, "event")
     facts = {
         "issue_id": message.get("id"),
@@ -64,11 +64,11 @@ def _plugin_event(message: Json) -> Draft:
     return _event(event | facts, text(*items(message.get("triggering_rules"))))
 
 
-def _issue(issue: Json, action: str) -> Draft:
+def _issue(issue: Json, action: str) -> AlertDraft:
     # Reopening by hand leaves both times as they were, and would look like a late copy.
     by_hand = action == "unresolved" and word(issue.get("substatus")) != "regressed"
     resolved = word(action, issue.get("status")) == "resolved"
-    return Draft(
+    return AlertDraft(
         identity=text(issue.get("id")),
         resolved=resolved,
         severity=severity_of(issue.get("level")),
@@ -82,13 +82,13 @@ def _issue(issue: Json, action: str) -> Draft:
     )
 
 
-def _metric_alert(data: Json, action: str) -> Draft:
+def _metric_alert(data: Json, action: str) -> AlertDraft:
     alert, rule = inner(data, "metric_alert"), inner(data, "metric_alert", "alert_rule")
     prefix, _, rest = text(data.get("description_title")).partition(": ")
     state = action if action in ("critical", "warning", "resolved") else prefix.lower()
     name = text(rule.get("name"), alert.get("title"), rest, prefix)
     project = text(*items(alert.get("projects")))
-    return Draft(
+    return AlertDraft(
         identity=text(alert.get("id"), name) and f"metric/{text(alert.get('id'), name)}",
         resolved=state == "resolved",
         severity=severity_of(state),

@@ -9,7 +9,7 @@ from api.problems import Problem
 from api.senders.values import inner, items
 from domain.errors import Conflict, NotFound
 from incidents.decisions import decide
-from incidents.service import Service
+from incidents.stores import IncidentStores
 from infra.notify.blocks import escaped, outcome, without_buttons
 from infra.notify.notices import Undelivered
 from infra.settings import Settings
@@ -56,17 +56,17 @@ def click_in(payload: Any) -> Click | None:
 
 
 async def answer_click(
-    service: Service, click: Click, apps: dict[str, SlackSettings]
+    stores: IncidentStores, click: Click, apps: dict[str, SlackSettings]
 ) -> dict[str, Any]:
     try:
-        incident = await service.catalogue.get(click.incident_id)
+        incident = await stores.incidents.get(click.incident_id)
         # Whoever approves for one team's channel does not thereby approve for another's.
         if not any(click.member in app.approvers and app.covers(incident) for app in apps.values()):
             log.warning("Slack member %s may not decide on %s", click.member, incident["id"])
             return _aside(f"Nothing was decided: {click.member} is not among the approvers.")
         by = f"{click.name} (Slack {click.member})" if click.name else f"Slack {click.member}"
-        await decide(service, click.incident_id, click.review_id, click.verdict, by=by)
-        reviews = (await service.catalogue.get(click.incident_id))["reviews"]
+        await decide(stores, click.incident_id, click.review_id, click.verdict, by=by)
+        reviews = (await stores.incidents.get(click.incident_id))["reviews"]
     except (Conflict, NotFound) as error:
         return _aside(f"Your click changed nothing: {error}")
     said = outcome(next(review for review in reviews if review["id"] == click.review_id))

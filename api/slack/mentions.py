@@ -11,7 +11,7 @@ from domain.errors import Conflict, NotFound, StoreUnavailable
 from domain.wording import clipped
 from incidents import decisions
 from incidents.intake import open_incident
-from incidents.service import Service
+from incidents.stores import IncidentStores
 from infra.notify.notices import Undelivered
 from infra.settings.notifications import SlackSettings
 from infra.store.outbox import asked_in_thread, incident_of_thread
@@ -24,7 +24,7 @@ _MENTION = re.compile(r"<@[A-Z0-9_]+(?:\|[^<>]*)?>")
 _LINK = re.compile(r"<(?:[^<>|]*\|)?([^<>|]*)>")
 
 
-async def take_event(service: Service, payload: Any, apps: dict[str, SlackSettings]) -> None:
+async def take_event(stores: IncidentStores, payload: Any, apps: dict[str, SlackSettings]) -> None:
     """`apps` are the destinations that it can have come for, by their names."""
     event = inner(payload, "event")
     member, channel = text(event.get("user")), text(event.get("channel"))
@@ -34,13 +34,13 @@ async def take_event(service: Service, payload: Any, apps: dict[str, SlackSettin
     # An edit of the message is the same question, and a retry is too.
     said = f"slack:{channel}:{text(event.get('ts'))}"
     try:
-        if not await service.database.try_periodic_lock(said, _REMEMBERED_SECONDS):
+        if not await stores.database.try_periodic_lock(said, _REMEMBERED_SECONDS):
             return
-        await _ask(service, event, bots)
+        await _ask(stores, event, bots)
     except (Conflict, NotFound, StoreUnavailable) as error:
         from infra.notify.slack import Slack
 
-        async with aclosing(Slack(service.settings, next(iter(bots.values())))) as slack:
+        async with aclosing(Slack(stores.settings, next(iter(bots.values())))) as slack:
             try:
                 thread = text(event.get("thread_ts")) or None
                 await slack.whisper(channel, member, thread, f"Nothing was asked: {error}.")
@@ -48,7 +48,9 @@ async def take_event(service: Service, payload: Any, apps: dict[str, SlackSettin
                 log.warning("Slack was not told why a question was refused: %s", failure)
 
 
-async def _ask(service: Service, event: dict[str, Any], bots: dict[str, SlackSettings]) -> None:
+async def _ask(
+    stores: IncidentStores, event: dict[str, Any], bots: dict[str, SlackSettings]
+) -> None:
     member, channel = text(event["user"]), text(event.get("channel"))
     allowed = {name: app for name, app in bots.items() if member in app.askers | app.approvers}
     if not allowed:
@@ -58,22 +60,22 @@ async def _ask(service: Service, event: dict[str, Any], bots: dict[str, SlackSet
         raise Conflict("write the question after the mention")
 
     thread, by = text(event.get("thread_ts"), event.get("ts")), f"Slack {member}"
-    if not (incident_id := await incident_of_thread(service.database, channel, thread)):
+    if not (incident_id := await incident_of_thread(stores.database, channel, thread)):
         name = next(
             (n for n, app in allowed.items() if app.channel == channel), next(iter(allowed))
         )
         fields = asked_in_thread(f"slack.{name}", channel, thread)
         await open_incident(
-            service, title=question, asked=True, fields=fields, origin="Slack mention"
+            stores, title=question, asked=True, fields=fields, origin="Slack mention"
         )
         return
-    incident = await service.catalogue.get(incident_id)
+    incident = await stores.incidents.get(incident_id)
     # Whoever may ask in one team's channel may not thereby ask in another's.
     if not (incident["asked"] or any(app.covers(incident) for app in allowed.values())):
         raise Conflict(f"{member} is not among those who may ask about this incident")
     if review := incident["review"]:
         await decisions.decide(
-            service, incident_id, review["id"], "request_info", by=by, comment=question
+            stores, incident_id, review["id"], "request_info", by=by, comment=question
         )
     else:
-        await decisions.ask(service, incident_id, question, by=by)
+        await decisions.ask(stores, incident_id, question, by=by)

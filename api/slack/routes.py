@@ -7,7 +7,7 @@ import orjson
 from fastapi import APIRouter, BackgroundTasks, Request, Response
 
 from api.access import SelfChecked
-from api.dependencies import ServiceDep
+from api.dependencies import StoresDep
 from api.problems import Problem, described
 from api.senders.values import inner, text
 from api.slack.clicks import NO_CLICK, answer_click, click_in, respond
@@ -25,9 +25,9 @@ router = APIRouter(
 
 
 @router.post("/actions")
-async def take_click(request: Request, service: ServiceDep, later: BackgroundTasks) -> None:
+async def take_click(request: Request, stores: StoresDep, later: BackgroundTasks) -> None:
     """The Request URL of the Slack app's interactivity."""
-    apps = await _signers(request, service.settings)
+    apps = await _signers(request, stores.settings)
     try:
         form = parse_qs((await request.body()).decode())
         click = None if "ssl_check" in form else click_in(orjson.loads(form["payload"][0]))
@@ -35,18 +35,18 @@ async def take_click(request: Request, service: ServiceDep, later: BackgroundTas
         raise Problem(400, NO_CLICK) from None
     if click:
         # Slack wants its 200 within three seconds.
-        later.add_task(respond, click, await answer_click(service, click, apps), service.settings)
+        later.add_task(respond, click, await answer_click(stores, click, apps), stores.settings)
 
 
 @router.post("/events")
-async def take_mention(request: Request, service: ServiceDep, later: BackgroundTasks) -> Response:
+async def take_mention(request: Request, stores: StoresDep, later: BackgroundTasks) -> Response:
     """The Request URL of the Slack app's event subscriptions."""
-    apps = await _signers(request, service.settings)
+    apps = await _signers(request, stores.settings)
     try:
         payload = inner(orjson.loads(await request.body()))
     except ValueError:
         raise Problem(400, "the body is not JSON") from None
-    later.add_task(take_event, service, payload, apps)
+    later.add_task(take_event, stores, payload, apps)
     return Response(text(payload.get("challenge")), media_type="text/plain")
 
 

@@ -62,7 +62,7 @@ class Shift:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class SeriesComparison:
     shifts: list[Shift]
     # The series that had samples both before and after.
     judged: list[Metric]
@@ -71,7 +71,7 @@ class Comparison:
     paces: dict[str, float]
 
 
-def compare(table: Table, at: float) -> Comparison:
+def compare(table: Table, at: float) -> SeriesComparison:
     """Compare each series around `at` with its own past. Raises BadInput if there is none."""
     step = float(np.median(np.diff(table.times))) if len(table.times) > 1 else 0.0
     first, start, end = _windows(table.times, at, step)
@@ -84,7 +84,7 @@ def compare(table: Table, at: float) -> Comparison:
     with np.errstate(over="ignore", invalid="ignore"):
         shifts = [*_moves(table, start, judged, is_fresh), *_silences(table, start)]
     metrics = [table.metrics[row] for row in np.flatnonzero(judged)]
-    return Comparison(shifts, metrics, step, _paces(metrics, values[judged, :start]))
+    return SeriesComparison(shifts, metrics, step, _paces(metrics, values[judged, :start]))
 
 
 def _paces(metrics: list[Metric], past: Floats) -> dict[str, float]:

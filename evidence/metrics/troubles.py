@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from evidence.metrics.series import Metric
-from evidence.metrics.shifts import NOTICED, Comparison, Shift
+from evidence.metrics.shifts import NOTICED, SeriesComparison, Shift
 from evidence.metrics.signals import is_about_host, is_outbound
 
 # What callers feel. `waits` is the latency of a service's own calls.
@@ -56,7 +56,7 @@ def kind_of(metric: Metric) -> str:
 
 
 def troubles_in(
-    comparison: Comparison, at: float, alerted: str | None, tuning: Parameters
+    comparison: SeriesComparison, at: float, alerted: str | None, tuning: Parameters
 ) -> Troubles:
     own = [
         s

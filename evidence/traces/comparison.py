@@ -24,7 +24,7 @@ _LATEST = 0.15
 
 
 @dataclass(frozen=True)
-class Comparison:
+class TraceComparison:
     # Best first. Only the first can be clear.
     culprits: list[Culprit]
     # How many were compared, before and after.
@@ -41,7 +41,7 @@ def compare(
     alerted: str | None,
     symptoms: Collection[str] = (),
     mask: Callable[[str], str] = str,
-) -> Comparison:
+) -> TraceComparison:
     """`symptoms` are those that the alert speaks of. Raises BadInput if there are too few spans."""
     visits = visits_of(spans, alerted)
     starts = sorted(request.start for request in {visit.request for visit in visits})
@@ -53,12 +53,12 @@ def compare(
         raise BadInput("there are too few traced requests from before the alert")
 
     @cache
-    def split(earlier: int) -> Comparison:
+    def split(earlier: int) -> TraceComparison:
         sides = Sides[Visit]([], [])
         for visit in visits:
             sides[visit.request.start >= starts[earlier]].append(visit)
         culprits = _culprits(sides, alert, alerted, symptoms, mask)
-        return Comparison(culprits, (earlier, len(starts) - earlier))
+        return TraceComparison(culprits, (earlier, len(starts) - earlier))
 
     # An alert is late, so the trouble may have spoilt what is taken for the usual.
     latest = bisect_left(starts, alert)

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-from domain.wording import cut
+from domain import wording
 
 
 def counted(count: float, noun: str = "row") -> str:
-    return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
+    return wording.counted(round(count), noun)
 
 
 def number(value: float) -> str:
@@ -17,7 +17,7 @@ def number(value: float) -> str:
 
 def clipped(value: object, length: int = 40) -> str:
     """One short line, with no control characters."""
-    return "".join(c if c.isprintable() else " " for c in cut(str(value), length))
+    return "".join(c if c.isprintable() else " " for c in wording.cut(str(value), length))
 
 
 def shown(value: object) -> str:
@@ -28,10 +28,7 @@ def shown(value: object) -> str:
 
 
 def listed(items: Iterable[str], most: int = 4, last: str = "and") -> str:
-    names = list(items)
-    if len(names) > most:
-        names = [*names[:most], f"{len(names) - most} more"]
-    return f"{', '.join(names[:-1])} {last} {names[-1]}" if len(names) > 1 else "".join(names)
+    return wording.listed(list(items), most, last)
 
 
 def duration(seconds: float) -> str:

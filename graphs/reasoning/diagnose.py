@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from graphs.context import ReasoningContext
 from graphs.reasoning.asking import NoAnswer, ask
-from graphs.reasoning.drafts import Draft, read_draft, texts_of
+from graphs.reasoning.drafts import ModelAnswer, read_draft, texts_of
 from graphs.reasoning.metering import Meter
 from graphs.reasoning.prompts import single_prompt
 from graphs.state import ReasoningState
@@ -29,7 +29,7 @@ async def diagnose(state: ReasoningState, context: ReasoningContext) -> Reasonin
     return {"draft": dict(draft), "final_route": tier, "model_tried": True}
 
 
-async def ask_for_draft(meter: Meter, build: Callable[[float], Prompt]) -> Draft:
+async def ask_for_draft(meter: Meter, build: Callable[[float], Prompt]) -> ModelAnswer:
     model, mask = meter.model.model, meter.context.settings.mask
     return await ask(meter, build, lambda reply: read_draft(texts_of(reply), model, mask))
 

@@ -24,7 +24,7 @@ _NOTHING = re.compile(
 )
 
 
-class Draft(TypedDict):
+class ModelAnswer(TypedDict):
     """A model's answer, masked and bounded but not yet believed."""
 
     summary: str
@@ -66,7 +66,7 @@ def answer_schema(*, question: bool, actions: bool) -> dict[str, Any]:
     }
 
 
-def read_draft(texts: list[str], model: str, mask: Masker) -> Draft | None:
+def read_draft(texts: list[str], model: str, mask: Masker) -> ModelAnswer | None:
     """The first answer in any of these texts, fenced, wrapped or amid prose."""
     for text in texts:
         for fields in _objects(without_thoughts(text)):
@@ -94,7 +94,7 @@ def _objects(text: str) -> Iterator[dict[str, Any]]:
         yield {name.lower(): value for name, value in found.items()}
 
 
-def _draft(fields: dict[str, Any], model: str, mask: Masker) -> Draft | None:
+def _draft(fields: dict[str, Any], model: str, mask: Masker) -> ModelAnswer | None:
     def text(value: Any, most: int) -> str | None:
         found = line(value, most, mask) if isinstance(value, str) else ""
         return None if _NOTHING.fullmatch(found) else found
@@ -107,7 +107,7 @@ def _draft(fields: dict[str, Any], model: str, mask: Masker) -> Draft | None:
         return None
     cited = (_cited_id(item) for item in _listed(fields.get("citations"), 20))
     written_kind = re.sub(r"\W+", "_", text(fields.get("kind"), 40) or "").lower()
-    return Draft(
+    return ModelAnswer(
         summary=summary or "No cause was found.",
         cause=cause,
         component=text(fields.get("component"), 253),

@@ -8,7 +8,7 @@ from domain.findings import Finding
 from evidence.mentions import words_of
 from evidence.reach import key_of
 from evidence.weighing import Candidate, Weighing, claim_of
-from graphs.reasoning.drafts import Draft
+from graphs.reasoning.drafts import ModelAnswer
 from graphs.summary import diagnosis_of
 
 # Whatever the fault is, its component may fairly be called these.
@@ -41,7 +41,9 @@ class Grounds(NamedTuple):
     dissent: Suspect | None = None
 
 
-def grounds_of(draft: Draft, cited: list[Finding], weighing: Weighing, *, binding: bool) -> Grounds:
+def grounds_of(
+    draft: ModelAnswer, cited: list[Finding], weighing: Weighing, *, binding: bool
+) -> Grounds:
     """Unless it is `binding`, as in a follow-up, the cause need not be that of the alert."""
     measured = [finding for finding in cited if _is_measurement(finding)]
     component, kind = draft.get("component"), draft.get("kind")
@@ -73,7 +75,9 @@ def grounds_of(draft: Draft, cited: list[Finding], weighing: Weighing, *, bindin
     return Grounds(diagnosis=own)
 
 
-def _against_the_weighing(draft: Draft, measured: list[Finding], weighing: Weighing) -> Grounds:
+def _against_the_weighing(
+    draft: ModelAnswer, measured: list[Finding], weighing: Weighing
+) -> Grounds:
     """A model never overturns a diagnosis. With a measurement of its own, it adds a lead."""
     if not (component := draft.get("component")):
         return Grounds(is_weighed=True)

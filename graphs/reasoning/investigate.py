@@ -27,7 +27,7 @@ from graphs.context import GatherContext, ReasoningContext
 from graphs.reasoning import team, toolbox
 from graphs.reasoning.asking import NoAnswer, ask
 from graphs.reasoning.diagnose import NO_LONGER_CONFIGURED, ask_for_draft, gave_nothing
-from graphs.reasoning.drafts import Draft, read_draft, without_thoughts
+from graphs.reasoning.drafts import ModelAnswer, read_draft, without_thoughts
 from graphs.reasoning.metering import Meter, Spent, nothing_spent, show_on_node
 from graphs.reasoning.prompts import TOOL_SOURCE, loop_opening, single_prompt
 from graphs.reasoning.text import CHARS_PER_TOKEN, clip, line, size, storable
@@ -300,7 +300,7 @@ def _read(
 ) -> LoopState | None:
     model, mask = meter.model.model, meter.context.settings.mask
     unknown = [call["arguments"] for call in reply.tool_calls if call["name"] not in tools]
-    draft: Draft | None = None
+    draft: ModelAnswer | None = None
     if len(unknown) == len(reply.tool_calls):
         draft = read_draft([reply.text, *unknown], model, mask)
     if draft:

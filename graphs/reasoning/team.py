@@ -10,7 +10,7 @@ from domain.findings import Finding, current
 from domain.masking import Masker
 from evidence.reach import key_of
 from graphs.context import GatherContext
-from graphs.reasoning.drafts import Draft
+from graphs.reasoning.drafts import ModelAnswer
 from graphs.reasoning.metering import Spent
 from graphs.reasoning.prompts import blamed
 from graphs.reasoning.questions import is_opening
@@ -84,7 +84,7 @@ def conclusion_of(end: Any, results: list[Finding], spent: Spent) -> Conclusion:
         id=assignment["mark"], text="", cited=[], spent=spent, setbacks=end["setbacks"]
     )
     name = assignment["suspect"]["component"]
-    if not (draft := cast("Draft | None", end.get("draft"))):
+    if not (draft := cast("ModelAnswer | None", end.get("draft"))):
         note = f"model: the specialist for {name} {end.get('failure', 'gave no answer')}"
         conclusion["setbacks"] = [*end["setbacks"], note]
         return conclusion

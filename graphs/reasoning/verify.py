@@ -6,7 +6,7 @@ from typing import cast
 from domain.findings import Finding, current, note_of
 from domain.reports import Report, Route
 from graphs.context import ReasoningContext
-from graphs.reasoning.drafts import Draft
+from graphs.reasoning.drafts import ModelAnswer
 from graphs.reasoning.grounds import Grounds, grounds_of
 from graphs.reasoning.policy import is_proved
 from graphs.reasoning.questions import is_opening
@@ -22,7 +22,7 @@ async def verify(state: ReasoningState, context: ReasoningContext) -> ReasoningS
     if (written := state.get("draft")) is None:
         return await _fall_back(state, context)
 
-    draft = cast("Draft", written)
+    draft = cast("ModelAnswer", written)
     cited, invented = _resolve(draft["citations"], current(state.get("findings", [])))
     weighed, grounds = from_findings(state, context.settings), Grounds()
     if draft["cause"] and not _asks_back(draft, cited, state):
@@ -61,7 +61,7 @@ def _resolve(citations: list[str], findings: list[Finding]) -> tuple[list[Findin
 
 
 def _objection(
-    draft: Draft, cited: list[Finding], invented: bool, weighed: Report, state: ReasoningState
+    draft: ModelAnswer, cited: list[Finding], invented: bool, weighed: Report, state: ReasoningState
 ) -> str | None:
     if _asks_back(draft, cited, state):
         return None
@@ -77,7 +77,7 @@ def _objection(
     return "the model was unsure" if draft["unsure"] else None
 
 
-def _asks_back(draft: Draft, cited: list[Finding], state: ReasoningState) -> bool:
+def _asks_back(draft: ModelAnswer, cited: list[Finding], state: ReasoningState) -> bool:
     return bool(state.get("question") and draft["question_back"] and not cited)
 
 
@@ -86,7 +86,11 @@ def _is_from_a_runbook(cited: list[Finding], state: ReasoningState) -> bool:
 
 
 def _report(
-    draft: Draft, cited: list[Finding], weighed: Report, grounds: Grounds, state: ReasoningState
+    draft: ModelAnswer,
+    cited: list[Finding],
+    weighed: Report,
+    grounds: Grounds,
+    state: ReasoningState,
 ) -> Report:
     report = Report(
         summary=draft["summary"],

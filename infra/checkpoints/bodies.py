@@ -7,9 +7,7 @@ from langgraph.checkpoint.base import ChannelVersions, Checkpoint
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
 from domain.errors import NotFound
-from infra.store.database import Database
 from infra.store.journal import Journal, StoredCheckpoint
-from infra.store.server import Backend
 
 # By default, loading a checkpoint imports and calls whatever it names.
 serde = JsonPlusSerializer(allowed_msgpack_modules=None)
@@ -29,15 +27,6 @@ class Bodies(Protocol):
 
     async def delete(self, incident_id: str, up_to_fence: int) -> None:
         """Drop what lies outside the journal."""
-
-
-async def open_bodies(database: Database, backend: Backend) -> Bodies:
-    if backend == "core":
-        return CoreBodies()
-    # Slow to import, and of no use on a server without the modules.
-    from infra.checkpoints.modules import ModuleBodies
-
-    return await ModuleBodies.open(database)
 
 
 class CoreBodies:

@@ -64,7 +64,7 @@ class ModuleBodies:
             "checkpoint_ns": stored.namespace,
             "checkpoint_id": stored.id,
         }
-        found = await journal.patiently(
+        found = await journal.retry_while_unavailable(
             lambda: self._ask(self._saver.aget_tuple({"configurable": place}))
         )
         if found is None:

@@ -12,7 +12,7 @@ from infra.retry_after import seconds_asked
 from infra.settings import Settings
 
 # What a destination called a message.
-Receipt = dict[str, str]
+MessageReceipt = dict[str, str]
 
 _LONGEST_PAUSE = 3600
 
@@ -23,7 +23,7 @@ class Notice:
     # As it stands at this attempt.
     incident: Incident
     # The receipt of the first message here about its outage, or of the question that opened it.
-    thread: Receipt | None = None
+    thread: MessageReceipt | None = None
 
     @property
     def review(self) -> Review | None:
@@ -66,7 +66,7 @@ class Channel(Protocol):
     # True of one that people read and that has no threads: one report then stands for an outage.
     tells_outage_once: bool
 
-    async def send(self, notice: Notice, earlier: Sequence[Receipt]) -> Receipt:
+    async def send(self, notice: Notice, earlier: Sequence[MessageReceipt]) -> MessageReceipt:
         """`earlier` holds the receipts of the incident's messages so far, which it may amend."""
 
     async def send_digest(self, notices: Sequence[Notice]) -> None: ...

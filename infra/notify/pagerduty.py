@@ -9,7 +9,7 @@ import httpx
 from domain.incidents import Incident
 from domain.wording import cut
 from infra.connection import client_options
-from infra.notify.notices import Notice, Receipt, Undelivered, link, pause_asked
+from infra.notify.notices import MessageReceipt, Notice, Undelivered, link, pause_asked
 from infra.notify.text import paragraphs_of
 from infra.notify.webhooks import call
 from infra.settings import Settings
@@ -33,7 +33,7 @@ class PagerDuty:
         }
         self._client = httpx.AsyncClient(timeout=None, headers=headers, **client_options(pagerduty))
 
-    async def send(self, notice: Notice, earlier: Sequence[Receipt]) -> Receipt:
+    async def send(self, notice: Notice, earlier: Sequence[MessageReceipt]) -> MessageReceipt:
         note = {"note": {"content": self._note(notice)}}
         for page in await self._pages(notice.incident):
             url = f"{self._api}/incidents/{quote(page, safe='')}/notes"

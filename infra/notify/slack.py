@@ -17,7 +17,7 @@ from slack_sdk.errors import SlackApiError, SlackClientError
 from domain.wording import cut
 from infra.connection import Credentials, UnusableFile
 from infra.notify.blocks import SlackMessage, digest_message, escaped, notice_message
-from infra.notify.notices import Notice, Receipt, Undelivered, pause_asked
+from infra.notify.notices import MessageReceipt, Notice, Undelivered, pause_asked
 from infra.settings import Settings
 from infra.settings.notifications import SlackSettings
 
@@ -56,7 +56,7 @@ class Slack:
             logger=_SILENT,
         )
 
-    async def send(self, notice: Notice, earlier: Sequence[Receipt]) -> Receipt:
+    async def send(self, notice: Notice, earlier: Sequence[MessageReceipt]) -> MessageReceipt:
         begun = (one for one in (*earlier, notice.thread or {}) if "thread" not in one)
         thread = next((receipt["ts"] for receipt in begun if "ts" in receipt), None)
         asks = bool(notice.review and "decision" not in notice.review)
@@ -85,7 +85,7 @@ class Slack:
     def _message(self, notice: Notice) -> SlackMessage:
         return notice_message(notice, self._settings, buttons=bool(self._slack.approvers))
 
-    async def _post(self, message: SlackMessage, reply: dict[str, Any]) -> Receipt:
+    async def _post(self, message: SlackMessage, reply: dict[str, Any]) -> MessageReceipt:
         body = {**message, **_LITERAL}
         if url := self._slack.webhook_url:
             post = partial(post_to_url, url.get_secret_value(), body, self._timeout)
@@ -95,7 +95,7 @@ class Slack:
         answer = await self._call(partial(self._ask, "chat.postMessage", body))
         return {name: str(answer[name]) for name in ("channel", "ts") if answer.get(name)}
 
-    async def _show_decision(self, latest: Notice, receipt: Receipt) -> None:
+    async def _show_decision(self, latest: Notice, receipt: MessageReceipt) -> None:
         """Replace the buttons of a review that has been decided, here or elsewhere."""
         if "open_review" not in receipt:
             return

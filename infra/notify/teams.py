@@ -8,7 +8,7 @@ import httpx
 from domain.alerts import firing_of
 from domain.wording import cut
 from infra.connection import client_options
-from infra.notify.notices import Notice, Receipt, link
+from infra.notify.notices import MessageReceipt, Notice, link
 from infra.notify.text import DIGEST_LINES, digest_of, exactly, headline_of, paragraphs_of
 from infra.notify.webhooks import call
 from infra.settings import Settings
@@ -28,7 +28,7 @@ class Teams:
         self._url = teams.url.get_secret_value()
         self._client = httpx.AsyncClient(timeout=None, **client_options(teams))
 
-    async def send(self, notice: Notice, earlier: Sequence[Receipt]) -> Receipt:
+    async def send(self, notice: Notice, earlier: Sequence[MessageReceipt]) -> MessageReceipt:
         incident, mask, review = notice.incident, self._settings.mask, notice.review
         asked = (
             [review["question"], review["action"] and exactly(review["action"])] if review else []

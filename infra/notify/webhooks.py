@@ -14,7 +14,7 @@ import orjson
 from domain.clock import stamp
 from domain.wording import cut
 from infra.connection import client_options
-from infra.notify.notices import Notice, Receipt, Undelivered, link, pause_asked
+from infra.notify.notices import MessageReceipt, Notice, Undelivered, link, pause_asked
 from infra.settings import Settings
 from infra.settings.notifications import WebhookSettings, signing_key
 
@@ -37,7 +37,7 @@ class Webhook:
             timeout=None, headers={"User-Agent": "Tocsin"}, **client_options(webhook)
         )
 
-    async def send(self, notice: Notice, earlier: Sequence[Receipt]) -> Receipt:
+    async def send(self, notice: Notice, earlier: Sequence[MessageReceipt]) -> MessageReceipt:
         incident, delivery = notice.incident, notice.delivery
         data: dict[str, Any] = {name: value for name, value in incident.items() if name in _FIELDS}
         data["url"] = link(self._settings, incident["id"])

@@ -8,8 +8,8 @@ import orjson
 from domain.clock import stamp
 from domain.reviews import Decision
 from infra.settings import Settings
-from infra.store.catalogue import checked_id, no_such_incident
 from infra.store.database import Database
+from infra.store.incident_reader import checked_id, no_such_incident
 from infra.store.lifetimes import lifetimes
 from infra.store.records import read_decision
 

@@ -51,7 +51,9 @@ async def store_outcome(run: Run, action: ActionRecord) -> None:
 
 async def calls_made(run: Run) -> list[ActionRecord]:
     """Every try, earliest first. One with an intent and no outcome is `unknown`."""
-    stored = await run.patiently(lambda: run.database.execute("HVALS", run.key("actions")))
+    stored = await run.retry_while_unavailable(
+        lambda: run.database.execute("HVALS", run.key("actions"))
+    )
     calls: list[ActionRecord] = []
     for entry in stored:
         calls.append(orjson.loads(entry[entry.index(b"{") :]))

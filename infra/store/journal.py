@@ -82,9 +82,9 @@ class Journal:
         entry = ["writes", namespace, checkpoint_id, *task, writes]
         await self.run.write_result(task[0], self._append(entry))
 
-    async def patiently(self, request: Callable[[], Awaitable[Reply]]) -> Reply:
+    async def retry_while_unavailable(self, request: Callable[[], Awaitable[Reply]]) -> Reply:
         """The lease holder outwaits an outage; a reader is told of it."""
-        return await (self._run.patiently(request) if self._run else request())
+        return await (self._run.retry_while_unavailable(request) if self._run else request())
 
     async def clear(self) -> None:
         await self.run.write(("DEL", self.run.key("journal")))

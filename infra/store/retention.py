@@ -5,8 +5,8 @@ from collections.abc import AsyncIterator
 from domain.clock import millis
 from domain.incidents import ENDED
 from infra.settings import Settings
-from infra.store.catalogue import Catalogue
 from infra.store.database import Database
+from infra.store.incident_reader import IncidentReader
 from infra.store.keys import INCIDENT_PARTS
 from infra.store.lifetimes import lifetimes
 
@@ -41,7 +41,9 @@ async def _finished(database: Database) -> AsyncIterator[list[str]]:
     for status in sorted(ENDED):
         cursor = None
         while True:
-            ids, cursor = await Catalogue(database).search([f"status={status}"], _BATCH, cursor)
+            ids, cursor = await IncidentReader(database).search(
+                [f"status={status}"], _BATCH, cursor
+            )
             yield ids
             if cursor is None:
                 break

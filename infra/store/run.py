@@ -70,9 +70,11 @@ class Run:
     async def call(self, script: str, /, *raw: Argument, **named: Any) -> Any:
         """Run a script that opens with `check_fence()`; `args.id` and `args.fence` are given."""
         lease = {"id": self.incident_id, "fence": self.fence, "holder": self.worker}
-        return await self.patiently(lambda: self.database.call(script, *raw, **lease, **named))
+        return await self.retry_while_unavailable(
+            lambda: self.database.call(script, *raw, **lease, **named)
+        )
 
-    async def patiently(self, request: Callable[[], Awaitable[Reply]]) -> Reply:
+    async def retry_while_unavailable(self, request: Callable[[], Awaitable[Reply]]) -> Reply:
         """Repeat a request to Redis until it is back."""
         deadline = time.monotonic() + _OUTAGE_PATIENCE
         while True:

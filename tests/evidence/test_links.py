@@ -6,14 +6,14 @@ from domain.errors import LeaseLost
 from graphs.links import link_by_suspect
 from infra.settings import settings_from
 from infra.store.arrivals import Arrival, Arrivals, Opening
-from infra.store.catalogue import Catalogue
+from infra.store.incident_reader import IncidentReader
 from infra.store.leases import Leases
 
 WATCHED = settings_from({"prometheus": {"url": "http://prometheus.invalid"}})
 
 
 async def linked(database, incident_id):
-    return (await Catalogue(database).get(incident_id))["linked"]
+    return (await IncidentReader(database).get(incident_id))["linked"]
 
 
 async def arrive(store, name, status="firing"):

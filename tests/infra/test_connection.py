@@ -8,7 +8,7 @@ import pytest
 
 from domain.errors import SourceUnavailable, TocsinError
 from evidence.metrics.prometheus import Prometheus
-from infra.effects import call_url
+from infra.action_executor import call_url
 from infra.mcp import McpConnection
 from infra.models.client import ModelClient
 from infra.models.exchange import Prompt

@@ -4,7 +4,7 @@ from langgraph.checkpoint.conformance import checkpointer_test, validate
 
 from domain.errors import BadSettings, LeaseLost
 from incidents.intake import open_incident
-from incidents.service import open_service
+from incidents.stores import open_stores
 from infra.checkpoints.saver import FencedSaver, saver_for
 from infra.settings import settings_from
 from infra.store.journal import Journal
@@ -15,39 +15,39 @@ from testsupport.stack import RedisServer
 
 
 @pytest.fixture
-async def service(tmp_path, backend):
+async def stores(tmp_path, backend):
     with RedisServer(tmp_path, backend=backend) as redis:
-        async with open_service(settings_from({"redis_url": redis.url})) as service:
-            assert await service.backend() == backend
-            yield service
+        async with open_stores(settings_from({"redis_url": redis.url})) as stores:
+            assert await stores.backend() == backend
+            yield stores
 
 
-async def test_the_base_capabilities_conform(service):
+async def test_the_base_capabilities_conform(stores):
     runs = {}
 
     async def journal_of(thread):
         """Read afresh each time, so that what conforms is what Redis holds."""
-        key = service.database.keys.incident(thread)
+        key = stores.database.keys.incident(thread)
         if thread not in runs:
-            await service.database.execute("HSET", key, "fence", 1, "worker", "w", "write", 0)
-            runs[thread] = Run(service.database, thread, 1, "w")
+            await stores.database.execute("HSET", key, "fence", 1, "worker", "w", "write", 0)
+            runs[thread] = Run(stores.database, thread, 1, "w")
         return Journal(
-            await service.database.execute("LRANGE", f"{key}:journal", 0, -1), runs[thread]
+            await stores.database.execute("LRANGE", f"{key}:journal", 0, -1), runs[thread]
         )
 
     @checkpointer_test(name="tocsin")
     async def saver():
-        yield FencedSaver(await service.bodies(), journal_of)
+        yield FencedSaver(await stores.bodies(), journal_of)
 
     report = await validate(saver)
     assert not [failure for result in report.results.values() for failure in result.failures]
     assert report.passed_all_base()
 
 
-async def test_a_stale_worker_writes_nothing_that_a_reader_can_reach(service):
-    await open_incident(service, title="Disk", origin="test")
-    bodies = await service.bodies()
-    first, second = (Leases(service.database, service.settings, name) for name in "ab")
+async def test_a_stale_worker_writes_nothing_that_a_reader_can_reach(stores):
+    await open_incident(stores, title="Disk", origin="test")
+    bodies = await stores.bodies()
+    first, second = (Leases(stores.database, stores.settings, name) for name in "ab")
     stale = await first.claim(LANES)
     saver = saver_for(bodies, stale.journal)
     thread = {"configurable": {"thread_id": stale.record.id, "checkpoint_ns": ""}}
@@ -62,16 +62,16 @@ async def test_a_stale_worker_writes_nothing_that_a_reader_can_reach(service):
         await saver.aput(head, empty_checkpoint(), {"step": 1}, {})
     assert await first.renew([stale.run]) == ["lost"]
 
-    reader = saver_for(bodies, await Journal.read(service.database, stale.record.id))
+    reader = saver_for(bodies, await Journal.read(stores.database, stale.record.id))
     [only] = [one async for one in reader.alist(thread)]
     assert only.config == head
     assert only.pending_writes == [("task", "__interrupt__", "the real question")]
 
 
-async def test_the_backend_of_the_first_start_is_kept(service, backend):
+async def test_the_backend_of_the_first_start_is_kept(stores, backend):
     other = {"core": "modules", "modules": "core"}[backend]
-    url = service.settings.redis_url.get_secret_value()
-    async with open_service(
+    url = stores.settings.redis_url.get_secret_value()
+    async with open_stores(
         settings_from({"redis_url": url, "checkpoints": {"backend": other}})
     ) as changed:
         with pytest.raises(BadSettings, match=f'checkpoints.backend is "{other}"'):

@@ -15,7 +15,7 @@ from graphs.context import RunContext
 from graphs.state import State
 from graphs.steps import add_step, keep_routes_on_the_loop
 from incidents.intake import open_incident
-from incidents.service import open_service
+from incidents.stores import open_stores
 from infra.checkpoints.saver import saver_for
 from infra.settings import settings_from
 from infra.store.journal import Journal
@@ -29,14 +29,14 @@ from testsupport.stack import RedisServer
 async def held(tmp_path, request):
     """A claimed incident, on the backend that the test names."""
     with RedisServer(tmp_path, backend=getattr(request, "param", "core")) as redis:
-        async with open_service(settings_from({"redis_url": redis.url})) as service:
-            await open_incident(service, title="Disk", origin="test")
-            claim = await Leases(service.database, service.settings, "worker").claim(LANES)
+        async with open_stores(settings_from({"redis_url": redis.url})) as stores:
+            await open_incident(stores, title="Disk", origin="test")
+            claim = await Leases(stores.database, stores.settings, "worker").claim(LANES)
             yield SimpleNamespace(
                 redis=redis,
-                service=service,
+                service=stores,
                 run=claim.run,
-                saver=saver_for(await service.bodies(), claim.journal),
+                saver=saver_for(await stores.bodies(), claim.journal),
                 thread={"configurable": {"thread_id": claim.record.id, "checkpoint_ns": ""}},
             )
 

@@ -40,7 +40,7 @@ def bearer(role):
 def client_for(base_url="http://localhost:8000", **values):
     settings = settings_from(values)
     app = FastAPI()
-    app.state.service = SimpleNamespace(sessions=Sessions())
+    app.state.stores = SimpleNamespace(sessions=Sessions())
     install_problems(app)
     install_limits(app, settings)
     install_access(app, settings)

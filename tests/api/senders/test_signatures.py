@@ -80,7 +80,7 @@ class Sns:
         self.fetched, self.down = [], False
         self.api = app_with(tokens=TOKENS, senders={"cloudwatch": {"topics": topics}})
         state = self.api.app.state
-        state.senders = Senders(state.service.settings, self._fetch)
+        state.senders = Senders(state.stores.settings, self._fetch)
 
     async def _fetch(self, url):
         if self.down:

@@ -32,7 +32,7 @@ async def api(store):
         {"name": "wall", "secret": VIEWER, "role": "viewer"},
     ]
     app, settings = FastAPI(), settings_from({"tokens": tokens})
-    app.state.service = store
+    app.state.stores = store
     install_problems(app)
     install_limits(app, settings)
     install_access(app, settings)

@@ -8,7 +8,7 @@ import pytest
 from domain.errors import Conflict, LeaseLost
 from incidents.decisions import resend
 from incidents.intake import open_incident
-from incidents.service import open_service
+from incidents.stores import open_stores
 from infra.settings import settings_from
 from infra.store.keys import LANES
 from infra.store.leases import Leases, Outcome
@@ -23,24 +23,24 @@ REPORT = '{"summary": "Final", "citations": []}'
 
 
 class Bench:
-    def __init__(self, service):
-        self.service = service
-        self.leases = Leases(service.database, service.settings, "worker")
-        self.outbox = Outbox(service.database, service.settings, NAME)
+    def __init__(self, stores):
+        self.stores = stores
+        self.leases = Leases(stores.database, stores.settings, "worker")
+        self.outbox = Outbox(stores.database, stores.settings, NAME)
 
     async def running(self):
         fields = {"description": "", "severity": "low", "labels": {}, "dedup_key": None}
-        await open_incident(self.service, title="Slow", asked=False, origin="test", **fields)
+        await open_incident(self.stores, title="Slow", asked=False, origin="test", **fields)
         return await self.leases.claim(LANES)
 
     async def announced(self, key="first", claim=None):
         claim = claim or await self.running()
-        announce(claim.run, self.service.settings, "report", key)
+        announce(claim.run, self.stores.settings, "report", key)
         await self.leases.release(claim, Outcome("completed"))
         return claim.record.id
 
     async def taken_up_again(self, incident_id):
-        await self.service.inputs.add_message(incident_id, "why?", "dana")
+        await self.stores.inputs.add_message(incident_id, "why?", "dana")
         return await self.leases.claim(LANES)
 
     async def claim(self):
@@ -59,7 +59,7 @@ class Bench:
         await self.outbox.settle(claim, settlements, sent=status == "delivered")
 
     async def statuses(self, incident_id):
-        incident = await self.service.catalogue.get(incident_id)
+        incident = await self.stores.incidents.get(incident_id)
         return [(delivery["key"], delivery["status"]) for delivery in incident["deliveries"]]
 
 
@@ -74,8 +74,8 @@ async def bench(server):
     server.client.flushall()
     webhook = {"url": "http://127.0.0.1/unused", "digest_after": 2, "digest_window": 3600}
     values = {"redis_url": server.url, "notifications": {"webhooks": {"ops": webhook}}}
-    async with open_service(settings_from(values)) as service:
-        yield Bench(service)
+    async with open_stores(settings_from(values)) as stores:
+        yield Bench(stores)
 
 
 def end_the_window(server):
@@ -102,18 +102,18 @@ async def test_only_what_failed_is_owed_again_and_under_the_same_id(bench):
     await bench.deliver(claim, "failed")
     assert await bench.outbox.claim() is None
 
-    await resend(bench.service, incident_id, by="dana")
+    await resend(bench.stores, incident_id, by="dana")
 
     assert await bench.statuses(incident_id) == [("first", "delivered"), ("second", "pending")]
     again = (await bench.claim()).entries[incident_id][1]
     assert again.delivery["id"] == claim.entries[incident_id][0].delivery["id"]
     with pytest.raises(Conflict, match="no notification of this incident has failed"):
-        await resend(bench.service, incident_id, by="dana")
+        await resend(bench.stores, incident_id, by="dana")
 
 
 async def test_nothing_goes_out_before_the_run_has_let_go(bench):
     claim = await bench.running()
-    announce(claim.run, bench.service.settings, "report", "first")
+    announce(claim.run, bench.stores.settings, "report", "first")
     await claim.run.write()
     assert await bench.outbox.claim() is None
 
@@ -204,29 +204,29 @@ async def test_a_slow_receiver_is_told_once_and_a_silent_one_times_out(bench, se
             "retry_after": [],
         }
         values = {"redis_url": server.url, "workers": {"lease": 2}, "notifications": notifications}
-        async with open_service(settings_from(values)) as service:
+        async with open_stores(settings_from(values)) as stores:
             claim = await bench.running()
             claim.run.stage(("HSET", claim.run.key(), "report", REPORT))
             incident_id = await bench.announced(claim=claim)
-            workers = [asyncio.create_task(keep_delivering(service)) for _ in range(2)]
+            workers = [asyncio.create_task(keep_delivering(stores)) for _ in range(2)]
             due = f"tocsin:outbox:due:{NAME}"
             await asyncio.to_thread(wait_for, lambda: not server.client.exists(due))
             for worker in workers:
                 worker.cancel()
             _, running = await asyncio.wait(workers, timeout=30)
 
-    [delivery] = (await bench.service.catalogue.get(incident_id))["deliveries"]
+    [delivery] = (await bench.stores.incidents.get(incident_id))["deliveries"]
     assert (delivery["status"], len(receiver.requests), running) == ("failed", 1, set())
     assert "no answer within 3 s" in delivery["error"]
 
 
 async def test_after_an_outage_only_news_that_still_holds_is_told(bench, server):
-    settings = bench.service.settings
+    settings = bench.stores.settings
     mended, broken = [await bench.running() for _ in range(2)]
     for claim in (mended, broken):
         announce(claim.run, settings, "failed", claim.run.fence)
         await bench.leases.release(claim, Outcome("failed", error="it reached max_steps"))
-    await bench.service.inputs.retry(mended.record.id, "dana")
+    await bench.stores.inputs.retry(mended.record.id, "dana")
     retried = await bench.leases.claim(LANES)
     retried.run.stage(("HSET", retried.run.key(), "report", REPORT))
     announce(retried.run, settings, "report", "overtaken")
@@ -235,8 +235,8 @@ async def test_after_an_outage_only_news_that_still_holds_is_told(bench, server)
     with Destinations() as receiver:
         notifications = {"webhooks": {"ops": {"url": receiver.url}}}
         values = {"redis_url": server.url, "notifications": notifications}
-        async with open_service(settings_from(values)) as service:
-            worker = asyncio.create_task(keep_delivering(service))
+        async with open_stores(settings_from(values)) as stores:
+            worker = asyncio.create_task(keep_delivering(stores))
             due = f"tocsin:outbox:due:{NAME}"
             await asyncio.to_thread(wait_for, lambda: not server.client.exists(due))
             worker.cancel()

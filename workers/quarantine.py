@@ -17,7 +17,7 @@ _MOST_PROCESSES = 2
 _START_INTERVAL = 1.0
 
 
-class Isolation:
+class Quarantine:
     """A worker's side: starts children while suspects are due."""
 
     def __init__(self, drain: float) -> None:
@@ -30,7 +30,9 @@ class Isolation:
         rested = time.monotonic() - self._last_start > _START_INTERVAL
         if due and rested and len(self._children) < _MOST_PROCESSES:
             self._last_start = time.monotonic()
-            self._children.append(subprocess.Popen([sys.executable, "-P", "-m", "workers.alone"]))
+            self._children.append(
+                subprocess.Popen([sys.executable, "-P", "-m", "workers.quarantine"])
+            )
 
     def stop(self) -> None:
         for child in self._children:

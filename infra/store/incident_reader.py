@@ -30,7 +30,7 @@ def no_such_incident(incident_id: str) -> NotFound:
     return NotFound(f"there is no incident {incident_id[:40]!r}; it may have expired")
 
 
-class Catalogue:
+class IncidentReader:
     def __init__(self, database: Database) -> None:
         self._database = database
 

@@ -19,11 +19,11 @@ from infra.checkpoints.saver import saver_for
 from infra.models import Models
 from infra.settings import Settings
 from infra.store.leases import Claim, Outcome
-from workers.bulletin import Bulletin
+from workers.run_publisher import RunPublisher
 
 
 @dataclass(frozen=True)
-class Equipment:
+class WorkerDependencies:
     """What all the attempts of one process share."""
 
     settings: Settings
@@ -33,27 +33,29 @@ class Equipment:
     models: Models
 
 
-class Turns:
-    def __init__(self, equipment: Equipment, claim: Claim, bulletin: Bulletin) -> None:
-        self._settings = equipment.settings
-        self._claim, self._record, self._bulletin = claim, claim.record, bulletin
+class GraphDriver:
+    def __init__(
+        self, dependencies: WorkerDependencies, claim: Claim, publisher: RunPublisher
+    ) -> None:
+        self._settings = dependencies.settings
+        self._claim, self._record, self._publisher = claim, claim.record, publisher
         self.control = RunControl()
         self.variant = self._variant()
         self._context = RunContext(
             settings=settings_for(self._settings, self.variant),
-            sources=equipment.sources,
-            record=bulletin.record_event,
+            sources=dependencies.sources,
+            record=publisher.record_event,
             run=claim.run,
-            models=equipment.models,
+            models=dependencies.models,
         )
-        saver = saver_for(equipment.bodies, claim.journal, bulletin.beside_checkpoint)
-        self._graph = equipment.graph.copy({"checkpointer": saver})
+        saver = saver_for(dependencies.bodies, claim.journal, publisher.beside_checkpoint)
+        self._graph = dependencies.graph.copy({"checkpointer": saver})
         self._config: RunnableConfig = {
             "configurable": {"thread_id": claim.record.id},
             "recursion_limit": self._settings.workers.max_steps,
         }
 
-    async def take(self) -> Outcome:
+    async def run(self) -> Outcome:
         """Until a person is asked, or every turn that the claim found has been taken."""
         given = await self._first_input()
         while True:
@@ -63,7 +65,7 @@ class Turns:
             number = state["turn"]["number"]
             if questions := state.get("__interrupt__"):
                 return Outcome("waiting", self._review_for(questions[0]), number)
-            await self._bulletin.end_turn(state)
+            await self._publisher.end_turn(state)
             if not (waiting := self._claim.turns[number:]):
                 return Outcome("completed")
             given = {"turn": waiting[0], "subject": self._record.subject()}

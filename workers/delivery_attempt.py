@@ -7,7 +7,7 @@ from typing import Literal
 
 from domain.clock import stamp
 from domain.incidents import Incident
-from incidents.service import Service
+from incidents.stores import IncidentStores
 from infra.notify.notices import Channel, Notice, Undelivered
 from infra.store.outbox import Claim, Entry, Settlement
 
@@ -32,13 +32,13 @@ class _Parcel:
     settlement: Settlement
 
 
-class Courier:
-    def __init__(self, service: Service, name: str, channel: Channel) -> None:
-        self._catalogue = service.catalogue
+class DeliveryAttempt:
+    def __init__(self, stores: IncidentStores, name: str, channel: Channel) -> None:
+        self._catalogue = stores.incidents
         self._name = name
         self._channel = channel
-        self._destination = service.settings.notifications.destinations[name]
-        self._retry_after = service.settings.notifications.retry_after
+        self._destination = stores.settings.notifications.destinations[name]
+        self._retry_after = stores.settings.notifications.retry_after
 
     async def deliver(self, claim: Claim) -> Round:
         settlements = {incident_id: Settlement(incident_id) for incident_id in claim.entries}

@@ -22,7 +22,7 @@ from infra.store.rollups import count_event, count_incident
 _FAILED = "the investigation failed: "
 
 
-class Bulletin:
+class RunPublisher:
     """After a crash any of this may be repeated, to no effect."""
 
     def __init__(self, settings: Settings, claim: Claim) -> None:

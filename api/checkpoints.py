@@ -8,20 +8,20 @@ from typing_extensions import TypedDict
 
 from api.access import Approver, Viewer
 from api.decisions import IncidentId
-from api.dependencies import ServiceDep
+from api.dependencies import StoresDep
 from api.fields import Labels, Line, Prose
 from api.incidents import NO_SUCH
 from api.problems import described
 from domain.alerts import Severity
 from domain.findings import Finding
 from domain.reports import Route
-from incidents import history
+from incidents import checkpoints
 
 router = APIRouter(prefix="/v1/incidents/{incident_id}", tags=["history"], responses={**NO_SUCH})
 
 
 class Steps(TypedDict):
-    items: list[history.Step]
+    items: list[checkpoints.Step]
 
 
 class ForkChanges(BaseModel):
@@ -50,22 +50,22 @@ class NewFork(BaseModel):
 
 
 @router.get("/checkpoints")
-async def list_checkpoints(incident_id: str, service: ServiceDep, caller: Viewer) -> Steps:
-    return Steps(items=await history.checkpoints(service, incident_id))
+async def list_checkpoints(incident_id: str, stores: StoresDep, caller: Viewer) -> Steps:
+    return Steps(items=await checkpoints.checkpoints(stores, incident_id))
 
 
 @router.post("/forks", status_code=202, responses={409: described("There is nothing to fork yet.")})
 async def fork_incident(
-    incident_id: str, body: NewFork, service: ServiceDep, caller: Approver
+    incident_id: str, body: NewFork, stores: StoresDep, caller: Approver
 ) -> IncidentId:
     """The original is left as it is."""
     # Not `exclude_none`, which would also empty the findings.
     changes = {name: value for name, value in body.changes or () if value is not None}
-    fork_id = await history.fork(
-        service,
+    fork_id = await checkpoints.fork(
+        stores,
         incident_id,
         body.checkpoint_id,
-        changes=cast(history.Changes, changes),
+        changes=cast(checkpoints.Changes, changes),
         by=caller.name,
         effects=body.effects,
     )

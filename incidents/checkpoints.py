@@ -12,7 +12,7 @@ from domain.incidents import ForkOrigin
 from domain.reports import Route
 from graphs.fork_state import Seed, seed_from
 from incidents.intake import plan_opening
-from incidents.service import Service
+from incidents.stores import IncidentStores
 from infra.checkpoints.saver import saver_for
 from infra.store.journal import Journal
 from infra.store.records import Record
@@ -46,13 +46,13 @@ class Changes(TypedDict, total=False):
     findings: list[Finding]
 
 
-async def checkpoints(service: Service, incident_id: str) -> list[Step]:
+async def checkpoints(stores: IncidentStores, incident_id: str) -> list[Step]:
     """Oldest first. Empty once the incident has shed them."""
-    return [step for step, _ in await _steps(service, await service.catalogue.record(incident_id))]
+    return [step for step, _ in await _steps(stores, await stores.incidents.record(incident_id))]
 
 
 async def fork(
-    service: Service,
+    stores: IncidentStores,
     incident_id: str,
     checkpoint_id: str | None = None,
     *,
@@ -62,9 +62,9 @@ async def fork(
     effects: bool = False,
 ) -> str:
     """Open a new incident from a checkpoint, by default from the gathered evidence."""
-    record = await service.catalogue.record(incident_id)
-    values, after = await _starting_point(service, record, checkpoint_id)
-    seed = seed_from(service.settings, values, after, changes or {}, effects=effects)
+    record = await stores.incidents.record(incident_id)
+    values, after = await _starting_point(stores, record, checkpoint_id)
+    seed = seed_from(stores.settings, values, after, changes or {}, effects=effects)
     subject = seed["values"]["subject"]
     first = subject["alerts"][0] | {key: subject[key] for key in ("title", "description", "labels")}
     first["severity"] = subject["severity"]
@@ -80,18 +80,18 @@ async def fork(
         **({} if effects else {"quiet": "1"}),
         **({} if listed else {"unlisted": "1"}),
     }
-    opening, root = plan_opening(service.settings, first, "fork", fields, listed=listed)
-    await service.arrivals.store_fork(opening, [first, *subject["alerts"][1:]])
+    opening, root = plan_opening(stores.settings, first, "fork", fields, listed=listed)
+    await stores.arrivals.store_fork(opening, [first, *subject["alerts"][1:]])
     root.end()
-    service.wakeups.soon()
+    stores.wakeups.soon()
     return opening.id
 
 
 async def _starting_point(
-    service: Service, record: Record, checkpoint_id: str | None
+    stores: IncidentStores, record: Record, checkpoint_id: str | None
 ) -> tuple[dict[str, Any], str | None]:
     """A state, and the node that wrote it."""
-    for step, values in await _steps(service, record):
+    for step, values in await _steps(stores, record):
         if step["id"] == checkpoint_id or (not checkpoint_id and "route_model" in step["next"]):
             return {"subject": record.subject(), **values}, next(iter(step["nodes"]), None)
     if checkpoint_id:
@@ -105,8 +105,8 @@ async def _starting_point(
     return {"subject": record.subject(), **published}, "gathered"
 
 
-async def _steps(service: Service, record: Record) -> list[tuple[Step, dict[str, Any]]]:
-    saver = saver_for(await service.bodies(), await Journal.read(service.database, record.id))
+async def _steps(stores: IncidentStores, record: Record) -> list[tuple[Step, dict[str, Any]]]:
+    saver = saver_for(await stores.bodies(), await Journal.read(stores.database, record.id))
     place = {"thread_id": record.id, "checkpoint_ns": ""}
     found = [one async for one in saver.alist({"configurable": place})]
     seed: Seed | None = record.json("seed")

@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from infra.checkpoints.bodies import Bodies, open_bodies
+from infra.checkpoints.bodies import Bodies, CoreBodies
 from infra.settings import Settings
 from infra.store.arrivals import Arrivals
-from infra.store.catalogue import Catalogue
 from infra.store.database import Database
+from infra.store.incident_reader import IncidentReader
 from infra.store.inputs import Inputs
 from infra.store.server import Backend, settle_backend
 from infra.store.sessions import SessionStore
@@ -16,12 +16,12 @@ from infra.store.timelines import Timelines
 from infra.wakeups import Wakeups
 
 
-class Service:
+class IncidentStores:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.database = Database(settings)
         self.arrivals = Arrivals(self.database, settings)
-        self.catalogue = Catalogue(self.database)
+        self.incidents = IncidentReader(self.database)
         self.inputs = Inputs(self.database, settings)
         self.sessions = SessionStore(self.database)
         self.timelines = Timelines(self.database)
@@ -34,18 +34,24 @@ class Service:
 
     async def bodies(self) -> Bodies:
         if self._bodies is None:
-            self._bodies = await open_bodies(self.database, await self.backend())
+            if await self.backend() == "core":
+                self._bodies = CoreBodies()
+            else:
+                # Slow to import, and of no use on a server without the modules.
+                from infra.checkpoints.modules import ModuleBodies
+
+                self._bodies = await ModuleBodies.open(self.database)
         return self._bodies
 
 
 @asynccontextmanager
-async def open_service(settings: Settings) -> AsyncIterator[Service]:
+async def open_stores(settings: Settings) -> AsyncIterator[IncidentStores]:
     """Redis is not asked for anything yet, so that an API can start before it does."""
-    service = Service(settings)
-    sender = asyncio.create_task(service.wakeups.keep_sending())
+    stores = IncidentStores(settings)
+    sender = asyncio.create_task(stores.wakeups.keep_sending())
     try:
-        yield service
+        yield stores
     finally:
         sender.cancel()
-        service.timelines.close()
-        await service.database.aclose()
+        stores.timelines.close()
+        await stores.database.aclose()
