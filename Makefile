@@ -10,7 +10,7 @@ PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check 
 # Test processes. Each starts servers of its own, so more than this gains little.
 JOBS ?= 3
 
-.PHONY: help install demo test lint test-model test-wheel chaos bench constraints
+.PHONY: help install demo test lint test-model test-wheel chaos drills bench constraints
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{printf "  make %-12s %s\n", $$1, $$2}'
@@ -38,6 +38,9 @@ test-wheel: $(VENV)/.installed-dev ## Install a wheel and a git URL elsewhere, a
 
 chaos: $(VENV)/.installed-dev ## Kill workers and Redis under load, and count the damage
 	$(BIN)/python -m benchmarks.chaos $(ARGS)
+
+drills: $(VENV)/.installed-dev ## Cause outages on real servers, and score the reports (ARGS=--quick)
+	$(BIN)/python -m benchmarks.drills $(ARGS)
 
 bench: $(VENV)/.installed-dev ## Measure speed and memory
 	$(BIN)/python -m benchmarks.speed $(ARGS)

@@ -49,6 +49,8 @@ class Claim(TypedDict):
     # What the source itself has shown of the way to the alert. traced: it followed a path from the
     # one to the other, such as a request, an owner or a lineage. correlated: they move together.
     link: NotRequired[Literal["traced", "correlated"]]
+    # True when it rests on what another component says of this one.
+    hearsay: NotRequired[bool]
     # The part of the alerted symptom that it accounts for, from 0 to 1, where that was measured.
     share: NotRequired[float]
     # For the report: what is broken and why, with the deciding line or figure, but with no onset

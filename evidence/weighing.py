@@ -194,13 +194,14 @@ def _depth(claim: Claim) -> int:
     return _DEPTHS.get(claim["kind"], _MECHANISM)
 
 
-def _says(finding: Finding) -> tuple[bool, int, bool, bool, float]:
+def _says(finding: Finding) -> tuple[bool, int, bool, bool, bool, float]:
     claim = claim_of(finding)
     return (
         claim["strength"] != "weak",
         _depth(claim),
         claim["strength"] == "proved",
         claim["kind"] != "other",
+        not claim.get("hearsay"),
         claim.get("share", 0),
     )
 

@@ -16,6 +16,7 @@ _MOST_QUOTED = 3
 _MOST_LEADS_TOLD = 2
 _MOST_SUSPECTS = 5
 _MOST_STEPS = 30
+_SYMPTOMS = ("errors", "slow")
 
 
 def weighing_of(state: ReasoningState, settings: Settings) -> Weighing:
@@ -77,8 +78,12 @@ def _diagnosed(weighing: Weighing, findings: list[Finding], alerted_at: str) -> 
     proofs = weighing.proofs
     # One finding from each further source: two from one would say the same thing twice.
     support: dict[str, Finding] = {}
+    # The alert's own figure is the present one, and another for the same thing would confuse.
+    is_told = _symptoms(findings) and weighing.reach.names(cause.claim["component"])
     for finding in cause.findings:
-        if claim_of(finding)["strength"] != "weak":
+        claim = claim_of(finding)
+        repeats = is_told and claim.get("link") == "correlated" and claim["kind"] in _SYMPTOMS
+        if claim["strength"] != "weak" and not repeats:
             support.setdefault(finding["source"], finding)
     quoted = merge_by_id([cause.findings[0]], [*proofs, *support.values()])[:_MOST_QUOTED]
     sentences = [statement_of(finding) for finding in quoted]
@@ -110,7 +115,9 @@ def _undiagnosed(weighing: Weighing, findings: list[Finding]) -> Report:
     unclaimed = [one for one in findings if one["kind"] == "fault" and "claim" not in one]
     guidance = [weighing.doubt] if weighing.doubt else []
     guidance += [one for one in _best_guidance(findings) if not (guidance and "precedent" in one)]
-    clean = [one for one in findings if one["kind"] == "clean"]
+    # A source's first is about the alert's own subject, and its others about passing suspects.
+    firsts = {one["source"]: one for one in reversed(findings) if one["kind"] == "clean"}
+    clean = list(reversed(firsts.values()))
     known = [*unclaimed[:_MOST_QUOTED], *changes, *guidance, *clean[:_MOST_QUOTED]]
     sentences = [
         "No cause was found.",

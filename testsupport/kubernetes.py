@@ -21,6 +21,7 @@ from testsupport.waiting import program, require, wait_for
 
 RBAC_RULES = Path(__file__).parents[1] / "infra/deploy/helm/tocsin/rbac-rules.yaml"
 _CLUSTER_WIDE = {
+    "SubjectAccessReview",
     *("Namespace", "Node", "PersistentVolume", "StorageClass"),
     *("ClusterRole", "ClusterRoleBinding"),
 }

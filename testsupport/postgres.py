@@ -11,7 +11,7 @@ from testsupport.waiting import free_port
 
 
 @contextmanager
-def postgres_server():
+def postgres_server(options=""):
     """Yields a URL with no database, or None if PostgreSQL is not installed."""
     debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
     initdb = shutil.which("initdb") or (debian and debian[-1])
@@ -30,7 +30,7 @@ def postgres_server():
 
         port = free_port()
         run("initdb", "-U", "tocsin", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
-        flags = f"-p {port} -h 127.0.0.1 -k {folder} -F"
+        flags = f"-p {port} -h 127.0.0.1 -k {folder} -F {options}"
         run("pg_ctl", "-w", "-l", f"{folder}/log", "-o", flags, "start")
         try:
             yield f"postgresql://tocsin@127.0.0.1:{port}"

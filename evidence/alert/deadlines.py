@@ -1,5 +1,6 @@
 """Explains the alerts that are about a time: a trend that runs out, or a date."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -63,7 +64,7 @@ async def explain_disk(episode: Episode, who: str) -> Explanation | None:
         return None
     if (movement := await movement_of(episode, free)) is None:
         return None
-    counts_inodes = any(word in str(free) for word in ("_files", "inode"))
+    counts_inodes = bool(re.search(r"_files(?![a-z])|inode", str(free)))
     own_unit = "inodes" if counts_inodes else unit(free)
     volume = clipped(next(filter(None, map(episode.labels.get, _VOLUME_LABELS)), "A disk"), 120)
     place = f"{volume} on {who}" if who and who != volume else volume

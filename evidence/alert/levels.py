@@ -1,6 +1,7 @@
 """Explains a measure that crossed its limit: which side moved, and which series carry it."""
 
 import asyncio
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -65,7 +66,7 @@ async def explain_level(
 
 def _course(movement: Movement, own_unit: str) -> str:
     now = amount(movement.now, own_unit)
-    if movement.before is None or amount(movement.before, own_unit) == now:
+    if movement.before is None or math.isclose(movement.before, movement.now, rel_tol=0.02):
         return now
     way = "up" if movement.now > movement.before else "down"
     return f"{now}, {way} from {amount(movement.before, own_unit)}"

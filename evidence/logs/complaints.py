@@ -21,8 +21,8 @@ def _row(kind: FaultKind, of_dependency: bool, *patterns: str) -> ComplaintSetti
 _COMPLAINTS = (
     _row("disk_full", True, r"could not (?:extend|write to) file.{0,200}no space left"),
     _row("disk_full", False, "no space left on device|ENOSPC|disk (?:is full|quota exceeded)"),
+    _row("memory", True, "OOM command not allowed|used memory > 'maxmemory'"),
     _row("oom", False, "OutOfMemory(?:Error|Exception)|heap out of memory|runtime: out of memory"),
-    _row("memory", True, "OOM command not allowed"),
     _row("port_conflict", False, r"address already in use|EADDRINUSE|port \d+ was already in use"),
     _row(
         "connections",

@@ -142,8 +142,10 @@ class LogReading:
         return trouble.kind if complaint.blames_dependency or is_of_users else complaint.kind
 
     def _accusation(self, own: Claim, complaint: Complaint, party: str) -> Finding:
-        statement = f"{party}: {FAULT_NAMES[complaint.kind]}. {own['statement']}"
+        verdict = " is down" if complaint.kind == "down" else f": {FAULT_NAMES[complaint.kind]}"
+        statement = f"{party}{verdict}. {own['statement']}"
         claim = own | {"component": party, "kind": complaint.kind, "statement": statement}
+        claim["hearsay"] = True
         data = {"service": self._service, "dependency": party}
         return finding("logs", f"{self._service}-of-{party}", "fault", statement, data, claim=claim)
 

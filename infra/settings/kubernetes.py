@@ -18,7 +18,7 @@ class KubernetesSettings(ClusterSettings):
     # By the value of an alert's `cluster_label`. With any here, no other value is looked into.
     clusters: dict[str, ClusterSettings] = Field(default_factory=dict)
     cluster_label: LabelName = "cluster"
-    # For one list with all its pages, or one log, waiting in line included.
+    # For one request, and for how long the server may be silent while others wait in line.
     timeout: Period = 5
     # Per cluster and process, over all incidents.
     max_parallel: Count = 8

@@ -18,7 +18,7 @@ POLICY = [
     ),
     (r"POST /v1/incidents", "intake approver admin"),
     (r"POST /v1/incidents/[^/]+/.+", "approver admin"),
-    (r"GET /v1/rejects", "admin"),
+    (r"GET /v1/rejects|POST /v1/purge", "admin"),
     (r"GET /(v1/(incidents|costs|schedules).*|metrics)", "viewer approver admin"),
 ]
 

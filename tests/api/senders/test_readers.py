@@ -346,3 +346,21 @@ def test_a_mapping_reads_any_json():
 def test_sender_settings_that_would_do_nothing_are_refused(senders, advice):
     with pytest.raises(BadSettings, match=advice):
         settings_from({"senders": senders})
+
+
+@pytest.mark.parametrize("severity", ["P0", "SEV-0", "SEV-1", "P1"])
+def test_the_gravest_numbered_severities_are_critical(severity):
+    alert = {"labels": {"alertname": "Down", "severity": severity}}
+    assert read("alertmanager", {"alerts": [alert]})["severity"] == "critical"
+
+
+def test_an_azure_health_alert_that_fires_as_resolved_resolves_the_first():
+    def health(number, status):
+        essentials = {"alertId": f"/alerts/{number}", "alertRule": "health", "severity": "Sev4"}
+        essentials |= {"monitorCondition": "Fired", "monitoringService": "ServiceHealth"}
+        context = {"status": status, "properties": {"trackingId": "AB-12", "title": "VMs are down"}}
+        return read("azure", {"data": {"essentials": essentials, "alertContext": context}})
+
+    first, second = health(1, "Active"), health(2, "Resolved")
+    assert (first["status"], second["status"]) == ("firing", "resolved")
+    assert first["fingerprint"] == second["fingerprint"]

@@ -1,18 +1,18 @@
 """Real Prometheus and Alertmanager, configured by the examples in docs/senders.md."""
 
 import re
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 
 import httpx
 import yaml
 
-from cli.local.children import Child, answers, free_ports
 from cli.local.prometheus import local_prometheus
 from domain.clock import stamp
 from tests.api.senders.listing import incidents
 from tests.api.senders.tokens import INTAKE
-from testsupport.waiting import program, wait_for
+from testsupport.alertmanager import alertmanager
+from testsupport.waiting import wait_for
 
 RULE = {
     "alert": "CheckoutErrorRatio",
@@ -28,21 +28,6 @@ def documented(key, tocsin):
     (example,) = [block for block in re.findall(r"```yaml\n(.*?)```", page, re.S) if key in block]
     example = example.replace("tocsin.example.com", f"127.0.0.1:{tocsin.port}")
     return yaml.safe_load(example.replace("https", "http").replace("TOKEN", INTAKE))
-
-
-@contextmanager
-def alertmanager(config, folder):
-    binary = program(
-        "prometheus-alertmanager", "alertmanager", install="apt install prometheus-alertmanager"
-    )
-    config["route"] |= {"group_by": ["alertname"], "group_wait": "0s", "group_interval": "1s"}
-    (folder / "alertmanager.yml").write_text(yaml.safe_dump(config))
-    address = f"127.0.0.1:{free_ports(1)[0]}"
-    command = [binary, f"--web.listen-address={address}", "--cluster.listen-address="]
-    command += ["--config.file=alertmanager.yml", "--storage.path=data"]
-    with Child("Alertmanager", command, folder=folder, grace=1) as child:
-        child.wait_until(lambda: answers(f"http://{address}/-/ready"))
-        yield address
 
 
 def incident_of(tocsin, name):

@@ -30,6 +30,7 @@ def _settings(url):
         "storm": {"webhook_url": f"{url}/slack/storm", "digest_after": 3, "digest_window": 2},
     }
     webhooks = {name: {"url": f"{url}/{name}", **own} for name, own in webhooks.items()}
+    pagerduty = {"api_url": f"{url}/pagerduty", "api_key": "pd-key", "user": "bot@example.com"}
     return {
         "public_url": "https://tocsin.example.com",
         "incidents": {"second_look_after": 0.1},
@@ -38,6 +39,8 @@ def _settings(url):
             "retry_after": [0.1, 0.1],
             "heartbeat_url": f"{url}/heartbeat",
             "heartbeat_every": 0.5,
+            "teams": {"ops": {"url": f"{url}/teams", "match": {"to": "teams"}}},
+            "pagerduty": {"ops": {**pagerduty, "match": {"to": "pagerduty"}}},
             **{
                 kind: {name: {"match": {"to": name}, **own} for name, own in destinations.items()}
                 for kind, destinations in (("webhooks", webhooks), ("slack", slack))

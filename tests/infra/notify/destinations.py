@@ -59,7 +59,7 @@ class Destinations(LocalServer):
         )
 
     def respond(self, request):
-        queue = self._queued[request.path]
+        queue = self._queued[request.path.partition("?")[0]]
         answer = queue.popleft() if queue else self._usual(request)
         self.requests.append(request)
         if answer is HANG:

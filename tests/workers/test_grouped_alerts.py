@@ -1,0 +1,223 @@
+"""An incident answers for all of its alerts. The groups come from a real Alertmanager."""
+
+import random
+import time
+from datetime import UTC, datetime, timedelta
+
+import httpx
+import pytest
+
+from domain.clock import stamp, stamp_of_seconds
+from tests.workers.support import send
+from testsupport.alertmanager import alertmanager, sending_to
+from testsupport.receiver import Receiver
+from testsupport.stack import AT_REST, Stack
+from testsupport.waiting import wait_for
+
+LOGS = ("api", "web", "shop", "flappy")
+
+
+@pytest.fixture(scope="module")
+def tocsin(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("groups")
+    with (
+        Stack(folder) as stack,
+        Receiver() as stack.target,
+        alertmanager(sending_to(stack.url), folder) as stack.alertmanager,
+    ):
+        for name in LOGS:
+            log(stack, name, "INFO served", ago=600)
+        restart = {"url": f"{stack.target.url}/restart", "arguments": {"pod": "{labels.pod}"}}
+        hook = {"url": f"{stack.target.url}/payments", "match": {"team": "payments"}}
+        yield stack.start(
+            {
+                "workers": {"lease": 1},
+                "incidents": {"second_look_after": 0.2},
+                "rules": [{"match": {"team": "payments"}, "risk": "high"}],
+                "logs": {"files": {name: f"{name}.log" for name in LOGS}},
+                "actions": {
+                    "auto": restart | {"match": {"fix": "auto"}, "auto_approve": True},
+                    "asked": restart | {"match": {"fix": "asked"}},
+                },
+                "notifications": {"webhooks": {"payments": hook}},
+            }
+        )
+
+
+def log(tocsin, service, line, times=1, ago=0):
+    with (tocsin.folder / f"{service}.log").open("a") as file:
+        file.write(f"{stamp_of_seconds(time.time() - ago)} {line}\n" * times)
+
+
+def tell(tocsin, name, resolved=False, began=None, **labels):
+    """Through Alertmanager. Returns the incident once it has heard."""
+    alert = {"labels": {"alertname": name, **labels}} | ({"startsAt": began} if began else {})
+    alert |= {"endsAt": stamp()} if resolved else {}
+    httpx.post(f"http://{tocsin.alertmanager}/api/v2/alerts", json=[alert]).raise_for_status()
+    wanted = alert["labels"], "resolved" if resolved else "firing"
+
+    def heard():
+        incidents = found(tocsin, label=f"alertname={name}")
+        return next(
+            (i for i in incidents if wanted in [(a["labels"], a["status"]) for a in i["alerts"]]),
+            None,
+        )
+
+    return wait_for(heard, f"Tocsin to hear of {wanted}")
+
+
+def found(tocsin, **query):
+    return tocsin.http.get("/v1/incidents", params=query).json()["items"]
+
+
+def restarted(tocsin, incident_id):
+    calls = [call.json for call in tocsin.target.calls if call.path == "/restart"]
+    return [call["arguments"]["pod"] for call in calls if call["incident_id"] == incident_id]
+
+
+def test_an_action_is_called_for_the_alert_that_fires_and_not_for_one_that_resolved(tocsin):
+    tocsin.workers.pop().terminate()
+    tell(tocsin, "PodStuck", pod="web-1", fix="auto")
+    tell(tocsin, "PodStuck", resolved=True, pod="web-1", fix="auto")
+    incident = tell(tocsin, "PodStuck", pod="db-0", fix="auto")
+    tocsin.add_worker()
+    tocsin.settled(incident["id"])
+    assert restarted(tocsin, incident["id"]) == ["db-0"]
+
+
+def test_a_waiting_review_lapses_with_its_alert_and_the_next_alert_gets_its_own(tocsin):
+    def offered(pod):
+        def offers(now):
+            return now["review"] and now["review"]["action"]["arguments"] == {"pod": pod}
+
+        return tocsin.until(incident["id"], offers, f"an offer of {pod}")
+
+    incident = tell(tocsin, "PodSlow", pod="web-1", fix="asked")
+    stale = offered("web-1")
+    tell(tocsin, "PodSlow", pod="db-0", fix="asked")
+    tell(tocsin, "PodSlow", resolved=True, pod="web-1", fix="asked")
+    fresh = offered("db-0")
+    assert tocsin.decide(stale).status_code == 409
+    tocsin.decide(fresh)
+    assert wait_for(lambda: restarted(tocsin, incident["id"])) == ["db-0"]
+
+
+def test_a_storm_is_one_investigation_and_auto_approval_does_not_fan_out(tocsin):
+    labels = {"alertname": "Storm", "fix": "auto"}
+    alerts = [{"labels": labels | {"pod": f"pod-{number}"}} for number in range(5000)]
+    incident_id = tocsin.post("/v1/webhooks/alertmanager", alerts=alerts)["alerts"][0][
+        "incident_id"
+    ]
+    incident = tocsin.until(incident_id, lambda now: now["status"] in AT_REST)
+    assert (len(found(tocsin, q="storm")), incident["alert_count"]) == (1, 5000)
+    assert len(restarted(tocsin, incident_id)) <= 1
+
+
+def test_a_critical_alert_in_an_old_warnings_group_is_investigated_at_its_own_time(tocsin):
+    old = stamp(datetime.now(UTC) - timedelta(5))
+    incident = tell(tocsin, "Errors", began=old, service="api", severity="warning")
+    assert tocsin.settled(incident["id"])["report"]["diagnosis"] is None
+    log(tocsin, "api", "FATAL the licence has run out")
+    tell(tocsin, "Errors", service="api", severity="critical")
+    report = tocsin.until(incident["id"], lambda now: now["report"]["diagnosis"])["report"]
+    assert "the licence has run out" in report["summary"]
+
+
+def test_rules_destinations_and_search_see_every_alert(tocsin):
+    tocsin.settled(tell(tocsin, "HostDown", host="web-1", team="ci")["id"])
+    tell(tocsin, "HostDown", host="web-2", team="ci")
+    incident = tell(tocsin, "HostDown", host="web-3", team="payments")
+    tocsin.until(incident["id"], lambda now: now["risk"]["level"] == "high")
+    wait_for(lambda: any(b"web-3" in c.body for c in tocsin.target.calls if c.path == "/payments"))
+    for query in ({"q": "web-3"}, {"label": "host=web-3"}):
+        assert [one["id"] for one in found(tocsin, **query)] == [incident["id"]]
+
+    tell(tocsin, "HostDown", resolved=True, host="web-1", team="ci")
+    assert "2 of 3 firing" in tocsin.http.get(f"/incidents/{incident['id']}").text
+
+
+def test_search_finds_part_of_a_japanese_title_and_nothing_for_punctuation(tocsin):
+    incident_id = tocsin.open("決済サービスの応答が遅い")
+    assert [one["id"] for one in found(tocsin, q="応答")] == [incident_id]
+    assert found(tocsin, q="???") == []
+
+
+def test_an_alert_that_joins_a_cancelled_incidents_group_is_investigated(tocsin):
+    cancelled = tocsin.settled(tell(tocsin, "Lag", pod="a-0", fix="asked")["id"], "waiting")
+    tocsin.post(f"/v1/incidents/{cancelled['id']}/cancel")
+    later = tell(tocsin, "Lag", pod="b-0", severity="critical")
+    assert later["id"] != cancelled["id"]
+    assert tocsin.settled(later["id"])["report"]
+
+
+def test_an_alert_that_fires_again_for_another_cause_gets_a_new_report_and_message(tocsin):
+    labels = {"service": "flappy", "team": "payments"}
+    incident = tocsin.settled(tell(tocsin, "Flaps", **labels)["id"])
+    tell(tocsin, "Flaps", resolved=True, **labels)
+    log(tocsin, "flappy", "FATAL no space left on device")
+    tell(tocsin, "Flaps", **labels)
+    told = tocsin.until(incident["id"], lambda now: len(now["deliveries"]) == 2)
+    assert told["report"]["diagnosis"]["kind"] == "disk_full"
+
+
+def test_incidents_with_one_diagnosis_are_one_outage_until_taken_out(tocsin):
+    for name in ("web", "shop"):
+        log(tocsin, name, "ERROR dial tcp sessions:6379: connect: connection refused", 30)
+    first, second, elsewhere, unrelated = (
+        tocsin.settled(send(tocsin, "Failing", starts=stamp(), **labels))
+        for labels in (
+            {"service": "web"},
+            {"service": "shop"},
+            {"service": "shop", "cluster": "us"},
+            {"service": "other"},
+        )
+    )
+    assert [one["part_of"] for one in (second, elsewhere, unrelated)] == [first["id"], None, None]
+    assert tocsin.get(first["id"])["members"] == [second["id"]]
+    tocsin.post(f"/v1/incidents/{second['id']}/detach")
+    assert (tocsin.get(second["id"])["part_of"], tocsin.get(first["id"])["members"]) == (None, [])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_in_any_sequence_each_firing_alert_is_looked_at_and_no_resolved_one_acted_on(tocsin, seed):
+    chance, name, firing, homes = random.Random(seed), f"Random{seed}", {}, {}
+    resolved_at, excused = {}, set()
+    for step in range(40):
+        move = chance.choices(["fire", "resolve", "cancel", "approve", "crash"], [8, 6, 1, 8, 0.6])[
+            0
+        ]
+        incident = homes and tocsin.get(chance.choice([*homes.values()]))
+        if move == "fire" and len(firing) < 4:
+            firing[pod := f"pod-{step}"] = stamp()
+            homes[pod] = send(tocsin, name, starts=firing[pod], pod=pod, fix="asked")
+        elif move == "resolve" and firing:
+            pod = chance.choice([*firing])
+            send(tocsin, name, "resolved", firing.pop(pod), stamp(), pod=pod, fix="asked")
+            # An intent that was recorded before the resolve may still be on its way out.
+            intents = tocsin.redis.client.hvals(f"tocsin:incident:{homes[pod]}:actions")
+            resolved_at[pod] = any(f'"{pod}"'.encode() in intent for intent in intents)
+        elif move == "cancel" and incident:
+            if tocsin.http.post(f"/v1/incidents/{incident['id']}/cancel").is_success:
+                excused.add(incident["id"])
+        elif move == "approve" and incident:
+            incident = tocsin.until(incident["id"], lambda now: now["status"] in AT_REST)
+            if incident["review"]:
+                tocsin.decide(
+                    incident, "approve" if incident["review"]["kind"] == "action" else "reject"
+                )
+        elif move == "crash":
+            tocsin.workers.pop().kill()
+            tocsin.add_worker()
+
+    def was_offered(pod):
+        incident = tocsin.get(homes[pod])
+        if incident["review"]:
+            tocsin.decide(incident, "reject")
+        offers = [review["action"] for review in incident["reviews"] if review["action"]]
+        return {"pod": pod} in [offer["arguments"] for offer in offers]
+
+    for pod in firing:
+        wait_for(lambda pod=pod: homes[pod] in excused or was_offered(pod), f"a look at {pod}")
+    called = [pod for home in set(homes.values()) for pod in restarted(tocsin, home)]
+    assert [pod for pod in called if not resolved_at.get(pod, True)] == []
+    assert len(called) == len(set(called))

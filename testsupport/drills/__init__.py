@@ -1,0 +1,1 @@
+"""Outages caused on real servers, all at once, and what Tocsin makes of each."""
