@@ -9,7 +9,7 @@ from cli.local.jaeger import JAEGER
 from cli.local.programs import Program, fetch, find
 from cli.local.prometheus import PROMETHEUS
 from cli.local.redis import REDIS
-from testsupport.dbt import dbt_program
+from testsupport import separate
 
 COMPOSE = Program(names=("docker-compose",), conda_spec="docker-compose", advice="Docker Compose")
 KUBERNETES = Program(
@@ -29,7 +29,8 @@ def main():
         sys.exit(f"The tests need Redis: {error}")
     # Only conda-forge's Redis is sure to be new enough for the JSON and Search modules.
     others = [JAEGER, PROMETHEUS, COMPOSE, KUBERNETES, KUBECTL, ETCD, HELM]
-    for get in [partial(fetch, REDIS), *(partial(find, other) for other in others), dbt_program]:
+    fetchers = [partial(fetch, REDIS), *(partial(find, other) for other in others)]
+    for get in [*fetchers, separate.dbt, separate.oidc_provider]:
         try:
             get()
         except CannotStart as error:

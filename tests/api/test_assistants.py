@@ -1,5 +1,6 @@
 """The MCP server, through the official client, and the postmortem draft."""
 
+from base64 import b64encode
 from contextlib import asynccontextmanager
 
 import httpx2
@@ -19,8 +20,6 @@ SECRETS = {role: f"{role}-0123456789abcdef" for role in ("intake", "viewer", "ap
 def tocsin(tmp_path_factory):
     with Stack(folder := tmp_path_factory.mktemp("mcp")) as stack, Receiver() as target:
         stack.http.headers["Authorization"] = f"Bearer {SECRETS['approver']}"
-        stack.environment["TOCSIN_TOKEN"] = SECRETS["viewer"]
-        stack.environment["TOCSIN_URL"] = stack.url
         yield stack.start(
             {
                 "tokens": [{"name": r, "role": r, "secret": s} for r, s in SECRETS.items()],
@@ -61,10 +60,11 @@ async def test_the_same_roles_and_origin_checks_hold(tocsin):
     async with assistant(tocsin, "viewer") as client:
         assert not (await client.call_tool("list_incidents", {})).is_error
         assert (await client.call_tool("ask", {"question": "why?"})).is_error
+    login = b64encode(f":{SECRETS['viewer']}".encode()).decode()
     for headers, status in [
         ({"Authorization": ""}, 401),
         ({"Authorization": f"Bearer {SECRETS['intake']}"}, 403),
-        ({"Origin": "https://elsewhere.example"}, 403),
+        ({"Origin": "https://elsewhere.example", "Authorization": f"Basic {login}"}, 403),
     ]:
         assert tocsin.http.post("/mcp", json={}, headers=headers).status_code == status
 
@@ -85,7 +85,6 @@ def test_a_postmortem_has_the_whole_story_and_alert_text_stays_text(tocsin):
     page = MarkdownIt("commonmark").enable("table").render(answer.text)
     assert [tag for tag in ("<b>", "<img", "<code>", "<strong>b") if tag in page] == []
     assert "DiskFull | &lt;b&gt;x" in page.partition("<table>")[2]
-    assert (
-        tocsin.command("incidents", "postmortem", incident["id"]).stdout.strip()
-        == answer.text.strip()
-    )
+    place = ("--url", tocsin.url, "--token", SECRETS["viewer"])
+    printed = tocsin.command("incidents", "postmortem", incident["id"], *place)
+    assert printed.stdout.strip() == answer.text.strip(), printed.stderr

@@ -36,7 +36,7 @@ def tocsin(tmp_path_factory):
                 "rules": [{"match": {"team": "payments"}, "risk": "high"}],
                 "logs": {"files": {name: f"{name}.log" for name in LOGS}},
                 "actions": {
-                    "auto": restart | {"match": {"fix": "auto"}, "auto_approve": True},
+                    "auto": restart | {"match": {"fix": "auto"}, "auto_approve_up_to": "high"},
                     "asked": restart | {"match": {"fix": "asked"}},
                 },
                 "notifications": {"webhooks": {"payments": hook}},

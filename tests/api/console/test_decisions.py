@@ -59,7 +59,7 @@ def test_saving_the_report_keeps_what_else_was_typed_and_refuses_a_blank_summary
     page.get_by_text("Edit the report").click()
     page.get_by_label("Summary").fill("   ")
     press(page, "Save the report")
-    expect(page.locator("#decision output[role=alert]")).to_contain_text("ummary")
+    expect(page.locator("#decision output[role=alert]")).to_contain_text("cannot be left empty")
 
     page.get_by_label("Summary").fill("Edited.")
     press(page, "Save the report")

@@ -5,13 +5,14 @@ from contextlib import ExitStack
 
 import httpx
 import pytest
-from oidc_provider_mock import run_server_in_thread
 from playwright.sync_api import expect
 
+from cli.local.children import CannotStart
+from testsupport import separate
 from testsupport.browser import watched_page
 from testsupport.receiver import Receiver
 from testsupport.stack import Process, Stack
-from testsupport.waiting import free_port, listening, program
+from testsupport.waiting import free_port, listening, missing, program
 
 ADMIN = "admin-0123456789abcdef"
 PEOPLE = {"dana": ["sre"], "eli": ["developers"], "sam": ["sales"]}
@@ -26,6 +27,17 @@ http {{
 }}"""
 
 
+def start_provider(held, folder):
+    port = free_port()
+    try:
+        command = [separate.oidc_provider(), "--port", str(port)]
+    except CannotStart as error:
+        missing(str(error))
+    held.callback((provider := Process(command, folder / "provider.log")).kill)
+    provider.wait_until(lambda: listening(port), "the provider listened")
+    return f"http://localhost:{port}"
+
+
 @pytest.fixture(scope="module")
 def tocsin(tmp_path_factory):
     folder, port = tmp_path_factory.mktemp("sso"), free_port()
@@ -35,7 +47,7 @@ def tocsin(tmp_path_factory):
     )
     subprocess.run(certificate.split(), cwd=folder, check=True, capture_output=True)
     with ExitStack() as held:
-        issuer = f"http://localhost:{held.enter_context(run_server_in_thread()).server_port}"
+        issuer = start_provider(held, folder)
         for name, groups in PEOPLE.items():
             claims = {"email": f"{name}@example.com", "groups": groups}
             httpx.put(f"{issuer}/users/{name}", json=claims).raise_for_status()

@@ -13,7 +13,7 @@ from graphs.summary import from_findings
 from tests.api.senders.bodies import batch
 from tests.evidence.support import context_for, gathered, subject
 from tests.evidence.warehouse.world import DAY, ORDERS, World, day, orders
-from testsupport.dbt import dbt_program
+from testsupport import separate
 from testsupport.waiting import missing
 
 pytestmark = pytest.mark.usefixtures("no_children")
@@ -22,7 +22,7 @@ EARLIER = [row for back in range(1, 8) for row in orders(on=day(-back))]
 
 def dbt(world, *arguments):
     try:
-        command = [dbt_program(), *arguments]
+        command = [separate.dbt(), *arguments]
     except CannotStart as error:
         missing(str(error))
     environment = os.environ | {"DO_NOT_TRACK": "1"}
