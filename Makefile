@@ -17,7 +17,7 @@ help: ## List the targets
 
 install: $(VENV)/.installed ## Create .venv, with .venv/bin/tocsin
 
-demo: install ## Run the whole stack on sample incidents (ARGS=--exit to end with the last)
+demo: install $(if $(findstring --local-model,$(ARGS)),$(VENV)/.installed-local-model) ## Run the whole stack on sample incidents (ARGS=--exit to end with the last)
 	@$(BIN)/tocsin demo $(ARGS)
 
 test: $(VENV)/.installed-dev ## Run the tests (ARGS goes to pytest)
@@ -58,7 +58,12 @@ $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
 	@$(PIP_INSTALL) -e .
 	@touch $@
 
+$(VENV)/.installed-local-model: $(VENV)/.installed
+	@echo "Installing what converts a model for llama.cpp (only this once) ..."
+	@$(PIP_INSTALL) -e '.[local-model]'
+	@touch $@
+
 $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing Tocsin and the development tools into $(VENV) (a few minutes, only this once) ..."
 	@$(PIP_INSTALL) -e '.[dev]'
-	@touch $@ $(VENV)/.installed
+	@touch $(VENV)/.installed $@ $(VENV)/.installed-local-model

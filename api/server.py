@@ -53,6 +53,8 @@ async def serve(settings: Settings) -> None:
         port = listener.getsockname()[1]
         log.info("listening on %s:%d", settings.host, port, extra={"checkpoints": backend})
         gc.freeze()
+        # A full collection walks every open event stream, while intake waits.
+        gc.set_threshold(20_000, 20, 20)
         await server.serve([listener])
 
 

@@ -126,7 +126,9 @@ class Runner:
             attempt.stop("drain")
         try:
             outcome = await attempt.run()
-            status = await self.leases.release(claim, outcome)
+            is_over = outcome.status == "completed"
+            took_in = is_over and await self.dependencies.bodies.take_in(claim.journal)
+            status = await self.leases.release(claim, outcome, took_in=took_in)
         except LeaseLost as error:
             log.warning("left the incident to another worker: %s", error)
         except Exception:

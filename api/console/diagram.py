@@ -15,15 +15,15 @@ _SOURCES_A_ROW = 4
 _ROUTES = ("conclude", "diagnose", "investigate")
 _ENDING = ("draft", "review", "act", "report")
 _ROWS = (("weigh",), ("route_model",), _ROUTES, ("verify",), _ENDING)
-# These two are drawn only if they ran.
-_SECOND_LOOK, _FORMER_SOURCE = "compare", "services"
+# These are drawn only if they ran.
+_SECOND_LOOK, _RARE_SOURCES = "compare", ("look_into", "services")
 _LINKS = (
     ("weigh", "route_model"),
     *(("route_model", name) for name in _ROUTES),
     *((name, "verify") for name in _ROUTES),
     *pairwise(("verify", *_ENDING)),
 )
-_SOURCES = (*GATHERERS, _FORMER_SOURCE)
+_SOURCES = (*GATHERERS, *_RARE_SOURCES)
 NODES = ("assess", *_SOURCES, *(name for row in _ROWS for name in row), _SECOND_LOOK)
 
 
@@ -61,7 +61,7 @@ class Diagram:
 def diagram_of(steps: Sequence[Line]) -> Diagram:
     visits = [step for step in steps if step.text in NODES]
     states = {step.text: step.state for step in visits}
-    sources = [name for name in _SOURCES if name != _FORMER_SOURCE or name in states]
+    sources = [name for name in _SOURCES if name not in _RARE_SOURCES or name in states]
     block = [sources[at : at + _SOURCES_A_ROW] for at in range(0, len(sources), _SOURCES_A_ROW)]
     nodes, y = {}, NODE_HEIGHT / 2 + 1
     for row in (("assess",), *block, *_ROWS):

@@ -11,10 +11,24 @@ import pytest
 
 from benchmarks.speed.capacity import backlog, in_flight, soak
 from benchmarks.speed.comparison import intake, throughput
+from benchmarks.speed.crowds import limits, reserved, streams
+from benchmarks.speed.diagnosis import diagnosis
 from benchmarks.speed.systems import CORES
 from benchmarks.speed.takeover import takeover
 
-ROWS = {row.__name__: row for row in (throughput, intake, in_flight, backlog, takeover, soak)}
+_ALL = (
+    throughput,
+    intake,
+    in_flight,
+    backlog,
+    reserved,
+    streams,
+    limits,
+    diagnosis,
+    takeover,
+    soak,
+)
+ROWS = {row.__name__: row for row in _ALL}
 
 
 @dataclass(frozen=True)

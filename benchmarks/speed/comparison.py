@@ -6,6 +6,7 @@ from statistics import median
 from benchmarks.speed import load
 from benchmarks.speed.figures import Figure, percentile, spread
 from benchmarks.speed.systems import CORES, Stock, running
+from testsupport.installation import holds_within
 
 # Celery's pool, the slots in one worker, and the number of workers.
 _POOLS = (("prefork", CORES, 1), ("prefork", 2 * CORES, 1), ("threads", 16, CORES))
@@ -74,6 +75,10 @@ def _choose_pool(stock):
 def _one_batch(system):
     cpu, memory = system.cpu(), system.redis_bytes()
     seconds = system.work_through(_BATCH)
+    # On `modules`, a finished incident's documents are deleted a few seconds later.
+    holds_within(
+        60, lambda: not any(system.redis.client.zscan_iter("tocsin:timers", "bodies|*", 9999))
+    )
     used = system.cpu() - cpu
     return {
         "rate": _BATCH / seconds,
@@ -89,14 +94,15 @@ def _batch_figures(samples):
     for name, own in samples.items():
         yield Figure(f"incidents a second: {name}", spread(own["rate"]))
     ratio = against_stock("rate")
-    yield Figure("Tocsin against stock", f"{ratio:.2f}×", "at least 2×", ratio >= 2)
+    yield Figure("Tocsin against stock", f"{ratio:.2f}×", "at least 2.5×", ratio >= 2.5)
     for name, own in samples.items():
         roles = (f"{role} {median(own[role]) * 1000:.1f}" for role in ("api", "workers", "redis"))
         yield Figure(f"ms of CPU an incident: {name}", ", ".join(roles))
     for name, own in samples.items():
         yield Figure(f"Redis memory an incident: {name}", spread(own["memory"], " KiB", 1 / 1024))
-    share = against_stock("memory")
-    yield Figure("Tocsin against stock", f"{share:.2f}×", "at most 0.25×", share <= 0.25)
+    for name in ("Tocsin", "Tocsin, modules"):
+        share = median(samples[name]["memory"]) / median(samples["stock"]["memory"])
+        yield Figure(f"{name} against stock", f"{share:.2f}×", "at most 0.25×", share <= 0.25)
 
 
 def _idle_figures(systems):

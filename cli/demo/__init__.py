@@ -6,7 +6,7 @@ import click
 
 from cli.client import Client
 from cli.demo.stage import set_stage
-from cli.demo.stories import STORIES
+from cli.demo.stories import STORIES, recorded_cluster
 from cli.demo.teller import Teller
 from cli.local.children import signals_as_interrupts
 from cli.local.progress import say
@@ -43,6 +43,8 @@ def command(leave: bool, local_model: bool, port: int | None) -> None:
             for number, (title, story) in enumerate(STORIES, 1):
                 teller.heading(f"{number}/{len(STORIES)}  {title}")
                 story(teller)
+            teller.heading("And with nothing running: a Kubernetes cluster")
+            recorded_cluster(teller)
             teller.conclude()
             told = True
             if attended:

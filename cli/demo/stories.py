@@ -1,18 +1,25 @@
 """The sample incidents. Each goes through the API, as a user's would."""
 
+import asyncio
 import select
 import sys
 import time
 from collections.abc import Callable
+from contextlib import aclosing
+from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
+from cli.bundles.reading import open_bundle
 from cli.client import incident_path
 from cli.demo.settings import REBUILD_INDEX, RESTART_MAILER
 from cli.demo.teller import Teller
 from cli.local.children import Child
+from cli.printing import print_incident
 from domain.incidents import Incident
 from domain.reviews import Review
 from evidence.warehouse.wording import counted
+from infra.settings import Settings
 
 
 def _damaged_data(teller: Teller) -> None:
@@ -119,6 +126,24 @@ def _decide(teller: Teller, incident: Incident, review: Review) -> dict[str, Any
                 return {"decision": "approve"}
             teller.say("Type y or n.", "bold")
     return None
+
+
+def recorded_cluster(teller: Teller) -> None:
+    """The one story that needs no API: the same graph runs on a bundle."""
+    from incidents.offline import OfflineRunner
+
+    teller.say(
+        "This is what `tocsin investigate` makes of a cluster's objects and logs. The alert is "
+        "about frontend, and an unrelated workload is failing too."
+    )
+
+    async def investigate() -> Incident:
+        async with aclosing(OfflineRunner(Settings())) as runner:
+            with open_bundle(Path(str(files("cli.samples") / "cluster"))) as (subject, bundle):
+                return await runner.investigate(subject, bundle)
+
+    teller.console.print()
+    print_incident(asyncio.run(investigate()), teller.console)
 
 
 STORIES: list[tuple[str, Callable[[Teller], None]]] = [

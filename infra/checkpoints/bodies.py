@@ -23,7 +23,13 @@ class Bodies(Protocol):
     ) -> Any:
         """Return what the journal must keep for `get` to find the body."""
 
-    async def get(self, journal: Journal, stored: StoredCheckpoint) -> Checkpoint: ...
+    async def get(
+        self, journal: Journal, stored: StoredCheckpoint, parent: Checkpoint | None = None
+    ) -> Checkpoint:
+        """`parent`, if it is at hand, may lend the values that have not changed."""
+
+    async def take_in(self, journal: Journal) -> bool:
+        """Copy into the journal the bodies that lie outside it. True if there were any."""
 
     async def delete(self, incident_id: str, up_to_fence: int) -> None:
         """Drop what lies outside the journal."""
@@ -40,9 +46,13 @@ class CoreBodies:
         inherited = [channel for channel in values if channel not in changed]
         return serde.dumps_typed([{**checkpoint, "channel_values": own}, inherited])
 
-    async def get(self, journal: Journal, stored: StoredCheckpoint) -> Checkpoint:
+    async def get(
+        self, journal: Journal, stored: StoredCheckpoint, parent: Checkpoint | None = None
+    ) -> Checkpoint:
         checkpoint, inherited = serde.loads_typed(stored.body)
-        wanted = set(inherited)
+        lent = parent["channel_values"] if parent else {}
+        checkpoint["channel_values"] |= {name: lent[name] for name in inherited if name in lent}
+        wanted = set(inherited) - lent.keys()
         for ancestor in _ancestors(journal, stored):
             if not wanted:
                 break
@@ -51,6 +61,9 @@ class CoreBodies:
                 checkpoint["channel_values"][channel] = values[channel]
                 wanted.remove(channel)
         return cast(Checkpoint, checkpoint)
+
+    async def take_in(self, journal: Journal) -> bool:
+        return False
 
     async def delete(self, incident_id: str, up_to_fence: int) -> None:
         return

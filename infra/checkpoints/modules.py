@@ -7,6 +7,7 @@ counts only once the fenced journal names it: what a stale worker writes, nobody
 import logging
 from collections.abc import Awaitable
 from typing import Any, Self, TypeVar, cast
+from weakref import WeakKeyDictionary
 
 from langgraph.checkpoint.base import ChannelVersions, Checkpoint
 from langgraph.checkpoint.redis.aio import AsyncRedisSaver
@@ -27,6 +28,7 @@ logging.getLogger("redisvl").setLevel(logging.CRITICAL)
 class ModuleBodies:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._written = WeakKeyDictionary[Journal, dict[str, tuple[str, bytes]]]()
         self._saver = AsyncRedisSaver(
             redis_client=database.redis,
             checkpoint_prefix=database.keys("bodies", "checkpoint"),
@@ -49,14 +51,29 @@ class ModuleBodies:
         run = journal.run
         thread = _thread(run.incident_id, run.fence)
         place = {"thread_id": thread, "checkpoint_ns": namespace}
+        body = self._written.setdefault(journal, {})[checkpoint["id"]] = serde.dumps_typed(
+            checkpoint
+        )
         try:
             await self._ask(self._saver.aput({"configurable": place}, checkpoint, {}, changed))
         except StoreUnavailable:
             # The journal outwaits an outage, and takes writes even when Redis is full.
-            return serde.dumps_typed(checkpoint)
+            return body
         return thread
 
-    async def get(self, journal: Journal, stored: StoredCheckpoint) -> Checkpoint:
+    async def take_in(self, journal: Journal) -> bool:
+        """The package's documents take several times the memory of a packed journal."""
+        written, bodies = self._written.pop(journal, {}), {}
+        for stored in [one for own in journal.checkpoints.values() for one in own.values()]:
+            if isinstance(stored.body, str):
+                known = written.get(stored.id)
+                bodies[stored.id] = known or serde.dumps_typed(await self.get(journal, stored))
+        journal.replace_bodies(bodies)
+        return bool(bodies)
+
+    async def get(
+        self, journal: Journal, stored: StoredCheckpoint, parent: Checkpoint | None = None
+    ) -> Checkpoint:
         if not isinstance(stored.body, str):
             return cast(Checkpoint, serde.loads_typed(stored.body))
         place = {

@@ -108,8 +108,13 @@ class FencedSaver(BaseCheckpointSaver[int]):
                 one for one in found if filter.items() <= serde.loads_typed(one.metadata).items()
             ]
         with suppress(Shed):  # half a history would be a wrong one
-            for loaded in [await self._load(thread, journal, one) for one in found[:limit]]:
-                yield loaded
+            # Oldest first, or each would walk all of its ancestors again.
+            loaded: dict[str | None, CheckpointTuple] = {}
+            for one in reversed(found[:limit]):
+                parent = loaded[one.parent].checkpoint if one.parent in loaded else None
+                loaded[one.id] = await self._load(thread, journal, one, parent)
+            for each in reversed(loaded.values()):
+                yield each
 
     async def adelete_thread(self, thread_id: str) -> None:
         journal = await self._journal_of(thread_id)
@@ -117,11 +122,15 @@ class FencedSaver(BaseCheckpointSaver[int]):
         await self._bodies.delete(thread_id, journal.run.fence)
 
     async def _load(
-        self, thread: str, journal: Journal, stored: StoredCheckpoint
+        self,
+        thread: str,
+        journal: Journal,
+        stored: StoredCheckpoint,
+        parent: Checkpoint | None = None,
     ) -> CheckpointTuple:
         return CheckpointTuple(
             config=_config(thread, stored.namespace, stored.id),
-            checkpoint=await self._bodies.get(journal, stored),
+            checkpoint=await self._bodies.get(journal, stored, parent),
             metadata=serde.loads_typed(stored.metadata),
             parent_config=_config(thread, stored.namespace, stored.parent)
             if stored.parent

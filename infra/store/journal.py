@@ -11,7 +11,7 @@ Metadata, bodies and values are opaque here. Reading an entry twice changes noth
 
 import zlib
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import ormsgpack
@@ -91,6 +91,14 @@ class Journal:
         self._entries.clear()
         self.checkpoints.clear()
         self._writes.clear()
+
+    def replace_bodies(self, bodies: Mapping[str, Any]) -> None:
+        """By checkpoint id. It is stored with the next `packed`."""
+        for at, entry in enumerate(self._entries if bodies else ()):
+            fields = ormsgpack.unpackb(entry)
+            if fields[0] == "checkpoint" and fields[2] in bodies:
+                self._entries[at] = ormsgpack.packb([*fields[:-1], bodies[fields[2]]])
+                self._changed = True
 
     def packed(self) -> bytes | None:
         """One entry to replace them all, if any was added. Steps repeat much of each other."""

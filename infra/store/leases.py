@@ -95,7 +95,7 @@ class Leases:
         )
         return [standing.decode() for standing in standings]
 
-    async def release(self, claim: Claim, outcome: Outcome) -> Status:
+    async def release(self, claim: Claim, outcome: Outcome, *, took_in: bool = False) -> Status:
         """Let go. Input that came meanwhile makes the status `queued` or `cancelled`."""
         await claim.run.write()
         review = outcome.review and {
@@ -109,6 +109,7 @@ class Leases:
             "release",
             *([packed] if packed else []),
             status=outcome.status,
+            took_in=took_in,
             review=review,
             error=outcome.error,
             delay=millis(outcome.delay),

@@ -48,6 +48,7 @@ def test_with_no_key_it_tells_every_story_and_a_person_approves(tmp_path):
     assert "Likeliest suspect: payments" in stories[3]
     assert "2 calls under 1 idempotency key" in stories[4]
     assert "restart_mailer: succeeded. The endpoint saw 1 call." in stories[5]
+    assert "liveness probe asks port 5051" in " ".join(stories[5].split())
     assert list(tmp_path.glob("*tocsin*")) == []
 
 

@@ -5,6 +5,7 @@ import pytest
 
 from domain.errors import BadSettings
 from graphs.variants import assign, settings_for
+from incidents import scoring
 from incidents.scoring import words_match
 from infra.settings import settings_from
 from observability.experiments import Score, compare_groups, compare_trials, wilson
@@ -126,3 +127,11 @@ def test_an_answer_must_have_the_words_that_set_the_true_cause_apart(truth, answ
     assert words_match(incident, {"cause": answer}) is right
     unlabelled = incident | {"feedback": {"correct": False, "cause": None}}
     assert words_match(unlabelled, {"cause": answer}) is None
+
+
+def test_where_there_is_a_diagnosis_a_denial_with_the_right_words_is_not_right():
+    diagnosis = {"component": "orders-db", "kind": "lock"}
+    judged = {"cause": "A replication slot", "diagnosis": diagnosis}
+    incident = {"title": "Disk", "report": judged, "feedback": {"correct": True, "cause": None}}
+    denial = {"cause": "The cause is not a replication slot", "diagnosis": None}
+    assert scoring.is_right(incident, denial) is False

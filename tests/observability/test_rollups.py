@@ -201,3 +201,13 @@ async def test_live_groups_are_compared_by_their_feedback_and_forks_are_in_none(
     cost = best["cost_per_incident_usd"]
     assert cost["value"] == pytest.approx(0.002)
     assert cost["high"] - cost["value"] == pytest.approx(2.201e-3 * math.sqrt(8 / 11 / 12), rel=0.1)
+
+
+async def test_a_model_that_stands_in_for_the_other_is_priced_as_what_it_is(books):
+    on_strong, on_cheap = await books.open("cheap"), await books.open("strong")
+    await on_strong.call(9000, 900, 27_000_000, tier="strong")
+    await on_cheap.call(1000, 100, 1000, tier="cheap")
+    for incident in (on_strong, on_cheap):
+        await incident.count()
+    estimate = (await books.costs())["always_strong"]["cost_usd"]
+    assert estimate == pytest.approx(0.027 + (5000 * 2 + 500 * 10) / 1e6)  # and one mean call

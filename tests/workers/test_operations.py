@@ -1,11 +1,12 @@
 """Caps, retention, a full Redis, failover, and starts that cannot work."""
 
+import socket
 import sys
 
 import pytest
 
 from infra.store.keys import FORMAT
-from tests.workers.support import finished_nodes, runbooks_in
+from tests.workers.support import finished_nodes, runbooks_in, send
 from testsupport.stack import Process, RedisServer
 from testsupport.waiting import free_port, listening, wait_for
 
@@ -173,3 +174,49 @@ def test_an_mcp_tool_is_called_as_an_action_with_redis_on_a_unix_socket(stack, t
         [called] = stack.settled(incident["id"])["actions"]
         assert (called["status"], zone in called["detail"]) == (status, True)
     wait_for(lambda: any(c["cmd"] == "brpop" for c in stack.redis.client.client_list()), "Celery")
+
+
+def test_a_full_redis_takes_resolves_says_so_and_is_freed_by_a_purge(stack):
+    stack.start()
+    firing, redis = stack.settled(send(stack, "DiskFull"))["id"], stack.redis.client
+    empty = redis.info("memory")["used_memory"]
+    for number in range(150):
+        last = stack.open(f"Filler {number}", description="x" * 8000)
+    stack.settled(last)
+    wait_for(lambda: not stack.http.get("/v1/incidents?status=running").json()["items"])
+    redis.config_set("maxmemory", empty + 700_000)
+
+    def opening():
+        return stack.http.post("/v1/incidents", json={"title": "More", "dedup_key": "more"})
+
+    wait_for(lambda: opening().status_code == 503, "a refusal")
+    assert not redis.exists(f"tocsin:incident:{firing}:journal")
+    assert stack.http.get("/readyz").json()["status"] == "full"
+    assert "tocsin_intake_refusals_total 0" not in stack.http.get("/metrics").text
+    assert send(stack, "DiskFull", "resolved", ends="2026-03-01T11:00:00Z") == firing
+    assert stack.get(firing)["alert_status"] == "resolved"
+
+    redis.config_set("maxmemory", redis.info("memory")["used_memory"])
+    assert (
+        stack.command("incidents", "purge", "--older-than", "0s", "--url", stack.url).returncode
+        == 0
+    )
+    wait_for(lambda: opening().status_code == 202, "room")
+
+
+def test_a_shorter_retention_applies_to_what_is_stored_already(stack):
+    stack.start()
+    path = f"/v1/incidents/{stack.settled(stack.open())['id']}"
+    stack.workers.pop().terminate()
+    stack.configure({"retention": {"checkpoints": 0}})
+    stack.add_worker()
+    wait_for(lambda: not stack.http.get(f"{path}/checkpoints").json()["items"], "shedding")
+
+
+def test_a_request_that_never_arrives_whole_is_given_up(stack):
+    stack.start({"intake": {"read_timeout": 0.2}}, workers=0)
+    with socket.create_connection(("127.0.0.1", stack.port), 60) as stalled:
+        stalled.sendall(
+            b"POST /v1/incidents HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n{"
+        )
+        assert stalled.recv(12) == b"HTTP/1.1 408"

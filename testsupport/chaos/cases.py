@@ -7,6 +7,7 @@ from importlib.resources import files
 
 PATHS = ("none", "cheap", "escalation", "tools")
 ONCE, IDEMPOTENT = "restart", "scale"
+GONE = "resolved-pod"
 
 _SEVERITY = {"none": "low", "cheap": "medium", "escalation": "medium", "tools": "critical"}
 
@@ -30,6 +31,31 @@ class Case:
             # A sender that got no answer sends again.
             "dedup_key": f"case-{self.number}",
         }
+
+    @property
+    def group(self):
+        """As Alertmanager would send it, with a first alert that has resolved by the end."""
+        request = self.request
+        labels = {
+            **request["labels"],
+            "alertname": f"Case{self.number}",
+            "severity": request["severity"],
+        }
+        alerts = [
+            {
+                "status": status,
+                "labels": labels | {"pod": pod},
+                "annotations": {"summary": request["title"]},
+                "startsAt": "2026-03-01T10:00:00Z",
+            }
+            for pod, status in (
+                (GONE, "firing"),
+                ("b", "firing"),
+                ("c", "firing"),
+                (GONE, "resolved"),
+            )
+        ]
+        return {"alerts": alerts}
 
 
 def draw_cases(count, seed):

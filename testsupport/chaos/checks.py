@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import pairwise
 
-from testsupport.chaos.cases import ONCE, Case, number_in
+from testsupport.chaos.cases import GONE, ONCE, Case, number_in
 
 _MEASURES = ("model_calls", "input_tokens", "output_tokens", "lost_calls")
 # What stays when every incident has gone. None of it grows with their number.
@@ -81,6 +81,12 @@ def doubled_actions(story):
         yield f"an approved action was called {len(keys)} times and is recorded as {statuses}"
 
 
+def stale_actions(story):
+    for review in story.incident["reviews"]:
+        if review["action"] and review["action"]["labels"].get("pod") == GONE:
+            yield "an action was offered for an alert that had resolved"
+
+
 def forked_history(story):
     steps = [step["step"] for step in story.checkpoints]
     if any(after != before + 1 for before, after in pairwise(steps)):
@@ -138,6 +144,7 @@ def leaked_keys(redis):
 OF_EACH_INCIDENT = {
     "no finished step repeated": repeated_steps,
     "no action doubled": doubled_actions,
+    "no action for a resolved alert": stale_actions,
     "no forked history": forked_history,
     "the ledger agrees with the model": wrong_ledger,
     "each report announced under one id": wrong_notices,

@@ -167,8 +167,18 @@ def _expire_all(plan, stack, people):
         people.ask("POST", f"/v1/incidents/{incident_id}/resolve")
     if timers := redis.zrange("tocsin:timers", 0, -1):
         redis.zadd("tocsin:timers", dict.fromkeys(timers, 0), xx=True)
+    # A crash of a worker and of Redis, as soon as the first incident has gone.
+    before = redis.dbsize()
+    holds_within(plan.patience, lambda: redis.dbsize() < before, pause=0.002)
+    stack.workers.pop().kill()
+    stack.redis.kill()
+    stack.redis.start()
+    stack.add_worker()
     fewest = redis.dbsize()
     while any(checks.leaked_keys(redis)):
+        # A timer that the dead worker had in hand comes due again after a minute.
+        if timers := redis.zrange("tocsin:timers", 0, -1):
+            redis.zadd("tocsin:timers", dict.fromkeys(timers, 0), xx=True)
         if not holds_within(plan.patience / 4, lambda than=fewest: redis.dbsize() < than):
             break
         time.sleep(0.5)

@@ -21,7 +21,11 @@ class People:
 
     def send(self, cases):
         for case in cases:
-            self.accepted[case.number] = self.ask("POST", "/v1/incidents", case.request)["id"]
+            if case.number % 3:
+                self.accepted[case.number] = self.ask("POST", "/v1/incidents", case.request)["id"]
+            else:
+                taken = self.ask("POST", "/v1/webhooks/alertmanager", case.group)["alerts"]
+                self.accepted[case.number] = taken[1]["incident_id"]
 
     def review_until(self, stopped):
         while not stopped.wait(0.3):

@@ -13,6 +13,10 @@ if ARGV[3] then
   redis.call('DEL', incident_key(id, 'journal'))
   redis.call('RPUSH', incident_key(id, 'journal'), ARGV[3])
 end
+if args.took_in then
+  -- Not at once, since a reader may hold the journal as it was.
+  set_timer('bodies', id, args.fence, now + 10000)
+end
 if args.error then
   redis.call('HSET', incident, 'error', args.error)
   redis.call('HINCRBY', incident, 'errors', 1)

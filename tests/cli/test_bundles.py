@@ -1,0 +1,70 @@
+"""`tocsin record`, `investigate` and `evaluate`."""
+
+import io
+import json
+import shutil
+import tarfile
+
+import pytest
+
+from cli.local.prometheus import local_prometheus
+from cli.samples.shop import running_shop
+from tests.cli.commands import ROOT, tocsin
+from testsupport.waiting import wait_for
+
+SAMPLE = ROOT / "cli/samples/cluster"
+
+
+def test_a_live_incident_and_its_bundle_get_the_same_diagnosis(stack, tmp_path_factory):
+    with (
+        running_shop(stack.folder / "shop") as shop,
+        local_prometheus(shop.prometheus_config(stack.url)) as server,
+    ):
+        stack.start(shop.settings(server.url))
+        shop.wait_for_baseline()
+        shop.slow("payments")
+        [opened] = wait_for(lambda: stack.http.get("/v1/incidents").json()["items"], "the alert")
+        live = stack.settled(opened["id"])["report"]
+        assert stack.command("record", opened["id"], "slow.tar.gz").returncode == 0
+
+    done = tocsin(
+        tmp_path_factory.mktemp("elsewhere"), "investigate", stack.folder / "slow.tar.gz", "--json"
+    )
+
+    recorded = json.loads(done.stdout)["report"]
+    for report in (live, recorded):
+        assert (report["diagnosis"]["component"], report["basis"]) == ("payments", "likely")
+        assert "connection pool exhausted" in report["summary"]
+    assert recorded["diagnosis"]["kind"] == live["diagnosis"]["kind"]
+
+
+def archive(path, name, kind=tarfile.REGTYPE):
+    with tarfile.open(path, "w:gz") as file:
+        member = tarfile.TarInfo(name)
+        member.type, member.linkname = kind, "../outside"
+        file.addfile(member, io.BytesIO())
+
+
+@pytest.mark.parametrize("damage", ["absent", "not an archive", "climbs out", "links out"])
+def test_a_bad_bundle_is_named_and_the_others_go_on(tmp_path, damage):
+    bad = tmp_path / "bad.tar.gz"
+    if damage == "not an archive":
+        bad.write_text("<html>")
+    elif damage != "absent":
+        archive(bad, *(["../outside"] if damage == "climbs out" else ["logs", tarfile.SYMTYPE]))
+
+    done = tocsin(tmp_path, "investigate", bad, SAMPLE, "--json", TMPDIR=tmp_path)
+
+    assert (done.returncode, "bad.tar.gz" in done.stderr) == (2, True)
+    assert json.loads(done.stdout)["report"]["diagnosis"]["kind"] == "probe_port"
+    assert not (tmp_path / "outside").exists()
+
+
+def test_evaluate_tells_a_right_component_from_a_right_kind(tmp_path):
+    truths = [("checkout", "probe_port"), ("checkout", "oom"), ("cart", "oom"), ("cart", "crash")]
+    cases = [{"bundle": f"case-{n}", "component": c, "kind": k} for n, (c, k) in enumerate(truths)]
+    for case in cases:
+        shutil.copytree(SAMPLE, tmp_path / case["bundle"])
+    (tmp_path / "cases.json").write_text(json.dumps(cases))
+
+    assert tocsin(tmp_path, "evaluate", ".", "--json").stdout == "?"
