@@ -67,4 +67,7 @@ def test_evaluate_tells_a_right_component_from_a_right_kind(tmp_path):
         shutil.copytree(SAMPLE, tmp_path / case["bundle"])
     (tmp_path / "cases.json").write_text(json.dumps(cases))
 
-    assert tocsin(tmp_path, "evaluate", ".", "--json").stdout == "?"
+    [scores] = json.loads(tocsin(tmp_path, "evaluate", ".", "--json").stdout)["sets"]
+
+    assert scores["by_basis"]["proved"] == {"cases": 4, "component_right": 2, "right": 1}
+    assert (scores["by_kind"]["oom"]["component_right"], scores["declined"]) == (1, 0)

@@ -12,7 +12,7 @@ def test_a_reached_cap_is_told_and_its_incidents_are_marked(stack, model_server,
         expect(page.locator("#cap-per_day_tokens")).to_contain_text(told)
     expect(page.locator("#routes")).to_contain_text("1 at a cap")
     page.goto(stack.url)
-    expect(page.locator("main")).to_contain_text("at a cap")
+    expect(page.locator("main")).to_contain_text("spending cap reached")
 
 
 def test_a_phone_shows_a_small_sum_whole_and_the_dates_agree_with_the_figures(
