@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from evidence.kubernetes.objects import (
+    Labels,
     Object,
     dig,
     each,
@@ -22,7 +23,7 @@ _CONTROL_PLANE = ("control-plane", "master")
 
 
 def is_control_plane(node: Object) -> bool:
-    labels = labels_of(node)
+    labels = node_labels(node)
     has_role = any(f"node-role.kubernetes.io/{role}" in labels for role in _CONTROL_PLANE)
     return has_role or labels.get("kubernetes.io/role") in _CONTROL_PLANE
 
@@ -58,7 +59,7 @@ def node_terms(pod: Pod) -> list[Object]:
 def meets_terms(terms: list[Object], node: Object) -> bool:
     """Any one term will do."""
     return not terms or any(
-        all(meets(one, labels_of(node)) for one in each(term, "matchExpressions"))
+        all(meets(one, node_labels(node)) for one in each(term, "matchExpressions"))
         and all(meets(one, {"metadata.name": name_of(node)}) for one in each(term, "matchFields"))
         for term in terms
     )
@@ -87,3 +88,8 @@ def matched_by(term: Object, pods: Iterable[Pod]) -> list[Pod]:
     """The placed pods that a term of pod affinity speaks of."""
     selector = term.get("labelSelector")
     return [pod for pod in pods if pod.node and pod.is_active and selects(selector, pod.labels)]
+
+
+def node_labels(node: Object) -> Labels:
+    """Every kubelet sets the hostname label, even where a recording has lost it."""
+    return {"kubernetes.io/hostname": name_of(node), **labels_of(node)}

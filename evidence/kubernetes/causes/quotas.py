@@ -29,6 +29,12 @@ def claim_quota_fault(namespace: Namespace, workload: Workload, claim: str) -> F
     return None
 
 
+def storage_quotas(namespace: Namespace) -> list[str]:
+    """Any of them may have refused a claim that was too large."""
+    limits = _limits(namespace)
+    return sorted({name_of(one) for one, of, *_ in limits if of.endswith("requests.storage")})
+
+
 def quota_fault(workload: Workload, quota: str, statement: str, strength: Strength) -> Fault:
     step = f"Raise the quota, or free some of it: `{workload.kubectl} edit resourcequota/{quota}`."
     broken = f"ResourceQuota {quota}"

@@ -110,7 +110,7 @@ class _Pending:
         if not nodes:
             return None
         selector, terms = pod.spec.get("nodeSelector") or {}, placement.node_terms(pod)
-        selected = [node for node in nodes if has_labels(selector, labels_of(node))]
+        selected = [node for node in nodes if has_labels(selector, placement.node_labels(node))]
         if not selected:
             return self._fault("node_selector", *_no_such_label(selector, nodes))
         wanted = [node for node in selected if placement.meets_terms(terms, node)]

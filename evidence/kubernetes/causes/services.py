@@ -81,7 +81,8 @@ def _selects_nothing(namespace: Namespace, service: Object) -> Fault | None:
     have = f"have {theirs}" if theirs else "lack that label"
     why = f"selects {spelt(unmet)}, but the pods of {workload.name} {have}, so it has no endpoints"
     # A second Service may be a canary's or a preview's, with nothing behind it for now.
-    is_spare = bool(namespace.services_of(workload)) and name_of(service) not in namespace.callers
+    is_used = name_of(service) == workload.name or name_of(service) in namespace.callers
+    is_spare = bool(namespace.services_of(workload)) and not is_used
     fault = _fault(workload, service, "service_selector", why, "selector", is_certain=True)
     fault.strength = "weak" if is_spare else fault.strength
     return fault

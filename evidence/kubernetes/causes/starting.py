@@ -116,9 +116,10 @@ def _pull_fault(namespace: Namespace, workload: Workload, pod: Pod, container: C
     last_clause = ": ".join(said.split(": ")[-2:]).replace(image, "it")
     secrets = [one["name"] for one in each(pod.spec, "imagePullSecrets")]
     lacks_secret = namespace.events(pod.item, "FailedToRetrieveImagePullSecret")
-    is_certain = kind is not None
+    is_limited = re.search(r"(?i)too ?many ?requests", said)
+    # Registries give a stranger one answer for a private repository and for one that is not there.
+    is_certain = kind is not None and (kind != "registry_denied" or bool(secrets or is_limited))
     if kind == "registry_denied" and "does not exist" in said and not lacks_secret:
-        # Docker Hub gives one answer for a private repository and for one that is not there.
         rollout, is_certain = rollout_of(workload), False
         before = rollout.container_before(container.name).get("image", "") if rollout else ""
         if _repository(before) != repository and not secrets:
@@ -131,7 +132,7 @@ def _pull_fault(namespace: Namespace, workload: Workload, pod: Pod, container: C
         step = (
             f"Check the registry's name in {workload.reference}, and that {pod.node} can reach it."
         )
-    elif kind == "registry_denied" and re.search(r"(?i)too ?many ?requests", said):
+    elif kind == "registry_denied" and is_limited:
         why, step = (
             f"{registry} limits the rate of pulls",
             "Log in to the registry, or use a mirror.",

@@ -1,8 +1,8 @@
 """Claims that keep a pod from being scheduled."""
 
 from domain.wording import listed
-from evidence.kubernetes.causes.quotas import claim_quota_fault
-from evidence.kubernetes.faults import Fault, nearest
+from evidence.kubernetes.causes.quotas import claim_quota_fault, storage_quotas
+from evidence.kubernetes.faults import Fault, nearest, proved_if
 from evidence.kubernetes.namespace import Namespace
 from evidence.kubernetes.objects import (
     Object,
@@ -27,12 +27,14 @@ def claims_of(pod: Object) -> list[str]:
 
 def claim_fault(namespace: Namespace, workload: Workload, pod: Pod) -> Fault | None:
     for name in claims_of(pod.item):
-        claim = namespace.get(_CLAIM, name)
+        claim, quotas = namespace.get(_CLAIM, name), []
         if namespace.lacks(_CLAIM, name):
             meant = nearest(name, namespace.objects[_CLAIM])
             if not meant and (fault := claim_quota_fault(namespace, workload, name)):
                 return fault
             why = "which does not exist" + (f"; there is a {meant}" if meant else "")
+            if not meant and (quotas := storage_quotas(namespace)):
+                why += f"; the quota {listed(quotas)} may have refused it"
             step = f"Create the claim, or correct claimName in {workload.reference}."
         elif claim and (reason := _why_unbound(namespace, claim)):
             why = f"which is not bound: {reason}"
@@ -42,9 +44,8 @@ def claim_fault(namespace: Namespace, workload: Workload, pod: Pod) -> Fault | N
         else:
             continue
         statement = f"{workload.name} cannot be scheduled: it needs the claim {name}, {why}."
-        return Fault(
-            workload, "volume_unbound", "proved", statement, [step], broken=f"Claim {name}"
-        )
+        sure = proved_if(not quotas)
+        return Fault(workload, "volume_unbound", sure, statement, [step], broken=f"Claim {name}")
     return None
 
 

@@ -73,6 +73,29 @@ async def test_each_fault_is_named_with_its_mechanism(lab, plant):
         assert not report["gaps"]
 
 
+async def test_a_denial_to_a_pod_with_no_pull_secret_does_not_prove_that_the_image_exists(lab):
+    faults.registry_denied(lab)
+    assert (await lab.diagnose())["diagnosis"]["basis"] == "likely"
+
+
+async def test_a_claim_that_a_quota_may_have_refused_is_not_proved_to_be_the_cause(lab):
+    lab.create("v1", "ResourceQuota", "disks", spec={"hard": {"requests.storage": "50Gi"}})
+    lab.await_status("v1", "ResourceQuota")
+    faults.unscheduled(lab, volumes=[{"name": "d", "persistentVolumeClaim": {"claimName": "d"}}])
+
+    report = await lab.diagnose()
+
+    assert report["diagnosis"]["basis"] == "likely"
+    assert "the quota disks may have refused it" in report["summary"]
+
+
+async def test_the_service_named_after_a_workload_is_no_spare_though_nothing_here_calls_it(lab):
+    lab.run("web")
+    lab.service("web-external", {"app": "web"})
+    lab.service("web", {"app": "wbe"})
+    assert named(await lab.diagnose()) == ("web", "service_selector")
+
+
 async def test_a_scheduler_that_is_down(lab):
     resume = faults.stop_scheduler(lab)
     try:
