@@ -8,6 +8,7 @@ tests:
       - {series: 'tocsin_queue_age_seconds{job="t",lane="low"}', values: 3x20}
       - {series: 'tocsin_takeovers_total{job="t"}', values: 0x9 40x10}
       - {series: 'tocsin_incident_failures_total{job="t"}', values: 5x20}
+      - {series: 'tocsin_intake_refusals_total{job="t"}', values: 7x20}
       - {series: 'tocsin_model_calls_total{job="t",purpose="live",state="answered"}', values: 0+9x20}
       - {series: 'tocsin_model_calls_total{job="t",purpose="live",state="rejected"}', values: 0+1x20}
       - {series: 'tocsin_budget_held{job="t",unit="usd"}', values: 5x20}
@@ -31,6 +32,7 @@ tests:
       - {series: 'tocsin_queue_age_seconds{job="t",lane="low"}', values: 0+60x250}
       - {series: 'tocsin_takeovers_total{job="t"}', values: 0+1x250}
       - {series: 'tocsin_incident_failures_total{job="t"}', values: 0x244 1x5}
+      - {series: 'tocsin_intake_refusals_total{job="t"}', values: 0x247 3x2}
       - {series: 'tocsin_model_calls_total{job="t",purpose="live",state="answered"}', values: 0+1x250}
       - {series: 'tocsin_model_calls_total{job="t",purpose="live",state="rejected"}', values: 0+9x250}
       - {series: 'tocsin_budget_held{job="t",unit="usd"}', values: 18x250}
@@ -40,6 +42,7 @@ tests:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 250m
         exp_samples:
+          - {labels: '{alertname="TocsinRefusingAlerts"}', value: 1}
           - {labels: '{alertname="TocsinNoWorkers"}', value: 1}
           - {labels: '{alertname="TocsinQueueStalled"}', value: 1}
           - {labels: '{alertname="TocsinWorkersKeepDying"}', value: 1}

@@ -11,6 +11,13 @@ groups:
           summary: No Tocsin API is giving metrics
           description: The API is down, cannot reach Redis, or refuses the token. Run `tocsin doctor`.
 
+      - alert: TocsinRefusingAlerts
+        expr: max by (job) (increase(tocsin_intake_refusals_total[5m])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Tocsin refuses new alerts, because Redis is nearly full
+          description: Raise maxmemory, or run `tocsin incidents purge --older-than AGE`.
+
       - alert: TocsinNoWorkers
         expr: max by (job) (tocsin_workers) == 0
         for: 2m
