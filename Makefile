@@ -22,6 +22,8 @@ demo: install $(if $(findstring --local-model,$(ARGS)),$(VENV)/.installed-local-
 
 test: $(VENV)/.installed-dev ## Run the tests (ARGS goes to pytest)
 	$(BIN)/python -m testsupport.programs
+	@# Hundreds of processes start, and under PYTHONDONTWRITEBYTECODE each would compile it all.
+	@$(BIN)/python -m compileall -q $(dir $(wildcard */__init__.py))
 	$(BIN)/python -m pytest -n $(JOBS) --dist loadfile $(ARGS)
 
 lint: $(VENV)/.installed-dev ## Check style, types and the direction of imports

@@ -26,7 +26,7 @@ HOSTILE = '=HYPERLINK("x")<img src=x onerror=alert(1)>'
 
 def script(request):
     if request.model == "cheap" and "muddled" in request.text:
-        return answer(citations=["invented"])
+        return answer(cause="A guess.", citations=["invented"])
     if request.tools and not request.tool_results:
         return calls("search_runbooks", query="connection pool")
     return answer()

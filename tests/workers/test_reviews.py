@@ -248,7 +248,7 @@ def test_only_an_idempotent_action_is_called_again(stack, receiver, case, replie
 
 
 def test_an_unsupported_answer_on_high_risk_waits_for_a_person(stack, model_server):
-    model_server.queue(answer(citations=["invented"]))
+    model_server.queue(answer(cause="A guess.", citations=["invented"]))
     incident = waiting(stack, "", "critical")
     assert incident["review"]["kind"] == "unsupported"
     stack.decide(incident, "edit", report={"cause": "A bad deploy"})
@@ -318,7 +318,7 @@ def test_a_cancel_during_a_call_says_that_it_may_have_gone_out(stack, receiver):
 
 def test_an_action_held_for_a_person_stays_held_when_its_alert_flaps(stack, model_server, receiver):
     labels = {"case": "held", "severity": "critical", "cluster": "flapping"}
-    model_server.queue(answer(citations=["invented"]))
+    model_server.queue(answer(cause="A guess.", citations=["invented"]))
     incident_id = send(stack, "DiskFull", **labels)
     for hour in range(10, 15):
         question = stack.until(incident_id, lambda one: one["review"])["review"]["question"]

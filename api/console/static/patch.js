@@ -6,6 +6,8 @@ const READERS_ATTRIBUTES = new Set(["open", "aria-busy"]);
 // review's Approve one meant for the last.
 const ARRIVAL = { opacity: [0.3, 1], pointerEvents: ["none", "none"] };
 const ARRIVAL_MILLIS = 600;
+// A review is gone while a worker applies an edit, and must come back with what was typed in it.
+const away = new Map();
 
 export function patch(old, fresh) {
   if (old.nodeType !== Node.ELEMENT_NODE) {
@@ -33,15 +35,25 @@ function patchChildren(old, fresh) {
   }
   const pairs = [...fresh.childNodes].map((child) => [spare.get(keyOf(child))?.shift(), child]);
   // What is gone goes first: an element that has to move loses the focus.
-  for (const child of [...spare.values()].flat()) child.remove();
+  for (const child of [...spare.values()].flat()) {
+    child.remove();
+    if (child.hasAttribute?.("data-returns")) away.set(keyOf(child), child);
+  }
 
   let next = old.firstChild;
   for (const [kept, child] of pairs) {
     if (kept && kept === next) next = next.nextSibling;
-    else old.insertBefore(kept ?? child, next);
+    else if (kept) old.insertBefore(kept, next);
     if (kept) patch(kept, child);
-    else child.querySelectorAll?.("button").forEach((one) => one.animate(ARRIVAL, ARRIVAL_MILLIS));
+    else arrive(old, child, next);
   }
+}
+
+function arrive(parent, fresh, next) {
+  const known = away.get(keyOf(fresh));
+  if (known) patch(known, fresh);
+  const node = parent.insertBefore(known ?? fresh, next);
+  node.querySelectorAll?.("button").forEach((one) => one.animate(ARRIVAL, ARRIVAL_MILLIS));
 }
 
 const isGap = (node) => node.nodeType === Node.TEXT_NODE && !node.nodeValue.trim();

@@ -1,5 +1,7 @@
 """In Chromium: a press does what the person meant."""
 
+import signal
+
 import pytest
 from playwright.sync_api import expect
 
@@ -67,6 +69,22 @@ def test_saving_the_report_keeps_what_else_was_typed_and_refuses_a_blank_summary
     expect(page.get_by_label("Arguments, as JSON")).to_have_value('{"build": 9}')
     expect(page.get_by_label("Comment")).to_have_value("Half a thought")
     assert tocsin.get(incident_id)["actions"] == []
+
+
+def test_what_was_typed_outlives_the_wait_for_a_worker_to_apply_an_edit(page, tocsin):
+    incident = waiting(tocsin)
+    opened(page, tocsin, incident)
+    page.get_by_label("Comment").fill("Half a thought")
+    [worker] = tocsin.workers
+    worker.signal(signal.SIGSTOP)
+    try:
+        tocsin.decide(incident, "edit", report={"summary": "A colleague's words."})
+        expect(page.get_by_label("Comment")).to_have_count(0)
+    finally:
+        worker.signal(signal.SIGCONT)
+    expect(page.get_by_label("Comment")).to_have_value("Half a thought")
+    press(page, "Reject")
+    assert completed(tocsin, incident["id"])["reviews"][-1]["decision"]["comment"]
 
 
 def test_a_second_persons_other_words_are_refused_and_not_dropped(tocsin):

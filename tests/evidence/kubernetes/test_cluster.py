@@ -75,7 +75,7 @@ async def test_each_fault_is_named_with_its_mechanism(lab, plant):
 
 async def test_a_denial_to_a_pod_with_no_pull_secret_does_not_prove_that_the_image_exists(lab):
     faults.registry_denied(lab)
-    assert (await lab.diagnose())["diagnosis"]["basis"] == "likely"
+    assert (await lab.diagnose())["basis"] == "likely"
 
 
 async def test_a_claim_that_a_quota_may_have_refused_is_not_proved_to_be_the_cause(lab):
@@ -85,12 +85,13 @@ async def test_a_claim_that_a_quota_may_have_refused_is_not_proved_to_be_the_cau
 
     report = await lab.diagnose()
 
-    assert report["diagnosis"]["basis"] == "likely"
+    assert report["basis"] == "likely"
     assert "the quota disks may have refused it" in report["summary"]
 
 
 async def test_the_service_named_after_a_workload_is_no_spare_though_nothing_here_calls_it(lab):
-    lab.run("web")
+    lab.workload("web")
+    lab.report(lab.pods("web")[0], running())
     lab.service("web-external", {"app": "web"})
     lab.service("web", {"app": "wbe"})
     assert named(await lab.diagnose()) == ("web", "service_selector")

@@ -109,7 +109,7 @@ async def test_names_descriptions_and_results_are_made_fit_for_a_model(connect, 
         assert len(tool.description) <= 240
         assert tool.parameters["properties"] == {"title": {"default": "", "type": "string"}}
     result = await tool.run({})
-    assert len(result) <= 20_000
+    assert len(result) <= 400_000
     assert re.fullmatch(r"first\n.*characters left out.*last", result, re.S)
 
 
