@@ -18,6 +18,7 @@ from tests.evidence.kubernetes.lab import (
     Lab,
     container,
     crashing,
+    running,
     waiting,
 )
 from tests.evidence.support import context_for, use_tool
