@@ -24,7 +24,8 @@ test: $(VENV)/.installed-dev ## Run the tests (ARGS goes to pytest)
 	$(BIN)/python -m testsupport.programs
 	@# Hundreds of processes start, and under PYTHONDONTWRITEBYTECODE each would compile it all.
 	@$(BIN)/python -m compileall -q $(dir $(wildcard */__init__.py))
-	$(BIN)/python -m pytest -n $(JOBS) --dist loadfile $(ARGS)
+	@# Reordered, the files with few tests would come last, and those are the slowest.
+	$(BIN)/python -m pytest -n $(JOBS) --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: $(VENV)/.installed-dev ## Check style, types and the direction of imports
 	$(BIN)/ruff check .

@@ -1,5 +1,6 @@
 """The entry point. Commands are imported only when run, so that --help is instant."""
 
+import gc
 import sys
 from importlib import import_module
 
@@ -52,6 +53,8 @@ def tocsin() -> None:
 
 
 def main() -> None:
+    # Imports make many objects and little garbage: collecting took a quarter of each start.
+    gc.set_threshold(100_000)
     try:
         tocsin(prog_name="tocsin")
     except TocsinError as error:

@@ -3,6 +3,7 @@ import signal
 import pytest
 
 from cli.local.jaeger import JAEGER, local_jaeger
+from testsupport import forks
 from testsupport.model_server import ModelServer
 from testsupport.stack import Stack
 from testsupport.waiting import require
@@ -11,6 +12,7 @@ from testsupport.waiting import require
 def pytest_configure():
     # A shell's background job ignores Ctrl-C, and so would every process that a test starts.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    forks.enable()
 
 
 @pytest.fixture(autouse=True)

@@ -4,13 +4,14 @@ import json
 import os
 import signal
 import subprocess
-import sys
 from contextlib import suppress
 
 import httpx
 import redis
 
 from cli.local.redis import REDIS
+from testsupport import forks
+from testsupport.forks import TOCSIN
 from testsupport.modules import modules_server_command
 from testsupport.waiting import free_port, require, wait_for
 
@@ -25,16 +26,20 @@ class Process:
     def __init__(self, argv, log, environment=None):
         self.log = log
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(_OWN_VARIABLES)}
+        environment = inherited | (environment or {})
         with log.open("ab") as output:
-            self.popen = subprocess.Popen(
-                argv,
-                cwd=log.parent,
-                env={**inherited, **(environment or {})},
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=subprocess.STDOUT,
-                start_new_session=True,
-            )
+            if forks.can_fork(argv, environment):
+                self.popen = forks.Fork(argv, log.parent, environment, log, log)
+            else:
+                self.popen = subprocess.Popen(
+                    argv,
+                    cwd=log.parent,
+                    env=environment,
+                    stdin=subprocess.DEVNULL,
+                    stdout=output,
+                    stderr=subprocess.STDOUT,
+                    start_new_session=True,
+                )
         self.pid = self.popen.pid
 
     @property
@@ -146,14 +151,7 @@ class Stack:
     def command(self, *arguments):
         """Run `tocsin` with the stack's settings."""
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(_OWN_VARIABLES)}
-        return subprocess.run(
-            [sys.executable, "-P", "-m", "cli", *arguments],
-            cwd=self.folder,
-            env=inherited | self.environment,
-            capture_output=True,
-            text=True,
-            timeout=120,
-        )
+        return forks.run([*TOCSIN, *arguments], self.folder, inherited | self.environment, 120)
 
     def open(self, title="Checkout is slow", **fields):
         return self.post("/v1/incidents", title=title, **fields)["id"]
@@ -190,7 +188,7 @@ class Stack:
 
     def _launch(self, command, *arguments):
         log = self.folder / f"{command}-{len(self._started)}.log"
-        argv = [sys.executable, "-P", "-m", "cli", command, *arguments]
+        argv = [*TOCSIN, command, *arguments]
         self._started.append(process := Process(argv, log, self.environment))
         return process
 

@@ -4,7 +4,6 @@ import os
 import re
 import signal
 import subprocess
-import sys
 import threading
 from contextlib import suppress
 from pathlib import Path
@@ -12,10 +11,11 @@ from pathlib import Path
 import psutil
 
 from tests.cli.local.processes import wait_until_gone
+from testsupport import forks
+from testsupport.forks import TOCSIN
 from testsupport.waiting import wait_for
 
 ROOT = Path(__file__).parents[2]
-TOCSIN = [sys.executable, "-P", "-m", "cli"]
 _SETTINGS = ("TOCSIN_", "OTEL_", "OPENAI_", "REDIS_URL", "PORT")
 
 
@@ -29,15 +29,7 @@ def environment(**variables):
 
 
 def run(command, folder, timeout=170, **variables):
-    return subprocess.run(
-        command,
-        cwd=folder,
-        env=environment(**variables),
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        timeout=timeout,
-    )
+    return forks.run(command, folder, environment(**variables), timeout)
 
 
 def tocsin(folder, *arguments, **variables):

@@ -1,7 +1,6 @@
 """What the tests that run the whole service share."""
 
 import re
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -9,6 +8,7 @@ from click.testing import CliRunner
 from prometheus_client.parser import text_string_to_metric_families
 
 from cli import main
+from testsupport.forks import TOCSIN
 from testsupport.stack import Process
 
 RUNBOOK = "# Checkout is slow\n\nWhen checkout is slow:\n\n1. Look at the connection pool.\n"
@@ -24,7 +24,7 @@ def runbooks(stack):
 @contextmanager
 def command(stack, *arguments):
     """A `tocsin` command running in the stack's folder, with both its outputs in one."""
-    argv = [sys.executable, "-P", "-m", "cli", *arguments]
+    argv = [*TOCSIN, *arguments]
     process = Process(argv, stack.folder / "command.log")
     try:
         yield process

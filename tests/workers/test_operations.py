@@ -7,6 +7,7 @@ import pytest
 
 from infra.store.keys import FORMAT
 from tests.workers.support import finished_nodes, runbooks_in, send
+from testsupport.forks import TOCSIN
 from testsupport.stack import Process, RedisServer
 from testsupport.waiting import free_port, listening, wait_for
 
@@ -133,7 +134,7 @@ def test_data_of_a_newer_format_is_refused(stack, command):
     stack.redis = RedisServer(stack.folder)
     stack.configure({"port": stack.port})
     stack.redis.client.hset("tocsin:meta", "format", FORMAT + 1)
-    process = Process([sys.executable, "-P", "-m", "cli", command], stack.folder / "log")
+    process = Process([*TOCSIN, command], stack.folder / "log")
     assert process.popen.wait(120) == 2
     assert f"format {FORMAT + 1}" in process.output
     assert "Traceback" not in process.output
@@ -153,7 +154,7 @@ def test_data_of_a_newer_format_is_refused(stack, command):
 )
 def test_a_worker_that_cannot_start_says_why(tmp_path, settings, cause):
     (tmp_path / "tocsin.toml").write_text(settings.format(port=free_port()))
-    process = Process([sys.executable, "-P", "-m", "cli", "worker"], tmp_path / "log")
+    process = Process([*TOCSIN, "worker"], tmp_path / "log")
     assert process.popen.wait(120) == 2
     assert cause in process.output
     assert "Traceback" not in process.output

@@ -1,13 +1,13 @@
 """Redis behind TLS and access lists, for the store and for Celery, which connect apart."""
 
 import subprocess
-import sys
 
 import pytest
 
 from domain.errors import StoreUnavailable
 from infra.settings import settings_from
 from infra.store.database import Database
+from testsupport.forks import TOCSIN
 from testsupport.stack import Process, RedisServer
 from testsupport.waiting import free_port, program, wait_for
 
@@ -68,7 +68,7 @@ def test_the_rights_that_the_manual_names_are_enough(stack, info):
 @pytest.mark.parametrize("rules", ["~* resetchannels +@all", "~other:* &* +@all", "~* &* +@read"])
 def test_a_worker_that_lacks_a_right_ends_and_names_those_it_needs(stack, rules):
     stack.configure({"redis_url": user_with(stack, rules)})
-    argv = [sys.executable, "-P", "-m", "cli", "worker"]
+    argv = [*TOCSIN, "worker"]
     worker = Process(argv, stack.folder / "log", stack.environment)
 
     assert worker.popen.wait(120) == 2

@@ -1,7 +1,6 @@
 """One run: waves of incidents with a fault in each, a calm in which to finish, and the verdict."""
 
 import random
-import sys
 import threading
 import time
 from collections import Counter
@@ -17,6 +16,7 @@ from testsupport.chaos.faults import KINDS, Faults
 from testsupport.chaos.people import People
 from testsupport.chaos.relay import Relay
 from testsupport.chaos.witnesses import Witnesses
+from testsupport.forks import TOCSIN
 from testsupport.installation import Installation, holds_within
 from testsupport.stack import RedisServer
 
@@ -37,7 +37,7 @@ class Plan:
     lease: float = 4
     # Seconds with no incident finishing, after the last fault, until the rest count as stuck.
     patience: float = 60
-    worker_command: tuple[str, ...] = (sys.executable, "-P", "-m", "cli", "worker")
+    worker_command: tuple[str, ...] = (*TOCSIN, "worker")
 
 
 @dataclass

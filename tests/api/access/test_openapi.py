@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+import pytest
+
 from tests.api.senders.tokens import ADMIN, TOKENS
 
 OPTIONS = [
@@ -20,6 +22,7 @@ OPTIONS = [
 ]
 
 
+@pytest.mark.timeout(420)
 def test_every_operation_keeps_to_its_description(stack, tmp_path):
     stack.start({"tokens": TOKENS})
     document = f"{stack.url}/openapi.json"
