@@ -6,6 +6,7 @@ python -m benchmarks.console [--incidents N] [--screenshot docs/images/incident.
 import argparse
 import asyncio
 import io
+import json
 import statistics
 import sys
 import tempfile
@@ -13,6 +14,7 @@ import time
 from contextlib import redirect_stdout
 from pathlib import Path
 
+from cli.demo.stories import investigate_sample_cluster
 from cli.samples import warehouse
 from domain.alerts import SEVERITIES, Alert
 from incidents.intake import take_alerts
@@ -31,6 +33,17 @@ def investigate_sample(stack: Stack) -> str:
     incident = warehouse.build(stack.folder)
     stack.start({"warehouses": {"main": {"url": f"sqlite:///{stack.folder}/warehouse.db"}}})
     return stack.settled(stack.open(**incident))["id"]
+
+
+def open_cluster_incident(stack: Stack) -> str:
+    """The API takes no bundle, so what the graph makes of one is put on an incident by hand."""
+
+    found = asyncio.run(investigate_sample_cluster())
+    stack.start()
+    opened = stack.open(found["title"], severity=found["severity"], labels=found["labels"])
+    fields = {"report": json.dumps(found["report"]), "findings": json.dumps(found["findings"])}
+    stack.redis.client.hset(f"tocsin:incident:{stack.settled(opened)['id']}", mapping=fields)
+    return opened
 
 
 def alert(number: int) -> Alert:
@@ -110,7 +123,7 @@ def measure(stack: Stack, sample: str, count: int) -> dict[str, list[float]]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--incidents", type=int, default=100_000)
-    parser.add_argument("--screenshot", type=Path, help="only save the sample incident's page")
+    parser.add_argument("--screenshot", type=Path, help="only save the demo's cluster incident")
     options = parser.parse_args()
     # A stack prints its processes' logs when it ends.
     with (
@@ -119,11 +132,11 @@ def main() -> int:
         Stack(Path(folder)) as stack,
     ):
         stack.redis = RedisServer(stack.folder, "--appendonly", "no")
-        sample = investigate_sample(stack)
         if options.screenshot:
+            sample = open_cluster_incident(stack)
             photograph(f"{stack.url}/incidents/{sample}", options.screenshot)
             return 0
-        results = measure(stack, sample, options.incidents)
+        results = measure(stack, investigate_sample(stack), options.incidents)
 
     print(f"{options.incidents:,} incidents, {REQUESTS} requests a page")
     for name, millis in results.items():

@@ -128,22 +128,22 @@ def _decide(teller: Teller, incident: Incident, review: Review) -> dict[str, Any
     return None
 
 
-def recorded_cluster(teller: Teller) -> None:
-    """The one story that needs no API: the same graph runs on a bundle."""
+async def investigate_sample_cluster() -> Incident:
     from incidents.offline import OfflineRunner
 
+    async with aclosing(OfflineRunner(Settings())) as runner:
+        with open_bundle(Path(str(files("cli.samples") / "cluster"))) as (subject, bundle):
+            return await runner.investigate(subject, bundle)
+
+
+def recorded_cluster(teller: Teller) -> None:
+    """The one story that needs no API: the same graph runs on a bundle."""
     teller.say(
         "This is what `tocsin investigate` makes of a cluster's objects and logs. The alert is "
         "about frontend, and an unrelated workload is failing too."
     )
-
-    async def investigate() -> Incident:
-        async with aclosing(OfflineRunner(Settings())) as runner:
-            with open_bundle(Path(str(files("cli.samples") / "cluster"))) as (subject, bundle):
-                return await runner.investigate(subject, bundle)
-
     teller.console.print()
-    print_incident(asyncio.run(investigate()), teller.console)
+    print_incident(asyncio.run(investigate_sample_cluster()), teller.console)
 
 
 STORIES: list[tuple[str, Callable[[Teller], None]]] = [
