@@ -1,5 +1,6 @@
 """Supervises the whole service on one machine: Redis, the API and workers."""
 
+import math
 import socket
 import sys
 import threading
@@ -79,7 +80,10 @@ class Stack:
 
     def wait(self, timeout: float | None = None) -> None:
         """Block until interrupted or the time is up. Raises if a process cannot start."""
-        self._ending.wait(timeout)
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        # One long wait would miss a signal that lands just before it, or on another thread.
+        while not self._ending.is_set() and time.monotonic() < deadline:
+            time.sleep(0.1)
         if self._failure:
             raise self._failure
 

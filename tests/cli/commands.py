@@ -84,7 +84,10 @@ class AtTerminal:
         """Press Ctrl-C, and see that nothing is left running. Returns the exit status."""
         family = psutil.Process(self.process.pid).children(recursive=True)
         self.type("\x03")
-        status = self.process.wait(60)
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(60)
+        status = self.process.returncode
+        assert status is not None, self.screen
         wait_until_gone(family)
         assert "Traceback" not in self.screen, self.screen
         return status

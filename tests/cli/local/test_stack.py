@@ -1,5 +1,9 @@
 import shutil
+import signal
 import socket
+import sys
+import threading
+import traceback
 from pathlib import Path
 
 import psutil
@@ -7,7 +11,7 @@ import pytest
 import redis
 
 from cli.local.children import CannotStart
-from cli.local.stack import local_stack
+from cli.local.stack import Stack, local_stack
 from infra.settings import settings_from
 from tests.cli.local.processes import wait_until_gone
 from testsupport.waiting import wait_for
@@ -40,6 +44,23 @@ def test_workers_drain_before_the_api_stops_and_redis_outlasts_both(start, journ
 
     assert journal()[-2:] == ["worker stopped", "api stopped"]
     wait_until_gone(family)
+
+
+@pytest.mark.timeout(30)
+def test_ctrl_c_ends_the_wait_though_another_thread_takes_the_signal():
+    stack, waiting = Stack(print), threading.get_ident()
+
+    def take_signal():
+        wait_for(is_waiting)
+        signal.pthread_kill(threading.get_ident(), signal.SIGINT)
+
+    def is_waiting():
+        frames = traceback.walk_stack(sys._current_frames()[waiting])
+        return any(frame.f_code is Stack.wait.__code__ for frame, _ in frames)
+
+    threading.Thread(target=take_signal).start()
+    with pytest.raises(KeyboardInterrupt):
+        stack.wait()
 
 
 def test_a_killed_worker_and_a_killed_redis_are_started_again(start, journal):
