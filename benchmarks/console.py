@@ -101,7 +101,12 @@ def photograph(url: str, path: Path) -> None:
         watched_page(browser, viewport=size, device_scale_factor=1.5) as page,
     ):
         page.goto(url)
-        page.screenshot(path=path)
+        # Without the side column, which tells of the run that was overwritten.
+        evidence = page.locator("#evidence").bounding_box()
+        assert evidence
+        right, bottom = evidence["x"] + evidence["width"], evidence["y"] + evidence["height"]
+        clip = {"x": 10, "y": 56, "width": right, "height": bottom - 46}
+        page.screenshot(path=path, clip=clip)
 
 
 def measure(stack: Stack, sample: str, count: int) -> dict[str, list[float]]:
