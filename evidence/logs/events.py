@@ -24,7 +24,7 @@ _COLOURS = re.compile(r"\x1b\[[\d;]*m")
 _OWN_STAMP = re.compile(
     r"^(?:\d+:[A-Z] )?\[?(?:\d{4}[-/]\d\d[-/]\d\d[T ]|\d\d[- ][A-Z][a-z]{2}[- ]\d{4} "
     r"|[A-Z][a-z]{2} [ \d]\d )\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z| UTC| ?[+-]\d\d:?\d\d)?\]?[ *#-]*"
-    r"|^(?:time|ts)=\S+ "
+    r"|^(?:time|ts)=\S+ |^\d+:signal-handler \(\d+\) "
 )
 _LEVEL_FIELDS = ("level", "severity", "levelname", "log.level", "severity_text", "@l")
 _TEXT_FIELDS = ("msg", "message", "event", "body", "@m", "error", "err", "error.message")

@@ -27,7 +27,8 @@ _STAMP = re.compile(
     rb"|^\[\w{3} (?P<apache>\w{3} \d\d \d\d:\d\d:\d\d)"
     rb"|^(?P<syslog>[A-Z][a-z]{2} [ \d]\d \d\d:\d\d:\d\d)"
     rb"|^[IWEF](?P<klog>\d{4} \d\d:\d\d:\d\d)"
-    rb'|(?:^|\b(?:ts|time|timestamp)"?[=:] ?"?)(?P<unix>[12]\d{9})(?:\d{3}){0,3}\b'
+    rb'|(?:^|^\d+:signal-handler \(|\b(?:ts|time|timestamp)"?[=:] ?"?)'
+    rb"(?P<unix>[12]\d{9})(?:\d{3}){0,3}\b"
 )
 _YEARLESS = {"syslog": "%b %d %H:%M:%S", "apache": "%b %d %H:%M:%S", "klog": "%m%d %H:%M:%S"}
 

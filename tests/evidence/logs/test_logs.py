@@ -91,6 +91,25 @@ async def test_a_service_that_stops_logging_is_not_clean(tmp_path):
     assert "none since" in findings["logs:checkout"]["summary"]
 
 
+async def test_the_signal_that_stops_a_long_quiet_redis_is_quoted(tmp_path):
+    def redis(at, line):
+        if "SIGTERM" in line:
+            return f"7:signal-handler ({at}) {line}"
+        return f"7:M {local(at, '%d %b %Y %H:%M:%S')}.250 * {line}"
+
+    lines = [
+        (AT - 3000, "Ready to accept connections tcp"),
+        (AT - 20, "Received SIGTERM scheduling shutdown..."),
+        (AT - 20, "User requested shutdown..."),
+        (AT - 20, "Redis is now ready to exit, bye bye..."),
+    ]
+
+    findings, _ = await gather(in_file(tmp_path / "a.log", lines, redis), ABOUT)
+
+    statement = findings["logs:checkout"]["claim"]["statement"]
+    assert "ends with “Received SIGTERM scheduling shutdown...”" in statement
+
+
 async def test_server_errors_in_an_access_log_are_told_from_successes(tmp_path):
     def access(at, status):
         stamp = time.strftime("%d/%b/%Y:%H:%M:%S +0000", time.gmtime(at))
