@@ -7,6 +7,7 @@ import os
 import secrets
 import signal
 import socket
+import threading
 import time
 from collections.abc import AsyncIterator, Coroutine, Sequence
 from contextlib import aclosing, asynccontextmanager
@@ -30,6 +31,8 @@ log = logging.getLogger(__name__)
 
 # Redis may be starting beside this process.
 _START_PATIENCE = 8.0
+# Beyond the drain, and within the 10 s that the docs ask a supervisor to add.
+_EXIT_PATIENCE = 8.0
 # New objects between collections. At Python's default, those of runs in flight are walked often.
 # The older generations are then due sooner, or finished runs would pile up in them.
 _COLLECT_AFTER = (20_000, 1, 1)
@@ -71,12 +74,26 @@ async def run_until_stopped(runner: Runner, *jobs: Coroutine[Any, Any, Any]) -> 
     tasks = [asyncio.create_task(job) for job in everything]
     ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
     log.info("draining")
+    _exit_after(runner.dependencies.settings.workers.drain + _EXIT_PATIENCE, signalled.is_set())
     await runner.drain()
     for task in tasks:
         task.cancel()
     await asyncio.wait(tasks, timeout=2)
     for task in ended:
         task.result()
+
+
+def _exit_after(seconds: float, was_asked: bool) -> None:
+    """Closing a loop waits for its tasks and threads with no limit, and one may never end."""
+    loop = asyncio.get_running_loop()
+
+    def give_up() -> None:
+        log.warning("exiting without waiting for: %s", asyncio.all_tasks(loop) or "a thread")
+        os._exit(0 if was_asked else 1)
+
+    timer = threading.Timer(seconds, give_up)
+    timer.daemon = True
+    timer.start()
 
 
 async def _reach(stores: IncidentStores) -> Bodies:

@@ -221,3 +221,27 @@ def test_a_request_that_never_arrives_whole_is_given_up(stack):
             b"POST /v1/incidents HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n{"
         )
         assert stalled.recv(12) == b"HTTP/1.1 408"
+
+
+STUBBORN_WORKER = """
+import asyncio, contextlib, cli.main, workers.worker
+
+async def ignore_cancellation(*_):
+    while True:
+        with contextlib.suppress(asyncio.CancelledError):
+            await asyncio.Event().wait()
+
+workers.worker.keep_timers = ignore_cancellation
+cli.main.main()
+"""
+
+
+def test_a_drained_worker_exits_though_a_task_never_ends(stack):
+    stack.start({"workers": {"drain": 1}}, workers=0)
+    worker = Process([sys.executable, "-P", "-c", STUBBORN_WORKER, "worker"], stack.folder / "log")
+    try:
+        worker.wait_until(lambda: "worker ready" in worker.output, "the worker was ready")
+        assert worker.terminate() == 0
+    finally:
+        worker.kill()
+    assert "ignore_cancellation" in worker.output
