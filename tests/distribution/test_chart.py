@@ -3,7 +3,6 @@
 import json
 import re
 import subprocess
-import sys
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -11,6 +10,7 @@ import httpx
 import pytest
 
 from cli.local.redis import REDIS
+from testsupport.forks import TOCSIN
 from testsupport.kubernetes import control_plane
 from testsupport.programs import HELM
 from testsupport.stack import Process
@@ -114,8 +114,8 @@ def test_the_rendered_commands_start_on_the_rendered_settings(plane, tmp_path):
             "StatefulSet", "redis", require(REDIS), "--bind", "127.0.0.1", "--port", str(redis_port)
         )
         wait_for(lambda: listening(redis_port), "Redis")
-        worker, _ = start("Deployment", "worker", sys.executable, "-P", "-m", "cli")
-        _, api = start("Deployment", "api", sys.executable, "-P", "-m", "cli")
+        worker, _ = start("Deployment", "worker", *TOCSIN)
+        _, api = start("Deployment", "api", *TOCSIN)
         worker.wait_until(is_ready, "the API and a worker were ready")
         http.headers["Authorization"] = f"Bearer {SECRET['ADMIN_TOKEN']}"
         opened = http.post("/v1/incidents", json={"title": "DiskFull"}).json()["id"]

@@ -1,6 +1,5 @@
 import json
 import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -8,6 +7,7 @@ import pytest
 from cli.client import Client, Unreachable
 from domain.errors import BadInput, Conflict, NotFound, TocsinError
 from tests.cli.client.conftest import TOKEN
+from testsupport.forks import TOCSIN
 from testsupport.waiting import free_port, wait_for
 
 
@@ -148,7 +148,7 @@ def test_refusals_say_what_to_do(tocsin, run):
 
 def test_the_address_comes_from_the_settings_and_a_refusal_is_one_line(tocsin, tmp_path):
     (tmp_path / "tocsin.toml").write_text(f'host = "0.0.0.0"\nport = {tocsin.port}')
-    argv = [sys.executable, "-P", "-m", "cli", "incidents", "show", "nothing", "--token", TOKEN]
+    argv = [*TOCSIN, "incidents", "show", "nothing", "--token", TOKEN]
 
     done = subprocess.run(argv, cwd=tmp_path, env={}, capture_output=True, text=True, timeout=60)
 

@@ -1,6 +1,5 @@
 import json
 import subprocess
-import sys
 
 import pytest
 from click.testing import CliRunner
@@ -8,6 +7,7 @@ from click.testing import CliRunner
 from cli.check import command
 from tests.evidence.warehouse.test_incidents import shop
 from tests.evidence.warehouse.world import DAY, orders
+from testsupport.forks import TOCSIN
 
 
 @pytest.fixture(autouse=True)
@@ -61,7 +61,7 @@ def test_a_source_that_cannot_be_checked_exits_2(world):
 
 def test_a_misspelt_table_exits_2_with_the_nearest_name(world):
     shop(world)
-    argv = [sys.executable, "-P", "-m", "cli", "check", "--warehouse", world.url, "--table=order"]
+    argv = [*TOCSIN, "check", "--warehouse", world.url, "--table=order"]
     done = subprocess.run(argv, capture_output=True, text=True, check=False)
     assert (done.returncode, done.stderr) == (
         2,
