@@ -29,6 +29,13 @@ _ERROR_CODE = re.compile(rb'(?:" |(?:status|code|Code)"?[=:] ?"?)5\d\d\b|"level"
 _KLOG_ERROR = (b"E0000 ", b"F0000 ")
 _JSON_MARKS = bytes.maketrans(b'{}",', b"    ")
 _VALUE = "<#>"
+# The words in a time are values too. Else every line would be new at midnight, or at noon.
+_TIME_WORD = re.compile(
+    r"\W*(?:(?:Mon|Tues?|Wed(?:nes)?|Thu(?:rs)?|Fri|Sat(?:ur)?|Sun)(?:day)?"
+    r"|Jan(?:uary)?|Feb(?:ruary)?|Mar(?:ch)?|Apr(?:il)?|May|June?|July?|Aug(?:ust)?"
+    r"|Sep(?:t|tember)?|Oct(?:ober)?|(?:Nov|Dec)(?:ember)?"
+    r"|[AP]M|[CEW]ES?T|(?:[ACEMP]|A[CEK]|NZ)[SD]T|BST|GMT)\W*"
+)
 
 
 @dataclass
@@ -123,7 +130,7 @@ class Miner:
             message = gist.translate(_ZEROS).translate(_JSON_MARKS)
         # Not Drain's own <*>, which it counts as a difference: such lines would never match.
         words = [
-            word[: word.find("=") + 1] + _VALUE if "0" in word else word
+            word[: word.find("=") + 1] + _VALUE if _is_value(word) else word
             for word in message.decode(errors="replace").split()[:_MOST_WORDS]
         ]
         key = " ".join(dropwhile(_VALUE.__eq__, words)), is_marked or shape.startswith(_KLOG_ERROR)
@@ -146,3 +153,7 @@ class Miner:
         live = self._drain.id_to_cluster
         self.templates = {key: value for key, value in self.templates.items() if key in live}
         self._shapes.clear()
+
+
+def _is_value(word: str) -> bool:
+    return "0" in word or _TIME_WORD.fullmatch(word.rpartition("=")[2]) is not None

@@ -20,17 +20,18 @@ AT = int(time.time()) - 900
 ABOUT = subject({"service": "checkout"}, AT)
 
 
-def history(faulty=True):
+def history(faulty=True, alerted=AT):
     """An hour of routine and ten minutes more, with trouble from two minutes before the alert."""
     chance = random.Random(0)
     for second in range(-3500, 590):
-        yield AT + second, f"INFO served order {chance.getrandbits(40):x}1 in {second % 90} ms"
+        at = alerted + second
+        yield at, f"INFO served order {chance.getrandbits(40):x}1 in {second % 90} ms"
         if second % 100 == 0 or (faulty and second > -120 and second % 4 == 0):
-            yield AT + second, f"WARN retry {second % 5} of call to ledger"
+            yield at, f"WARN retry {second % 5} of call to ledger"
         if second % 60 == 0:
-            yield AT + second, "ERROR metrics push failed"
+            yield at, "ERROR metrics push failed"
         if faulty and second > -120 and second % 10 == 0:
-            yield AT + second, "ERROR login refused for ann@example.com password=swordfish"
+            yield at, "ERROR login refused for ann@example.com password=swordfish"
 
 
 def plain(at, line):
@@ -50,6 +51,13 @@ def local(at, pattern):
     return time.strftime(pattern, time.localtime(at))
 
 
+def last_month_began():
+    """A midnight at which the weekday and the month change, within reach of a yearless stamp."""
+    in_last_month = datetime.now().astimezone().replace(day=1) - timedelta(1)
+    return int(time.mktime((in_last_month.year, in_last_month.month, 1, 0, 0, 0, 0, 0, -1)))
+
+
+@pytest.mark.parametrize("alerted", [AT, last_month_began()], ids=["lately", "at midnight"])
 @pytest.mark.parametrize(
     "form",
     [
@@ -64,8 +72,12 @@ def local(at, pattern):
     ],
     ids=["rfc3339", "java", "offset", "syslog", "logfmt", "json", "tomcat", "apache"],
 )
-async def test_new_and_surging_templates_are_counted_and_usual_errors_are_not(tmp_path, form):
-    findings, unchecked = await gather(in_file(tmp_path / "a.log", history(), form), ABOUT)
+async def test_new_and_surging_templates_are_counted_and_usual_errors_are_not(
+    tmp_path, form, alerted
+):
+    settings = in_file(tmp_path / "a.log", history(alerted=alerted), form)
+
+    findings, unchecked = await gather(settings, subject({"service": "checkout"}, alerted))
 
     found = findings["logs:checkout"]
     assert counts(found) == [(True, True, 70), (False, False, 179)]
@@ -73,8 +85,27 @@ async def test_new_and_surging_templates_are_counted_and_usual_errors_are_not(tm
     assert "login refused for [masked] password=[masked]" in found["summary"]
     assert "swordfish" not in json.dumps(found)
     assert "example.com" not in json.dumps(found)
-    assert int(found["data"]["onset"]) == AT - 110
+    assert int(found["data"]["onset"]) == alerted - 110
     assert unchecked == []
+
+
+@pytest.mark.parametrize(
+    ("earlier", "later"),
+    [
+        ("Tue, 31 Mar 2026 23:59:59 GMT", "Wed, 01 Apr 2026 00:00:00 GMT"),
+        ("Dec 30, 2026 11:59:59 AM", "Dec 30, 2026 12:00:00 PM"),
+        ("Thursday, December 31, 2026 23:59:59", "Friday, January 1, 2027 00:00:00"),
+        ("2026-03-29 01:59:59.120 CET [71]", "2026-03-29 03:00:00.120 CEST [71]"),
+        ("Sun Nov  1 01:59:59 EDT 2026", "Sun Nov  1 01:00:00 EST 2026"),
+    ],
+)
+def test_the_words_in_a_lines_time_do_not_make_it_new(earlier, later):
+    miner = Miner(AT - 3600, AT, AT + 600)
+    for second in range(-3600, 600, 60):
+        stamp = earlier if second < 0 else later
+        miner.add(Event(AT + second, [f"{stamp} ERROR metrics push failed"]))
+
+    assert [standout.trend for standout in standouts(miner)] == ["steady"]
 
 
 async def test_routine_logs_are_clean(tmp_path):
