@@ -20,13 +20,17 @@ AT_REST = ("completed", "failed", "cancelled", "waiting")
 _OWN_VARIABLES = ("TOCSIN_", "OTEL_", "OPENAI_", "REDIS_URL", "PORT", "PYTHONDONTWRITEBYTECODE")
 
 
+def inherited_environment():
+    """This machine's variables, less those that would set Tocsin up."""
+    return {k: v for k, v in os.environ.items() if not k.startswith(_OWN_VARIABLES)}
+
+
 class Process:
     """A child in a process group of its own, with its output in a file."""
 
     def __init__(self, argv, log, environment=None):
         self.log = log
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith(_OWN_VARIABLES)}
-        environment = inherited | (environment or {})
+        environment = inherited_environment() | (environment or {})
         with log.open("ab") as output:
             if forks.can_fork(argv, environment):
                 self.popen = forks.Fork(argv, log.parent, environment, log, log)
@@ -150,8 +154,8 @@ class Stack:
 
     def command(self, *arguments):
         """Run `tocsin` with the stack's settings."""
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith(_OWN_VARIABLES)}
-        return forks.run([*TOCSIN, *arguments], self.folder, inherited | self.environment, 120)
+        environment = inherited_environment() | self.environment
+        return forks.run([*TOCSIN, *arguments], self.folder, environment, 120)
 
     def open(self, title="Checkout is slow", **fields):
         return self.post("/v1/incidents", title=title, **fields)["id"]

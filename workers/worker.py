@@ -3,7 +3,6 @@
 import asyncio
 import logging
 
-from domain.errors import StoreUnavailable
 from evidence.warehouse.source import DataSource
 from infra.settings import Settings
 from infra.store.keys import ALONE, LANES
@@ -43,13 +42,8 @@ async def serve(settings: Settings, slots: int) -> None:
                 task.add_done_callback(unwoken.discard)
 
         async def consume() -> None:
-            while True:
-                await runner.presence.subscribed.wait()
-                try:
-                    backend = await service.backend()
-                    break
-                except StoreUnavailable:  # Redis was there a moment ago, so it is waited for
-                    await asyncio.sleep(0.25)
+            await runner.presence.subscribed.wait()
+            backend = runner.dependencies.bodies.backend
             log.info("worker ready", extra={"worker": runner.name, "checkpoints": backend})
             service.wakeups.soon()
             await consumer.consume()

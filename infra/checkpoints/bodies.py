@@ -8,6 +8,7 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
 from domain.errors import NotFound
 from infra.store.journal import Journal, StoredCheckpoint
+from infra.store.server import Backend
 
 # By default, loading a checkpoint imports and calls whatever it names.
 serde = JsonPlusSerializer(allowed_msgpack_modules=None)
@@ -18,6 +19,8 @@ class Shed(NotFound):
 
 
 class Bodies(Protocol):
+    backend: Backend
+
     async def put(
         self, journal: Journal, namespace: str, checkpoint: Checkpoint, changed: ChannelVersions
     ) -> Any:
@@ -37,6 +40,8 @@ class Bodies(Protocol):
 
 class CoreBodies:
     """The body is in the journal's own entry, with only the channels that changed."""
+
+    backend: Backend = "core"
 
     async def put(
         self, journal: Journal, namespace: str, checkpoint: Checkpoint, changed: ChannelVersions

@@ -18,6 +18,7 @@ from domain.errors import IncompatibleStore, StoreUnavailable
 from infra.checkpoints.bodies import Shed, serde
 from infra.store.database import Database
 from infra.store.journal import Journal, StoredCheckpoint
+from infra.store.server import Backend
 
 Reply = TypeVar("Reply")
 
@@ -26,6 +27,8 @@ logging.getLogger("redisvl").setLevel(logging.CRITICAL)
 
 
 class ModuleBodies:
+    backend: Backend = "modules"
+
     def __init__(self, database: Database) -> None:
         self._database = database
         self._written = WeakKeyDictionary[Journal, dict[str, tuple[str, bytes]]]()

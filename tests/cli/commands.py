@@ -13,18 +13,16 @@ import psutil
 from tests.cli.local.processes import wait_until_gone
 from testsupport import forks
 from testsupport.forks import TOCSIN
+from testsupport.stack import inherited_environment
 from testsupport.waiting import wait_for
 
 ROOT = Path(__file__).parents[2]
-_SETTINGS = ("TOCSIN_", "OTEL_", "OPENAI_", "REDIS_URL", "PORT")
 
 
 def environment(**variables):
-    kept = {
-        name: value
-        for name, value in os.environ.items()
-        if not name.startswith(_SETTINGS) or name == "TOCSIN_CONDA_CHANNEL"
-    }
+    kept = inherited_environment()
+    if channel := os.environ.get("TOCSIN_CONDA_CHANNEL"):
+        kept["TOCSIN_CONDA_CHANNEL"] = channel
     return kept | {name: str(value) for name, value in variables.items()}
 
 

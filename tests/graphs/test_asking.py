@@ -2,6 +2,7 @@
 
 import time
 from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import pytest
 
@@ -9,7 +10,9 @@ from domain.clock import stamp_of_seconds
 from tests.evidence.warehouse.world import World, orders
 from testsupport.stack import Stack
 
-YESTERDAY = datetime.now(UTC).date() - timedelta(1)
+# It is about noon there, so the day does not turn while the tests run.
+ZONE = f"Etc/GMT{datetime.now(UTC).hour - 12:+d}"
+YESTERDAY = datetime.now(ZoneInfo(ZONE)).date() - timedelta(1)
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +34,7 @@ def tocsin(tmp_path_factory):
         )
         (folder / file).write_text("".join(lines))
     with Stack(folder) as stack:
-        warehouse = {"url": world.url, "ready_after": 0}
+        warehouse = {"url": world.url, "ready_after": 0, "timezone": ZONE}
         yield stack.start({"warehouses": {"main": warehouse}, "logs": {"files": files}})
 
 
