@@ -27,8 +27,6 @@ class DayBoundary:
         self._timeless = [column.v for column in pairing.shared if column.kind != "time"]
         self._key = [column.v for column in pairing.key]
         self._dated = self._sides.date_shared is not None
-        # Microseconds by which the day's own rows moved.
-        self._shift: int | None = None
         # Rows of the day that other days' files account for.
         self.foreign = 0
         # Rows of the file that a later file's have replaced in the table.
@@ -54,7 +52,9 @@ class DayBoundary:
         span = self._sides.span
         if not self._dated or not span or not self._job.count("stray"):
             return None
-        shift = self._shift or (self._common_shift("other_files") if self._files_loaded else None)
+        shift = self._pairing.shift or (
+            self._common_shift("other_files") if self._files_loaded else None
+        )
         if not shift:
             return None
         came = f"NOT outside AND NOT {within(f'moment - to_microseconds({shift})', span)}"
@@ -163,10 +163,10 @@ class DayBoundary:
     def _pair_shifted(self) -> None:
         if not self._pairing.open:
             return
-        self._shift = self._common_shift("lost")
-        if not self._shift:
+        self._pairing.shift = self._common_shift("lost")
+        if not self._pairing.shift:
             return
-        moved = f"moment + to_microseconds({self._shift})"
+        moved = f"moment + to_microseconds({self._pairing.shift})"
         self._pairing.pair([*self._timeless, moved], [*self._timeless, "moment"])
         # The shifted rows may have been damaged in other ways too.
         column = self._sides.date_shared

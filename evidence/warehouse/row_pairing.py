@@ -11,12 +11,14 @@ from collections import Counter
 from collections.abc import Sequence
 
 from evidence.warehouse.columns import Shared
+from evidence.warehouse.days import within
 from evidence.warehouse.sides import SMALL_ROWS, Sides
 
 _SAMPLE_ROWS = 100
 _CANDIDATE_ROWS = 3000
 _JOIN_SAMPLE_ROWS = 20_000
 _MOST_PASSES = 12
+_NO_BALANCE = "CREATE TABLE balance (h UBIGINT, surplus BIGINT, copies BIGINT)"
 # What a loader may have done to a value, for rows that nothing else tells apart.
 _DAMAGES = {
     "number": (
@@ -40,15 +42,63 @@ class RowPairing:
         self.values = ", ".join(column.v for column in self.shared)
         # The count and sums of repeated rows that were set aside, and are in no table here.
         self.repeats: dict[str, float] = {}
+        # Microseconds by which the day's own rows moved.
+        self.shift: int | None = None
 
     def start(self) -> None:
-        quick = self.key and self.sides.file_count >= SMALL_ROWS and self._join_once()
+        is_large = self.key and self.sides.file_count >= SMALL_ROWS
+        quick = is_large and (self._pair_shifted_day() or self._join_once())
         if not quick:
             self._cancel_equal_rows()
         row = self._pair_row(merged=False)
         self.job.run(f"CREATE TABLE paired AS SELECT {row} FROM lost l, stray s LIMIT 0")
         joined = " UNION ALL BY NAME FROM joined_pairs" if quick else ""
         self.job.run(f"CREATE VIEW pairs AS FROM paired{joined}")
+
+    def _pair_shifted_day(self) -> bool:
+        """The short way for a wrong time zone: the sums of the hashes agree once times are moved.
+
+        False unless every row moved alike, and nothing else happened to any.
+        """
+        sides, dated = self.sides, self.sides.date_shared
+        if not dated or not sides.span or not (shift := self._shift_in_sample()):
+            return False
+        by = f"to_microseconds({shift})"
+        moved = f"(SELECT * REPLACE ({dated.v} + {by} AS {dated.v}) FROM file_rows)"
+        is_own = within(f"moment - {by}", sides.span)
+        sides.load_other_days()
+        landed = f"(FROM day_rows UNION ALL FROM other_rows) WHERE {is_own}"
+        digest = f"SELECT count(*), sum({sides.row_hash}) FROM"
+        if self.job.row(f"{digest} {moved}") != self.job.row(f"{digest} {landed}"):
+            return False
+        self.shift = shift
+        for name, rows in (
+            ("lost", "file_rows LIMIT 0"),
+            ("stray", f"day_rows WHERE NOT {is_own}"),
+        ):
+            row = f"{self._row_of(name)}, false AS outside"
+            self.job.run(f"CREATE TABLE {name} AS SELECT {row} FROM {rows}")
+        cells = "".join(f", {c.v} AS f{c.index}, {c.v} AS t{c.index}" for c in sides.measures)
+        self.job.run(
+            f"{_NO_BALANCE}; CREATE VIEW joined_pairs AS SELECT id{cells}, false AS merged,"
+            f" moment AS f{dated.index}, moment + {by} AS t{dated.index}, moment AS f_moment,"
+            f" moment + {by} AS t_moment, NOT {within('t_moment', sides.span)} AS outside"
+            " FROM file_rows"
+        )
+        return True
+
+    def _shift_in_sample(self) -> int | None:
+        least, most = self.job.row(
+            "SELECT min(gap), max(gap) FROM (SELECT epoch_us(s.moment) - epoch_us(l.moment) AS gap"
+            f" FROM {self._sample})"
+        )
+        return int(least) if least and least == most else None
+
+    @property
+    def _sample(self) -> str:
+        """Some of the table's rows, `s`, each beside the file's row of its key, `l`."""
+        first = f"(FROM day_rows LIMIT {_JOIN_SAMPLE_ROWS})"
+        return f"file_rows l JOIN {first} s USING ({self.sides.key})"
 
     def _join_once(self) -> bool:
         """The short way for a large table: one join that carries only the damaged columns.
@@ -88,7 +138,7 @@ class RowPairing:
                 " USING (id)"
             )
         self.job.run(
-            "CREATE TABLE balance (h UBIGINT, surplus BIGINT, copies BIGINT);"
+            f"{_NO_BALANCE};"
             "CREATE VIEW joined_pairs AS SELECT *, false AS outside, false AS merged FROM joined"
             f" WHERE id IS NOT NULL AND stray_id IS NOT NULL AND ({changed})"
         )
@@ -100,9 +150,7 @@ class RowPairing:
         texts = [column.v for column in self.shared if column.kind == "text"]
         grown = " OR ".join(f"(s.{v} <> l.{v} AND starts_with(s.{v}, l.{v}))" for v in texts)
         *seen, merged = self.job.row(
-            f"SELECT {tests}, bool_or({grown or 'false'})"
-            f" FROM file_rows l JOIN (FROM day_rows LIMIT {_JOIN_SAMPLE_ROWS}) s"
-            f" USING ({', '.join(column.v for column in self.key)})"
+            f"SELECT {tests}, bool_or({grown or 'false'}) FROM {self._sample}"
         )
         damaged = [column for column in self.shared if seen[column.index]]
         return None if merged or len(damaged) > len(self.shared) / 2 else damaged
