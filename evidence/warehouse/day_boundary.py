@@ -34,7 +34,9 @@ class DayBoundary:
 
     def settle(self) -> None:
         """Pair or drop the `stray` rows that other days' files and rows account for."""
-        searched = self._sides.span is not None and self._worth_searching("lost", "stray")
+        searched = self._sides.span is not None and (
+            self._worth_searching("lost", "stray") or self._may_have_traded_rows
+        )
         if searched:
             self._search_other_days()
         # Where a row's hash leaves its date out, an equal row of another day is a different row.
@@ -82,6 +84,12 @@ class DayBoundary:
         return count != self._job.count(others) or (
             self._job.count(f"{rows} {no_copies}") != self._job.count(f"{others} {no_copies}")
         )
+
+    @property
+    def _may_have_traded_rows(self) -> bool:
+        """With no key only counts are compared, and a shift may take out as many as come in."""
+        is_blind = self._dated and not self._key and self._pairing.open
+        return is_blind and self._common_shift("lost") is not None
 
     def _search_other_days(self) -> None:
         self._job.progress("looking in the days around")

@@ -22,6 +22,7 @@ def test_a_fault_planted_in_a_random_schema_is_found_and_classified(tmp_path, na
         (102, ["merged"]),
         (103, ["merged", "doubled"]),
         (116, ["date nulled", "doubled"]),
+        (11, ["shifted", "doubled"]),
     ],
     ids=str,
 )
