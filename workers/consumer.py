@@ -60,6 +60,9 @@ class Consumer:
 
     def _on_wakeup(self) -> None:
         self._heard = time.monotonic()
+        # What is handed to a loop as it closes is never answered, and Python joins this thread.
+        if self._runner.draining:
+            return
         try:
             asyncio.run_coroutine_threadsafe(self._runner.work(), self._loop).result()
         except TocsinError as error:  # such as data of a newer format
