@@ -36,7 +36,7 @@ def from_findings(state: ReasoningState, settings: Settings) -> Report:
         report = _undiagnosed(weighing, findings)
         if any(gap["id"] == "runbooks-none" for gap in state.get("unchecked", [])):
             report["summary"] += " No runbook fits."
-    report["suspects"] = [_suspect(lead) for lead in weighing.leads[:_MOST_SUSPECTS]]
+    report["suspects"] = [_suspect(lead, weighing) for lead in weighing.leads[:_MOST_SUSPECTS]]
     return report
 
 
@@ -90,7 +90,7 @@ def _diagnosed(weighing: Weighing, findings: list[Finding], alerted_at: str) -> 
     if more := sum(proof not in quoted for proof in proofs):
         sentences.append(f"The findings hold {more} more.")
     diagnosis = diagnosis_of(cause)
-    sentences.append(_when(diagnosis["since"], diagnosis["change"], alerted_at))
+    sentences.append(_when(diagnosis["since"], diagnosis["change"], alerted_at, sentences[0]))
     symptoms = [one for one in _symptoms(findings) if one not in quoted]
     precedents = [weighing.doubt] if weighing.doubt else _precedents(findings)
     sentences += [one["symptom"]["statement"] for one in symptoms]
@@ -106,7 +106,7 @@ def _diagnosed(weighing: Weighing, findings: list[Finding], alerted_at: str) -> 
 def _undiagnosed(weighing: Weighing, findings: list[Finding]) -> Report:
     reach, symptoms = weighing.reach, _symptoms(findings)
     # What only moves at the same time is a lead for the list, but no news for the summary.
-    near = [one for one in weighing.leads if one.link > Link.CORRELATED or not reach.services]
+    near = [one for one in weighing.leads if not _is_unlinked(one, weighing)]
     leads = [lead.findings[0] for lead in near[:_MOST_LEADS_TOLD]]
     changes = [
         one for one in findings if "change" in one and reach.names(one["change"]["component"])
@@ -131,13 +131,13 @@ def _undiagnosed(weighing: Weighing, findings: list[Finding]) -> Report:
     return report
 
 
-def _when(since: str | None, change: RecentChange | None, alerted_at: str) -> str:
+def _when(since: str | None, change: RecentChange | None, alerted_at: str, told: str) -> str:
     def moment(stamp: str) -> str:
         day = "" if stamp[:10] == alerted_at[:10] else f" on {stamp[:10]}"
         return f"{clock(seconds_of_stamp(stamp))}{day}"
 
     if change is None:
-        return f"It began at {moment(since)}." if since else ""
+        return f"It began at {moment(since)}." if since and moment(since) not in told else ""
     what = f"{change['kind']} of {change['component']}: {change['summary'].rstrip('.')}."
     if since is None:
         return f"At {moment(change['at'])} there was a {what}"
@@ -145,11 +145,17 @@ def _when(since: str | None, change: RecentChange | None, alerted_at: str) -> st
     return f"It began at {moment(since)}, {f'{span(gap)} after' if gap >= 1 else 'with'} a {what}"
 
 
-def _suspect(lead: Candidate) -> Suspect:
+def _is_unlinked(lead: Candidate, weighing: Weighing) -> bool:
+    """It moves at the same time, and nothing else ties it to the service that the alert names."""
+    return lead.link <= Link.CORRELATED and bool(weighing.reach.services)
+
+
+def _suspect(lead: Candidate, weighing: Weighing) -> Suspect:
+    caveat = "Only its timing links it to this alert." if _is_unlinked(lead, weighing) else ""
     return Suspect(
         component=lead.claim["component"],
         kind=lead.claim["kind"],
-        reason=statement_of(lead.findings[0]),
+        reason=_joined([statement_of(lead.findings[0]), caveat]),
         citations=[finding["id"] for finding in lead.findings],
     )
 
