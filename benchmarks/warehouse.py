@@ -13,6 +13,7 @@ import tempfile
 import time
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
+from statistics import median
 
 import duckdb
 import psutil
@@ -105,12 +106,13 @@ def check(folder: Path, url: str) -> tuple[float, float, dict]:
         f'[warehouses.main]\nurl = "{url}"\ntables.orders.file_dir = "orders"\n'
     )
     command = [sys.executable, "-P", "-m", "cli", "check", "--json"]
-    started, peak = time.perf_counter(), 0
+    started, peak, children = time.perf_counter(), 0, []
     process = psutil.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
     while process.poll() is None:
         with suppress(psutil.Error):
-            family = [process, *process.children()]
-            peak = max(peak, sum(member.memory_info().rss for member in family))
+            # Listing children reads every process, and would take a tenth of a core from the check.
+            children = [one for one in children if one.is_running()] or process.children()
+            peak = max(peak, sum(member.memory_info().rss for member in (process, *children)))
         time.sleep(0.05)
     seconds = time.perf_counter() - started
     return seconds, peak / 1e6, json.load(process.stdout)["tables"][0]
@@ -121,6 +123,7 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=10_000_000)
     parser.add_argument("--engines", default="duckdb")
     parser.add_argument("--cases", default=",".join(CASES))
+    parser.add_argument("--repeats", type=int, default=3)
     given = parser.parse_args()
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -129,14 +132,19 @@ def main() -> None:
         for case in given.cases.split(","):
             query, expected = CASES[case]
             database = load(folder, file, query)
-            bare = bare_join(database, file)
             for engine in given.engines.split(","):
-                seconds, megabytes, result = check(folder, copy_to(engine, database, server))
-                found = {fault["kind"] for fault in result["faults"]}
-                if found != expected or "reason" in result:
-                    sys.exit(f"wrong answer for {case} on {engine}: {result}")
+                url, samples = copy_to(engine, database, server), []
+                # In turns, so that both meet the same machine.
+                for _ in range(given.repeats):
+                    seconds, megabytes, result = check(folder, url)
+                    found = {fault["kind"] for fault in result["faults"]}
+                    if found != expected or "reason" in result:
+                        sys.exit(f"wrong answer for {case} on {engine}: {result}")
+                    samples.append((seconds, bare_join(database, file), megabytes))
+                checks, joins, peaks = zip(*samples, strict=True)
+                seconds, bare = median(checks), median(joins)
                 print(
-                    f"{given.rows:,} rows, {case}, {engine}: {seconds:.1f} s, {megabytes:,.0f} MB;"
+                    f"{given.rows:,} rows, {case}, {engine}: {seconds:.1f} s, {max(peaks):,.0f} MB;"
                     f" bare join {bare:.1f} s; ratio {seconds / bare:.1f}",
                     flush=True,
                 )
