@@ -8,14 +8,15 @@ When two causes are left that the evidence cannot tell apart, there is no diagno
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from domain.clock import seconds_of_stamp
 from domain.diagnosis import Basis, Claim, Dependency, FaultKind
 from domain.findings import Finding, current
 from domain.incidents import Subject
-from domain.labels import SERVICE_LABELS
+from domain.labels import SERVICE_LABELS, service_named
+from evidence.logs.corroboration import corroborated
 from evidence.reach import Link, Reach, key_of
 
 # Rules average over some minutes and then wait, so an alert is about this late, in seconds.
@@ -112,7 +113,8 @@ def weigh(
     service_labels: Sequence[str] = SERVICE_LABELS,
 ) -> Weighing:
     findings = current(findings)
-    reach = Reach(subject["labels"], dependencies, service_labels)
+    reach = Reach(_labels_of(subject, findings, service_labels), dependencies, service_labels)
+    findings = corroborated(findings, reach)
     candidates = sorted(
         _candidates(subject, findings, reach), key=lambda one: one.standing, reverse=True
     )
@@ -132,6 +134,17 @@ def weigh(
     else:
         causes = [best] if len(equals) == 1 and not doubt else []
     return Weighing(reach, causes, [one for one in leads if one not in causes], doubt)
+
+
+def _labels_of(
+    subject: Subject, findings: list[Finding], service_labels: Sequence[str]
+) -> Mapping[str, str]:
+    """A rule that sums its service away, or names a volume, is still about that."""
+    labels = subject["labels"]
+    measured = (one["data"].get("component") for one in findings if "symptom" in one)
+    if service_named(labels, service_labels) or not (component := next(measured, None)):
+        return labels
+    return labels | dict.fromkeys(service_labels[:1], component)
 
 
 def _candidates(subject: Subject, findings: list[Finding], reach: Reach) -> list[Candidate]:
@@ -158,6 +171,9 @@ def _candidates(subject: Subject, findings: list[Finding], reach: Reach) -> list
     for name, own in accused.items():
         own = sorted(_with_strain_borne_out(own), key=_says, reverse=True)
         link = max(reach.link(claim_of(finding)) for finding in own)
+        if link == Link.CORRELATED and reach.services:
+            # With no call to show for it, a dependency cannot be told from a bystander.
+            own = [_as_lead(finding) for finding in own]
         changes = [
             f for f in findings if "change" in f and key_of(f["change"]["component"]) == name
         ]
@@ -169,10 +185,11 @@ def _candidates(subject: Subject, findings: list[Finding], reach: Reach) -> list
 
 def _at_its_size(finding: Finding) -> Finding:
     """A fault that accounts for little of the symptom is only a lead."""
-    claim = claim_of(finding)
-    if claim.get("share", 1) >= _SMALLEST_SHARE:
-        return finding
-    return finding | {"claim": claim | {"strength": "weak"}}
+    return finding if claim_of(finding).get("share", 1) >= _SMALLEST_SHARE else _as_lead(finding)
+
+
+def _as_lead(finding: Finding) -> Finding:
+    return finding | {"claim": claim_of(finding) | {"strength": "weak"}}
 
 
 def _with_strain_borne_out(own: list[Finding]) -> list[Finding]:

@@ -1,6 +1,8 @@
 """From an alert to the finding that explains its expression."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 
 from domain.clock import stamp_of_seconds
 from domain.diagnosis import Claim, Symptom
@@ -8,7 +10,7 @@ from domain.errors import BadInput, NotFound, SourceUnavailable
 from domain.exhibits import TextExhibit
 from domain.findings import Evidence
 from domain.incidents import Subject
-from domain.labels import service_named
+from domain.labels import is_exporter, service_named
 from domain.wording import clipped, clock
 from evidence.alert.components import component_of
 from evidence.alert.deadlines import explain_date, explain_disk, explain_trend
@@ -17,7 +19,7 @@ from evidence.alert.levels import explain_level
 from evidence.alert.links import linked_expression
 from evidence.alert.measuring import Episode, episode_of
 from evidence.alert.outages import explain_outage
-from evidence.alert.promql import selectors
+from evidence.alert.promql import Aggregate, Grouping, selectors
 from evidence.alert.rule import Rule, rule_of
 from evidence.alert.server import Server
 from evidence.findings import dependency, finding, merged, not_checked, unchecked
@@ -25,6 +27,8 @@ from evidence.scope import AlertScope
 from infra.settings import Settings
 
 SOURCE = "alert"
+# The job that has these metrics only reports on others.
+_OF_OTHERS = ("kube_", "kubelet_", "container_", "node_")
 
 
 async def explain(
@@ -33,6 +37,8 @@ async def explain(
     rule = None
     try:
         rule, gaps = await _rule(server, subject)
+        if not selectors(rule.tree):
+            return merged()  # A watchdog measures nothing.
         return merged(await _evidence(await episode_of(server, rule, scope), settings), gaps)
     except (SourceUnavailable, BadInput, NotFound) as error:
         if rule is None and not any(alert.get("url") for alert in subject["alerts"][:1]):
@@ -59,7 +65,9 @@ async def _evidence(episode: Episode, settings: Settings) -> Evidence:
     service_labels = settings.services.labels
     read = selectors(episode.condition.measure)
     labels = _labels_of(episode)
-    component = component_of(read[0].name, labels, service_labels) if read else None
+    known = {*settings.logs.files, *settings.databases}
+    component = component_of(read[0].name, labels, service_labels, known) if read else None
+    component = component or await _only_service(episode, service_labels)
     who = clipped(component or "", 120)
     explanation = (
         await explain_outage(episode, who)
@@ -93,6 +101,8 @@ async def _evidence(episode: Episode, settings: Settings) -> Evidence:
     gaps = [unchecked(SOURCE, "breakdown", explanation.gap)] if explanation.gap else []
     evidence = Evidence(findings=[found], unchecked=gaps)
     scraped = service_named(episode.rule.alert_labels, service_labels)
+    if component and not scraped:
+        found["data"]["component"] = clipped(component, 253)
     if component and scraped and scraped != component:
         evidence["dependencies"] = [dependency(scraped, component, "watches")]
     if component and explanation.traced_to and explanation.traced_to != component:
@@ -105,6 +115,21 @@ def _labels_of(episode: Episode) -> Mapping[str, str]:
     read = selectors(episode.condition.measure)
     fixed = {m.label: m.value for one in read[:1] for m in one.matchers if m.operator == "="}
     return {**fixed, **episode.labels, **episode.rule.alert_labels}
+
+
+async def _only_service(episode: Episode, service_labels: Sequence[str]) -> str | None:
+    """Of a rule that sums every label away: the service, if all its series come from one."""
+    read = selectors(episode.condition.measure)
+    if not read or read[0].name.startswith(_OF_OTHERS):
+        return None
+    by = Grouping(tuple(name for name in service_labels if name != "pod"))
+    query = str(Aggregate("group", replace(read[0], window=None), by))
+    with suppress(SourceUnavailable):
+        samples = await episode.server.instant(query, episode.present)
+        names = {service_named(sample["labels"], service_labels) for sample in samples}
+        if len(names) == 1 and (name := names.pop()) and "exporter" not in name:
+            return name
+    return None
 
 
 def _timing(episode: Episode, explanation: Explanation) -> str:
@@ -136,7 +161,8 @@ def _claim(
         statement=statement,
     )
     # What the alert names reaches it anyway, and must not outrank its dependencies for that.
-    if explanation.traced_to or claim["component"] not in episode.rule.alert_labels.values():
+    is_named = component in episode.rule.alert_labels.values() and not is_exporter(component)
+    if explanation.traced_to or not is_named:
         claim["link"] = "traced"
     if episode.ended is not None:
         claim["until"] = stamp_of_seconds(episode.ended)

@@ -1,22 +1,26 @@
 """Names the component that an alert's labels are about."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from domain.labels import service_named
 
 _EXPORTER_AFFIX = re.compile(r"^prometheus[-_]|^exporter[-_]|[-_]?(exporter|metrics)s?$")
-_PRODUCTS = {"pg": "postgres"}
+_PRODUCTS = {"pg": "postgres", "mysqld": "mysql"}
+_GROUP_LABELS = ("consumergroup", "consumer_group", "group_id", "group")
 _NODE_LABELS = ("node", "nodename", "hostname", "host")
 _NODE_METRICS = ("node_", "windows_", "instance:", "disk_", "system_")
 
 
 def component_of(
-    metric: str, labels: Mapping[str, str], service_labels: Sequence[str]
+    metric: str, labels: Mapping[str, str], service_labels: Sequence[str], known: Collection[str]
 ) -> str | None:
-    """What the metric describes, which for an exporter is not the job that is scraped."""
+    """What the metric describes, which for an exporter is not the job that is scraped.
+
+    `known` has the names that the settings use.
+    """
     service = service_named(labels, service_labels)
     own_name = None if service == labels.get("job") else service
     if metric.startswith(_NODE_METRICS):
@@ -29,12 +33,22 @@ def component_of(
         return host_of(target) or labels.get("job")
     if metric.startswith("kubelet_volume") and "persistentvolumeclaim" in labels:
         return labels["persistentvolumeclaim"]
+    if "consumer" in metric and (group := next(filter(None, map(labels.get, _GROUP_LABELS)), None)):
+        return group
     if metric == "up":
         return service or labels.get("job")
     if service and "exporter" in service:
-        prefix = metric.partition("_")[0]
-        return _EXPORTER_AFFIX.sub("", service) or _PRODUCTS.get(prefix, prefix)
-    return service
+        return _watched(_EXPORTER_AFFIX.sub("", service) or metric.partition("_")[0], labels, known)
+    return service or labels.get("sloth_service")
+
+
+def _watched(name: str, labels: Mapping[str, str], known: Collection[str]) -> str:
+    """One job scrapes the exporters of many servers, so the instance may say more."""
+    product = _PRODUCTS.get(name, name)
+    host = (host_of(labels.get("instance", "")) or "").partition(".")[0]
+    if listed := next((one for one in (host, name, product) if one in known), None):
+        return listed
+    return host if product in host and "exporter" not in host else product
 
 
 def host_of(target: str) -> str | None:

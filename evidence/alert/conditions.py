@@ -32,7 +32,7 @@ _KINDS: tuple[tuple[FaultKind, str], ...] = (
         "disk_full",
         r"(filesystem|disk|volume|storage|(^|_)fs)_(.*_)?(avail|available|free|used|usage)(_|$)",
     ),
-    ("lock", r"^(pg|mysql)_.*lock"),
+    ("lock", r"^(pg|mysql)_.*(?<!b)lock"),
     ("connections", r"pg_stat_activity_count|numbackends|threads_connected|connected_clients"),
     ("connections", r"rejected_connections|connection_errors"),
     ("memory", r"(^|_)(memory|mem|heap)(_|$)"),
@@ -156,6 +156,8 @@ def unit(node: Node) -> str:
             return {"B": "B/s", "s": "", "ms": ""}.get(unit(inner), "/s")
         case Call("changes" | "resets" | "count_over_time") | Aggregate("count" | "group"):
             return ""
+        case Aggregate("avg", Call("rate" | "irate", (Selector("node_cpu_seconds_total"),))):
+            return "ratio"
         case Binary():
             return _unit_of_result(node)
     return next((unit(child) for child in children(node) if selectors(child)), "")
@@ -174,19 +176,43 @@ def _unit_of_result(node: Binary) -> str:
     return "%" if factor == 100 and unit(rest) == "ratio" else ""
 
 
+def counts_client_errors(measure: Node) -> bool:
+    """Whether it picks out HTTP's 4xx, which are answers to bad requests."""
+    matchers = (m for one in selectors(measure)[:1] for m in one.matchers if m.operator[0] == "=")
+    return any(
+        any(map(m.admits, ("400", "401", "403", "404", "4xx")))
+        and not any(map(m.admits, ("500", "5xx")))
+        for m in matchers
+        if OUTCOME_LABEL.fullmatch(m.label)
+    )
+
+
+def _cpu_time(measure: Node) -> str:
+    modes = (m.value for m in selectors(measure)[0].matchers if m[:2] == ("mode", "="))
+    return "CPU use" if (mode := next(modes, "idle")) == "idle" else f"CPU {mode}"
+
+
 def name_of(condition: Condition) -> str:
     """What to call the measure in a sentence."""
     measure, kind = condition.measure, kind_of(condition.measure)
     is_share, is_floor = unit(measure) in ("ratio", "%"), condition.operator.startswith("<")
     if kind == "errors" and is_share:
+        if counts_client_errors(measure):
+            return "4xx ratio"
         return "success ratio" if is_floor else "error ratio"
     if kind == "slow" and is_share:
         return f"share of {'fast' if is_floor else 'slow'} requests"
     for call in calls(measure, "histogram_quantile") if kind == "slow" else ():
         return f"p{100 * (constant(call.arguments[0]) or 0):g} latency"
-    if kind in ("cpu", "memory") and not is_floor:
-        return "CPU use" if kind == "cpu" else "memory use"
     names = list(dict.fromkeys(selector.name for selector in selectors(measure) if selector.name))
+    if kind == "cpu" and not is_floor:
+        return "CPU throttling" if "throttled" in names[0] else _cpu_time(measure)
+    if kind == "memory" and not is_floor and unit(measure) != "/s":
+        return "memory use"
+    if kind == "memory" and is_floor and re.search(r"(?i)avail|free", names[0]):
+        return "available memory"
+    if kind == "connections" and is_share:
+        return "connection use"
     if len(names) == 2 and names[0].endswith("_sum") and quotient(measure):
         return f"mean {names[0].removesuffix('_sum')}"
     if len(names) == 2 and quotient(measure) is unlabelled(measure):

@@ -10,7 +10,15 @@ from domain.errors import SourceUnavailable
 from domain.exhibits import TableExhibit
 from domain.wording import amount, clipped, listed
 from evidence.alert.breakdown import Carrier, carriers
-from evidence.alert.conditions import OUTCOME_LABEL, Condition, kind_of, name_of, quotient, unit
+from evidence.alert.conditions import (
+    OUTCOME_LABEL,
+    Condition,
+    counts_client_errors,
+    kind_of,
+    name_of,
+    quotient,
+    unit,
+)
 from evidence.alert.explanation import Explanation, chart
 from evidence.alert.measuring import Episode, Movement, movement_of
 from evidence.alert.promql import Node, constant
@@ -35,6 +43,7 @@ async def explain_level(
         drawn |= {"reference": limit, "reference_label": "limit"}
     subject = f"{who}: {name}" if who else f"The alert's {name.removeprefix('the ')}"
     statement = f"{subject} is {_course(movement, own_unit)}{of_limit}"
+    statement += await _connections(episode)
     explanation = Explanation(f"{statement}.", since, exhibits=[drawn])
     if not _has_moved(movement, own_unit):
         return explanation
@@ -47,6 +56,10 @@ async def explain_level(
         found, explanation.gap = [], f"its breakdown by label: {error}"
 
     explanation.kind = kind_of(condition.measure) or "other"
+    # Fewer requests with a given status, or more bad ones, may be the clients' doing.
+    is_traffic = own_unit not in ("ratio", "%") and condition.operator.startswith("<")
+    if explanation.kind == "errors" and (is_traffic or counts_client_errors(condition.measure)):
+        explanation.kind = "other"
     if explanation.kind == "connections":
         explanation.strength = "likely"
     if found:
@@ -91,6 +104,15 @@ async def _limit(episode: Episode, own_unit: str) -> tuple[float | None, str]:
     if (movement := await movement_of(episode, node)) is None:
         return None, ""
     return movement.now, f" (limit {_course(movement, own_unit)})"
+
+
+async def _connections(episode: Episode) -> str:
+    measure = episode.condition.measure
+    if kind_of(measure) != "connections" or not (division := quotient(measure)):
+        return ""
+    sides = (division.left, division.right)
+    used, most = [await episode.value(side, episode.present, episode.grid.window) for side in sides]
+    return f", with {used:,.0f} of {most:,.0f} taken" if used and most else ""
 
 
 async def _shrunken_whole(episode: Episode, movement: Movement) -> str | None:

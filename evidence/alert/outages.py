@@ -33,8 +33,10 @@ async def explain_outage(episode: Episode, who: str) -> Explanation | None:
         return None
     if await episode.series(health) is None:
         return Explanation(f"Prometheus has had no {health.name} for {who} lately.", None)
-    statement = f"{who} has gone from Prometheus: there is no {health.name} for it any more."
-    return Explanation(statement, episode.since, "down", "likely" if is_health else "weak")
+    if not is_health:
+        return Explanation(f"{who} no longer reports {health.name}.", episode.since, "other")
+    statement = f"{who} has gone from Prometheus: it has no “{health.name}” series any more."
+    return Explanation(statement, episode.since, "down", "likely")
 
 
 async def _down(
@@ -51,7 +53,7 @@ async def _down(
         explanation.statement = f"{who} is down: the probe of {listed(instances)} {outcome}."
         if status:
             explanation.statement = f"{who} fails: the probe of {listed(instances)} {outcome}."
-            explanation.kind, explanation.strength = "errors", "weak"
+            explanation.kind, explanation.strength = "errors", "likely" if status >= 500 else "weak"
     elif health.name == "up":
         error = await _scrape_error(episode, down[0])
         of_all = f" ({len(down)} of {targets} targets)" if targets > 1 else ""

@@ -146,7 +146,8 @@ def evidence_of(name: str, seen: Seen, subject: Subject) -> Evidence:
         is_explained |= strength != "weak"
         evidence["findings"].append(_finding(name, seen, fault, strength))
     if not evidence["findings"]:
-        evidence["findings"].append(finding(SOURCE, name, "clean", _in_order(name, snapshot), {}))
+        data = {"service": name, "is_running": True}
+        evidence["findings"].append(finding(SOURCE, name, "clean", _in_order(name, snapshot), data))
     return evidence
 
 

@@ -39,13 +39,13 @@ _COMPLAINTS = (
     _row(
         "lock",
         True,
-        "lock (?:wait )?timeout|deadlock (?:detected|found)|could not obtain lock",
+        r"\block (?:wait )?timeout|deadlock (?:detected|found)|could not obtain lock",
         r"still waiting for \w+Lock",
     ),
     _row(
         "credentials",
         False,
-        "authentication failed|access denied for user|login failed for user|WRONGPASS|NOAUTH",
+        r"authentication failed|access denied for user|login failed for user|WRONGPASS|\bNOAUTH\b",
         "invalid username-password pair|ACCESS_REFUSED",
     ),
     _row(
@@ -57,7 +57,7 @@ _COMPLAINTS = (
     _row(
         "dns",
         False,
-        "no such host|UnknownHost|ENOTFOUND|EAI_AGAIN|name or service not known",
+        r"no such host|UnknownHost|\bENOTFOUND\b|EAI_AGAIN|name or service not known",
         "failure in name resolution|could not (?:translate|resolve) host|name does not resolve",
         "host not found|DNS resolution failed|produced zero addresses",
     ),
@@ -69,26 +69,43 @@ _COMPLAINTS = (
         "EHOSTUNREACH|no healthy upstream|no live upstreams|database system is shutting down",
         "can't connect to (?:mysql )?server|communications link failure|UnableToConnect",
     ),
-    _row("slow", True, r"timed? ?out|deadline.?exceeded"),
+    # The service's own pool, which a server that is down empties too.
+    _row(
+        "connections",
+        False,
+        "connection is not available, request timed out|QueuePool limit of|pool (?:has been|is) "
+        "exhausted|connection pool (?:timeout|exhausted)|timeout acquiring a connection",
+        r"(?:obtain|fetch)(?:ing)? a (?:new )?connection from the (?:connection )?pool",
+    ),
+    _row("slow", True, r"(?:timed ?out|timeout|\btime out)(?![=_'])|deadline.?exceeded"),
     _row("errors", True, r"(?:HTTP|status|code|returned|answered)\W{1,3}5\d\d\b|\bunavailable\b"),
 )
 
 _NAME = r"(?P<host>[A-Za-z0-9][\w.-]{0,252})"
 _PORT = r"(?P<port>\d{2,5})\b"
+# A time of day and a line of source look like a host and its port.
+_NO_HOST = r"(?:[\d-]{10}T)?\d\d?:|[\w.-]{1,80}\.(?:go|py|[cm]?js|ts|java|kt|cs|rb|rs|php):"
 _ADDRESSES = [
     re.compile(pattern)
     for pattern in (
-        rf"(?:lookup|ENOTFOUND|EAI_AGAIN|UnknownHostException:|resolution failed for) {_NAME}",
+        rf"lookup {_NAME}(?= on \S+:|: (?:no such host|i/o timeout|[Tt]emporary|server misb))",
+        rf"(?:ENOTFOUND|EAI_AGAIN|UnknownHostException:|resolution failed for) {_NAME}",
         rf"""(?:host name|resolve host:?|in upstream) ["']?{_NAME}""",
-        rf"""(?:host=|server (?:at|on) )["']?{_NAME}(?:.{{0,60}}?port[= ]["']?{_PORT})?""",
-        rf"\w://(?:[^/@\s]{{0,300}}@)?{_NAME}(?::{_PORT})?",
+        # A bare host= is a log's own field, and names the writer or the site that was asked for.
+        rf"""(?:(?<=[(`])host=|host=(?=\S+ port=)|server (?:at|on) )["']?{_NAME}"""
+        rf"""(?:.{{0,60}}?port[= ]["']?{_PORT})?""",
+        rf"\w://(?!unix:)(?:[^/@\s]{{0,300}}@)?{_NAME}(?::{_PORT})?",
         # Go names the caller first, as in 10.0.0.1:51234->10.0.0.2:5432. Java writes name/address.
-        rf"(?:tcp|->|\b[Tt]o|\bat|\bon|ipv4:|refused:|ECONNREFUSED|ETIMEDOUT|upstream:?) ?{_NAME}"
+        rf"(?:(?:->|ipv4:|refused:|upstream:) ?|\b(?:tcp[46]?|[Tt]o|at|on|upstream) "
+        rf"|(?:ECONNREFUSED|ETIMEDOUT) )(?!{_NO_HOST}){_NAME}"
         rf"(?:/[\d.]{{7,15}}|/<unresolved>)?:{_PORT}(?!->)",
     )
 ]
-# A driver's pointer to its own documentation is no address that was called.
-_ADVICE = re.compile(r"(?i)\b(?:please|see|visit|refer to|more info\w*)\b[^\"]{0,160}?https?://\S+")
+# Neither a driver's pointer to its documentation nor a referrer is an address that was called.
+_ADVICE = re.compile(
+    r"(?i)\b(?:(?:please|see|visit|refer to|more info\w*)\b[^\"]{0,160}?|referr?er\W{1,4})"
+    r"https?://\S+"
+)
 _ANSWERED = re.compile(
     r"code = (?:Internal|Unknown|FailedPrecondition)\b|\[500\]|\b500 Internal|\b500 ?: "
 )
@@ -98,7 +115,10 @@ ENGINES = {
         r"|read-only transaction|due to lock timeout|\b5432\b"
     ),
     "mysql": re.compile(r"(?i)mysql|mariadb|lock wait timeout|access denied for user|\b3306\b"),
-    "redis": re.compile(r"(?i)redis|valkey|jedis|WRONGPASS|OOM command|number of clients|\b6379\b"),
+    "redis": re.compile(
+        r"(?i)redis(?!trib|cov|patch|play)|valkey|jedis|WRONGPASS|OOM command|number of clients"
+        r"|\b6379\b"
+    ),
     "mongo": re.compile(r"(?i)mongo|\b27017\b"),
 }
 

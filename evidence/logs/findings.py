@@ -11,12 +11,22 @@ from domain.fault_names import FAULT_NAMES
 from domain.findings import Evidence, Finding
 from domain.wording import clipped, clock, counted, cut
 from evidence.findings import dependency, finding
+from evidence.logs.asides import is_aside
 from evidence.logs.complaints import Complaint, complaint_of
 from evidence.logs.endings import crash_at_end, stop_at_end
 from evidence.logs.events import Event
+from evidence.logs.levels import level_of
 from evidence.logs.mining import BEFORE, SINCE, Miner
 from evidence.logs.parties import is_database, party_of
-from evidence.logs.standouts import FEWEST, Standout, baseline_of, fell_silent, share_of, standouts
+from evidence.logs.standouts import (
+    FEWEST,
+    PROMINENT,
+    Standout,
+    baseline_of,
+    fell_silent,
+    share_of,
+    standouts,
+)
 from infra.settings import Settings
 
 _MOST_TOLD = 2
@@ -28,6 +38,21 @@ _MINOR = 0.2
 _DATABASE_FAULTS = ("connections", "lock", "read_only", "disk_full", "memory")
 # A running service logs these of its users, too.
 _ONLY_WHEN_FATAL = ("permission", "port_conflict")
+# Any busy log has a few errors that the hour before had not.
+_FEWEST_IN_A_BUSY_LOG = 10
+# A log with a line this close to the end of what was read is still being written, in seconds.
+_LATELY = 60
+_VERDICTS: dict[FaultKind, str] = {
+    "down": "is down",
+    "slow": "answers too slowly",
+    "errors": "answers with errors",
+    "memory": "is out of memory",
+    "connections": "is out of connections",
+    "read_only": "is read-only",
+    "lock": "is held up by a lock",
+    "disk_full": "is out of disk space",
+    "certificate": "has a certificate that is refused",
+}
 
 
 @dataclass(frozen=True)
@@ -40,6 +65,8 @@ class _Trouble:
     since: float | None
     # Follows the service's name, and leads up to the event.
     wording: str
+    # How many such errors there were. None of a crash or a stop.
+    count: int | None = None
 
 
 class LogReading:
@@ -55,6 +82,8 @@ class LogReading:
         own = self._finding(trouble)
         evidence = Evidence(findings=[own], unchecked=[])
         if trouble is None:
+            last, end = self._miner.last, self._miner.bounds[-1]
+            own["data"]["is_running"] = bool(last) and last[-1].at > end - _LATELY
             return evidence
         gist, service = trouble.event.gist, self._service
         quote = f"“{self._shown(gist, 300)}”"
@@ -67,8 +96,14 @@ class LogReading:
         )
         complaint = self._complaint(trouble.event) if trouble.kind != "down" else None
         party = complaint and party_of(complaint, gist, service, self._settings)
-        if complaint and party and party != service and complaint.blames_dependency:
-            party = self._shown(party, 253)
+        party = self._shown(party, 253) if party and party != service else None
+        if trouble.count:
+            own["data"]["errors"] = trouble.count
+        if complaint and not is_database(service):
+            own["data"]["failed_call"] = {"kind": complaint.kind, "party": party}
+        if complaint and party and complaint.kind == "dns" and "." not in party:
+            evidence["dependencies"] = [dependency(service, party)]
+        if complaint and party and complaint.blames_dependency:
             evidence["findings"].insert(0, self._accusation(claim, complaint, party))
             evidence["dependencies"] = [dependency(service, party)]
             # It is the victim, which a crash of its own would hide.
@@ -103,20 +138,30 @@ class LogReading:
         major = [one for one in errors if one.count >= _MINOR * max(e.count for e in errors)]
         best = max(major, key=lambda one: self._tells(one.template.example))
         strength: Literal["likely", "weak"] = "likely" if self._is_firm(best) else "weak"
-        wording = f"has logged {counted(best.count, 'error')} like"
-        return _Trouble(best.template.example, "errors", strength, self._onset(best), wording)
+        is_usual = best.trend == "steady" and self._has_long_baseline()
+        rate = ", at its usual rate," if is_usual else ""
+        wording = f"has logged{rate} {counted(best.count, 'error')} like"
+        event = best.template.example
+        return _Trouble(event, "errors", strength, self._onset(best), wording, best.count)
 
     def _tells(self, event: Event) -> tuple[bool, bool]:
         complaint = self._complaint(event)
         return bool(complaint and complaint.kind != "errors"), len(event.unfolded) > 1
 
     def _is_firm(self, standout: Standout) -> bool:
+        if standout.count < FEWEST or self._is_aside(standout.template.example):
+            return False
+        share = share_of(standout.template, self._miner)
         if standout.trend != "steady":
-            return standout.count >= FEWEST
+            return standout.count >= _FEWEST_IN_A_BUSY_LOG or share >= PROMINENT
         # With no quiet time on record, only errors that fill a young log are news.
-        is_young = not self._has_long_baseline()
-        is_most = share_of(standout.template, self._miner) >= 1 / 3
-        return standout.count >= FEWEST and is_young and is_most
+        return share >= 1 / 3 and not self._has_long_baseline()
+
+    def _is_aside(self, event: Event) -> bool:
+        added = (row.pattern for row in self._settings.logs.complaints)
+        if event.is_fatal or any(re.search(one, event.gist[:2000], re.IGNORECASE) for one in added):
+            return False
+        return is_aside(event, self._service)
 
     def _has_long_baseline(self) -> bool:
         start, end = self._miner.bounds[BEFORE : BEFORE + 2]
@@ -128,13 +173,20 @@ class LogReading:
         return None if standout.trend == "steady" and is_open else standout.since
 
     def _complaint(self, event: Event) -> Complaint | None:
+        if self._is_aside(event):
+            return None
         return complaint_of(event, self._settings.logs.complaints)
 
     def _own_kind(self, trouble: _Trouble, complaint: Complaint | None) -> FaultKind:
         if complaint is None:
             return trouble.kind
+        if is_database(self._service) and complaint.kind in _DATABASE_FAULTS:
+            return complaint.kind
         if is_database(self._service) and trouble.kind != "crash":
-            return complaint.kind if complaint.kind in _DATABASE_FAULTS else trouble.kind
+            return trouble.kind
+        # Slow requests empty a pool too. It is the fault once requests fail for it.
+        if complaint.kind == "connections" and level_of(trouble.event.unfolded[0]) == "warn":
+            return trouble.kind
         is_of_users = trouble.kind != "crash" and (
             complaint.kind in _ONLY_WHEN_FATAL
             or (complaint.kind == "credentials" and not (complaint.engine or complaint.host))
@@ -142,7 +194,8 @@ class LogReading:
         return trouble.kind if complaint.blames_dependency or is_of_users else complaint.kind
 
     def _accusation(self, own: Claim, complaint: Complaint, party: str) -> Finding:
-        verdict = " is down" if complaint.kind == "down" else f": {FAULT_NAMES[complaint.kind]}"
+        kind = complaint.kind
+        verdict = f" {_VERDICTS[kind]}" if kind in _VERDICTS else f": {FAULT_NAMES[kind]}"
         statement = f"{party}{verdict}. {own['statement']}"
         claim = own | {"component": party, "kind": complaint.kind, "statement": statement}
         claim["hearsay"] = True

@@ -26,6 +26,8 @@ _TROUBLE = re.compile(
     r"|traceback|\berr\b|\bfail|refused|timed? ?out|denied|out of memory|unavailable|\bkilled"
     r"|\b(?:severe|crit|emerg)\b|no space left|no such host|\bcannot\b|\bcould not\b|\bunable to\b"
 )
+# PostgreSQL tells these at its lowest level.
+_UNDERSTATED = re.compile(r"LOG:  .{0,80}(?:still waiting for \w+Lock|was terminated by signal)")
 
 
 def level_named(name: object) -> Level | None:
@@ -45,4 +47,5 @@ def level_of(line: str) -> Level | None:
 def is_trouble(line: str) -> bool:
     """A line's own level outranks its words, but a warning of a failure is still one."""
     level = level_of(line)
-    return level in ("error", "fatal") or (level != "info" and bool(_TROUBLE.search(line)))
+    signs = _UNDERSTATED if level == "info" else _TROUBLE
+    return level in ("error", "fatal") or bool(signs.search(line))

@@ -1,7 +1,9 @@
 """Finds the component that a complaint is about, by the name that alerts and settings use."""
 
 import re
+from collections.abc import Callable
 
+from evidence.databases.relevance import is_named_for
 from evidence.logs.complaints import ENGINES, Complaint
 from infra.settings import Settings
 
@@ -27,11 +29,19 @@ def party_of(complaint: Complaint, text: str, service: str, settings: Settings) 
     if engine := complaint.engine:
         engines = {name: one.engine for name, one in settings.databases.items()}
         own = [n for n in known if ENGINES[engine].search(engines.get(n, n))]
-        plain = [name for name in known if _DATABASE.search(name) and engine != "redis"]
-        for names in (own, plain):
-            if names := [name for name in names if name in needed] or names:
-                return _only(names)
-        return engine
+        plain = [
+            name
+            for name in known
+            if _DATABASE.search(name) and engine != "redis" and name not in engines
+        ]
+        others = [name for name in known if not is_database(name) and name not in engines]
+        ties: tuple[Callable[[str], bool], ...] = (
+            lambda name: name in needed,
+            lambda name: is_named_for(name, service),
+            lambda name: not any(is_named_for(name, other) for other in others),
+        )
+        tied = (list(filter(is_tied, names)) for is_tied in ties for names in (own, plain))
+        return _only(next(filter(None, tied), [engine]))
     # Not in a path: /orders says what was asked of this service, not whom it called.
     named = [name for name in known if re.search(rf"(?i)(?<![\w/-]){re.escape(name)}\b(?!-)", text)]
     return _only([name for name in named if name in needed] or named)

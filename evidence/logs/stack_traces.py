@@ -21,7 +21,10 @@ _WITHIN = re.compile(
 )
 # Spring Boot and Rust right-align the level, which is no indentation.
 _INDENTED = re.compile(r"\s(?!(?:INFO|WARN)\b)|$")
-_UNCAUGHT = re.compile(r'Unhandled [Ee]xception[.:] |Exception in thread "main"|Node\.js v\d')
+_UNCAUGHT = re.compile(
+    r'Unhandled [Ee]xception[.:] |Exception in thread "main"|Node\.js v\d'
+    r"|(?:Terminating|Aborting) due to java\.lang\.|Segmentation fault|Aborted \(core dumped"
+)
 
 
 def continues(line: str) -> bool:

@@ -43,6 +43,13 @@ def test_who_is_blamed(findings, blamed):
     assert (causes[0].claim["component"] if causes else None) == blamed
 
 
+@pytest.mark.parametrize(("labels", "is_cause"), [({"service": "web"}, False), ({}, True)])
+def test_with_no_calls_known_what_moves_along_is_a_cause_only_of_a_general_alert(labels, is_cause):
+    weighing = weigh(subject(labels, AT), [accused("mailer", "slow", link="correlated")])
+
+    assert (len(weighing.causes), len(weighing.leads)) == (is_cause, not is_cause)
+
+
 async def test_a_new_look_replaces_the_last_and_its_citations_still_resolve():
     earlier, later = accused("api", "crash", "proved"), accused("db", "down") | {"look": 1}
     state = {"subject": ALERT, "turn": {"number": 1, "kind": "second_look"}, "look": 1}
