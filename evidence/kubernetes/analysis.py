@@ -11,61 +11,48 @@ from evidence.kubernetes.causes.pods import workload_faults
 from evidence.kubernetes.causes.policies import closed_fault, policy_fault
 from evidence.kubernetes.causes.services import (
     behind,
-    ingress_backends,
     ingress_fault,
+    is_routed,
     service_fault,
 )
-from evidence.kubernetes.faults import RECENT, STRENGTHS, Fault
+from evidence.kubernetes.faults import STRENGTHS, Fault
 from evidence.kubernetes.namespace import Namespace
-from evidence.kubernetes.objects import dig, name_of
+from evidence.kubernetes.objects import name_of
+from evidence.kubernetes.relevance import Relevance
 from evidence.kubernetes.survey import SYSTEM, Survey
 from evidence.kubernetes.workloads import Workload
+from evidence.scope import AlertScope
 
 
-def explain(survey: Survey, alerted_at: float) -> list[Fault]:
-    """Best first. All that does not explain the alert as well as the first is made weak."""
-    faults = _distinct(list(_faults(survey)))
-    for fault in faults:
-        if not _can_explain(survey, fault, alerted_at):
-            fault.strength = "weak"
-    firm = [fault for fault in faults if fault.strength != "weak"]
-    victims = [one for one in firm if any(_explains(survey, other, one) for other in firm)]
-
-    def standing(fault: Fault) -> tuple[object, ...]:
-        return (
-            fault.strength != "weak",
-            fault not in victims,
-            not fault.has_passed,
-            not fault.is_vague,
-            survey.target.is_of_state and fault.workload in survey.target.workloads,
-            STRENGTHS.index(fault.strength),
-            fault.is_outage,
-        )
-
-    faults.sort(key=standing, reverse=True)
-    best = standing(faults[0]) if faults else None
-    for fault in [one for one in faults if standing(one) != best]:
-        fault.strength = "weak"
-    return faults
+def explain(survey: Survey, scope: AlertScope) -> list[Fault]:
+    """Best first."""
+    faults = _distinct(list(_faults(survey, scope.at)))
+    return Relevance(survey, scope.at, bool(scope.symptoms)).ranked(faults)
 
 
-def _faults(survey: Survey) -> Iterator[Fault]:
+def _faults(survey: Survey, alerted_at: float) -> Iterator[Fault]:
     target, system = survey.target, survey.namespaces.get(SYSTEM)
     if node := target.node:
         own = node_fault(node, None) or pressure_fault(node, None)
         yield from filter(None, [own or broken_network_agent(system, name_of(node), None)])
     yield from filter(None, (ingress_fault(survey.home, one) for one in target.ingresses))
 
+    calls = survey.all_calls
+    failing = [call.service for call in calls if call.fails_anew(alerted_at)]
     found = [fault for workload in survey.calls for fault in _own_faults(survey, workload)]
     for namespace in survey.namespaces.values():
         for service in namespace.all("Service"):
             if any(one in survey.calls for one in behind(namespace, service)):
-                found += filter(None, [service_fault(namespace, service, survey.logs)])
+                is_failing = any(one is service for one in failing)
+                found += filter(None, [service_fault(namespace, service, survey.logs, is_failing)])
     yield from found
 
     ill = {fault.workload for fault in found if fault.is_outage and not fault.is_vague}
-    calls = survey.all_calls
-    yield from filter(None, (_call_fault(survey, call, calls, ill) for call in calls))
+    for call in calls:
+        if of_call := _call_fault(survey, call, calls, ill):
+            if call.failures and (call.is_stray or not call.fails_anew(alerted_at)):
+                of_call.strength = "weak"
+            yield of_call
     scaled = target.workloads[:1] if target.autoscaler else []
     for fault in filter(None, (autoscaler_fault(one, target.autoscaler or {}) for one in scaled)):
         fault.strength = "weak" if found else "likely"
@@ -101,11 +88,7 @@ def _judge_need(survey: Survey, namespace: Namespace, workload: Workload, fault:
 
 
 def _is_exposed(namespace: Namespace, workload: Workload) -> bool:
-    routed = {b["name"] for one in namespace.all("Ingress") for b in ingress_backends(one)}
-    return any(
-        name_of(service) in routed or dig(service, "spec", "type") in ("LoadBalancer", "NodePort")
-        for service in namespace.services_of(workload)
-    )
+    return any(is_routed(namespace, service) for service in namespace.services_of(workload))
 
 
 def _call_fault(
@@ -119,7 +102,7 @@ def _call_fault(
     callees = call.callees
     if any(callee in ill or not callee.ready for callee in callees):
         return None
-    return unreached_fault(call, calls, here, survey.namespaces.get(SYSTEM))
+    return unreached_fault(call, calls, here, survey.namespaces.get(SYSTEM), survey.logs)
 
 
 def _distinct(faults: list[Fault]) -> list[Fault]:
@@ -130,41 +113,3 @@ def _distinct(faults: list[Fault]) -> list[Fault]:
         first = distinct.setdefault((fault.component, fault.kind), fault)
         first.sufferers |= set(filter(None, [fault.workload, fault.caller]))
     return list(distinct.values())
-
-
-def _can_explain(survey: Survey, fault: Fault, alerted_at: float) -> bool:
-    target = survey.target
-    if fault.has_passed:
-        # A restart that is over explains an alert about that workload, and no other.
-        is_named = not target.is_whole and fault.workload in target.workloads
-        return is_named or (target.is_whole and _is_recent(fault, alerted_at))
-    if target.is_whole:
-        return _is_recent(fault, alerted_at)
-    if not fault.sufferers or not fault.sufferers.isdisjoint(target.workloads):
-        # An address that nothing has failed on does not explain why a pod is not ready.
-        is_guess = fault.blocks_traffic and fault.strength != "proved" and not fault.quoted
-        return not is_guess or (not target.is_of_state and _is_recent(fault, alerted_at))
-    is_felt = any(
-        call.failures and not fault.sufferers.isdisjoint(call.callees) for call in survey.all_calls
-    )
-    if target.is_of_state and not is_felt:
-        # Pods that wait or fail for no reason of their own may be doing so for a dependency.
-        return fault.is_outage and any(len(one.ready) < len(one.active) for one in target.workloads)
-    return is_felt or (fault.is_outage and _is_recent(fault, alerted_at))
-
-
-def _is_recent(fault: Fault, alerted_at: float) -> bool:
-    return fault.since is None or fault.since > alerted_at - RECENT
-
-
-def _explains(survey: Survey, cause: Fault, effect: Fault) -> bool:
-    if cause is effect or not effect.workload:
-        return False
-    if effect.is_vague:
-        if effect.workload in cause.sufferers:
-            return not cause.is_vague
-        is_below = not cause.sufferers.isdisjoint(survey.below(effect.workload))
-        is_mutual = cause.workload and effect.workload in survey.below(cause.workload)
-        return is_below and cause.is_outage and not (cause.is_vague and is_mutual)
-    # A node that is down makes the calls of and to its pods fail in every way.
-    return cause.kind in ("node_down", "node_runtime") and effect.strength == "likely"

@@ -2,22 +2,34 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from evidence.kubernetes.addresses import Address, service_named_by
+from evidence.kubernetes.causes.controllers import unreached_webhook
 from evidence.kubernetes.causes.services import behind
-from evidence.kubernetes.faults import CURRENT
+from evidence.kubernetes.faults import CURRENT, RECENT
 from evidence.kubernetes.logs import Logs
 from evidence.kubernetes.namespace import Namespace, Setting
 from evidence.kubernetes.objects import Object, each, name_of
 from evidence.kubernetes.workloads import Container, Pod, Workload
-from evidence.logs.complaints import Complaint, complaint_of, engine_in
+from evidence.logs.complaints import Complaint, complaint_in, complaint_of, engine_in
 from evidence.logs.events import Event
 from infra.settings.logs import ComplaintSettings
 
 _FEWEST = 3
 _MOST_EXAMINED = 60
-_CONNECTING = re.compile(r"(?i)\bdial|connect")
+# A rule averages over about this many seconds.
+_ALERT_LAG = 300
+# A pool that has no connection to spare also speaks of connections and timeouts.
+_CONNECTING = re.compile(
+    r"(?i)\bdial|connect(?:ion)?\W{0,2}(?:e?timed? ?out)|connecting|(?:to|not|n't) connect"
+    r"|connection (?:error|attempt|to \S+ timed)|waiting for connection|handshake"
+)
+_TELEMETRY = re.compile(
+    r"(?i)(?<![a-z])(?:otel|otlp|opentelemetry|jaeger|zipkin|tracing|tempo|loki|fluent|logstash"
+    r"|(?:dog)?statsd|datadog|dd_agent|sentry|pushgateway|grafana|prometheus|apm)(?:d|col)?(?![a-z])"
+    r"|:(?:431[78]|9411|14250|14268|6831|812[56])$"
+)
 
 
 @dataclass
@@ -29,6 +41,8 @@ class Failure:
     events: list[Event]
     # Whether the container ended with it.
     is_fatal: bool
+    # When the unbroken run of them began, if the log has dates.
+    since: float | None = None
 
     @property
     def gist(self) -> str:
@@ -53,6 +67,31 @@ class Call:
     service: Object | None = None
     failures: list[Failure] = field(default_factory=list)
 
+    def fails_anew(self, alerted_at: float) -> bool:
+        """What a ready pod had long been logging, or had ceased to, did not set off the alert."""
+        return any(
+            not (one.pod.is_ready and one.since)
+            or (one.since > alerted_at - RECENT and one.events[-1].at > alerted_at - _ALERT_LAG)
+            for one in self.failures
+        )
+
+    @property
+    def is_stray(self) -> bool:
+        """To what only a log names: a bare number, or an outside host such as a customer's."""
+        if self.setting or self.there:
+            return False
+        if self.address and self.address.host.replace(".", "").isdecimal():
+            return all(one.is_of_connecting for one in self.failures)
+        return all(one.pod.is_ready and not one.complaint.engine for one in self.failures)
+
+    @property
+    def is_dispensable(self) -> bool:
+        """Programs serve on without their traces and metrics, unless those are their work."""
+        if any(one.is_fatal for one in self.failures):
+            return False
+        words = f"{self.setting.name if self.setting else ''} {self.address}"
+        return bool(_TELEMETRY.search(words)) and not _TELEMETRY.search(self.caller.name)
+
     @property
     def callees(self) -> list[Workload]:
         if not (self.there and self.address):
@@ -68,8 +107,10 @@ class Call:
 
 
 def configured_calls(namespaces: Mapping[str, Namespace], caller: Workload) -> list[Call]:
-    addresses = namespaces[caller.namespace].addresses[caller].items()
-    calls = (_call(namespaces, caller, address, setting) for address, setting in addresses)
+    here = namespaces[caller.namespace]
+    calls = [_call(namespaces, caller, *pair) for pair in here.addresses[caller].items()]
+    if webhook := unreached_webhook(here, caller):
+        calls.append(_call(namespaces, caller, webhook, None))
     # A server's settings hold its own address too.
     return [call for call in calls if caller not in call.callees]
 
@@ -84,7 +125,10 @@ def add_failures(
     """Add each failure in the caller's logs to its call, and a new call to `calls`."""
     now = namespaces[caller.namespace].now
     for pod in caller.pods:
-        for container in pod.containers if logs.has(pod) else ():
+        containers = pod.containers if logs.has(pod) else []
+        # All calls go through a mesh's proxy, and fail with it.
+        stopped = [one for one in containers if one.is_proxy and one.restarts and not one.is_ready]
+        for container in stopped or containers:
             for failure in _failures(pod, container, logs, now, added):
                 call = _call_of(namespaces, caller, calls, failure)
                 if call is None or caller in call.callees or _has_healed(call, failure):
@@ -116,15 +160,48 @@ def _failures(
     # Some frameworks log a handler's exception as mere information.
     errors = [one for one in recent if one is not words and (one.is_error or one.has_exception)]
     errors = errors[-_MOST_EXAMINED:]
-    found: dict[tuple[str, str | None], Failure] = {}
+    found: dict[object, Failure] = {}
     for event in filter(None, [*errors, words]):
-        if (complaint := complaint_of(event, added)) and not complaint.is_relayed:
-            key = complaint.kind, complaint.host or complaint.engine
-            failure = found.setdefault(key, Failure(pod, complaint, [], is_fatal=False))
+        if complaint := _complaint(event, added):
+            failure = found.setdefault(_key(complaint), Failure(pod, complaint, [], is_fatal=False))
             failure.events.append(event)
             failure.is_fatal |= event is words
     least = _FEWEST if container.is_ready else 1
-    return [one for one in found.values() if one.is_fatal or len(one.events) >= least]
+    failures = [one for one in found.values() if one.is_fatal or len(one.events) >= least]
+    for failure in failures:
+        failure.since = _onset(failure, events, added)
+    return failures
+
+
+def _complaint(event: Event, added: Sequence[ComplaintSettings]) -> Complaint | None:
+    complaint = complaint_of(event, added)
+    if not complaint or complaint.is_relayed:
+        return None
+    # A driver names the host in the middle of a chain whose root is a bare socket error.
+    causes = (line for line in event.unfolded if line.startswith("Caused by"))
+    for inner in () if complaint.host else map(complaint_in, causes):
+        if inner and inner.host:
+            engine = complaint.engine or inner.engine
+            return replace(complaint, host=inner.host, port=inner.port, engine=engine)
+    return complaint
+
+
+def _key(complaint: Complaint | None) -> object:
+    return complaint and (complaint.kind, complaint.host or complaint.engine)
+
+
+def _onset(
+    failure: Failure, events: list[Event], added: Sequence[ComplaintSettings]
+) -> float | None:
+    since = failure.events[0].at
+    for event in reversed(events):
+        if event.at < since - CURRENT:
+            break
+        # One a minute is enough to follow them back.
+        is_earlier = event.at < since - 60 and (event.is_error or event.has_exception)
+        if is_earlier and _key(_complaint(event, added)) == _key(failure.complaint):
+            since = event.at
+    return since or None
 
 
 def _call_of(

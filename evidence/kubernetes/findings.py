@@ -45,10 +45,11 @@ def evidence_of(
 def _finding(survey: Survey, fault: Fault, mask: Mask, is_traced: bool) -> Finding:
     statement = clipped(mask(fault.statement), 600)
     others = sorted(one.name for one in fault.sufferers if one.name not in statement)
+    ready = len(fault.workload.ready) if fault.workload else 0
     if fault.culprit and others:
         statement += f" This affects {listed(others)}."
-    elif fault.workload and fault.pods and not fault.is_outage and not fault.has_passed:
-        statement += f" {counted(len(fault.workload.ready), 'pod')} of it still ready."
+    elif ready and fault.pods and not fault.is_outage and not fault.has_passed:
+        statement += f" It still has {counted(ready, 'ready pod')}."
     claim = Claim(
         component=fault.component,
         kind=fault.kind,

@@ -105,7 +105,7 @@ class Inspector:
 
     async def _evidence(self, survey: Survey, scope: AlertScope, *, is_traced: bool) -> Evidence:
         def work() -> Evidence:
-            faults = explain(survey, scope.at)
+            faults = explain(survey, scope)
             return evidence_of(survey, faults, scope.at, self._settings.mask, is_traced=is_traced)
 
         return await asyncio.to_thread(work)

@@ -235,7 +235,13 @@ class Namespace:
         return {workload: self._addresses_of(workload) for workload in self.workloads}
 
     def _addresses_of(self, workload: Workload) -> dict[Address, Setting]:
-        settings = [one for container in workload.containers for one in self.settings(container)]
+        containers = workload.containers
+        # A mesh's proxy is in no template, and cannot start without its control plane.
+        if stuck := next((pod for pod in workload.active if not pod.is_ready), None):
+            containers += (
+                one.spec for one in stuck.containers if one.is_proxy and not one.is_ready
+            )
+        settings = [one for container in containers for one in self.settings(container)]
         for volume in each(workload.template, "spec", "volumes"):
             name = dig(volume, "configMap", "name")
             files = dig(self.get("ConfigMap", name), "data") or {}

@@ -6,6 +6,7 @@ from typing import Any
 
 from domain.exhibits import FieldChange
 from domain.wording import listed
+from evidence.kubernetes.faults import RECENT
 from evidence.kubernetes.objects import Object, annotation, created_at, dig, name_of, owner_of
 from evidence.kubernetes.workloads import Pod, Workload, pod_containers
 
@@ -61,6 +62,14 @@ def rollout_of(workload: Workload) -> Rollout | None:
     # Labels and annotations change with every release, and are seldom the fault.
     changes.sort(key=lambda change: change["field"].startswith("metadata"))
     return Rollout(workload, at, _number(new), _number(good), _template(good), changes, pods)
+
+
+def untried_rollout_of(workload: Workload, now: float) -> Rollout | None:
+    """One that is recent or stuck. What has served for days is not why it fails now."""
+    rollout = rollout_of(workload)
+    if not rollout or not rollout.at or rollout.at > now - RECENT:
+        return rollout
+    return rollout if any(pod not in rollout.new_pods for pod in workload.ready) else None
 
 
 def template_of(workload: Workload, pod: Pod) -> Object:

@@ -10,6 +10,7 @@ from typing import Self
 from domain.errors import SourceUnavailable
 from evidence.kubernetes.addresses import service_named_by
 from evidence.kubernetes.calls import Call, add_failures, configured_calls
+from evidence.kubernetes.causes.failed_calls import stopped_name_server
 from evidence.kubernetes.causes.pods import troubled_pods
 from evidence.kubernetes.cluster import Cluster
 from evidence.kubernetes.logs import LogName, Logs
@@ -40,6 +41,7 @@ class Survey:
     reached_by: dict[Workload, Workload] = field(default_factory=dict)
     # How many logs were wanted beyond `kubernetes.max_logs`.
     unread: int = 0
+    _tried: set[str] = field(default_factory=set)
 
     @classmethod
     async def take(
@@ -62,10 +64,15 @@ class Survey:
             await survey.logs.read(cluster, wanted[:room])
             survey.unread += len(wanted[room:])
             room = max(0, room - len(wanted))
-            await asyncio.to_thread(survey._add_failures, new, settings)
+            await asyncio.to_thread(survey._trace, new, settings)
+            # An address that is kept in a Secret shows only in the log.
+            if await survey._add_namespaces_called_by(new, read):
+                await asyncio.to_thread(survey._trace, new, settings)
             await survey._reach(survey._callees_of(new), read)
         if any(one.is_of_connecting for call in survey.all_calls for one in call.failures):
             await survey._add_namespace(SYSTEM, read)
+            if server := stopped_name_server(survey.namespaces.get(SYSTEM)):
+                await survey.logs.read(cluster, islice(survey._failing_logs(server), room))
         return survey
 
     @property
@@ -91,9 +98,9 @@ class Survey:
 
     async def _reach(self, workloads: list[Workload], read: NamespaceReader) -> None:
         while workloads := [one for one in dict.fromkeys(workloads) if one not in self.calls]:
-            for name in await asyncio.to_thread(self._namespaces_named, workloads):
-                await self._add_namespace(name, read)
-            self.calls |= {one: configured_calls(self.namespaces, one) for one in workloads}
+            await asyncio.to_thread(self._trace, workloads)
+            if await self._add_namespaces_called_by(workloads, read):
+                await asyncio.to_thread(self._trace, workloads)
             workloads = self._callees_of(workloads)
 
     def _callees_of(self, callers: list[Workload]) -> list[Workload]:
@@ -105,22 +112,28 @@ class Survey:
                     found.append(callee)
         return found
 
-    def _namespaces_named(self, callers: list[Workload]) -> list[str]:
+    async def _add_namespaces_called_by(
+        self, callers: list[Workload], read: NamespaceReader
+    ) -> bool:
+        """Whether there was any."""
         named = (
-            service_named_by(address.host, caller.namespace)
+            service_named_by(call.address.host, caller.namespace)
             for caller in callers
-            for address in self.namespaces[caller.namespace].addresses[caller]
-            if not self.namespaces[caller.namespace].service_at(address.host)
+            for call in self.calls[caller]
+            if call.address and not call.there
         )
-        names = {one[1]: None for one in named if one and one[1] not in self.namespaces}
-        return list(names)[: 2 * _MOST_NAMESPACES]
+        names, before = {one[1]: None for one in named if one}, len(self.namespaces)
+        for name in [one for one in names if one not in self._tried][: 2 * _MOST_NAMESPACES]:
+            self._tried.add(name)
+            await self._add_namespace(name, read)
+        return len(self.namespaces) > before
 
     async def _add_namespace(self, name: str, read: NamespaceReader) -> None:
         if name in self.namespaces or (len(self.namespaces) >= _MOST_NAMESPACES and name != SYSTEM):
             return
         # RBAC may grant some namespaces only, and example.com looks like a Service in `com`.
         with suppress(SourceUnavailable):
-            if (namespace := await read(name)).pods:
+            if (namespace := await read(name)).workloads:
                 self.namespaces[name] = namespace
 
     def _logs_wanted(self, workloads: list[Workload]) -> list[LogName]:
@@ -141,9 +154,13 @@ class Survey:
                     if container.restarts:
                         yield LogName.of(pod, container, previous=True)
 
-    def _add_failures(self, workloads: list[Workload], settings: Settings) -> None:
+    def _trace(self, workloads: list[Workload], settings: Settings | None = None) -> None:
+        """Work out their calls afresh. With `settings`, from their logs too."""
         for one in workloads:
-            add_failures(self.namespaces, one, self.calls[one], self.logs, settings.logs.complaints)
+            calls = configured_calls(self.namespaces, one)
+            if settings:
+                add_failures(self.namespaces, one, calls, self.logs, settings.logs.complaints)
+            self.calls[one] = [call for call in calls if not call.is_dispensable]
 
 
 def _sample_logs(workload: Workload) -> Iterator[LogName]:

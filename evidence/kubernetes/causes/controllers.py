@@ -3,6 +3,7 @@
 import re
 
 from domain.diagnosis import FaultKind
+from evidence.kubernetes.addresses import Address
 from evidence.kubernetes.causes.quotas import quota_fault
 from evidence.kubernetes.faults import CURRENT, Fault, nearest
 from evidence.kubernetes.namespace import Namespace
@@ -23,6 +24,7 @@ from evidence.kubernetes.workloads import Workload
 _QUOTA = re.compile(r"(?P<how>exceeded|failed) quota: (?P<name>[\w.-]+)[,:] (?P<rest>.*)")
 _ACCOUNT = re.compile(r'serviceaccount "([^"]+)" not found')
 _POLICY = re.compile(r"violates PodSecurity|security context constraint|PodSecurityPolicy")
+_WEBHOOK = re.compile(r'failed calling webhook .{0,300}?Post "?https://(?P<host>[\w.-]+)')
 
 
 def creation_fault(namespace: Namespace, workload: Workload) -> Fault | None:
@@ -47,6 +49,12 @@ def creation_fault(namespace: Namespace, workload: Workload) -> Fault | None:
                 fault.since = moment(failure, "lastTransitionTime") or since
                 return fault
     return None
+
+
+def unreached_webhook(namespace: Namespace, workload: Workload) -> Address | None:
+    fault = creation_fault(namespace, workload)
+    called = _WEBHOOK.search(fault.quoted[0]) if fault else None
+    return Address(called["host"]) if called else None
 
 
 def _short_of_pods(workload: Workload) -> list[Object]:
@@ -92,6 +100,11 @@ def _refusal(namespace: Namespace, workload: Workload, said: str) -> Fault | Non
         )
     reason = re.split(r"is forbidden: |Error creating: ", said)[-1].rstrip(".")
     statement = f'The API server refuses the pods of {name}: "{reason}".'
+    if webhook := _WEBHOOK.search(said):
+        server = webhook["host"].partition(".")[0] if ".svc" in webhook["host"] else webhook["host"]
+        kind: FaultKind = "certificate" if "x509" in said else "down"
+        step = f"Mend the admission webhook at {webhook['host']}."
+        return Fault(workload, kind, "likely", statement, [step], server, is_vague=kind == "down")
     step = f"Change {workload.reference} so that it is admitted, or mend what refuses it."
     return Fault(
         workload, "permission" if _POLICY.search(said) else "other", "proved", statement, [step]

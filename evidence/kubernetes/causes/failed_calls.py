@@ -1,5 +1,6 @@
 """Whom to blame for calls that fail although their address, Service and policies are in order."""
 
+import re
 from collections.abc import Sequence
 
 from domain.diagnosis import FaultKind
@@ -7,11 +8,14 @@ from domain.fault_names import FAULT_NAMES
 from domain.wording import listed
 from evidence.kubernetes.calls import Call, Failure
 from evidence.kubernetes.causes.nodes import broken_network_agent
+from evidence.kubernetes.causes.pods import workload_faults
 from evidence.kubernetes.causes.probes import probed_ports
 from evidence.kubernetes.faults import Fault, Strength, proved_if
+from evidence.kubernetes.logs import Logs
 from evidence.kubernetes.namespace import Namespace
 from evidence.kubernetes.objects import dig, each
-from evidence.kubernetes.rollouts import rollout_of
+from evidence.kubernetes.rollouts import untried_rollout_of
+from evidence.kubernetes.workloads import Workload
 
 # What a server says of itself, in its answer.
 _ANSWERS: tuple[FaultKind, ...] = (
@@ -19,6 +23,7 @@ _ANSWERS: tuple[FaultKind, ...] = (
     *("disk_full", "memory", "certificate"),
 )
 _NAME_SERVERS = ("coredns", "kube-dns")
+_OVER_HTTP = re.compile(r"https?://|\b401\b")
 
 
 def answered_fault(call: Call) -> Fault | None:
@@ -30,7 +35,9 @@ def answered_fault(call: Call) -> Fault | None:
         if kind == "credentials" and party:
             statement = f"{party} refuses the login of {caller.name}: {said}."
             step = f"Check the user and password that {caller.reference} is given."
-            fault = Fault(caller, kind, "proved", statement, [step])
+            # Over HTTP, the login may be one that a visitor mistyped.
+            is_passed_on = failure.pod.is_ready and _OVER_HTTP.search(failure.gist)
+            fault = Fault(caller, kind, "weak" if is_passed_on else "proved", statement, [step])
         elif kind in _ANSWERS and failure.complaint.blames_dependency and party:
             statement = f"{party}: {FAULT_NAMES[kind]}. {caller.name} gets {said}."
             callee = next(iter(call.callees), None)
@@ -43,13 +50,15 @@ def answered_fault(call: Call) -> Fault | None:
 
 
 def unreached_fault(
-    call: Call, all_calls: Sequence[Call], here: Namespace, system: Namespace | None
+    call: Call, all_calls: Sequence[Call], here: Namespace, system: Namespace | None, logs: Logs
 ) -> Fault | None:
     """For a call whose callee has no fault of its own."""
     failure = next((one for one in call.failures if one.is_of_connecting), None)
     if failure is None:
         return None
-    if failure.complaint.kind == "dns" and (fault := _resolver_fault(call, failure, system)):
+    if failure.complaint.kind == "dns" and (
+        fault := _resolver_fault(call, failure, here) or _name_server_fault(call, system, logs)
+    ):
         return _shown_by(fault, failure)
     node = failure.pod.node
     if node and (fault := broken_network_agent(system, node, call.caller)):
@@ -57,7 +66,25 @@ def unreached_fault(
     return _shown_by(_path_fault(call, failure, all_calls, here), failure)
 
 
-def _resolver_fault(call: Call, failure: Failure, system: Namespace | None) -> Fault | None:
+def stopped_name_server(system: Namespace | None) -> Workload | None:
+    servers = (system.workload(name) for name in _NAME_SERVERS) if system else ()
+    server = next(filter(None, servers), None)
+    return server if server and not server.ready else None
+
+
+def _name_server_fault(call: Call, system: Namespace | None, logs: Logs) -> Fault | None:
+    if not (system and (server := stopped_name_server(system))):
+        return None
+    statement = f"{server.name} has no ready pod, so {call.caller.name} can look up no name."
+    step = f"Look at it: `{server.kubectl} describe {server.reference}`."
+    fault = Fault(server, "down", "proved", statement, [step], caller=call.caller)
+    for own in workload_faults(system, server, logs)[:1]:
+        fault.kind, fault.culprit, fault.steps = own.kind, own.culprit, own.steps or fault.steps
+        fault.statement += f" {own.statement}"
+    return fault
+
+
+def _resolver_fault(call: Call, failure: Failure, here: Namespace) -> Fault | None:
     caller, spec = call.caller, failure.pod.spec
     policy = spec.get("dnsPolicy", "ClusterFirst")
     if call.service and policy == "ClusterFirst" and spec.get("hostNetwork"):
@@ -67,14 +94,9 @@ def _resolver_fault(call: Call, failure: Failure, system: Namespace | None) -> F
         why = f"its dnsPolicy is {policy}" + (
             f", with the name server {servers}" if servers else ""
         )
-    elif call.service and spec.get("dnsConfig") and _has_changed(call, "dnsConfig"):
+    elif call.service and spec.get("dnsConfig") and _has_changed(call, here, "dnsConfig"):
         why = "its dnsConfig has changed"
     else:
-        servers_here = (system.workload(name) for name in _NAME_SERVERS) if system else ()
-        if (server := next(filter(None, servers_here), None)) and not server.ready:
-            statement = f"{server.name} has no ready pod, so {caller.name} can look up no name."
-            step = f"Look at it: `{server.kubectl} describe {server.reference}`."
-            return Fault(server, "down", "proved", statement, [step], caller=caller)
         return None
     statement = f"{caller.name} cannot look up {call.address or 'names'}: {why}."
     step = f"Correct dnsPolicy and dnsConfig in {caller.reference}."
@@ -97,7 +119,7 @@ def _path_fault(call: Call, failure: Failure, all_calls: Sequence[Call], here: N
         callee.ready and (kind == "slow" or any(map(probed_ports, callee.containers)))
         for callee in call.callees
     )
-    if _has_changed(call, "env", "args", "command", "volumes") and is_alone and kind != "dns":
+    if _has_changed(call, here, *_holders_of_address(call)) and is_alone and kind != "dns":
         step = f"Check the address of {party} in the settings of {caller.reference}."
         return Fault(caller, "wrong_address", "likely", statement, [step])
     if call.service and is_up and not others and len(here.all("Node")) > 1:
@@ -112,6 +134,8 @@ def _path_fault(call: Call, failure: Failure, all_calls: Sequence[Call], here: N
             f"cannot reach it: {said}. No pod that was read on another node has such errors."
         )
         step = f"Check kube-proxy, the DNS cache and the network plugin on {node}."
+        if "NetworkPolicy" in here.gaps:
+            step += " A NetworkPolicy would look the same, and none could be read."
         return Fault(caller, "node_network", "likely", statement, [step], node, f"Node {node}")
     if kind == "dns":
         return Fault(caller, "dns", "likely", statement, [f"Check the name {party}."])
@@ -123,8 +147,14 @@ def _path_fault(call: Call, failure: Failure, all_calls: Sequence[Call], here: N
     return fault
 
 
-def _has_changed(call: Call, *fields: str) -> bool:
-    rollout = rollout_of(call.caller)
+def _holders_of_address(call: Call) -> tuple[str, ...]:
+    if (setting := call.setting) and not setting.configmap and setting.name.isidentifier():
+        return (f"env[{setting.name.removesuffix('HOST')}",)  # and its PORT
+    return "env", "args", "command", "volumes"
+
+
+def _has_changed(call: Call, here: Namespace, *fields: str) -> bool:
+    rollout = untried_rollout_of(call.caller, here.now)
     return bool(rollout and any(map(rollout.changed, fields)))
 
 

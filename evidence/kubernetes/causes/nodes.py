@@ -5,7 +5,7 @@ import re
 from domain.diagnosis import FaultKind
 from evidence.kubernetes.faults import CURRENT, Fault
 from evidence.kubernetes.namespace import Namespace
-from evidence.kubernetes.objects import Object, condition, dig, each, moment, name_of
+from evidence.kubernetes.objects import Object, condition, created_at, dig, each, moment, name_of
 from evidence.kubernetes.workloads import Pod, Workload
 
 _PRESSURES = {"MemoryPressure": "memory", "DiskPressure": "disk", "PIDPressure": "process ids"}
@@ -16,6 +16,16 @@ _NETWORK_AGENTS = re.compile(
     r"kube-proxy|kube-router|calico-node|^cilium$|flannel|^aws-node$|weave-net|antrea-agent"
     r"|ovnkube-node|^canal$|kindnet|^anetd$|azure-cns"
 )
+_LEAVING = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption")
+_JOINING = 300
+
+
+def is_in_passing(node: Object, now: float) -> bool:
+    """A node that an autoscaler adds or removes is not ready for a while, with its DaemonSets."""
+    is_marked = any(taint["key"] in _LEAVING for taint in each(node, "spec", "taints"))
+    made, changed = created_at(node) or 0, moment(condition(node, "Ready"), "lastTransitionTime")
+    is_joining = now - made < _JOINING and abs((changed or made) - made) < 30
+    return is_marked or is_joining or bool(node["metadata"].get("deletionTimestamp"))
 
 
 def node_fault(node: Object, workload: Workload | None) -> Fault | None:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from evidence.kubernetes.causes import controllers
-from evidence.kubernetes.causes.nodes import eviction_fault, node_fault
+from evidence.kubernetes.causes.nodes import eviction_fault, is_in_passing, node_fault
 from evidence.kubernetes.causes.running import has_failed_lately, running_fault
 from evidence.kubernetes.causes.scheduling import scheduling_fault
 from evidence.kubernetes.causes.starting import starting_fault
@@ -14,6 +14,7 @@ from evidence.kubernetes.objects import dig, name_of, owner_of
 from evidence.kubernetes.workloads import Pod, Workload
 
 _MOST_GROUPS = 6
+_LONGEST_BACK_OFF = 300
 
 
 def troubled_pods(namespace: Namespace, workload: Workload) -> list[list[Pod]]:
@@ -48,7 +49,8 @@ def workload_faults(namespace: Namespace, workload: Workload, logs: Logs) -> lis
     for pods in troubled_pods(namespace, workload):
         if fault := _pod_fault(namespace, workload, pods[0], logs):
             fault.pods = pods
-            fault.since = fault.since or min(filter(None, map(_failing_since, pods)), default=None)
+            onsets = (_failing_since(pod, namespace.now) for pod in pods)
+            fault.since = fault.since or min(filter(None, onsets), default=None)
             # Pods on a dead node stay listed, long after others have taken their place.
             if all(pod.is_leaving for pod in pods) and len(workload.ready) >= (
                 workload.wanted or 1
@@ -78,6 +80,8 @@ def _pod_fault(namespace: Namespace, workload: Workload, pod: Pod, logs: Logs) -
     if (node := namespace.get("Node", pod.node)) and (fault := node_fault(node, workload)):
         # For the first 40 s or so, its pods still look ready.
         fault.blocks_traffic = all(one.node == pod.node for one in workload.ready)
+        if workload.kind == "DaemonSet" and is_in_passing(node, namespace.now):
+            fault.strength = "weak"
         return fault
     return starting_fault(namespace, workload, pod) or running_fault(namespace, workload, pod, logs)
 
@@ -86,5 +90,13 @@ def _has_restarted_lately(namespace: Namespace, pod: Pod) -> bool:
     return pod.has_restarted and any(has_failed_lately(namespace, one) for one in pod.containers)
 
 
-def _failing_since(pod: Pod) -> float | None:
+def _failing_since(pod: Pod, now: float) -> float | None:
+    # With no readiness probe, a pod is ready for a moment at each turn of its crash loop.
+    restarts = max((one.restarts for one in pod.containers), default=0)
+    if (
+        pod.created_at
+        and restarts > 12
+        and restarts * _LONGEST_BACK_OFF > (now - pod.created_at) / 2
+    ):
+        return pod.created_at
     return (not pod.is_ready and pod.ready_changed_at) or (None if pod.is_ready else pod.created_at)

@@ -22,7 +22,7 @@ _DNS_PORT = 53
 def policy_fault(here: Namespace, call: Call) -> Fault | None:
     caller, there = call.caller, call.there
     egress = _isolating(here, caller, "Egress")
-    if egress and not any(_opens(rule, {_DNS_PORT}) for rule in _rules(egress, "egress")):
+    if egress and not any(_reaches_dns(rule, here) for rule in _rules(egress, "egress")):
         what = f"lets {caller.name} reach no DNS server (port {_DNS_PORT})"
         return _fault(caller, egress[0], what, call)
     if not (there and call.service and (callees := call.callees)):
@@ -79,6 +79,13 @@ def _opens(rule: Object, ports: set[int | str]) -> bool:
         return first is None or first in ports
 
     return not (ports and rule.get("ports")) or any(map(covers, rule["ports"]))
+
+
+def _reaches_dns(rule: Object, here: Namespace) -> bool:
+    """A peer with only a podSelector is in the policy's own namespace."""
+    peers = each(rule, "to")
+    leaves = not peers or any(peer.keys() - {"podSelector"} for peer in peers)
+    return _opens(rule, {_DNS_PORT}) and (leaves or here.name == "kube-system")
 
 
 def _is_peer(peer: Object, other: Workload, home: str) -> bool:

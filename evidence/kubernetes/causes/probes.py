@@ -13,7 +13,7 @@ from evidence.kubernetes.faults import Fault, proved_if, times
 from evidence.kubernetes.logs import Logs
 from evidence.kubernetes.namespace import Event, Namespace
 from evidence.kubernetes.objects import Object, dig, each
-from evidence.kubernetes.rollouts import Rollout, rollout_of, template_of
+from evidence.kubernetes.rollouts import Rollout, rollout_of, template_of, untried_rollout_of
 from evidence.kubernetes.workloads import Container, Pod, Workload, pod_containers
 
 ROLES = ("startup", "liveness", "readiness")
@@ -129,7 +129,8 @@ class Probe:
 
     def mistimed(self) -> Fault | None:
         """For a container that gives no sign of any trouble of its own."""
-        rollout, timing = rollout_of(self.workload), _TIMING | self.spec
+        rollout = untried_rollout_of(self.workload, self.namespace.now)
+        timing = _TIMING | self.spec
         before = self._before(rollout)
         is_tightened = bool(before) and any(timing[k] < (_TIMING | before)[k] for k in _TIMING)
         is_new = is_tightened or bool(rollout and not before)
@@ -205,6 +206,12 @@ class Probe:
         has_moved = heard and port not in heard and rollout and was == port and not heard & declared
         if has_moved and self.container.is_running and not self.container.restarts:
             return self._port_fault(port, heard, step, is_certain=False)
+        if rollout and was == port and port not in heard | configured:
+            before = ports_in_settings(
+                self.namespace, rollout.container_before(self.container.name)
+            )
+            if moved_to := heard & (configured - before):
+                return self._port_fault(port, moved_to, step, is_certain=False)
         if port in heard | declared | configured or (was == port and not heard):
             return None
         answering = probed_ports(self.written) - {port}

@@ -10,10 +10,11 @@ from evidence.kubernetes.logs import Logs
 from evidence.kubernetes.namespace import Namespace
 from evidence.kubernetes.objects import dig, moment
 from evidence.kubernetes.workloads import Container, Pod, Workload
-from evidence.logs.complaints import complaint_in
+from evidence.logs.complaints import complaint_in, engine_in
 from evidence.logs.events import Event
 
 _SIGNALS = {134: "SIGABRT", 137: "SIGKILL", 139: "SIGSEGV", 143: "SIGTERM"}
+_KILLED = (137, 143)
 # What last words can say that is the container's own to mend.
 _OWN_TROUBLES: dict[FaultKind, str] = {
     "oom": "Raise its heap or its memory limit, or find what uses the memory.",
@@ -73,8 +74,12 @@ def _ended(
     if container.last_exit.get("reason") == "OOMKilled":
         return _out_of_memory(namespace, workload, pod, container)
     words = logs.last_words(pod, container)
+    # What is killed from outside did not die of its last warning.
+    is_killed = container.last_exit.get("exitCode") in _KILLED
+    if is_killed and words and not (words.is_fatal or _own_trouble(words, container) == "oom"):
+        words = None
     killers = [probe for probe in probes if probe.has_killed]
-    if killers and not (words and (words.is_fatal or _own_trouble(words))):
+    if killers and not (words and (words.is_fatal or _own_trouble(words, container))):
         probe = killers[0]
         return (
             probe.misdirected() or probe.mistimed() or _unhealthy(workload, pod, container, probe)
@@ -91,7 +96,7 @@ def _ended(
         statement = f"{who} exits with code {code}{signal}{last}{restarted}."
         return Fault(workload, "crash", "likely", statement, steps, is_vague=True)
 
-    kind = _own_trouble(words)
+    kind = _own_trouble(words, container)
     is_of_another = not kind and complaint_in(words.gist) is not None
     return Fault(
         workload,
@@ -100,15 +105,19 @@ def _ended(
         f'{who} exits with code {code}{signal}: "{words.gist.rstrip(".")}"{restarted}.',
         [_OWN_TROUBLES[kind], *steps] if kind else steps,
         quoted=words.unfolded,
-        is_vague=is_of_another or not (kind or words.is_fatal),
+        is_vague=is_of_another or not (kind or words.is_fatal or words.has_exception),
     )
 
 
-def _own_trouble(words: Event) -> FaultKind | None:
+def _own_trouble(words: Event, container: Container) -> FaultKind | None:
     if _RBAC.search(words.gist):
         return "permission"
     complaint = complaint_in(words.gist)
-    if not complaint or complaint.blames_dependency:
+    # In a database's own log, its full disk is not a dependency's.
+    is_server = engine_in(container.spec.get("image", "")) and not words.has_exception
+    if not complaint or (
+        complaint.blames_dependency and not (is_server and complaint.kind == "disk_full")
+    ):
         return None
     kind: FaultKind = "permission" if complaint.kind == "read_only" else complaint.kind
     return kind if kind in _OWN_TROUBLES else None

@@ -33,6 +33,8 @@ from evidence.kubernetes.workloads import Pod, Workload
 
 # A scheduler that runs answers within a second, if only to say no.
 _PATIENCE = 30
+# An extra replica waits about this long for an autoscaler to add a node.
+_SCALE_UP = 120
 # In the order of the scheduler's filters, of which it reports the first that fails.
 _REASONS: dict[FaultKind, str] = {
     "cordon": r"were unschedulable",
@@ -178,6 +180,9 @@ class _Pending:
         else:
             fault = self._fault(kind, f'"{self.said.rstrip(".")}"', "Add a node that has room.")
         fault.strength = proved_if(len(late) == 1 or counts[kind] > counts[late[1]])
+        waited = self.namespace.now - (self.pod.created_at or 0)
+        if kind.startswith("insufficient") and self.workload.ready and waited < _SCALE_UP:
+            fault.strength = "weak"
         return fault
 
     def _fault(self, kind: FaultKind, why: str, step: str, *, is_certain: bool = True) -> Fault:

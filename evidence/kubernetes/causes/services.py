@@ -24,14 +24,38 @@ from evidence.kubernetes.workloads import Workload, pod_containers
 _ALIKE = 0.8
 
 
-def service_fault(namespace: Namespace, service: Object, logs: Logs) -> Fault | None:
+def service_fault(
+    namespace: Namespace, service: Object, logs: Logs, is_failing: bool
+) -> Fault | None:
+    """`is_failing` says that a log shows calls to it to fail."""
     if not dig(service, "spec", "selector") or dig(service, "spec", "type") == "ExternalName":
         return None
     if not (backends := namespace.backends(service)):
-        return _selects_nothing(namespace, service)
-    # One backend that answers shows that the Service itself is in order.
-    faults = [_misses_port(namespace, service, one, logs) for one in backends if one.active]
-    return faults[0] if faults and all(faults) else None
+        fault = _selects_nothing(namespace, service)
+    else:
+        # One backend that answers shows that the Service itself is in order.
+        faults = [_misses_port(namespace, service, one, logs) for one in backends if one.active]
+        fault = faults[0] if faults and all(faults) else None
+    if fault and fault.workload and not is_failing:
+        is_guess = fault.strength != "proved" and not fault.since
+        if is_guess or _is_spare(namespace, service, fault.workload):
+            fault.strength = "weak"
+    return fault
+
+
+def _is_spare(namespace: Namespace, service: Object, workload: Workload) -> bool:
+    """A second Service may be a canary's, a preview's or one for metrics."""
+    name = name_of(service)
+    is_used = name == workload.name or name in namespace.callers or is_routed(namespace, service)
+    return not is_used and any(one is not service for one in namespace.services_of(workload))
+
+
+def is_routed(namespace: Namespace, service: Object) -> bool:
+    """Whether it is reached from outside the cluster."""
+    backends = (b["name"] for one in namespace.all("Ingress") for b in ingress_backends(one))
+    return (
+        dig(service, "spec", "type") in ("LoadBalancer", "NodePort") or name_of(service) in backends
+    )
 
 
 def behind(namespace: Namespace, service: Object) -> list[Workload]:
@@ -80,12 +104,7 @@ def _selects_nothing(namespace: Namespace, service: Object) -> Fault | None:
     theirs = spelt({key: labels[key] for key in near if key})
     have = f"have {theirs}" if theirs else "lack that label"
     why = f"selects {spelt(unmet)}, but the pods of {workload.name} {have}, so it has no endpoints"
-    # A second Service may be a canary's or a preview's, with nothing behind it for now.
-    is_used = name_of(service) == workload.name or name_of(service) in namespace.callers
-    is_spare = bool(namespace.services_of(workload)) and not is_used
-    fault = _fault(workload, service, "service_selector", why, "selector", is_certain=True)
-    fault.strength = "weak" if is_spare else fault.strength
-    return fault
+    return _fault(workload, service, "service_selector", why, "selector", is_certain=True)
 
 
 def _misses_port(
@@ -126,9 +145,12 @@ def _entry_fault(
         return None
     shown = {one["containerPort"] for one in declared} or listening
     why = f"forwards to port {target}, but {name} listens on {listed([*map(str, sorted(shown))])}"
-    # A container need not declare its ports, so it takes a probe or its own word to be sure.
+    # A container need not declare its ports, so it takes its own word, or a probe of one that
+    # it does declare. A probe alone may be of a management port.
     pod = (workload.ready or workload.active)[0]
-    is_certain = probed or any(logs.listening_ports(pod, one) for one in pod.containers)
+    is_certain = (probed and declared) or any(
+        logs.listening_ports(pod, one) for one in pod.containers
+    )
     return _fault(workload, service, "service_port", why, "targetPort", is_certain)
 
 

@@ -1,0 +1,87 @@
+"""A recorded cluster written object by object, for judgements that need no control plane."""
+
+import json
+from collections import defaultdict
+
+from evidence.kubernetes.cluster import RESOURCES
+from evidence.kubernetes.inspector import Inspector
+from evidence.kubernetes.recorded import RecordedCluster
+from evidence.scope import AlertScope
+from infra.settings import settings_from
+from tests.evidence.kubernetes.lab import ago, container, running
+from tests.evidence.support import subject
+
+WEEK = 7 * 86_400
+
+
+class Sketch:
+    """What is added goes to `namespace`. The alert is always in `shop`."""
+
+    def __init__(self, folder):
+        self.folder, self.namespace, self._items = folder, "shop", defaultdict(list)
+        ready = {"type": "Ready", "status": "True"}
+        self.nodes = [self.add("Node", name, status={"conditions": [dict(ready)]}) for name in "ab"]
+
+    def add(self, kind, name, age=WEEK, owner=None, metadata=(), **fields):
+        own = {"name": name, "creationTimestamp": ago(age), **dict(metadata)}
+        if owner:
+            own["ownerReferences"] = [{"kind": owner["kind"], "name": owner["metadata"]["name"]}]
+        self._items.setdefault((self.namespace, "Pod"), [])
+        item = {"kind": kind, "metadata": own, **fields}
+        self._items[self.namespace if RESOURCES[kind].is_namespaced else "", kind].append(item)
+        return item
+
+    def service(self, name, app=None, **port):
+        spec = {"selector": {"app": app or name}, "ports": [{"port": 8080} | port]}
+        return self.add("Service", name, spec=spec)
+
+    def workload(self, name, main=None, kind="Deployment", replicas=1):
+        spec = {"containers": [main or container()]}
+        template = {"metadata": {"labels": {"app": name}}, "spec": spec}
+        return self.add(kind, name, spec={"replicas": replicas, "template": template})
+
+    def revision(self, workload, number, main, age):
+        name, template = workload["metadata"]["name"], workload["spec"]["template"]
+        noted = {"annotations": {"deployment.kubernetes.io/revision": str(number)}}
+        spec = {"replicas": 0, "template": template | {"spec": {"containers": [main]}}}
+        return self.add("ReplicaSet", f"{name}-r{number}", age, workload, noted, spec=spec)
+
+    def pod(self, owner, status=None, number=0, age=WEEK):
+        template, status = owner["spec"]["template"], status or running(WEEK)
+        changed_at = ago(age if status["ready"] else min(age, 400))
+        ready = {"type": "Ready", "status": str(status["ready"]), "lastTransitionTime": changed_at}
+        statuses = [{"name": "app"} | status]
+        return self.add(
+            *("Pod", f"{owner['metadata']['name']}-{number}", age, owner, template["metadata"]),
+            spec=template["spec"] | {"nodeName": "ab"[number % 2]},
+            status={"phase": "Running", "conditions": [ready], "containerStatuses": statuses},
+        )
+
+    def run(self, name, status=None, **fields):
+        """A workload of one pod, behind a Service. Returns the pod."""
+        self.service(name)
+        return self.pod(self.workload(name, container(**fields)), status)
+
+    def event(self, about, reason, message):
+        involved = {"kind": about["kind"], "name": about["metadata"]["name"]}
+        fields = {"reason": reason, "message": message, "type": "Warning", "count": 9}
+        self.add("Event", reason, 20, involvedObject=involved, **fields)
+
+    def log(self, pod, text, ages=(30,)):
+        path = self.folder / self.namespace / pod["metadata"]["name"] / "logs.txt"
+        path.parent.mkdir(parents=True)
+        path.write_text("".join(f"{ago(at)} {one}\n" for at in ages for one in text.splitlines()))
+
+    async def blamed(self, **labels):
+        """The claims that are more than leads, for an alert of high latency."""
+        for (namespace, kind), items in self._items.items():
+            path = self.folder / namespace / f"{RESOURCES[kind].plural}.json"
+            path.parent.mkdir(exist_ok=True)
+            path.write_text(json.dumps({"items": items}))
+        settings = settings_from({})
+        scope = AlertScope.of(subject({"namespace": "shop", **labels}), settings)
+        evidence = await Inspector(RecordedCluster(self.folder, 300), settings).explain(scope)
+        assert evidence["findings"], evidence["unchecked"]
+        claims = [one["claim"] for one in evidence["findings"] if "claim" in one]
+        firm = (one for one in claims if one["strength"] != "weak")
+        return [(one["component"], one["kind"], one["strength"]) for one in firm]
