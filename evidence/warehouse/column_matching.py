@@ -121,7 +121,7 @@ class ColumnMatcher:
         # A nested field, such as payment.amount, may be loaded under its last name.
         leaves = [folded(name.rpartition(".")[2]) for name in names]
         for own, column in enumerate(self._theirs):
-            if self._file.format == "json" and leaves.count(folded(column)) == 1:
+            if self._file.nests and leaves.count(folded(column)) == 1:
                 at = leaves.index(folded(column))
                 if at not in pairs.values():
                     pairs.setdefault(own, at)

@@ -246,6 +246,8 @@ def _is_code(name: str, declared: str, values: Sequence[str]) -> bool:
 
 def _common_kind(name: str, declared: str, ours: Sequence[str], theirs: Sequence[str]) -> Kind:
     kinds = {spelled.kind_of(name, ours), spelled.kind_of(name, theirs)} - {None}
+    if declared.endswith("]"):
+        return "text"
     if declared.startswith(("DATE", "TIMESTAMP")) or ("time" in kinds and "text" not in kinds):
         return "time"
     if "flag" in kinds and "text" not in kinds:

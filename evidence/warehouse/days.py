@@ -104,7 +104,7 @@ def sample_table(job: JobContext, table: Table, day: date) -> TableSample:
     times = []
     for at, column in enumerate(table.columns):
         values = filled(row[at] for row in rows)
-        declared = column.type.startswith(("DATE", "TIMESTAMP"))
+        declared = column.type.startswith(("DATE", "TIMESTAMP")) and not column.type.endswith("]")
         if wanted is None:
             if not declared and kind_of(column.name, values) != "time":
                 continue

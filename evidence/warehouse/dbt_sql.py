@@ -62,7 +62,8 @@ def _column_edges(model: Model, sql: str, client: Client) -> Iterator[Edge]:
         tables[name := f"t{len(tables)}"] = table
         _point(reference, exp.to_table(name))
     schema: dict[str, object] = {
-        name: {column.sql: "unknown" for column in table.columns} for name, table in tables.items()
+        name: {client.quoted(column.name): "unknown" for column in table.columns}
+        for name, table in tables.items()
     }
     query = merge_subqueries(qualify(query, schema=schema, dialect=dialect))
     is_plain = isinstance(query, exp.Select) and not query.find(*_NOT_PLAIN)

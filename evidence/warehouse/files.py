@@ -6,13 +6,14 @@ import re
 import shutil
 import zlib
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import duckdb
+from duckdb.sqltypes import DuckDBPyType
 
 from domain.errors import BadInput
 from domain.text import encoding_of
@@ -22,15 +23,17 @@ from evidence.warehouse.folders import Folder
 from evidence.warehouse.job_context import JobContext, Raw, read_csv
 from evidence.warehouse.logs import with_fields
 from evidence.warehouse.row_filter import filtered
-from evidence.warehouse.spreadsheets import write_sheet
+from evidence.warehouse.spreadsheets import write_sheets
 from evidence.warehouse.values import folded
 from infra.warehouse import literal
+from infra.warehouse.duck import is_nested
 
 # Up to this size, tidying a file in Python costs less than finding out whether it needs it.
 _SMALL_BYTES = 1_000_000
 _CHUNK_BYTES = 1 << 22
 _LARGEST_JSON_DOCUMENT = 200_000_000
 _MOST_NESTED = 300
+_NESTED_SAMPLE_ROWS = 200
 # DuckDB names our scratch copy of the file.
 _SCRATCH_TALK = re.compile(r'^Invalid Input Error: | in file "[^"]*",?')
 
@@ -47,6 +50,11 @@ class File:
     named: bool = True
     encoding: str | None = None
     delimiter: str | None = None
+
+    @property
+    def nests(self) -> bool:
+        """Whether a dot in a name leads into an object."""
+        return self.format in ("json", "parquet")
 
 
 class Reader:
@@ -87,10 +95,7 @@ class Reader:
         if wanted == "parquet" or _head(path).startswith(b"PAR1") or ".parquet" in name:
             return self._parquet(path)
         if _head(path).startswith(b"PK\x03\x04") and re.search(r"\.xls[xm]\b", name):
-            sheet = self._job.scratch_file()
-            write_sheet(path, sheet, self._known)
-            file = self._delimited(sheet, name, ",") if _head(sheet).strip() else None
-            return file and replace(file, format="xlsx", delimiter=None)
+            return self._workbook(path, name)
         path, encoding = self._in_utf8(path)
         start = _head(path).lstrip()
         if not start:
@@ -121,15 +126,23 @@ class Reader:
             raise BadInput(f"it is not text; {FORMATS}")
         return path, encoding.removesuffix("-sig")
 
+    def _workbook(self, path: Path, name: str) -> File | None:
+        sheets = write_sheets(path, self._known, self._job.scratch_file)
+        files = [self._delimited(sheet, name, ",") for sheet in sheets if _head(sheet).strip()]
+        if not files:
+            return None
+        return replace(files[0], raw=_stacked(files), format="xlsx", delimiter=None)
+
     def _parquet(self, path: Path) -> File:
         rows = f"read_parquet({literal(path)}, hive_partitioning = false)"
-        columns = self._job.rows(f"DESCRIBE FROM {rows}")
-        selected, types = [], []
-        for at, (_, declared, *_) in enumerate(columns):
-            nested = declared.startswith(("STRUCT", "MAP")) or declared.endswith("]")
-            selected.append(f"to_json(#{at + 1})::VARCHAR" if nested else f"#{at + 1}")
-            types.append("VARCHAR" if nested else declared)
-        return File(Raw.of(selected, rows, [column[0] for column in columns], types), "parquet")
+        relation = self._job.db.sql(f"FROM {rows}")
+        fields = [
+            field
+            for at, (name, kind) in enumerate(zip(relation.columns, relation.types, strict=True))
+            for field in _fields(name, f"(#{at + 1})", kind)
+        ]
+        names, selected, types = map(list, zip(*fields, strict=True))
+        return File(Raw.of(selected, rows, names, types), "parquet")
 
     def _json(self, path: Path) -> File | None:
         path = self._unwrapped(path)
@@ -143,9 +156,8 @@ class Reader:
             if layouts:
                 raise BadInput("its JSON values are not objects")
             return None
-        paths = [[name] for name in names] + self._nested(rows)
-        steps = ([key.replace("~", "~0").replace("/", "~1") for key in path] for path in paths)
-        pointers = ", ".join(literal("/" + "/".join(keys)) for keys in steps)
+        paths = [[name] for name in names] + self._nested(rows, names)
+        pointers = ", ".join(map(_pointer, paths))
         cells = f"(SELECT json_extract_string(json, [{pointers}]) AS cells FROM {rows})"
         # Rows may spell a field differently. Two spellings in one row are two fields.
         spellings: dict[tuple[str, ...], list[int]] = {}
@@ -160,13 +172,22 @@ class Reader:
         names = [".".join(paths[same[0]]) for same in spellings.values()]
         return File(Raw.of(selected, cells, names), "json")
 
-    def _nested(self, rows: str) -> list[list[str]]:
-        """The fields of objects within the first rows, which a loader may flatten."""
-        documents = (
-            json.loads(text) for (text,) in self._job.rows(f"SELECT json FROM {rows} LIMIT 200")
-        )
-        found = {path: None for document in documents for path in paths_in(document) if path[1:]}
-        return [list(path) for path in found][:_MOST_NESTED]
+    def _nested(self, rows: str, names: list[str]) -> list[list[str]]:
+        """The fields within objects, which a loader may flatten."""
+        first = self._job.rows(f"SELECT json FROM {rows} LIMIT {_NESTED_SAMPLE_ROWS}")
+        documents = [json.loads(text) for (text,) in first]
+        found = {path: None for document in documents for path in paths_in(document)}
+        # All rows are searched only for a field that the table has, and the first rows lack.
+        unseen = {*self._known} - {folded("".join(path)) for path in found}
+        for name in names if len(documents) == _NESTED_SAMPLE_ROWS else ():
+            values = (document.get(name) for document in documents if isinstance(document, dict))
+            may_nest = all(value is None or isinstance(value, dict) for value in values)
+            if may_nest and any(known.startswith(folded(name)) for known in unseen):
+                (shape,) = self._job.row(
+                    f"SELECT json_group_structure(json -> {_pointer([name])}) FROM {rows}"
+                )
+                found |= dict.fromkeys(paths_in(json.loads(shape), (name,)))
+        return [list(path) for path in found if path[1:]][:_MOST_NESTED]
 
     def _unwrapped(self, path: Path) -> Path:
         """Take the rows out of a document such as {"exported": "...", "orders": [...]}."""
@@ -223,6 +244,21 @@ class Reader:
             out.writelines(f'"{line}"\n' for line in lines if line)
         raw = Raw.of(["r0"], read_csv(target, 1, crlf=False), ["line"])
         return File(with_fields(self._job, raw), "lines", named=False)
+
+
+def _fields(name: str, value: str, kind: DuckDBPyType) -> Iterator[tuple[str, str, str]]:
+    """The name, SQL and type of a column of Parquet, and of each field within it."""
+    if not is_nested(str(kind)):
+        yield name, value, str(kind)
+        return
+    yield name, f"to_json({value})::VARCHAR", "VARCHAR"
+    for at, (inner, its) in enumerate(kind.children if kind.id == "struct" else (), 1):
+        assert isinstance(its, DuckDBPyType)
+        yield from _fields(f"{name}.{inner}", f"struct_extract_at({value}, {at})", its)
+
+
+def _pointer(path: list[str]) -> str:
+    return literal("".join("/" + key.replace("~", "~0").replace("/", "~1") for key in path))
 
 
 def _lookalikes(names: list[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""Opens a column that holds each record whole as JSON, as Airbyte's raw tables do."""
+"""Opens columns that hold records: whole as JSON, as Airbyte's raw tables do, or as structs."""
 
 import json
 from contextlib import suppress
@@ -16,7 +16,7 @@ def unpacked(job: JobContext, seen: TableSample, file: File) -> Table:
     """The table, with the file's fields in place of a column that holds them."""
     table, names = seen.table, file.raw.names
     own = {folded(column.name) for column in table.columns}
-    parents = {name.rpartition(".")[0] for name in names} if file.format == "json" else set()
+    parents = {name.rpartition(".")[0] for name in names} if file.nests else set()
     absent = [name for name in names if folded(name) not in own and name not in parents]
     for at, column in enumerate(table.columns):
         values = seen.values(at)
@@ -34,4 +34,21 @@ def unpacked(job: JobContext, seen: TableSample, file: File) -> Table:
                 if '"' not in name
             ]
             return replace(table, columns=(*table.columns[:at], *fields, *table.columns[at + 1 :]))
-    return table
+    columns = tuple(
+        field for column in table.columns for field in _fields_of(job, column, names, parents)
+    )
+    return table if columns == table.columns else replace(table, columns=columns)
+
+
+def _fields_of(
+    job: JobContext, column: Column, names: list[str], parents: set[str]
+) -> list[Column]:
+    """A struct gives each field a type and a place, so its JSON is not the file's."""
+    if not column.type.startswith("STRUCT") or column.type.endswith("]"):
+        return [column]
+    paths = [name.split(".") for name in names if name not in parents and '"' not in name]
+    return [
+        Column(".".join(path), "", job.client.json_field(column, path[1:]))
+        for path in paths
+        if path[1:] and folded(path[0]) == folded(column.name)
+    ] or [column]

@@ -18,6 +18,9 @@ _CLOCKS = ("", " %H:%M:%S", " %H:%M", " %H:%M:%S.%f", " %I:%M:%S %p", " %I:%M %p
 _TIME_FORMATS = [day + clock for day in _DAYS for clock in _CLOCKS] + ["%Y%m%dT%H%M%S"]
 _ZONED_FORMATS = ["%a %d %b %Y %H:%M:%S %z", "%a %d %b %Y %H:%M:%S %Z", "%d/%b/%Y:%H:%M:%S %z"]
 
+# A typed list or struct writes 1.0 for 1, and null for an absent field. Strings are passed over.
+_STRING = r'"(?:[^"\\]|\\.)*"'
+
 
 def _among(words: Iterable[str]) -> str:
     return "(" + ", ".join(f"'{word}'" for word in words) + ")"
@@ -67,6 +70,8 @@ CREATE MACRO year_first(x, layout) AS regexp_replace(
     regexp_replace(trim(x), '^(\d\d?[./-]\d\d?[./-])(\d\d)(\s|$)', '\120\2\3'),
     '^(\d\d?)[./-](\d\d?)[./-](\d{{4}})', layout);
 CREATE MACRO one_century(t) AS t + to_years((1969 + (year(t) + 31) % 100 - year(t))::INT);
+CREATE MACRO plain_json(x) AS regexp_replace(json_normalize(x)::VARCHAR,
+    ',{_STRING}:null|{_STRING}:null,?|({_STRING})|(\d)\.0\b', '\1\2', 'g');
 CREATE MACRO iso_part(x, unit) AS coalesce(try_cast(regexp_extract(x, unit, 1) AS DOUBLE), 0);
 CREATE MACRO as_seconds(x) AS CASE WHEN regexp_matches(x, '^P([\d.]+[WD])*(T.*)?$')
     THEN iso_part(x, '([\d.]+)W') * 604800 + iso_part(x, '([\d.]+)D') * 86400
@@ -128,7 +133,7 @@ class Spelling:
             return f"as_flag({text})"
         return {
             "uuid": f"lower(as_text({text}))",
-            "json": f"coalesce(try(json_normalize({text})::VARCHAR), as_text({text}))",
+            "json": f"coalesce(try(plain_json({text})), as_text({text}))",
             "interval": f"coalesce(round(as_seconds({text}), 6) || ' s', as_text({text}))",
             "clock": f"coalesce(try_cast({text} AS TIME)::VARCHAR, as_text({text}))",
         }.get(self.style, f"as_text({text})")

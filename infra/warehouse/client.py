@@ -74,6 +74,10 @@ class Client(ABC):
     def as_number(self, value: str) -> str:
         return f"CAST({value} AS DOUBLE PRECISION)"
 
+    def selected(self, name: str, declared: str) -> str:
+        """What reads a column, with any list or record in it spelt as JSON."""
+        return self.quoted(name)
+
     def to_the_minute(self, column: Column, is_iso_text: bool) -> str:
         """A time to group by: coarse where the engine can make it so, but exact about the day."""
         is_typed = column.type.startswith("TIMESTAMP")
@@ -134,7 +138,9 @@ class Client(ABC):
             raise BadInput(f"the warehouse has no table {name}{hint}")
         parts = self._tables[known]
         found = self._describe(parts)
-        columns = tuple(Column(name, kind.upper(), self.quoted(name)) for name, kind, _ in found)
+        columns = tuple(
+            Column(name, kind.upper(), self.selected(name, kind.upper())) for name, kind, _ in found
+        )
         key = tuple(name for name, _, in_key in found if in_key)
         return Table(known, ".".join(map(self.quoted, parts)), columns, key)
 

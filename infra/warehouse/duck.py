@@ -46,6 +46,9 @@ class DuckClient(Client):
     def export(self, sql: str, path: Path) -> None:
         self.rows(f"COPY ({sql}) TO {literal(path)} (FORMAT csv, HEADER false)")
 
+    def selected(self, name: str, declared: str) -> str:
+        return f"to_json({quoted(name)})::VARCHAR" if is_nested(declared) else quoted(name)
+
     def json_field(self, column: Column, path: Sequence[str]) -> str:
         return f"try(json_extract_string({column.sql}, {literal(json_path(path))}))"
 
@@ -61,6 +64,10 @@ class DuckClient(Client):
     def _describe(self, parts: tuple[str, ...]) -> Rows:
         found = self.rows(f"DESCRIBE {'.'.join(map(quoted, parts))}")
         return [(row[0], row[1], row[3] == "PRI") for row in found]
+
+
+def is_nested(declared: str) -> bool:
+    return declared.startswith(("STRUCT", "MAP")) or declared.endswith("]")
 
 
 @contextmanager

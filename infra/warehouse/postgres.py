@@ -62,6 +62,9 @@ class PostgresClient(Client):
         ):
             file.writelines(copy)
 
+    def selected(self, name: str, declared: str) -> str:
+        return f"to_json({quoted(name)})::text" if declared.endswith("]") else quoted(name)
+
     def json_field(self, column: Column, path: Sequence[str]) -> str:
         return f"jsonb_extract_path_text({column.sql}::jsonb, {', '.join(map(literal, path))})"
 
