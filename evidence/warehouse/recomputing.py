@@ -3,10 +3,12 @@
 import math
 from collections.abc import Iterator
 from datetime import date
+from functools import cached_property
+from itertools import accumulate
 
 from domain.errors import BadInput, TocsinError
 from evidence.warehouse import lineage
-from evidence.warehouse.calendar import day_named
+from evidence.warehouse.calendar import DAY, day_named
 from evidence.warehouse.catalog import read_catalog
 from evidence.warehouse.days import HISTORY_DAYS, TableSample, daily, sample_table, summed
 from evidence.warehouse.dbt_manifest import Model
@@ -24,6 +26,8 @@ from evidence.warehouse.wording import clipped, listed, number
 from infra.warehouse import Table
 
 Series = dict[date, float]
+# A job may round to cents, each group apart.
+_ROUNDING = 0.02
 
 
 def recompute(job: JobContext, plan: Plan) -> list[Recomputed]:
@@ -90,22 +94,57 @@ class _Derived:
     def _by_sql(self, fresh: Table, fields: list[str]) -> Iterator[Recomputed]:
         seen = self._sample(self._table)
         totals = [summed(self._job, column_named(seen.table, field)) for field in fields]
-        stored, expected = (self._totals(one, [*totals, "count(*)"]) for one in (seen.table, fresh))
+        totals.append("count(*)")
+        stored, expected = (self._of_day(one, totals) for one in (seen.table, fresh))
+        # A table of months or customers, or one stamped when built, may have no row of the day.
+        is_whole = False
+        if expected[-1] is None:
+            ours_all, theirs_all = (self._of_all(one, totals) for one in (seen.table, fresh))
+            if is_whole := stored[-1] is None or ours_all[-1] == theirs_all[-1]:
+                stored, expected = ours_all, theirs_all
+        formula = f"what its SQL gives now{' over all rows' * (is_whole and bool(seen.times))}"
         results = []
         for field, ours, theirs in zip([*fields, ROWS], stored, expected, strict=True):
-            result = self._described(field, "what its SQL gives now", ours, theirs or 0)
-            if not _agree(ours or 0, theirs or 0):
-                result = self._differing(result, is_written=stored[-1] is not None)
-            results.append(result)
+            result = self._described(field, formula, ours, theirs or 0)
+            # Two cents are no small part of a rate.
+            if _agree(ours or 0, theirs or 0, min(_ROUNDING, abs(theirs or 0) / 100 + 1e-9)):
+                results.append(result)
+            elif is_whole and (doubt := self._doubt_about_all_rows):
+                reason = f"it is {number(ours or 0)} and {formula} is {number(theirs or 0)}"
+                results.append(result | {"verdict": "unknown", "reason": f"{reason}, but {doubt}"})
+            else:
+                results.append(self._differing(result, is_written=stored[-1] is not None))
         # The count of rows is news only when no figure has said it.
         is_told = any(result["verdict"] != "agrees" for result in results[:-1])
         yield from results[:-1] if is_told or (fields and stored[-1] == expected[-1]) else results
 
-    def _totals(self, table: Table, totals: list[str]) -> list[float | None]:
-        """Of the day, or of the whole table if it has no dates."""
-        if times := self._sample(self._table).times:
-            days = daily(self._job, table, times[0], totals, self._day, history=0)
-            return days.get(self._day, [None] * len(totals))
+    def _of_day(self, table: Table, totals: list[str]) -> list[float | None]:
+        times = self._sample(self._table).times
+        days = daily(self._job, table, times[0], totals, self._day, history=0) if times else {}
+        return days.get(self._day, [None] * len(totals))
+
+    @cached_property
+    def _doubt_about_all_rows(self) -> str | None:
+        """Why a difference in a whole table need not be the model's doing on this day."""
+        if self._has_days:
+            return "it has no row for the day"
+        if self._sample(self._table).times and not self._job.calendar("").is_ready(self._day):
+            return "its job may not have run yet"
+        for name in dict.fromkeys(edge["source_table"] for edge in self._edges):
+            seen = self._sample(name)
+            if seen.times and self._day + DAY in daily(
+                self._job, seen.table, seen.times[0], ["count(*)"], self._day + DAY, history=0
+            ):
+                return f"{name} has later rows, which may have come since it was built"
+        return None
+
+    @property
+    def _has_days(self) -> bool:
+        """Whether rows are dated day after day, and not by the week or the month."""
+        days = self._series(self._table, ROWS) if self._sample(self._table).times else {}
+        return any(day + DAY in days for day in days)
+
+    def _of_all(self, table: Table, totals: list[str]) -> list[float | None]:
         (row,) = self._job.client.rows(f"SELECT {', '.join(totals)} FROM {table.sql}")
         return [None if value is None else float(value) for value in row]
 
@@ -117,13 +156,19 @@ class _Derived:
         is_whole = len(stored) > 3 and all(value % 1 == 0 for value in stored.values())
 
         def agrees(on: date) -> bool:
-            return _agree(stored.get(on, 0), expected[on], 0.5 if is_whole else 0.02)
+            return _agree(stored.get(on, 0), expected[on], 0.5 if is_whole else _ROUNDING)
 
         result = self._described(field, _formula(inputs), stored.get(day), expected[day])
         earlier = [agrees(d) for d in stored if d != day and all(d in part for part in parts)]
         copied = all(lineage.operation(edge) == "copy" for edge in inputs)
         if agrees(day):
             return result
+        # A month's or a week's row may be dated by its first day or by its last.
+        to_date = accumulate(expected[d] for d in sorted(expected, reverse=True))
+        is_period = day not in stored or any(_agree(stored[day], total) for total in to_date)
+        if stored and len(expected) > 1 and is_period and not any(earlier) and not self._has_days:
+            reason = "it does not seem to have a row for each day, which lineage takes for granted"
+            return result | {"verdict": "unknown", "reason": reason}
         if sum(earlier) < len(earlier) / 2 or (copied and not earlier):
             reason = (
                 f"it is {number(stored.get(day, 0))} and {result['formula']} is"
@@ -198,8 +243,7 @@ class _Derived:
         return self._samples[table]
 
 
-def _agree(stored: float, expected: float, slack: float = 0.02) -> bool:
-    """A job may round to cents, each group apart."""
+def _agree(stored: float, expected: float, slack: float = _ROUNDING) -> bool:
     return math.isclose(stored, expected, rel_tol=2e-6, abs_tol=slack)
 
 
