@@ -12,10 +12,11 @@ from evidence.warehouse.column_matching import ColumnMatcher, Matches
 from evidence.warehouse.columns import Aligner, Columns
 from evidence.warehouse.days import DateColumn, daily, sample_table
 from evidence.warehouse.deliveries import is_due
+from evidence.warehouse.earlier_loads import check_earlier_loads
 from evidence.warehouse.files import FORMATS, File, Part
 from evidence.warehouse.job_context import JobContext, Sample
 from evidence.warehouse.json_columns import unpacked
-from evidence.warehouse.modes import loading_of, set_aside_replaced
+from evidence.warehouse.modes import loading_of
 from evidence.warehouse.other_days import check_other_days
 from evidence.warehouse.results import (
     ROWS,
@@ -31,6 +32,7 @@ from evidence.warehouse.schema import check_schema
 from evidence.warehouse.sides import Sides
 from evidence.warehouse.source_files import SourceFiles
 from evidence.warehouse.values import folded
+from evidence.warehouse.versions import set_aside_replaced
 from evidence.warehouse.volume import volume_of
 from evidence.warehouse.wording import clipped, counted, listed
 
@@ -97,7 +99,7 @@ class DayComparer:
             and newest > self._day
         ):
             raise BadInput(f"the table stands as of the file of {newest}; check that day")
-        sides.load_current(loading.mode, loading.version, loading.valid_to)
+        sides.load_current(loading.mode, loading.version, loading.standing)
         if loading.mode == "upsert":
             self._replaced = set_aside_replaced(sides, self._files)
         return file, sides
@@ -142,10 +144,11 @@ class DayComparer:
         check_schema(file, sides, self._files, outcome)
         outcome.faults += self._resent(file, sides)
         check_other_days(sides, self._files, outcome)
+        check_earlier_loads(sides, self._files, outcome)
         outcome.notes += self._implausible_centuries(sides)
-        if self._replaced:
+        if replaced := self._replaced + outcome.outdated:
             outcome.notes.append(
-                f"{counted(self._replaced)} with a later version were not compared"
+                f"not compared, since another file has a later version: {counted(replaced)}"
             )
         result = self._verdict(outcome, sides.file_count)
         totals = sides.totals("file_rows")
@@ -299,7 +302,10 @@ class DayComparer:
 
 
 def _inferred(file: File, columns: Columns, dated: DateColumn | None) -> dict[str, Any]:
-    shared = columns.shared[:_MOST_NAMES]
+    shared, names = columns.shared[:_MOST_NAMES], file.raw.names
+    # An object's fields are listed in its place.
+    objects = {name.rpartition(".")[0] for name in names}
+    file_only = [clipped(names[at]) for at in columns.file_only if names[at] not in objects]
     return {
         "format": file.format,
         "encoding": file.encoding,
@@ -309,6 +315,6 @@ def _inferred(file: File, columns: Columns, dated: DateColumn | None) -> dict[st
         "renamed": {
             clipped(c.file_name): c.name for c in shared if folded(c.file_name) != folded(c.name)
         },
-        "file_only": [clipped(file.raw.names[at]) for at in columns.file_only][:_MOST_NAMES],
+        "file_only": file_only[:_MOST_NAMES],
         "table_only": columns.table_only[:_MOST_NAMES],
     }

@@ -49,7 +49,7 @@ _REMEDIES: dict[FaultKind, str] = {
     "missing_file": "Ask the supplier of {table} for the file of {date}, then run {loader}.",
     "empty_file": "Ask the supplier of {table} to send the file of {date} again.",
     "stale_feed": "Ask the supplier of {table} why its files have stopped.",
-    "lost_history": "Have {loader} append to {table}, then reload the earlier days.",
+    "lost_history": "Have {loader} keep the earlier days of {table}, then reload them.",
     "duplicate_rows": "Make {loader} safe to retry, then reload {table} for {date}.",
 }
 _REMEDY = "Fix {loader}, then reload {table} for {date} from its file."

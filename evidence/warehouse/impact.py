@@ -76,7 +76,8 @@ class Impact:
 
     def _is_large(self, found: Comparison) -> bool:
         """With no formula to go by, damage to a tenth of a source's rows."""
-        return sum(each["rows"] for each in found["faults"]) >= (found["file_rows"] or 0) / 10
+        damaged = sum(each["rows"] for each in found["faults"] if each["kind"] != "lost_history")
+        return damaged >= (found["file_rows"] or 0) / 10
 
     def touches(self, found: Comparison) -> bool:
         """Whether a fault lies in rows or columns that the alerted field is made from."""

@@ -80,6 +80,9 @@ class _Losses:
         everything, left = self._sides.file_count, self._job.count("lost")
         if left == everything:
             return [self._fault("lost", None, f"none of the file's {counted(left)} was loaded")]
+        if self._are_updates(left):
+            words = "the table has their keys on other days, with other values, and kept those"
+            return [self._fault("lost", None, f"{self._lost(left)}: {words}")]
         faults: list[Fault] = []
         rules, rest = list(self._rules()), "true"
         while left and len(faults) < _MOST_RULES:
@@ -100,6 +103,14 @@ class _Losses:
             words = f"{self._lost(left)}, and nothing in the file sets them apart"
             faults.append(self._fault(f"lost WHERE {rest}", None, words))
         return faults
+
+    def _are_updates(self, lost: int) -> bool:
+        """Whether a primary key that was already taken kept every lost row out."""
+        sides, key = self._sides, f"hash({self._sides.key})"
+        if not sides.span or not sides.has_enforced_key or not sides.small:
+            return False
+        sides.load_other_days()
+        return self._job.count(f"lost WHERE {key} IN (SELECT {key} FROM other_rows)") == lost
 
     def _lost(self, count: int) -> str:
         verb = "is" if count == 1 else "are"

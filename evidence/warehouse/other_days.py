@@ -1,8 +1,9 @@
-"""Faults of a day's load that lie outside the day: in rows with no date, or in earlier days."""
+"""Faults of a day's load that lie outside the day: in rows with no date or key, or another date."""
 
 import math
+from collections.abc import Iterator
 
-from evidence.warehouse.days import daily, is_undated, within
+from evidence.warehouse.days import is_undated
 from evidence.warehouse.results import Fault, fault
 from evidence.warehouse.row_pairing import signature
 from evidence.warehouse.rows import Outcome
@@ -12,17 +13,21 @@ from evidence.warehouse.wording import counted, shown
 from infra.warehouse import literal
 
 _UNDATED = is_undated("moment")
+# Look-alikes on more days than this follow a timetable.
+_MOST_DAYS_OF_COPIES = 3
 
 
 def check_other_days(sides: Sides, files: SourceFiles, outcome: Outcome) -> None:
-    if not sides.span or not sides.columns.shared:
-        return
-    sides.load_elsewhere()
-    if sides.job.count("elsewhere"):
-        found = [_second_copies(sides, files), _repeated_keys(sides), _header(sides), _total(sides)]
-        outcome.faults += filter(None, found)
-        _explain_undated(sides, files, outcome)
-    _check_day_before(sides, files, outcome)
+    if sides.mode in ("upsert", "history") and sides.columns.key:
+        sides.load_keyless()
+        if sides.job.count("elsewhere"):
+            outcome.faults += filter(None, [_header(sides), _total(sides), _keyless_copies(sides)])
+    elif sides.span and sides.columns.shared:
+        sides.load_elsewhere()
+        if sides.job.count("elsewhere"):
+            copies = [_second_copies(sides, files), _repeated_keys(sides)]
+            outcome.faults += filter(None, [*copies, _header(sides), _total(sides)])
+            _explain_undated(sides, files, outcome)
 
 
 def _take(sides: Sides, condition: str) -> int:
@@ -34,7 +39,7 @@ def _timeless(sides: Sides) -> str:
 
 
 def _second_copies(sides: Sides, files: SourceFiles) -> Fault | None:
-    """Rows that the day has, once more with no date or with one that no file has reached."""
+    """Rows that the day has, once more with no date or with one that no file gave them."""
     assert sides.dated is not None
     if not any(column.unique for column in sides.columns.shared if column.kind != "time"):
         return None
@@ -42,17 +47,51 @@ def _second_copies(sides: Sides, files: SourceFiles) -> Fault | None:
     # A file may be named for the day before its rows, or be moved away once it is loaded.
     is_ahead = f"moment >= TIMESTAMP '{newest[1]}'" if sides.date_shared else "false"
     sign = _timeless(sides)
-    if not sides.job.count(f"elsewhere WHERE {_UNDATED} OR {is_ahead}"):
+    alike = f"{sign} IN (SELECT {sign} FROM day_rows) AND {sign} IN (SELECT {sign} FROM file_rows)"
+    alike += " AND h NOT IN (SELECT h FROM file_rows)"
+    misdated = f"{_UNDATED} OR {is_ahead}"
+    misdated += "".join(f" OR {test}" for test in _backdated(sides, files, alike))
+    if not sides.job.count(f"elsewhere WHERE {misdated}"):
         return None
-    copies = f"({_UNDATED} OR {is_ahead}) AND {sign} IN (SELECT {sign} FROM day_rows)"
-    copies += (
-        f" AND {sign} IN (SELECT {sign} FROM file_rows) AND h NOT IN (SELECT h FROM file_rows)"
-    )
+    copies = f"({misdated}) AND {alike}"
     (example,) = sides.job.row(f"SELECT min(moment) FROM elsewhere WHERE {copies}")
     if not (rows := _take(sides, copies)):
         return None
     dated = f"{sides.dated.name} {shown(example)}" if example else f"no usable {sides.dated.name}"
     words = f"{counted(rows)} of the file are in the table a second time, with {dated}"
+    return fault("duplicate_rows", None, rows, words)
+
+
+def _backdated(sides: Sides, files: SourceFiles, alike: str) -> Iterator[str]:
+    """Conditions for the rows `alike` the day's that no file of their own day can have sent."""
+    job, column, sign = sides.job, sides.date_shared, _timeless(sides)
+    if not column or not sides.columns.key:
+        return
+    if not sides.small and job.count("elsewhere") > _MOST_DAYS_OF_COPIES * sides.day_count:
+        return
+    days = job.rows(
+        "SELECT moment::DATE, count(*) > 2 AND min(moment) = max(moment) FROM elsewhere"
+        f" WHERE NOT {_UNDATED} AND {alike} GROUP BY 1"
+    )
+    for day, at_one_instant in days if len(days) <= _MOST_DAYS_OF_COPIES else ():
+        back = (sides.day - day).days
+        around = dict(files.around(back + 2, 2 - back))
+        shapes = [sides.shaped_like_file(file.raw) for file in around.values()]
+        if (day in around and all(shapes)) or (at_one_instant and column.unique and not days[1:]):
+            sent = (f" AND {sign} NOT IN (SELECT {sign} FROM ({rows}))" for rows in shapes if rows)
+            yield f"(moment::DATE = DATE '{day}'{''.join(sent)})"
+
+
+def _keyless_copies(sides: Sides) -> Fault | None:
+    others = [column for column in sides.columns.shared if column not in sides.columns.key]
+    sign = signature([column.v for column in others])
+    if not any(column.unique for column in others):
+        return None
+    copies = f"{sign} IN (SELECT {sign} FROM day_rows) AND {sign} IN (SELECT {sign} FROM file_rows)"
+    if not (rows := _take(sides, copies)):
+        return None
+    name = sides.columns.key[0].name
+    words = f"{counted(rows)} of the file are in the table a second time, with no {name}"
     return fault("duplicate_rows", None, rows, words)
 
 
@@ -124,30 +163,3 @@ def _explain_undated(sides: Sides, files: SourceFiles, outcome: Outcome) -> None
         outcome.faults.append(fault("extra_rows", None, rows, f"the table has {words}"))
     else:
         outcome.notes.append(f"the table has {words}; they belong to no day, and are not compared")
-
-
-def _check_day_before(sides: Sides, files: SourceFiles, outcome: Outcome) -> None:
-    """A loader that replaces the table gets each day right, and keeps none."""
-    column = sides.date_shared
-    if not column or not sides.dated or not sides.span or not sides.day_count or not files.previous:
-        return
-    day, file = files.previous
-    if not (shaped := sides.shaped_like_file(file.raw)):
-        return
-    job, table = sides.job, sides.seen.table
-    span = sides.dated.span(job.calendar(table.name), day)
-    if span[1] > sides.span[0] or any(f["kind"] == "time_shift" for f in outcome.faults):
-        return
-    days = daily(job, table, sides.dated, ["count(*)"], day)
-    if day in days or not (rows := job.count(f"({shaped}) WHERE {within(column.v, span)}")):
-        return
-    words = f"the table has none of the {counted(rows)} in the file of {day}"
-    if days:
-        outcome.notes.append(words)
-        return
-    outcome.faults.append(
-        fault(
-            *("lost_history", None, rows, f"{words}, and no earlier day: the load replaced it"),
-            setting='mode = "snapshot"',
-        )
-    )

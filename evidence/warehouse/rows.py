@@ -11,6 +11,7 @@ from evidence.warehouse.sides import Sides
 from evidence.warehouse.source_files import SourceFiles
 from evidence.warehouse.value_diffs import explain_value_diffs
 from evidence.warehouse.values import Spelling
+from evidence.warehouse.versions import mark_stale, set_aside_outdated
 from evidence.warehouse.wording import counted, shown
 from infra.warehouse import literal
 
@@ -21,6 +22,8 @@ class Outcome:
     faults: list[Fault] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    # Rows of the file that an upsert rightly refused.
+    outdated: int = 0
 
 
 def compare_rows(sides: Sides, files: SourceFiles, guessed_encoding: bool) -> Outcome:
@@ -41,7 +44,8 @@ def compare_rows(sides: Sides, files: SourceFiles, guessed_encoding: bool) -> Ou
     pairing.pair_the_rest()
 
     job.progress("explaining the differences")
-    changes, outcome.doubts = explain_value_diffs(sides, guessed_encoding)
+    outcome.outdated = set_aside_outdated(sides, files)
+    changes, outcome.doubts = explain_value_diffs(sides, guessed_encoding, mark_stale(sides, files))
     outcome.faults += explain_losses(sides) + _with(arrivals, changes) + _misfiled(sides)
     outcome.faults += _duplicates(pairing)
     _extras(sides, outcome)
@@ -149,6 +153,8 @@ def _duplicates(pairing: RowPairing) -> list[Fault]:
     )
     if rows % whole == 0 and whole > 1:
         explanation += f", as if the file was loaded {rows // whole + 1} times"
+    elif pairing.key and pairing.sides.mode in ("upsert", "history"):
+        explanation += f", which should have one current row for each {pairing.key[0].name}"
     return [fault("duplicate_rows", None, rows, explanation, effect)]
 
 
@@ -159,7 +165,7 @@ def _extras(sides: Sides, outcome: Outcome) -> None:
     if sides.mode == "append" and not sides.span and rows >= sides.file_count:
         outcome.doubts.append(
             f"the table has no date column, and {counted(rows)} in it belong to no file at hand;"
-            " set date_column"
+            " set date_column, or mode if each file updates the table"
         )
     elif sides.columns.shared and sides.job.count("lost WHERE odd IS NOT NULL") >= rows:
         (example,) = sides.job.row("SELECT min(list_min(odd)) FROM lost")
@@ -167,5 +173,9 @@ def _extras(sides: Sides, outcome: Outcome) -> None:
         outcome.faults = [found for found in outcome.faults if found["kind"] != "missing_rows"]
     else:
         explanation = f"{counted(rows)} in the table {'is' if rows == 1 else 'are'} not in the file"
-        kept = 'mode = "upsert"' if sides.mode == "snapshot" and sides.columns.key else None
+        overrides = sides.job.overrides(sides.seen.table.name)
+        explanation += ", once row_filter is applied" * ("row_filter" in overrides)
+        # An upsert would explain surplus rows, and no other fault.
+        may_keep = sides.mode == "snapshot" and "mode" not in overrides and not outcome.faults
+        kept = 'mode = "upsert"' if may_keep and sides.columns.key else None
         outcome.faults.append(fault("extra_rows", None, rows, explanation, effect, setting=kept))

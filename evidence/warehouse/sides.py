@@ -18,7 +18,7 @@ from evidence.warehouse.days import DateColumn, Span, TableSample, within
 from evidence.warehouse.job_context import JobContext, Raw
 from evidence.warehouse.results import ROWS, Mode
 from evidence.warehouse.values import Spelling, folded
-from infra.warehouse import Column
+from infra.warehouse import literal
 
 # A table this small is read whole, so a row is found whichever day it strayed to.
 SMALL_ROWS = 100_000
@@ -39,6 +39,8 @@ class Sides:
     wanted: frozenset[str]
     file_names: list[str]
     mode: Mode = "append"
+    # What orders the versions of a row, in a table with no days.
+    version: Shared | None = None
     dated: DateColumn | None = None
     span: Span | None = None
     file_count: int = 0
@@ -72,6 +74,15 @@ class Sides:
         first = f"(SELECT 1 FROM {self.seen.table.sql} LIMIT {SMALL_ROWS}) AS first_rows"
         return bool(self.job.client.rows(f"SELECT count(*) FROM {first}")[0][0] < SMALL_ROWS)
 
+    @cached_property
+    def table_count(self) -> int:
+        return int(self.job.client.rows(f"SELECT count(*) FROM {self.seen.table.sql}")[0][0])
+
+    @property
+    def has_enforced_key(self) -> bool:
+        names = {column.name for column in self.columns.key}
+        return bool(names) and names == set(self.seen.table.primary_key)
+
     @property
     def key(self) -> str:
         return ", ".join(column.v for column in self.columns.key)
@@ -96,20 +107,21 @@ class Sides:
         self._define("day_rows", read, self._inside)
         self.day_count = self.job.count("day_rows")
 
-    def load_current(self, mode: Mode, version: Shared | None, valid_to: Column | None) -> None:
-        """For a table that holds each row as it now stands, and so has no days."""
-        self.mode, standing, condition = mode, "", "true"
+    def load_current(self, mode: Mode, version: Shared | None, standing: str) -> None:
+        """For a table that holds each row as it now stands, and so has no days.
+
+        `standing` is the warehouse's condition for a row that was neither ended nor deleted.
+        """
+        self.mode, self.version, condition = mode, version, "true"
         if mode != "snapshot" and self.columns.key:
             newest = f"{version.v} DESC NULLS LAST, " if version else ""
             self.drop_from_file(
                 f"QUALIFY row_number() OVER (PARTITION BY {self.key} ORDER BY {newest}id DESC) > 1"
             )
             condition = f"hash({self.key}) IN (SELECT hash({self.key}) FROM file_data)"
-        if valid_to:
-            ended = self.job.client.as_text(valid_to.sql)
-            standing = f"WHERE {ended} IS NULL OR {ended} = '' OR {ended} >= '2200'"
         self.job.run("CREATE VIEW file_rows AS SELECT *, NULL::TIMESTAMP AS moment FROM file_data")
-        rows = self._fetch("table_data", standing)
+        rows = self._fetch("table_data", standing and f"WHERE {standing}")
+        self._inside = condition
         self.job.run(f"CREATE VIEW day_rows AS FROM {rows} WHERE {condition}")
         self.day_count = self.job.count("day_rows")
 
@@ -135,6 +147,14 @@ class Sides:
                 wanted += f" OR (NOT ({near}) AND {key} IN (SELECT {key} FROM {rows} WHERE {near}))"
         rows = self._whole_table if self.small else self._fetch("far_data", f"WHERE {wanted}")
         self.job.run(f"CREATE TABLE elsewhere AS FROM {rows} WHERE {self._inside} IS NOT true")
+
+    def load_keyless(self) -> None:
+        """Define `elsewhere` in a table with no days: rows whose key is empty, or its own name."""
+        key = self.columns.key[0]
+        named = f" OR lower({key.v}) = {literal(key.file_name.lower())}" * (key.kind == "text")
+        self.job.run(f"CREATE TABLE elsewhere AS FROM table_data WHERE {key.v} IS NULL{named}")
+        if self.job.count("elsewhere"):
+            self.job.run(f"DELETE FROM elsewhere WHERE {self._inside}")
 
     def load_other_days(self) -> None:
         """Define `other_rows`: the table's rows around the day, and those with no date."""

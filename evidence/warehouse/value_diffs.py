@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from datetime import date
 from typing import Any
 
 from evidence.warehouse.columns import Shared
@@ -42,7 +43,9 @@ def differs(column: Shared) -> str:
     )
 
 
-def explain_value_diffs(sides: Sides, guessed_encoding: bool) -> tuple[list[Fault], list[str]]:
+def explain_value_diffs(
+    sides: Sides, guessed_encoding: bool, stale_since: date | None
+) -> tuple[list[Fault], list[str]]:
     """The faults, and why any values could not be compared."""
     shared = sides.columns.shared
     tests = ", ".join(f"count(*) FILTER {differs(column)}" for column in shared)
@@ -52,7 +55,7 @@ def explain_value_diffs(sides: Sides, guessed_encoding: bool) -> tuple[list[Faul
         if count:
             changes = _ValueDiffs(sides, column, count)
             doubts += changes.set_aside_unreadable(guessed_encoding)
-            faults += changes.explain()
+            faults += changes.explain(stale_since)
     return _with_one_misalignment(sides, faults), doubts
 
 
@@ -93,7 +96,10 @@ class _ValueDiffs:
             f" {shown(example)!r} in the file {why}"
         ]
 
-    def explain(self) -> list[Fault]:
+    def explain(self, stale_since: date | None) -> list[Fault]:
+        if stale_since:
+            what, phrase = f"are still as on {stale_since}", f"did not update {self._column.name}"
+            self._take(Pattern("changed", "h IN (FROM stale)", what, phrase=phrase))
         emptied = "t IS NULL AND t_text IS NULL"
         if self._job.count(f"(FROM {self._rest} AND {emptied} LIMIT 1)"):
             self._take_permuted(exactly=True)  # empty cells move with the others
