@@ -28,7 +28,7 @@ from infra.settings import Settings
 
 SOURCE = "alert"
 # The job that has these metrics only reports on others.
-_OF_OTHERS = ("kube_", "kubelet_", "container_", "node_")
+_OF_OTHERS = ("kube_", "kubelet_", "container_", "node_", "istio_", "envoy_")
 
 
 async def explain(

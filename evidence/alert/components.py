@@ -10,6 +10,10 @@ from domain.labels import service_named
 _EXPORTER_AFFIX = re.compile(r"^prometheus[-_]|^exporter[-_]|[-_]?(exporter|metrics)s?$")
 _PRODUCTS = {"pg": "postgres", "mysqld": "mysql"}
 _GROUP_LABELS = ("consumergroup", "consumer_group", "group_id", "group")
+DESTINATION_LABELS = (
+    *("destination_workload", "destination_app"),
+    *("destination_canonical_service", "destination_service_name"),
+)
 _NODE_LABELS = ("node", "nodename", "hostname", "host")
 _NODE_METRICS = ("node_", "windows_", "instance:", "disk_", "system_")
 
@@ -33,6 +37,8 @@ def component_of(
         return host_of(target) or labels.get("job")
     if metric.startswith("kubelet_volume") and "persistentvolumeclaim" in labels:
         return labels["persistentvolumeclaim"]
+    if metric.startswith("istio_") and (callee := service_named(labels, DESTINATION_LABELS)):
+        return callee
     if "consumer" in metric and (group := next(filter(None, map(labels.get, _GROUP_LABELS)), None)):
         return group
     if metric == "up":

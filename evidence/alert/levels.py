@@ -10,6 +10,7 @@ from domain.errors import SourceUnavailable
 from domain.exhibits import TableExhibit
 from domain.wording import amount, clipped, listed
 from evidence.alert.breakdown import Carrier, carriers
+from evidence.alert.components import DESTINATION_LABELS
 from evidence.alert.conditions import (
     OUTCOME_LABEL,
     Condition,
@@ -24,7 +25,7 @@ from evidence.alert.measuring import Episode, Movement, movement_of
 from evidence.alert.promql import Node, constant
 
 # Labels whose value is what was called, and so the one at fault.
-_CALLEE_LABELS = ("upstream", "backend", "peer", "peer_service", "destination_workload")
+_CALLEE_LABELS = ("upstream", "backend", "peer", "peer_service", *DESTINATION_LABELS)
 # A measure that moved by less than this part of itself has only brushed its limit.
 _LEAST_MOVE = 0.25
 

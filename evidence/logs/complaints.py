@@ -96,8 +96,8 @@ _ADDRESSES = [
         rf"""(?:.{{0,60}}?port[= ]["']?{_PORT})?""",
         rf"\w://(?!unix:)(?:[^/@\s]{{0,300}}@)?{_NAME}(?::{_PORT})?",
         # Go names the caller first, as in 10.0.0.1:51234->10.0.0.2:5432. Java writes name/address.
-        rf"(?:(?:->|ipv4:|refused:|upstream:) ?|\b(?:tcp[46]?|[Tt]o|at|on|upstream) "
-        rf"|(?:ECONNREFUSED|ETIMEDOUT) )(?!{_NO_HOST}){_NAME}"
+        rf"(?:(?:->|ipv4:|refused:|upstream:) ?|(?:refused|refused it\.|timed out|known) \("
+        rf"|\b(?:tcp[46]?|[Tt]o|at|on|upstream|ECONNREFUSED|ETIMEDOUT) )(?!{_NO_HOST}){_NAME}"
         rf"(?:/[\d.]{{7,15}}|/<unresolved>)?:{_PORT}(?!->)",
     )
 ]

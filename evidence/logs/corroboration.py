@@ -11,6 +11,8 @@ from evidence.reach import Link, Reach, key_of
 _GONE = ("down", "crash", "oom")
 # With less than this part of its caller's errors, a dependency does not account for them.
 _FEWEST_ERRORS = 0.3
+# Any busy log has a few errors that the hour before had not: under this many, and this part of it.
+_STRAYS, _PART_OF_LOG = 10, 0.01
 # Timeouts and retries hold a fault's first error back by up to this many seconds.
 _LOGGING_LAG = 300
 
@@ -50,7 +52,8 @@ class _Witnesses:
 
     def revisions(self) -> Iterator[_Revision]:
         for log in self._logs:
-            if self._is_late(log) or self._is_beside_the_point(log) or self._is_misdialled(log):
+            doubts = self._is_late, self._is_stray, self._is_beside_the_point, self._is_misdialled
+            if any(doubt(log) for doubt in doubts):
                 yield log, {"strength": "weak"}
             elif call := log["data"].get("failed_call"):
                 yield from self._behind(log, call["kind"], call["party"])
@@ -62,6 +65,17 @@ class _Witnesses:
             return False
         is_effect = claim["kind"] == "errors" or claim.get("hearsay", False)
         return is_effect and seconds_of_stamp(claim["since"]) > self._turned + _LOGGING_LAG
+
+    def _is_stray(self, log: Finding) -> bool:
+        """A few errors, in a service in which no other source sees any."""
+        count = log["data"].get("errors")
+        if not count or log["claim"]["kind"] != "errors":
+            return False
+        return count < min(_STRAYS, _PART_OF_LOG * log["data"]["lines"]) and not any(
+            one["source"] != "logs" and one["claim"]["kind"] == "errors"
+            for one in self._claims
+            if _accused(one) == _accused(log)
+        )
 
     def _is_beside_the_point(self, log: Finding) -> bool:
         """A dependency's errors are too few for its caller's, or follow the caller's change."""

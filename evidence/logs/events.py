@@ -26,7 +26,7 @@ _OWN_STAMP = re.compile(
     r"|[A-Z][a-z]{2} [ \d]\d )\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z| UTC| ?[+-]\d\d:?\d\d)?\]?[ *#-]*"
     r"|^(?:time|ts)=\S+ |^\d+:signal-handler \(\d+\) "
 )
-_LEVEL_FIELDS = ("level", "severity", "levelname", "log.level", "severity_text", "@l")
+_LEVEL_FIELDS = ("level", "severity", "levelname", "loglevel", "log.level", "severity_text", "@l")
 _TEXT_FIELDS = ("msg", "message", "event", "body", "@m", "error", "err", "error.message")
 _TRACE_FIELDS = ("stack_trace", "error.stack_trace", "exc_info", "exception", "stack", "@x")
 
@@ -148,6 +148,8 @@ def _fields(line: str) -> dict[str, Any]:
 def _spelt_out(line: str) -> list[str]:
     if not (line.startswith("{") and (fields := _fields(line))):
         return [line]
+    # .NET capitalises them.
+    fields = {name.lower(): value for name, value in fields.items()} | fields
     for name in ("err", "error", "exception", "log"):
         if isinstance(inner := fields.get(name), dict):
             fields[name] = inner.get("message")

@@ -18,15 +18,7 @@ from evidence.logs.events import Event
 from evidence.logs.levels import level_of
 from evidence.logs.mining import BEFORE, SINCE, Miner
 from evidence.logs.parties import is_database, party_of
-from evidence.logs.standouts import (
-    FEWEST,
-    PROMINENT,
-    Standout,
-    baseline_of,
-    fell_silent,
-    share_of,
-    standouts,
-)
+from evidence.logs.standouts import FEWEST, Standout, baseline_of, fell_silent, share_of, standouts
 from infra.settings import Settings
 
 _MOST_TOLD = 2
@@ -38,8 +30,6 @@ _MINOR = 0.2
 _DATABASE_FAULTS = ("connections", "lock", "read_only", "disk_full", "memory")
 # A running service logs these of its users, too.
 _ONLY_WHEN_FATAL = ("permission", "port_conflict")
-# Any busy log has a few errors that the hour before had not.
-_FEWEST_IN_A_BUSY_LOG = 10
 # A log with a line this close to the end of what was read is still being written, in seconds.
 _LATELY = 60
 _VERDICTS: dict[FaultKind, str] = {
@@ -151,11 +141,10 @@ class LogReading:
     def _is_firm(self, standout: Standout) -> bool:
         if standout.count < FEWEST or self._is_aside(standout.template.example):
             return False
-        share = share_of(standout.template, self._miner)
         if standout.trend != "steady":
-            return standout.count >= _FEWEST_IN_A_BUSY_LOG or share >= PROMINENT
+            return True
         # With no quiet time on record, only errors that fill a young log are news.
-        return share >= 1 / 3 and not self._has_long_baseline()
+        return share_of(standout.template, self._miner) >= 1 / 3 and not self._has_long_baseline()
 
     def _is_aside(self, event: Event) -> bool:
         added = (row.pattern for row in self._settings.logs.complaints)
@@ -187,9 +176,10 @@ class LogReading:
         # Slow requests empty a pool too. It is the fault once requests fail for it.
         if complaint.kind == "connections" and level_of(trouble.event.unfolded[0]) == "warn":
             return trouble.kind
+        is_elsewhere = complaint.host and complaint.host.partition(".")[0] != self._service
         is_of_users = trouble.kind != "crash" and (
             complaint.kind in _ONLY_WHEN_FATAL
-            or (complaint.kind == "credentials" and not (complaint.engine or complaint.host))
+            or (complaint.kind == "credentials" and not (complaint.engine or is_elsewhere))
         )
         return trouble.kind if complaint.blames_dependency or is_of_users else complaint.kind
 

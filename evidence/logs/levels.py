@@ -38,8 +38,8 @@ def level_of(line: str) -> Level | None:
     """The first level in the line: a later one belongs to something that it quotes."""
     if not (match := _LEVEL.search(line, 0, 2000 if line.startswith("{") else 160)):
         return None
-    # PostgreSQL's FATAL, known by its two spaces, ends one session and not the server.
-    if line.startswith("FATAL:  ", match.start()):
+    # PostgreSQL's FATAL, known by its two spaces, ends one session, and that of Rails one request.
+    if line.startswith(("FATAL:  ", "FATAL -- "), match.start()):
         return "error"
     return level_named(match[str(match.lastgroup)])
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -67,7 +68,9 @@ class LogSource(EvidenceSource):
         scope, name = AlertScope.around(subject, self._settings, suspect), suspect["component"]
         if not (name and self.has(name)) or name == scope.service:
             return merged()
-        return await self.reader.read(scope, name)
+        # A leak begins long before the error that ends it.
+        end = max(scope.end, AlertScope.of(subject, self._settings).end)
+        return await self.reader.read(replace(scope, end=end), name)
 
     async def recognise(self, question: str) -> list[Mention]:
         return services_in(question, self._settings.logs.files)

@@ -1,4 +1,4 @@
-"""The stack traces of Python, Java, Go, Node and .NET: where one ends, and what it comes to."""
+"""The stack traces of Python, Java, Go, Node, .NET and Rails: their ends and their gist."""
 
 import re
 from collections.abc import Sequence
@@ -10,12 +10,14 @@ _THROWN = re.compile(
     rf"""(?:Unhandled [Ee]xception[.:] |Exception in thread ".{{0,200}}?" |Uncaught )?"""
     rf"(?P<thrown>{_TYPE}(?: \[\w+\]| \(\w+\))?(?::.*)?)$"
 )
+_RAISED_IN_RAILS = re.compile(r"(?:\[[\w-]{1,60}\] ){0,5}(?P<thrown>[A-Z][\w:]{1,120} \(.+\)):$")
 _PANIC = re.compile(r"panic: |fatal error: ")
 _CAUSE = re.compile(r"(?:Caused by:|\s*--->|\s*\[cause\]:) (.+?)(?: \{)?$")
 _WITHIN = re.compile(
     r"Caused by: |goroutine \d+ \[|\[signal |created by |exit status \d|Node\.js v\d|\}$"
     r"|--- End of |During handling of the above |The above exception was "
     r"|[\w./*()-]{1,300}\.[\w.*()\[\]-]{1,200}\((?:0x|\{|\.\.\.|\)$)|panic\(\{"
+    r"|(?:\[[\w-]{1,60}\] ){0,5}\S{1,300}\.rb:\d+:in |(?:\[[\w-]{1,60}\] ?){1,5}$"
     # What PostgreSQL's drivers add below their message.
     r"|(?:LINE \d+|DETAIL|HINT|CONTEXT): |\[SQL: |\(Background on "
 )
@@ -34,7 +36,12 @@ def continues(line: str) -> bool:
 
 def opens(line: str) -> bool:
     """Whether a stack trace begins here, which may belong to the record before it."""
-    return line == _TRACEBACK or bool(_THROWN.match(line))
+    return line == _TRACEBACK or bool(_thrown(line))
+
+
+def _thrown(line: str) -> str | None:
+    match = _THROWN.match(line) or _RAISED_IN_RAILS.match(line)
+    return match["thrown"] if match else None
 
 
 def awaits_exception(lines: Sequence[str]) -> bool:
@@ -50,7 +57,7 @@ def exception_of(lines: Sequence[str]) -> str | None:
         after_frames = (n for n in range(1, len(lines)) if lines[n][:1].strip())
         chain = [lines[n] for n in after_frames if awaits_exception(lines[:n])][::-1]
     else:
-        thrown = (match["thrown"] for line in lines if (match := _THROWN.match(line.strip())))
+        thrown = filter(None, (_thrown(line.strip()) for line in lines))
         panics = (line for line in lines if _PANIC.match(line))
         causes = [match[1] for line in lines if (match := _CAUSE.match(line))]
         first = next(panics, None) or next(thrown, None)

@@ -13,7 +13,7 @@ FEWEST = 3
 # By chance that happens less than once in a hundred.
 _MISSING = 5
 # An error that was always there is still worth a mention when it is this much of the log.
-PROMINENT = 0.1
+_PROMINENT = 0.1
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ def _older_error(miner: Miner, template: Template) -> Standout | None:
         usual, scale = sum(template.buckets[:split]), _scale(miner, onset)
         if _is_surge(total - usual, usual, scale):
             return Standout(template, "surging", total - usual, onset, usual * scale)
-    is_prominent = recent >= FEWEST and share_of(template, miner) >= PROMINENT
+    is_prominent = recent >= FEWEST and share_of(template, miner) >= _PROMINENT
     if is_prominent or baseline_of(miner) is None or template.example.is_fatal:
         return Standout(template, "steady", total, template.first_at, None)
     return None

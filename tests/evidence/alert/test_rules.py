@@ -119,6 +119,7 @@ async def test_a_rule_is_about_its_own_subject_while_another_fails_harder(
     [
         ("kafka_consumergroup_lag", {"job": "kafka-exporter", "consumergroup": "cart"}, "cart"),
         ("slo:sli_error:ratio_rate5m", {"sloth_service": "wallet"}, "wallet"),
+        ("istio_requests_total", {"job": "envoy-stats", "destination_app": "reviews"}, "reviews"),
         ("mysql_up", {"job": "mysqld-exporter", "instance": "10.0.0.8:9104"}, "mysql"),
         ("redis_up", {"job": "redis-exporter", "instance": "redis-2:9121"}, "redis"),
         ("pg_up", {"job": "postgres-exporter", "instance": "crm-db.example.com:9187"}, "crm-db"),

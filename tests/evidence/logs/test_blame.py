@@ -8,9 +8,10 @@ from evidence.logs.complaints import complaint_in
 from evidence.logs.events import Line, events_of
 from evidence.logs.findings import LogReading
 from evidence.logs.mining import Miner
+from evidence.logs.source import LogSource
 from evidence.weighing import weigh
 from infra.settings import settings_from
-from tests.evidence.support import subject
+from tests.evidence.support import context_for, subject
 
 AT = 1_780_000_000
 ONSET = AT - 240
@@ -61,6 +62,16 @@ CASES = {
     ),
     "a scanner": ({"web": running('[error] open() "/a.php" failed (2: No such file)')}, [], None),
     "a few strays": ({"web": running("ERROR bad upload", every=60)}, [], None),
+    "as few, of the heap": (
+        {"web": running("ERROR OutOfMemoryError", every=60)},
+        [],
+        ("web", "oom"),
+    ),
+    "as few, and measured": (
+        {"web": running("ERROR bad upload", every=60)},
+        [measured("web", "errors", "weak")],
+        ("web", "errors"),
+    ),
     "a dependency's few errors": (
         {"web": running(BUG), "api": running("ERROR resize failed", every=20)},
         [],
@@ -104,6 +115,11 @@ CASES = {
         [],
         ("api", "down"),
     ),
+    "users' failed logins": (
+        {"web": running("WARN authentication failed url=https://web.example.com/login")},
+        [],
+        ("web", "errors"),
+    ),
     "a dry pool": ({"web": running(POOL)}, [], ("web", "connections")),
     "a warning of one": ({"web": running(POOL.replace("ERROR", "WARN"))}, [], ("web", "errors")),
     "a dry pool behind a lock": (
@@ -127,6 +143,37 @@ def test_who_is_blamed(logs, others, wanted):
     claim = blamed(logs, *others)
 
     assert (claim and (claim["component"], claim["kind"])) == wanted
+
+
+@pytest.mark.parametrize(
+    ("record", "gist"),
+    [
+        (
+            "F, [#7] FATAL -- : [a1]\n[a1] KeyError (no sku):\n[a1]\n[a1] app/a.rb:1:in `b'",
+            "KeyError (no sku)",
+        ),
+        (
+            '{"LogLevel":"Error","Message":"failed","Exception":"System.FormatException: no date"}',
+            "System.FormatException: no date",
+        ),
+    ],
+    ids=["rails", "dotnet"],
+)
+def test_a_requests_exception_is_quoted_and_is_no_crash(record, gist):
+    [event] = events_of(Line(AT, line) for line in record.splitlines())
+
+    assert (event.gist, event.is_error, event.is_fatal) == (gist, True, False)
+
+
+async def test_a_suspects_log_is_read_up_to_the_alert_however_early_it_moved(tmp_path):
+    lines = ending("FATAL out of sockets")
+    (log := tmp_path / "api.log").write_text("".join(f"{at} {text}\n" for at, text in lines))
+    source = context_for({"logs": {"files": {"api": str(log)}}}).sources[LogSource]
+    suspect = {"component": "api", "since": stamp_of_seconds(AT - 2400)}
+
+    evidence = await source.follow(subject({"service": "web"}, AT), suspect)
+
+    assert evidence["findings"][0]["claim"]["kind"] == "crash"
 
 
 def test_errors_that_begin_long_after_the_rule_turned_true_are_no_cause():
@@ -194,6 +241,7 @@ def test_a_server_that_gives_up_and_then_shuts_down_has_crashed(service, kind, r
         ("ValueError: datetime out of range", None),
         ("TypeError: unexpected keyword argument 'timeout'", None),
         ("user lookup failed: dial tcp 10.9.0.4:9042: connection refused", ("down", None)),
+        ("HttpRequestException: Connection refused (carriers:8080)", ("down", "carriers")),
         ("dial tcp: lookup ledger: no such host", ("dns", "ledger")),
         ("attempt:12 at client.go:88 at 12:45: connection refused", ("down", None)),
         ("host=web-1 msg=connection refused", ("down", None)),
