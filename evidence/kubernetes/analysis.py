@@ -38,18 +38,18 @@ def _faults(survey: Survey, alerted_at: float) -> Iterator[Fault]:
     yield from filter(None, (ingress_fault(survey.home, one) for one in target.ingresses))
 
     calls = survey.all_calls
-    failing = [call.service for call in calls if call.fails_anew(alerted_at)]
+    failing = [call for call in calls if call.fails_anew(alerted_at) and not call.is_by_registry]
     found = [fault for workload in survey.calls for fault in _own_faults(survey, workload)]
     for namespace in survey.namespaces.values():
         for service in namespace.all("Service"):
             if any(one in survey.calls for one in behind(namespace, service)):
-                is_failing = any(one is service for one in failing)
+                is_failing = any(call.service is service for call in failing)
                 found += filter(None, [service_fault(namespace, service, survey.logs, is_failing)])
     yield from found
 
     ill = {fault.workload for fault in found if fault.is_outage and not fault.is_vague}
     for call in calls:
-        if of_call := _call_fault(survey, call, calls, ill):
+        if of_call := _call_fault(survey, call, calls, failing, ill):
             if call.failures and (call.is_stray or not call.fails_anew(alerted_at)):
                 of_call.strength = "weak"
             yield of_call
@@ -92,9 +92,9 @@ def _is_exposed(namespace: Namespace, workload: Workload) -> bool:
 
 
 def _call_fault(
-    survey: Survey, call: Call, calls: list[Call], ill: set[Workload | None]
+    survey: Survey, call: Call, calls: list[Call], failing: list[Call], ill: set[Workload | None]
 ) -> Fault | None:
-    if not (call.caller.active or call.failures):
+    if not (call.caller.active or call.failures) or (call.failures and call.is_by_registry):
         return None
     here = survey.namespaces[call.caller.namespace]
     if fault := address_fault(call) or policy_fault(here, call) or answered_fault(call):
@@ -102,7 +102,8 @@ def _call_fault(
     callees = call.callees
     if any(callee in ill or not callee.ready for callee in callees):
         return None
-    return unreached_fault(call, calls, here, survey.namespaces.get(SYSTEM), survey.logs)
+    system = survey.namespaces.get(SYSTEM)
+    return unreached_fault(call, calls, failing, here, system, survey.logs)
 
 
 def _distinct(faults: list[Fault]) -> list[Fault]:

@@ -2,57 +2,24 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from evidence.kubernetes.addresses import Address, service_named_by
 from evidence.kubernetes.causes.controllers import unreached_webhook
 from evidence.kubernetes.causes.services import behind
-from evidence.kubernetes.faults import CURRENT, RECENT
+from evidence.kubernetes.failures import Failure, failures_in
+from evidence.kubernetes.faults import RECENT
 from evidence.kubernetes.logs import Logs
 from evidence.kubernetes.namespace import Namespace, Setting
-from evidence.kubernetes.objects import Object, each, name_of
-from evidence.kubernetes.workloads import Container, Pod, Workload
-from evidence.logs.complaints import Complaint, complaint_in, complaint_of, engine_in
-from evidence.logs.events import Event
+from evidence.kubernetes.objects import Object, dig, each, name_of
+from evidence.kubernetes.servers import is_telemetry, product_in
+from evidence.kubernetes.workloads import Workload
 from infra.settings.logs import ComplaintSettings
 
-_FEWEST = 3
-_MOST_EXAMINED = 60
 # A rule averages over about this many seconds.
 _ALERT_LAG = 300
-# A pool that has no connection to spare also speaks of connections and timeouts.
-_CONNECTING = re.compile(
-    r"(?i)\bdial|connect(?:ion)?\W{0,2}(?:e?timed? ?out)|connecting|(?:to|not|n't) connect"
-    r"|connection (?:error|attempt|to \S+ timed)|waiting for connection|handshake"
-)
-_TELEMETRY = re.compile(
-    r"(?i)(?<![a-z])(?:otel|otlp|opentelemetry|jaeger|zipkin|tracing|tempo|loki|fluent|logstash"
-    r"|(?:dog)?statsd|datadog|dd_agent|sentry|pushgateway|grafana|prometheus|apm)(?:d|col)?(?![a-z])"
-    r"|:(?:431[78]|9411|14250|14268|6831|812[56])$"
-)
-
-
-@dataclass
-class Failure:
-    """Errors of one kind that a pod goes on logging about one call."""
-
-    pod: Pod
-    complaint: Complaint
-    events: list[Event]
-    # Whether the container ended with it.
-    is_fatal: bool
-    # When the unbroken run of them began, if the log has dates.
-    since: float | None = None
-
-    @property
-    def gist(self) -> str:
-        return self.events[-1].gist
-
-    @property
-    def is_of_connecting(self) -> bool:
-        """As against a request that got through, and was slow or refused."""
-        kind = self.complaint.kind
-        return kind in ("dns", "down") or (kind == "slow" and bool(_CONNECTING.search(self.gist)))
+_FOR_READING = re.compile(r"follower|replica|slave|secondary|read|-ro?$")
+_KIND_OF_WORKLOAD = re.compile(r"-?(?:service|svc|api|server|app)$")
 
 
 @dataclass(eq=False)
@@ -85,12 +52,16 @@ class Call:
         return all(one.pod.is_ready and not one.complaint.engine for one in self.failures)
 
     @property
+    def is_by_registry(self) -> bool:
+        return not self.setting and all(one.is_unlisted for one in self.failures)
+
+    @property
     def is_dispensable(self) -> bool:
         """Programs serve on without their traces and metrics, unless those are their work."""
         if any(one.is_fatal for one in self.failures):
             return False
         words = f"{self.setting.name if self.setting else ''} {self.address}"
-        return bool(_TELEMETRY.search(words)) and not _TELEMETRY.search(self.caller.name)
+        return is_telemetry(words) and not is_telemetry(self.caller.name)
 
     @property
     def callees(self) -> list[Workload]:
@@ -123,13 +94,12 @@ def add_failures(
     added: Sequence[ComplaintSettings],
 ) -> None:
     """Add each failure in the caller's logs to its call, and a new call to `calls`."""
-    now = namespaces[caller.namespace].now
     for pod in caller.pods:
         containers = pod.containers if logs.has(pod) else []
         # All calls go through a mesh's proxy, and fail with it.
         stopped = [one for one in containers if one.is_proxy and one.restarts and not one.is_ready]
         for container in stopped or containers:
-            for failure in _failures(pod, container, logs, now, added):
+            for failure in failures_in(pod, container, logs, added):
                 call = _call_of(namespaces, caller, calls, failure)
                 if call is None or caller in call.callees or _has_healed(call, failure):
                     continue
@@ -146,62 +116,6 @@ def _call(
             return Call(caller, address, setting, there, service)
     named = service_named_by(address.host, caller.namespace)
     return Call(caller, address, setting, namespaces.get(named[1]) if named else None)
-
-
-def _failures(
-    pod: Pod, container: Container, logs: Logs, now: float, added: Sequence[ComplaintSettings]
-) -> list[Failure]:
-    has_ended = bool(container.last_exit.get("exitCode")) and not container.is_ready
-    words = logs.last_words(pod, container) if has_ended else None
-    events = logs.events(pod, container)
-    # With no dates, only the end of a log shows what is still so.
-    recent = [one for one in events if one.at > now - CURRENT]
-    recent = recent if any(one.at for one in events) else events[len(events) // 2 :]
-    # Some frameworks log a handler's exception as mere information.
-    errors = [one for one in recent if one is not words and (one.is_error or one.has_exception)]
-    errors = errors[-_MOST_EXAMINED:]
-    found: dict[object, Failure] = {}
-    for event in filter(None, [*errors, words]):
-        if complaint := _complaint(event, added):
-            failure = found.setdefault(_key(complaint), Failure(pod, complaint, [], is_fatal=False))
-            failure.events.append(event)
-            failure.is_fatal |= event is words
-    least = _FEWEST if container.is_ready else 1
-    failures = [one for one in found.values() if one.is_fatal or len(one.events) >= least]
-    for failure in failures:
-        failure.since = _onset(failure, events, added)
-    return failures
-
-
-def _complaint(event: Event, added: Sequence[ComplaintSettings]) -> Complaint | None:
-    complaint = complaint_of(event, added)
-    if not complaint or complaint.is_relayed:
-        return None
-    # A driver names the host in the middle of a chain whose root is a bare socket error.
-    causes = (line for line in event.unfolded if line.startswith("Caused by"))
-    for inner in () if complaint.host else map(complaint_in, causes):
-        if inner and inner.host:
-            engine = complaint.engine or inner.engine
-            return replace(complaint, host=inner.host, port=inner.port, engine=engine)
-    return complaint
-
-
-def _key(complaint: Complaint | None) -> object:
-    return complaint and (complaint.kind, complaint.host or complaint.engine)
-
-
-def _onset(
-    failure: Failure, events: list[Event], added: Sequence[ComplaintSettings]
-) -> float | None:
-    since = failure.events[0].at
-    for event in reversed(events):
-        if event.at < since - CURRENT:
-            break
-        # One a minute is enough to follow them back.
-        is_earlier = event.at < since - 60 and (event.is_error or event.has_exception)
-        if is_earlier and _key(_complaint(event, added)) == _key(failure.complaint):
-            since = event.at
-    return since or None
 
 
 def _call_of(
@@ -228,23 +142,50 @@ def _call_of(
     ]
     if len(named) == 1 or not complaint.engine:
         return named[0] if len(named) == 1 else None
-    of_engine = [call for call in calls if _engine_of(call) == complaint.engine]
-    if of_engine:
-        return of_engine[0]
     here = namespaces[caller.namespace]
-    servers = [
-        Call(caller, Address(name_of(service)), None, here, service)
-        for service in here.all("Service")
-    ]
-    servers = [call for call in servers if _engine_of(call) == complaint.engine]
-    if len({callee for call in servers for callee in call.callees}) == 1:
-        return next(call for call in servers if call.callees)
-    return Call(caller, None)
+    # A server logs the logins and the connections that it refuses to others.
+    if any(_product_at(service) == complaint.engine for service in here.services_of(caller)):
+        return None
+    of_engine = (call for call in calls if _product_of(call) == complaint.engine)
+    return next(of_engine, None) or _call_to_server(here, caller, complaint.engine)
 
 
-def _engine_of(call: Call) -> str | None:
-    ports = [str(one["port"]) for one in each(call.service, "spec", "ports")]
-    return engine_in(" ".join([str(call.address), *ports]))
+def _call_to_server(here: Namespace, caller: Workload, product: str) -> Call:
+    """For an address that is kept in a Secret or in the image."""
+    calls = [Call(caller, Address(name_of(one)), None, here, one) for one in here.all("Service")]
+    calls = [call for call in calls if _product_of(call) == product and call.callees]
+    # An exporter or a console has the product in its name, but not its port.
+    calls = [call for call in calls if _product_at(call.service) == product] or calls
+    servers = {call.callees[0] for call in calls}
+    if len(servers) > 1:
+        users = {server: _named_after(here, server, servers) for server in servers}
+        servers = {one for one in servers if users[one] is caller} or {
+            one for one in servers if not users[one]
+        }
+    if len(servers) != 1:
+        return Call(caller, None)
+    return min(
+        (call for call in calls if call.callees[0] in servers),
+        key=lambda call: (
+            bool(_FOR_READING.search(str(call.address).removeprefix(call.callees[0].name))),
+            dig(call.service, "spec", "clusterIP") == "None",
+        ),
+    )
+
+
+def _named_after(here: Namespace, server: Workload, servers: set[Workload]) -> Workload | None:
+    """orders-db is the database of orders-service, and of no other."""
+    stems = {_KIND_OF_WORKLOAD.sub("", w.name): w for w in here.workloads if w not in servers}
+    stem = max((one for one in stems if one and server.name.startswith(one)), key=len, default="")
+    return stems[stem] if stem else None
+
+
+def _product_of(call: Call) -> str | None:
+    return product_in(str(call.address)) or _product_at(call.service)
+
+
+def _product_at(service: Object | None) -> str | None:
+    return product_in(" ".join(str(one["port"]) for one in each(service, "spec", "ports")))
 
 
 def _has_healed(call: Call, failure: Failure) -> bool:

@@ -3,18 +3,16 @@
 import asyncio
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from domain.clock import read_time
 from domain.errors import SourceUnavailable
 from domain.wording import cut
 from evidence.kubernetes.cluster import Cluster, NotRecorded
+from evidence.kubernetes.log_dates import dated_lines, zone_shift
 from evidence.kubernetes.workloads import Container, Pod
-from evidence.logs.events import Event, Line, events_of, last_words
+from evidence.logs.events import Event, events_of, last_words
 
-_STAMP = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)")
 _LISTENING = re.compile(
     r"(?i)\b(?:listen\w*|start\w*|serving|running|bound|initiali[sz]ed)\b.{0,80}?"
     r"(?:\bport(?:\(s\))?\W{1,4}|(?:[\]*\s\"]|0\.0\.0\.0|localhost|127\.0\.0\.1):)(\d{2,5})\b"
@@ -36,6 +34,7 @@ class LogName(NamedTuple):
 class Logs:
     """Nothing here is masked."""
 
+    now: float
     texts: dict[LogName, str] = field(default_factory=dict)
     gaps: list[str] = field(default_factory=list)
     _pods: set[str] = field(default_factory=set)
@@ -63,7 +62,8 @@ class Logs:
         """An event's time is 0 where the log has no dates."""
         name = LogName.of(pod, container, previous)
         if name not in self._events:
-            self._events[name] = events_in_log(self.texts.get(name, ""))
+            text = self.texts.get(name, "")
+            self._events[name] = events_in_log(text, zone_shift(text, pod, container, self.now))
         return self._events[name]
 
     def last_run(self, pod: Pod, container: Container) -> list[Event]:
@@ -81,11 +81,5 @@ class Logs:
         return {int(said[1]) for line in lines if (said := _LISTENING.search(line))}
 
 
-def events_in_log(text: str) -> list[Event]:
-    lines, at = [], 0.0
-    for line in text.splitlines():
-        if stamp := _STAMP.search(line, 0, 2000):
-            with suppress(ValueError):
-                at = read_time(stamp[0]).timestamp()
-        lines.append(Line(at, line))
-    return list(events_of(lines))
+def events_in_log(text: str, shift: float | None = None) -> list[Event]:
+    return list(events_of(dated_lines(text, shift)))

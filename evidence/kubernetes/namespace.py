@@ -44,6 +44,8 @@ class Setting(NamedTuple):
     name: str
     value: str
     configmap: str | None = None
+    # Where the port is written, if this holds only the host.
+    of_port: "Setting | None" = None
 
     def __str__(self) -> str:
         return f"{self.name} of ConfigMap {self.configmap}" if self.configmap else self.name
@@ -160,6 +162,16 @@ class Namespace:
             )
         return sorted(found, key=lambda event: -event.last_at)
 
+    def last_stop(self, workload: Workload) -> float | None:
+        """When a kubelet last stopped one of its pods, which may be gone by now."""
+        owners = {name_of(one) for one in workload.children} | {workload.name}
+        pods = (
+            {"kind": kind, "metadata": {"name": name}}
+            for kind, name in self._events
+            if kind == "Pod" and name.rpartition("-")[0] in owners
+        )
+        return max((e.last_at for pod in pods for e in self.events(pod, "Killing")), default=None)
+
     @cached_property
     def _backends(self) -> dict[str, list[Workload]]:
         bearers = defaultdict(list)
@@ -246,14 +258,20 @@ class Namespace:
             name = dig(volume, "configMap", "name")
             files = dig(self.get("ConfigMap", name), "data") or {}
             settings += (Setting(key, text, name) for key, text in files.items())
-        values = {one.name: one.value for one in settings}
+        ports = {one.name: one for one in settings if one.value.isdecimal()}
         found: dict[Address, Setting] = {}
         for setting in settings:
+            stem, suffix = (
+                (setting.name.removesuffix("host"), "port")
+                if setting.name.islower()
+                else (setting.name.removesuffix("HOST"), "PORT")
+            )
             for address in addresses_in(setting.name, setting.value):
-                port = values.get(f"{setting.name.removesuffix('HOST')}PORT", "")
-                if not address.port and port.isdecimal():
-                    address = Address(address.host, int(port))
-                found.setdefault(address, setting)
+                if not address.port and (port := ports.get(stem + suffix)):
+                    whole = Address(address.host, int(port.value))
+                    found.setdefault(whole, setting._replace(of_port=port))
+                else:
+                    found.setdefault(address, setting)
         return found
 
     def called_ports(self, service: Object) -> set[int]:

@@ -48,6 +48,8 @@ class Relevance:
                 fault.strength = "weak"
             elif fault.strength == "proved" and not self._is_tied_to_alert(fault, victims):
                 fault.strength = "likely"
+        # Pods that restarted as a system came up would crowd out the leads.
+        faults = [one for one in faults if one.strength != "weak" or not self._is_long_over(one)]
         return sorted(faults, key=standings.__getitem__, reverse=True)
 
     @property
@@ -67,6 +69,10 @@ class Relevance:
 
     def _is_recent(self, fault: Fault) -> bool:
         return fault.since is None or fault.since > self.alerted_at - RECENT
+
+    def _is_long_over(self, fault: Fault) -> bool:
+        is_old = fault.since is not None and fault.since < self.alerted_at - CURRENT
+        return fault.has_passed and is_old and self.survey.target.is_whole
 
     def _is_outage(self, fault: Fault) -> bool:
         """To a caller that asks for db-0 by name, the other replicas are of no use."""

@@ -13,6 +13,7 @@ from evidence.kubernetes.calls import Call, add_failures, configured_calls
 from evidence.kubernetes.causes.failed_calls import stopped_name_server
 from evidence.kubernetes.causes.pods import troubled_pods
 from evidence.kubernetes.cluster import Cluster
+from evidence.kubernetes.faults import RECENT
 from evidence.kubernetes.logs import LogName, Logs
 from evidence.kubernetes.namespace import Namespace
 from evidence.kubernetes.targets import Target
@@ -34,7 +35,7 @@ class Survey:
     home: Namespace
     target: Target
     namespaces: dict[str, Namespace]
-    logs: Logs = field(default_factory=Logs)
+    logs: Logs
     # Every workload that the alert leads to, nearest first, with its calls.
     calls: dict[Workload, list[Call]] = field(default_factory=dict)
     # The caller by which each was reached.
@@ -52,7 +53,7 @@ class Survey:
         target: Target,
         settings: Settings,
     ) -> Self:
-        survey = cls(home, target, {home.name: home})
+        survey = cls(home, target, {home.name: home}, Logs(home.now))
         room = (settings.kubernetes or KubernetesSettings()).max_logs
         await survey._reach(target.workloads, read)
         examined: set[Workload] = set()
@@ -137,9 +138,12 @@ class Survey:
                 self.namespaces[name] = namespace
 
     def _logs_wanted(self, workloads: list[Workload]) -> list[LogName]:
-        """Those of failing containers first, then those of callers."""
+        """Those of failing containers first, then those of new pods and of callers."""
         failing = [name for one in workloads for name in self._failing_logs(one)]
-        ordered = sorted(workloads, key=lambda one: not self.calls[one])
+        lately = self.home.now - RECENT
+        ordered = sorted(
+            workloads, key=lambda one: ((one.started_at or 0) < lately, not self.calls[one])
+        )
         samples = [list(islice(_sample_logs(one), _MOST_PODS_READ)) for one in ordered]
         in_turn = (own[at] for at in range(_MOST_PODS_READ) for own in samples if own[at:])
         return list(dict.fromkeys([*failing, *in_turn]))

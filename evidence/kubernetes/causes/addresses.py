@@ -7,7 +7,7 @@ from evidence.kubernetes.addresses import service_named_by
 from evidence.kubernetes.calls import Call
 from evidence.kubernetes.causes.quotas import service_quota_fault
 from evidence.kubernetes.faults import Fault, Strength, nearest, proved_if
-from evidence.kubernetes.namespace import Namespace
+from evidence.kubernetes.namespace import Namespace, Setting
 from evidence.kubernetes.objects import dig, each, edited_at, name_of
 from evidence.kubernetes.rollouts import rollout_of
 from evidence.kubernetes.workloads import Workload
@@ -64,7 +64,7 @@ def _no_service(call: Call, there: Namespace) -> Fault | None:
     if not (meant or call.failures or _is_new(call)):
         return None  # an address of something that was never deployed, and is never called
     hint = f"; there is a {meant}" if meant else ""
-    return _wrong_address(call, f"and no such Service exists{hint}")
+    return _wrong_address(call, f"and no such Service exists{hint}", call.setting)
 
 
 def _wrong_port(call: Call, there: Namespace) -> Fault | None:
@@ -111,7 +111,8 @@ def _wrong_port(call: Call, there: Namespace) -> Fault | None:
             blocks_traffic=True,
             caller=call.caller,
         )
-    return _wrong_address(call, f"but the Service {name} has only port {has}")
+    why = f"but the Service {name} has only port {has}"
+    return _wrong_address(call, why, call.setting and (call.setting.of_port or call.setting))
 
 
 def _is_new(call: Call) -> bool:
@@ -119,12 +120,12 @@ def _is_new(call: Call) -> bool:
     rollout = rollout_of(call.caller)
     if not (rollout and call.setting):
         return False
-    field = f"env[{call.setting.name}]"
-    return any(field in one["field"] and one["before"] for one in rollout.changes)
+    fields = [f"env[{one.name}]" for one in (call.setting, call.setting.of_port) if one]
+    return any(at in one["field"] and one["before"] for at in fields for one in rollout.changes)
 
 
-def _wrong_address(call: Call, why: str) -> Fault:
-    caller, setting = call.caller, call.setting
+def _wrong_address(call: Call, why: str, setting: Setting | None) -> Fault:
+    caller = call.caller
     # An address may be one that is never used, so only an error proves it.
     strength: Strength = proved_if(call.failures)
     where = f" ({setting})" if setting else ""

@@ -125,7 +125,7 @@ def zero_fault(namespace: Namespace, workload: Workload) -> Fault | None:
         if labels_of(one).get("kubernetes.io/service-name") in names
     ]
     writes = [edited_at(one) for one in (workload.item, *workload.children)]
-    since = max(filter(None, [*emptied, *writes]), default=None)
+    since = max(filter(None, [*emptied, *writes, namespace.last_stop(workload)]), default=None)
     if workload.kind == "DaemonSet":
         statement = f"{workload.name} has no pods: no node matches its selector and tolerations."
         step = f"Correct the nodeSelector of {workload.reference}."

@@ -6,22 +6,27 @@ from collections.abc import Sequence
 from domain.diagnosis import FaultKind
 from domain.fault_names import FAULT_NAMES
 from domain.wording import listed
-from evidence.kubernetes.calls import Call, Failure
+from evidence.kubernetes.calls import Call
 from evidence.kubernetes.causes.nodes import broken_network_agent
 from evidence.kubernetes.causes.pods import workload_faults
 from evidence.kubernetes.causes.probes import probed_ports
+from evidence.kubernetes.failures import Failure, quotation
 from evidence.kubernetes.faults import Fault, Strength, proved_if
 from evidence.kubernetes.logs import Logs
 from evidence.kubernetes.namespace import Namespace
-from evidence.kubernetes.objects import dig, each
+from evidence.kubernetes.objects import dig, each, name_of, spelt
 from evidence.kubernetes.rollouts import untried_rollout_of
 from evidence.kubernetes.workloads import Workload
 
-# What a server says of itself, in its answer.
-_ANSWERS: tuple[FaultKind, ...] = (
-    *("connections", "read_only", "lock"),
-    *("disk_full", "memory", "certificate"),
-)
+# What a server says of itself, in its answer, and what to do about it.
+_ANSWERS: dict[FaultKind, str] = {
+    "connections": "See who holds the connections of {}, and whether its limit was lowered.",
+    "read_only": "Check whether {} was set read-only or has failed over to another replica.",
+    "lock": "Find the transaction that holds the lock in {}, and end it.",
+    "disk_full": "Free space on the volume of {}, or enlarge it.",
+    "memory": "Raise the memory that {} may use, or free some.",
+    "certificate": "Check the certificate of {}: its dates, its names and who signed it.",
+}
 _NAME_SERVERS = ("coredns", "kube-dns")
 _OVER_HTTP = re.compile(r"https?://|\b401\b")
 
@@ -30,7 +35,7 @@ def answered_fault(call: Call) -> Fault | None:
     """The other side was reached, and said no."""
     caller = call.caller
     for failure in call.failures:
-        kind, said = failure.complaint.kind, f'"{failure.gist.rstrip(".")}"'
+        kind, said = failure.complaint.kind, quotation(failure.events[-1])
         party = _party(call, failure)
         if kind == "credentials" and party:
             statement = f"{party} refuses the login of {caller.name}: {said}."
@@ -41,7 +46,8 @@ def answered_fault(call: Call) -> Fault | None:
         elif kind in _ANSWERS and failure.complaint.blames_dependency and party:
             statement = f"{party}: {FAULT_NAMES[kind]}. {caller.name} gets {said}."
             callee = next(iter(call.callees), None)
-            fault = Fault(callee or caller, kind, "likely", statement, [f"Look at {party}."], party)
+            steps = [_ANSWERS[kind].format(party)]
+            fault = Fault(callee or caller, kind, "likely", statement, steps, party)
             fault.caller = caller
         else:
             continue
@@ -50,9 +56,14 @@ def answered_fault(call: Call) -> Fault | None:
 
 
 def unreached_fault(
-    call: Call, all_calls: Sequence[Call], here: Namespace, system: Namespace | None, logs: Logs
+    call: Call,
+    all_calls: Sequence[Call],
+    failing: Sequence[Call],
+    here: Namespace,
+    system: Namespace | None,
+    logs: Logs,
 ) -> Fault | None:
-    """For a call whose callee has no fault of its own."""
+    """For a call whose callee has no fault of its own. `failing` have begun to fail lately."""
     failure = next((one for one in call.failures if one.is_of_connecting), None)
     if failure is None:
         return None
@@ -63,7 +74,8 @@ def unreached_fault(
     node = failure.pod.node
     if node and (fault := broken_network_agent(system, node, call.caller)):
         return _shown_by(fault, failure)
-    return _shown_by(_path_fault(call, failure, all_calls, here), failure)
+    fault = _empty_service_fault(call) or _path_fault(call, failure, all_calls, failing, here, logs)
+    return _shown_by(fault, failure)
 
 
 def stopped_name_server(system: Namespace | None) -> Workload | None:
@@ -103,32 +115,61 @@ def _resolver_fault(call: Call, failure: Failure, here: Namespace) -> Fault | No
     return Fault(caller, "dns", proved_if(call.service), statement, [step])
 
 
-def _path_fault(call: Call, failure: Failure, all_calls: Sequence[Call], here: Namespace) -> Fault:
-    caller, kind = call.caller, failure.complaint.kind
-    party, said = _party(call, failure) or "a dependency", f'"{failure.gist.rstrip(".")}"'
+def _empty_service_fault(call: Call) -> Fault | None:
+    """Its workload is gone, or is of a kind that was not read."""
+    selector = dig(call.service, "spec", "selector")
+    if not (call.service and call.there and selector) or call.callees:
+        return None
+    name, caller = name_of(call.service), call.caller
+    statement = f"{caller.name} calls the Service {name}, and no pod has {spelt(selector)}."
+    listing = f"kubectl -n {call.there.name} get deployments,statefulsets"
+    step = f"See whether its workload was removed or scaled to zero: `{listing}`."
+    owner = next((one for one in selector.values() if name.startswith(f"{one}-")), name)
+    fault = Fault(caller, "down", "likely", statement, [step], owner, f"Service {name}")
+    fault.caller = caller
+    return fault
+
+
+def _path_fault(
+    call: Call,
+    failure: Failure,
+    all_calls: Sequence[Call],
+    failing: Sequence[Call],
+    here: Namespace,
+    logs: Logs,
+) -> Fault:
+    caller, kind, node = call.caller, failure.complaint.kind, failure.pod.node
+    party, said = _party(call, failure) or "a dependency", quotation(failure.events[-1])
     statement = f"{caller.name} cannot reach {party}: {said}."
-    others = [
-        one
+    is_elsewhere_too = any(
+        one.is_of_connecting and other.service and one.pod.node != node
         for other in all_calls
         for one in other.failures
-        if one.is_of_connecting and other.service and one.pod.node != failure.pod.node
+    )
+    # Calls to what has no ready pod fail for that reason.
+    fellows = [
+        other
+        for other in failing
+        if other.caller is not caller and all(callee.ready for callee in other.callees)
+        if any(one.is_of_connecting for one in other.failures) and not other.is_stray
     ]
-    is_alone = not any(other.failures for other in all_calls if other.caller is not caller)
     # A callee that answers its probe is up, and a dead one would refuse rather than keep silent.
     is_up = kind == "dns" or any(
         callee.ready and (kind == "slow" or any(map(probed_ports, callee.containers)))
         for callee in call.callees
     )
-    if _has_changed(call, here, *_holders_of_address(call)) and is_alone and kind != "dns":
+    alone = f"{statement} {party} is ready, and no other log that was read has such errors."
+    alone = alone if call.callees else statement
+    if _has_changed(call, here, *_holders_of_address(call)) and not fellows and kind != "dns":
         step = f"Check the address of {party} in the settings of {caller.reference}."
-        return Fault(caller, "wrong_address", "likely", statement, [step])
-    if call.service and is_up and not others and len(here.all("Node")) > 1:
-        if not (call.setting or failure.complaint.host):
-            step = f"{party} is up. Check the address that {caller.reference} is given for it."
-            return Fault(
-                caller, "wrong_address", "likely" if is_alone else "weak", statement, [step]
-            )
-        node = failure.pod.node
+        return Fault(caller, "wrong_address", "likely", alone, [step])
+    if call.service and is_up and not (call.setting or failure.complaint.host or fellows):
+        step = f"Check the address that {caller.reference} is given for {party}."
+        return Fault(caller, "wrong_address", "likely", alone, [step])
+    is_of_node = call.service and is_up and not is_elsewhere_too and len(here.all("Node")) > 1
+    # A refusal that names no address may have come from any other.
+    is_placed = failure.complaint.host or (call.setting and kind != "down")
+    if is_of_node and is_placed and not _neighbour_gets_through(call, node, all_calls, logs):
         statement = (
             f"{party} is ready and its Service is in order, but {caller.name} on node {node} "
             f"cannot reach it: {said}. No pod that was read on another node has such errors."
@@ -140,11 +181,29 @@ def _path_fault(call: Call, failure: Failure, all_calls: Sequence[Call], here: N
     if kind == "dns":
         return Fault(caller, "dns", "likely", statement, [f"Check the name {party}."])
     # Nothing vouches for the other side, which is outside the cluster or has no probe.
-    strength: Strength = "weak" if is_up or party == "a dependency" else "likely"
+    is_vouched_for = is_up and not (kind == "down" and _refuses_many(call, node, fellows))
+    strength: Strength = "weak" if is_vouched_for or party == "a dependency" else "likely"
     callee = next(iter(call.callees), None)
     fault = Fault(callee or caller, "down", strength, statement, [f"Look at {party}."], party)
     fault.caller = caller
     return fault
+
+
+def _neighbour_gets_through(
+    call: Call, node: str | None, all_calls: Sequence[Call], logs: Logs
+) -> bool:
+    quiet = (one for one in all_calls if one.service is call.service and not one.failures)
+    return any(pod.node == node and logs.has(pod) for one in quiet for pod in one.caller.ready)
+
+
+def _refuses_many(call: Call, node: str | None, fellows: Sequence[Call]) -> bool:
+    """Several callers on several nodes outweigh a probe."""
+    return any(
+        one.complaint.kind == "down" and one.pod.node != node
+        for other in fellows
+        if other.callees == call.callees
+        for one in other.failures
+    )
 
 
 def _holders_of_address(call: Call) -> tuple[str, ...]:

@@ -175,7 +175,7 @@ class Probe:
         is_said = any(_WRONG_PROTOCOL.search(event.message) for event in self.failures)
         if own in ("TCP", None) or not (is_said or (spoken and "refused" not in self.said)):
             return None
-        if "\\x00\\x00" in self.said:  # an HTTP/2 frame
+        if '"\\x00\\x00' in self.said:  # an HTTP/2 frame
             spoken = spoken or {"gRPC or HTTP/2"}
         elif "response to HTTPS" in self.said:
             spoken = {"plain HTTP"}

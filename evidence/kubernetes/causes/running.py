@@ -5,6 +5,7 @@ import re
 from domain.diagnosis import FaultKind
 from domain.wording import span
 from evidence.kubernetes.causes.probes import Probe, failing_probes
+from evidence.kubernetes.failures import ending_of, quotation
 from evidence.kubernetes.faults import CURRENT, Fault, Strength, proved_if, times
 from evidence.kubernetes.logs import Logs
 from evidence.kubernetes.namespace import Namespace
@@ -47,6 +48,8 @@ def running_fault(namespace: Namespace, workload: Workload, pod: Pod, logs: Logs
             fault.has_passed = _has_settled(namespace, container)
             if fault.has_passed:
                 fault.since = moment(container.last_exit, "finishedAt")
+                uptime = span(namespace.now - (container.running_since or 0))
+                fault.statement += f" It has run for {uptime} since."
         if container.is_running and not container.is_ready and (not fault or fault.has_passed):
             fault = _unready(namespace, workload, pod, container, probes) or fault
         if fault:
@@ -73,7 +76,7 @@ def _ended(
 ) -> Fault:
     if container.last_exit.get("reason") == "OOMKilled":
         return _out_of_memory(namespace, workload, pod, container)
-    words = logs.last_words(pod, container)
+    words = ending_of(pod, container, logs)
     # What is killed from outside did not die of its last warning.
     is_killed = container.last_exit.get("exitCode") in _KILLED
     if is_killed and words and not (words.is_fatal or _own_trouble(words, container) == "oom"):
@@ -102,7 +105,7 @@ def _ended(
         workload,
         kind or "crash",
         proved_if(kind or (words.is_fatal and not is_of_another)),
-        f'{who} exits with code {code}{signal}: "{words.gist.rstrip(".")}"{restarted}.',
+        f"{who} exits with code {code}{signal}: {quotation(words)}{restarted}.",
         [_OWN_TROUBLES[kind], *steps] if kind else steps,
         quoted=words.unfolded,
         is_vague=is_of_another or not (kind or words.is_fatal or words.has_exception),

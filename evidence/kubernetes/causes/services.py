@@ -1,5 +1,6 @@
 """Services and Ingresses that do not lead to their pods."""
 
+import re
 from difflib import SequenceMatcher
 
 from domain.diagnosis import FaultKind
@@ -14,6 +15,7 @@ from evidence.kubernetes.objects import (
     dig,
     each,
     edited_at,
+    has_labels,
     labels_of,
     name_of,
     spelt,
@@ -22,6 +24,8 @@ from evidence.kubernetes.workloads import Workload, pod_containers
 
 # Below this likeness of its selector to a workload's labels, a Service is not meant for it.
 _ALIKE = 0.8
+# Labels that choose among the pods of one workload. An operator or a release sets them.
+_ROLE = re.compile(r"(?i)role|leader|primary|master|active|version|colou?r|track|hash|pod-name")
 
 
 def service_fault(
@@ -70,6 +74,8 @@ def _meant_for(namespace: Namespace, service: Object) -> Workload | None:
     running = [one for one in namespace.workloads if one.active and not one.is_batch]
     if (namesake := namespace.workload(name_of(service))) in running:
         return namesake
+    if owner := _owner_of(namespace, service):
+        return owner
 
     def likeness(workload: Workload) -> float:
         own = [f"{key}={value}" for key, value in workload.label_sets[0].items()]
@@ -86,6 +92,20 @@ def _meant_for(namespace: Namespace, service: Object) -> Workload | None:
     return best if best and likeness(best) >= _ALIKE else None
 
 
+def _owner_of(namespace: Namespace, service: Object) -> Workload | None:
+    """Of a second Service, such as a leader's or a headless one."""
+    name, selector = name_of(service), service["spec"]["selector"]
+    rest = {key: value for key, value in selector.items() if not _ROLE.search(key)}
+    found = [
+        one
+        for one in namespace.workloads
+        if not one.is_batch
+        if name in (dig(one.item, "spec", "serviceName"), f"{one.name}-headless")
+        or (rest and rest != selector and has_labels(rest, one.label_sets[0]))
+    ]
+    return found[0] if len(found) == 1 else None
+
+
 def listening_ports(namespace: Namespace, workload: Workload, logs: Logs) -> set[int]:
     """All that its pods declare, probe, are configured with or say that they listen on."""
     pod = (workload.ready or workload.active)[0]
@@ -96,15 +116,19 @@ def listening_ports(namespace: Namespace, workload: Workload, logs: Logs) -> set
 
 
 def _selects_nothing(namespace: Namespace, service: Object) -> Fault | None:
-    if not (workload := _meant_for(namespace, service)):
+    if not (workload := _meant_for(namespace, service)) or not workload.active:
         return None
     selector, labels = service["spec"]["selector"], workload.label_sets[0]
     unmet = {key: value for key, value in selector.items() if labels.get(key) != value}
+    # A role may be vacant by design, or because the pod that had it is ill.
+    is_of_role = bool(namespace.services_of(workload)) and all(map(_ROLE.search, unmet))
+    if is_of_role and len(workload.ready) < len(workload.active):
+        return None
     near = (key if key in labels else nearest(key, labels, 0.5) for key in unmet)
     theirs = spelt({key: labels[key] for key in near if key})
     have = f"have {theirs}" if theirs else "lack that label"
     why = f"selects {spelt(unmet)}, but the pods of {workload.name} {have}, so it has no endpoints"
-    return _fault(workload, service, "service_selector", why, "selector", is_certain=True)
+    return _fault(workload, service, "service_selector", why, "selector", not is_of_role)
 
 
 def _misses_port(

@@ -68,9 +68,11 @@ class Sketch:
         self.add("Event", reason, 20, involvedObject=involved, **fields)
 
     def log(self, pod, text, ages=(30,)):
+        """The text is written once for each age, or as it is if there is none."""
         path = self.folder / self.namespace / pod["metadata"]["name"] / "logs.txt"
         path.parent.mkdir(parents=True)
-        path.write_text("".join(f"{ago(at)} {one}\n" for at in ages for one in text.splitlines()))
+        dated = "".join(f"{ago(at)} {one}\n" for at in ages for one in text.splitlines())
+        path.write_text(dated or text)
 
     async def blamed(self, **labels):
         """The claims that are more than leads, for an alert of high latency."""

@@ -1,0 +1,40 @@
+"""Which kind of server an error is about, where it names no host."""
+
+import re
+
+from evidence.logs.complaints import engine_in
+from evidence.logs.events import Event
+
+_PRODUCTS = {
+    "mysql": r"communications link failure",
+    "rabbitmq": r"rabbit|amqp|\b5672\b",
+    "kafka": r"kafka|\b9092\b",
+    "zookeeper": r"zookeeper|\b2181\b",
+    "nacos": r"nacos|\b[89]848\b",
+    "eureka": r"eureka|netflix\.discovery|\b8761\b",
+    "consul": r"consul\b|\b8500\b",
+}
+_TELEMETRY = re.compile(
+    r"(?i)(?<![a-z])(?:otel|otlp|opentelemetry|jaeger|zipkin|tracing|tempo|loki|fluent|logstash"
+    r"|(?:dog)?statsd|datadog|dd_agent|sentry|pushgateway|grafana|prometheus|apm|skywalking)"
+    r"(?:d|col)?(?![a-z])|:(?:431[78]|9411|14250|14268|6831|812[56]|11800)\b"
+)
+_FRAME = re.compile(r"\s+at ")
+_RUNTIME_FRAME = re.compile(r"\s+at (?:javax?|jdk|sun)\.")
+
+
+def product_in(text: str) -> str | None:
+    signs = (name for name, words in _PRODUCTS.items() if re.search(words, text, re.IGNORECASE))
+    return engine_in(text) or next(signs, None)
+
+
+def product_called_in(event: Event) -> str | None:
+    """The frame that opened the socket tells. Deeper ones are of whatever was being handled."""
+    lines = [line for line in event.unfolded if not _RUNTIME_FRAME.match(line)]
+    root = max((n for n, line in enumerate(lines) if line.startswith("Caused by")), default=0)
+    innermost = next((line for line in lines[root:] if _FRAME.match(line)), "")
+    return product_in(event.gist) or product_in(innermost)
+
+
+def is_telemetry(text: str) -> bool:
+    return bool(_TELEMETRY.search(text))
