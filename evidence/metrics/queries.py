@@ -6,14 +6,14 @@ from domain.labels import POD_SUFFIX
 from infra.settings.services import QuerySettings
 
 _HTTP_FAILED = ('code=~"5.."', 'status=~"5.."', 'status_code=~"5.."')
+_GRPC = "grpc_server_handled_total"
 _GRPC_FAILED = 'grpc_code=~"Unknown|Internal|Unavailable|DeadlineExceeded|DataLoss"'
 # Request counters, each with the ways in which it marks a failure.
-_REQUESTS = {
+_HTTP_REQUESTS = {
     "http_requests_total": _HTTP_FAILED,
     "http_request_duration_seconds_count": _HTTP_FAILED,
     "http_server_request_duration_seconds_count": ('http_response_status_code=~"5.."',),
     "http_server_requests_seconds_count": ('status=~"5.."',),
-    "grpc_server_handled_total": (_GRPC_FAILED,),
 }
 HISTOGRAMS = (
     "http_request_duration_seconds",
@@ -65,8 +65,16 @@ def _mesh_sum(metric: str, *matchers: str, by: str = "destination_workload") -> 
     return _sum([_rate(metric, _ISTIO, *matchers)], by)
 
 
-_ALL_REQUESTS = _sum(map(_rate, _REQUESTS))
-_FAILED_REQUESTS = _sum(_rate(name, way) for name, ways in _REQUESTS.items() for way in ways)
+def _requests(http: Iterable[Iterable[str]], grpc: str) -> str:
+    """A library may count each request in two metrics, so only a service's first is read."""
+    return _sum([*map(_sum, http), grpc])
+
+
+_ALL_REQUESTS = _requests(([_rate(name)] for name in _HTTP_REQUESTS), _rate(_GRPC))
+_FAILED_REQUESTS = _requests(
+    ([_rate(name, way) for way in ways] for name, ways in _HTTP_REQUESTS.items()),
+    _rate(_GRPC, _GRPC_FAILED),
+)
 _MESH_BUCKETS = _mesh_sum(
     "istio_request_duration_milliseconds_bucket", by="le, destination_workload"
 )

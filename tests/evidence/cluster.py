@@ -141,6 +141,9 @@ class Cluster:
         for service, share in (("checkout", 0.1), ("payments", 0.3), ("catalog", 0)):
             labels = {"namespace": "failing", "app": service}
             self.counter("http_requests_total", {**labels, "status": 200}, lambda ago: 100)
+            # The same requests again, as most libraries count them.
+            timed = lambda ago, share=share: 100 + 100 * share * (ago < 8)  # noqa: E731
+            self.counter("http_request_duration_seconds_count", labels, timed)
             if share:
                 failed = lambda ago, share=share: (8 - ago) * 400 * share  # noqa: E731
                 self.series("http_requests_total", {**labels, "status": 503}, failed, since=8)
