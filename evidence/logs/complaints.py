@@ -68,6 +68,7 @@ _COMPLAINTS = (
         r"connection (?:to \S{1,300} )?refused|ECONNREFUSED|actively refused|no route to host",
         "EHOSTUNREACH|no healthy upstream|no live upstreams|database system is shutting down",
         "can't connect to (?:mysql )?server|communications link failure|UnableToConnect",
+        r"connection to node \S+ \(\S+\) could not be established",
     ),
     # The service's own pool, which a server that is down empties too.
     _row(
@@ -96,7 +97,8 @@ _ADDRESSES = [
         rf"""(?:.{{0,60}}?port[= ]["']?{_PORT})?""",
         rf"\w://(?!unix:)(?:[^/@\s]{{0,300}}@)?{_NAME}(?::{_PORT})?",
         # Go names the caller first, as in 10.0.0.1:51234->10.0.0.2:5432. Java writes name/address.
-        rf"(?:(?:->|ipv4:|refused:|upstream:) ?|(?:refused|refused it\.|timed out|known) \("
+        rf"(?:(?:->|ipv4:|refused:|upstream:) ?"
+        rf"|(?:refused|refused it\.|timed out|known|node -?\d+) \("
         rf"|\b(?:tcp[46]?|[Tt]o|at|on|upstream|ECONNREFUSED|ETIMEDOUT) )(?!{_NO_HOST}){_NAME}"
         rf"(?:/[\d.]{{7,15}}|/<unresolved>)?:{_PORT}(?!->)",
     )

@@ -55,7 +55,7 @@ class PodSource(EvidenceSource):
         scope, name = AlertScope.around(subject, self._settings, suspect), suspect["component"]
         if not (name and scope.labels.get("namespace")) or name == scope.workload:
             return merged()
-        if self._has_cluster(scope):
+        if self._has_cluster(scope) or name == scope.labels.get("persistentvolumeclaim"):
             return merged()
         return await self._read(scope, name)
 

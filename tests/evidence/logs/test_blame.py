@@ -243,6 +243,11 @@ def test_a_server_that_gives_up_and_then_shuts_down_has_crashed(service, kind, r
         ("user lookup failed: dial tcp 10.9.0.4:9042: connection refused", ("down", None)),
         ("HttpRequestException: Connection refused (carriers:8080)", ("down", "carriers")),
         ("dial tcp: lookup ledger: no such host", ("dns", "ledger")),
+        (
+            "Connection to node 1 (kafka/10.9.0.4:9092) could not be established."
+            " Broker may not be available.",
+            ("down", "kafka"),
+        ),
         ("attempt:12 at client.go:88 at 12:45: connection refused", ("down", None)),
         ("host=web-1 msg=connection refused", ("down", None)),
         ("failed to connect to `host=db user=app`: connection refused", ("down", "db")),

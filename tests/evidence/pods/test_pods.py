@@ -1,11 +1,14 @@
 """Kubernetes findings, from faithful series that a real Prometheus scraped."""
 
+from contextlib import aclosing
+
 import pytest
 
 from domain.errors import SourceUnavailable
 from domain.labels import workload_of
 from domain.wording import clock
-from tests.evidence.support import gather, loki, subject, use_tool
+from evidence.pods.source import PodSource
+from tests.evidence.support import context_for, gather, loki, subject, use_tool
 
 EXPORTER = {"job": "kube-state-metrics", "service": "prom-kube-state-metrics", "cluster": "eu-1"}
 
@@ -15,6 +18,14 @@ async def pods(cluster, settings=None, **labels):
     findings, unchecked = await gather({**cluster.settings, **(settings or {})}, about)
     name = labels.get("deployment") or labels.get("statefulset") or workload_of(labels["pod"])
     return findings[f"kubernetes:{name}"], findings, unchecked
+
+
+async def test_a_volume_claim_under_suspicion_is_not_looked_for_among_the_pods(cluster):
+    about = subject({"namespace": "prod", "persistentvolumeclaim": "data-ledger-0"}, cluster.at)
+    suspect = {"component": "data-ledger-0", "kind": "disk_full", "since": None}
+
+    async with aclosing(context_for(cluster.settings).sources) as sources:
+        assert (await sources[PodSource].follow(about, suspect))["unchecked"] == []
 
 
 async def test_an_oom_kill_at_the_limit_after_an_image_change_is_the_answer(cluster):
