@@ -138,7 +138,8 @@ def _when(since: str | None, change: RecentChange | None, alerted_at: str, told:
 
     if change is None:
         return f"It began at {moment(since)}." if since and moment(since) not in told else ""
-    what = f"{change['kind']} of {change['component']}: {change['summary'].rstrip('.')}."
+    kind = f"{change['kind']} change" if change["kind"] in ("config", "flag") else change["kind"]
+    what = f"{kind} of {change['component']}: {change['summary'].rstrip('.')}."
     if since is None:
         return f"At {moment(change['at'])} there was a {what}"
     gap = seconds_of_stamp(since) - seconds_of_stamp(change["at"])
