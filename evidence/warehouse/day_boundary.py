@@ -44,6 +44,8 @@ class DayBoundary:
         if comparable and self._worth_searching("stray", "lost"):
             self._set_aside_replaced()
             self._cancel_other_files()
+        elif searched and self._sides.version and self._files.newest != self._sides.day:
+            self._set_aside_replaced()
         if self._dated:
             self._pair_shifted()
         if searched:

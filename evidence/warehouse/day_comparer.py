@@ -86,6 +86,7 @@ class DayComparer:
         sides.load_file(file.raw)
         self._job.progress("reading the table")
         loading = loading_of(sides, self._files)
+        sides.version = loading.version
         if loading.mode == "append":
             if self._files.is_undated:
                 self._day = self._files.day = sides.day = self._day_held(sides)
@@ -99,7 +100,7 @@ class DayComparer:
             and newest > self._day
         ):
             raise BadInput(f"the table stands as of the file of {newest}; check that day")
-        sides.load_current(loading.mode, loading.version, loading.standing)
+        sides.load_current(loading.mode, loading.standing)
         if loading.mode == "upsert":
             self._replaced = set_aside_replaced(sides, self._files)
         return file, sides

@@ -204,4 +204,6 @@ def _is_units(row: list[str], below: list[list[str]]) -> bool:
         for at, cell in enumerate(row)
         if filled([cell]) and all(at < len(other) and _is_value(other[at]) for other in below[:3])
     ]
-    return brief and bool(words_over_values)
+    # A dash stands for no unit, and dashes underline a header.
+    is_dashes = len(row) > 1 and bool(cells) and not "".join(cells).strip("-")
+    return is_dashes or (brief and bool(words_over_values))

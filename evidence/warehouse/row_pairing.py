@@ -145,15 +145,18 @@ class RowPairing:
         return True
 
     def _damaged_in_sample(self) -> list[Shared] | None:
-        """None if only whole rows can explain the damage: most columns differ, or fields merged."""
+        """None if it takes whole rows: most columns differ, fields merged, or versions differ."""
         tests = ", ".join(f"bool_or(l.{c.v} IS DISTINCT FROM s.{c.v})" for c in self.shared)
         texts = [column.v for column in self.shared if column.kind == "text"]
         grown = " OR ".join(f"(s.{v} <> l.{v} AND starts_with(s.{v}, l.{v}))" for v in texts)
-        *seen, merged = self.job.row(
-            f"SELECT {tests}, bool_or({grown or 'false'}) FROM {self._sample}"
+        version = self.sides.version if self.sides.mode != "append" else None
+        other = f"count(DISTINCT l.{version.v} = s.{version.v}) > 1" if version else "false"
+        *seen, merged, has_other_versions = self.job.row(
+            f"SELECT {tests}, bool_or({grown or 'false'}), {other} FROM {self._sample}"
         )
         damaged = [column for column in self.shared if seen[column.index]]
-        return None if merged or len(damaged) > len(self.shared) / 2 else damaged
+        is_by_row = merged or has_other_versions or len(damaged) > len(self.shared) / 2
+        return None if is_by_row else damaged
 
     def _set_aside_repeats(self, changed: str) -> None:
         """Of the rows that joined one of the file's, keep the first, or the first undamaged."""

@@ -39,7 +39,7 @@ class Sides:
     wanted: frozenset[str]
     file_names: list[str]
     mode: Mode = "append"
-    # What orders the versions of a row, in a table with no days.
+    # What orders the versions of a row.
     version: Shared | None = None
     dated: DateColumn | None = None
     span: Span | None = None
@@ -107,14 +107,14 @@ class Sides:
         self._define("day_rows", read, self._inside)
         self.day_count = self.job.count("day_rows")
 
-    def load_current(self, mode: Mode, version: Shared | None, standing: str) -> None:
+    def load_current(self, mode: Mode, standing: str) -> None:
         """For a table that holds each row as it now stands, and so has no days.
 
         `standing` is the warehouse's condition for a row that was neither ended nor deleted.
         """
-        self.mode, self.version, condition = mode, version, "true"
+        self.mode, condition = mode, "true"
         if mode != "snapshot" and self.columns.key:
-            newest = f"{version.v} DESC NULLS LAST, " if version else ""
+            newest = f"{self.version.v} DESC NULLS LAST, " if self.version else ""
             self.drop_from_file(
                 f"QUALIFY row_number() OVER (PARTITION BY {self.key} ORDER BY {newest}id DESC) > 1"
             )

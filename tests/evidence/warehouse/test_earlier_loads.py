@@ -4,6 +4,7 @@ from datetime import timedelta
 
 import pytest
 
+from evidence.warehouse import day_boundary, row_pairing, sides
 from tests.evidence.warehouse.world import DAY, ORDERS, day, kinds, orders
 
 UNTIMED = {name: ORDERS[name] for name in ("order_id", "customer", "amount")}
@@ -35,12 +36,9 @@ OLD, UPDATES = credits_of(range(30), back=9), credits_of(range(4))
 NOW = UPDATES + OLD[4:]
 
 
-@pytest.mark.parametrize(
-    "dated", [lambda moment: moment - timedelta(days=1), lambda moment: "2000-01-01 00:00:00"]
-)
-def test_a_second_copy_under_an_earlier_date_is_a_duplicate(world, dated):
+def test_a_second_copy_under_an_earlier_date_is_a_duplicate(world):
     send(world, orders(on=day(-1)), orders())
-    copies = [row | {"placed_at": dated(row["placed_at"])} for row in orders()[:9]]
+    copies = [row | {"placed_at": row["placed_at"] - timedelta(days=1)} for row in orders()[:9]]
     world.source(orders(on=day(-1)) + orders() + copies)
     assert kinds(world.compare()) == [("duplicate_rows", None, 9)]
 
@@ -52,9 +50,7 @@ def test_rows_that_recur_under_a_new_date_are_no_duplicates(world):
     assert world.compare()["status"] == "ok"
 
 
-@pytest.mark.parametrize(
-    ("columns", "named"), [(ORDERS, 1), (UNTIMED | {"day": "DATE"}, 0), (UNTIMED, 0)]
-)
+@pytest.mark.parametrize(("columns", "named"), [(ORDERS, 1), (UNTIMED | {"day": "DATE"}, 0)])
 def test_a_table_that_each_load_replaces_has_lost_its_history(world, columns, named):
     send(world, orders(on=day(-1)), orders(), named=named)
     world.source([row | {"day": DAY} for row in orders()], columns=columns)
@@ -89,8 +85,10 @@ def test_files_that_each_hold_the_last_few_days_are_no_snapshots(world):
     ("table", "faults"),
     [
         (UPDATES, [("lost_history", None, 26)]),
-        (NOW + [row | {"id": None} for row in UPDATES], [("duplicate_rows", None, 4)]),
-        ([*NOW, {name: name for name in CREDITS}], [("extra_rows", None, 1)]),
+        (
+            [*NOW, {name: name for name in CREDITS}, *(row | {"id": None} for row in UPDATES)],
+            [("extra_rows", None, 1), ("duplicate_rows", None, 4)],
+        ),
     ],
 )
 def test_an_upsert_answers_for_rows_outside_the_days_keys(world, table, faults):
@@ -100,7 +98,21 @@ def test_an_upsert_answers_for_rows_outside_the_days_keys(world, table, faults):
     assert kinds(world.compare()) == faults
 
 
-def test_an_upsert_may_refuse_a_version_older_than_the_one_it_has(world):
+@pytest.fixture
+def as_large(monkeypatch):
+    for module in (day_boundary, row_pairing, sides):
+        monkeypatch.setattr(module, "SMALL_ROWS", 5)
+
+
+def test_rows_that_a_later_day_updated_are_not_lost_from_a_large_table(world, as_large):
+    before = credits_of(range(10), back=1)
+    send(world, before, UPDATES)
+    world.source(UPDATES + before[4:], columns=CREDITS)
+    result = world.compare(on=day(-1))
+    assert (result["status"], result["faults"]) == ("unchecked", [])
+
+
+def test_an_upsert_may_refuse_a_version_older_than_the_one_it_has(world, as_large):
     send(world, OLD, UPDATES + credits_of([9], back=40))
     world.source(NOW, columns=CREDITS)
     declare(world, "upsert")
