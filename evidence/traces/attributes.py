@@ -1,7 +1,7 @@
 """What sets the bad requests apart from the others: a version, a pod, a tenant or a route."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from domain.wording import clipped
 from evidence.traces.requests import Step
@@ -19,6 +19,7 @@ _NAMES = {
     "http.route": "on route",
 }
 _VERSIONS = ("service.version", "container.image.tag")
+_PROCESSES = (*_VERSIONS, "k8s.pod.name", "service.instance.id")
 # These follow from the trouble.
 _OUTCOMES = ("status", "error", "exception", "response", "duration")
 # "Only" allows for a few requests that were bad by chance.
@@ -30,24 +31,44 @@ def set_apart(culprit: Culprit, mask: Callable[[str], str]) -> str:
     bad = set(culprit.bad)
     later = culprit.among.after
     ill, well = ([step for step in later if (step in bad) == side] for side in (True, False))
-    with_ill, with_well = _counts(ill, culprit.service), _counts(well, culprit.service)
+    # A call that was not answered has no server's span to hold against those that were.
+    service = culprit.service if culprit.kind != "down" else None
+    with_ill, with_well = _counts(ill, service), _counts(well, service)
     common = [pair for pair, count in with_ill.items() if count >= _NEARLY_ALL * len(ill)]
     order = list(_NAMES)
     common.sort(key=lambda pair: (order.index(pair[0]) if pair[0] in order else len(order), pair))
     for key, value in common:
-        others = with_well[key, value]
-        chance = chance_of_rise(others, len(well), with_ill[key, value], len(ill))
-        if others <= len(well) / 2 and chance * len(common) < CHANCE:
+        if _chance(with_well[key, value], well, with_ill[key, value], ill) * len(common) < CHANCE:
             said = f"{_NAMES[key]} {value}" if key in _NAMES else f"with {key}={value}"
             return f"only {clipped(mask(said), 120)}"
     if versions := [pair for pair in common if pair[0] in _VERSIONS]:
-        earlier = _counts((s for s in culprit.among.before if s not in bad), culprit.service)
+        earlier = _counts((s for s in culprit.among.before if s not in bad), service)
         if not earlier[versions[0]] and any(key == versions[0][0] for key, _ in earlier):
             return f"since {clipped(mask(versions[0][1]), 80)}"
     return ""
 
 
-def _counts(steps: Iterable[Step], service: str) -> Counter[tuple[str, str]]:
+def is_of_one_process(ill: Sequence[Step], later: Sequence[Step]) -> bool:
+    """Whether the calls go badly from one pod or version only, which clears the other end."""
+    bad = set(ill)
+    well = [step for step in later if step not in bad]
+    for key in _PROCESSES if ill and well else ():
+        value, count = Counter(step.span.resource.get(key) for step in ill).most_common(1)[0]
+        if value and count >= _NEARLY_ALL * len(ill):
+            others = sum(step.span.resource.get(key) == value for step in well)
+            if _chance(others, well, count, ill) * len(_PROCESSES) < CHANCE:
+                return True
+    return False
+
+
+def _chance(with_well: int, well: Sequence[Step], with_ill: int, ill: Sequence[Step]) -> float:
+    """That the ill steps share a value by luck. One that most others have too sets none apart."""
+    if with_well > len(well) / 2:
+        return 1
+    return chance_of_rise(with_well, len(well), with_ill, len(ill))
+
+
+def _counts(steps: Iterable[Step], service: str | None) -> Counter[tuple[str, str]]:
     counts: Counter[tuple[str, str]] = Counter()
     for step in steps:
         # A slow call is put down to its callee, and so to the callee's version.

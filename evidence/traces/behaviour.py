@@ -16,6 +16,7 @@ from domain.diagnosis import FaultKind
 from domain.exhibits import BarPair
 from domain.wording import amount, clipped
 from evidence.traces.lines import statement_of
+from evidence.traces.peers import was_served
 from evidence.traces.requests import Visit
 from evidence.traces.samples import CHANCE, FEWEST_REQUESTS, Culprit, Sides
 from evidence.traces.statistics import chance_of_rise
@@ -25,6 +26,8 @@ from evidence.traces.wording import duration, possessive
 _FACTOR = 2
 # It is good news when these stop.
 _TROUBLE = re.compile(r"error|exception|fail|retry", re.IGNORECASE)
+
+_How = Literal["stopped", "logged", "multiplied", "spread"]
 
 
 class _Mark(NamedTuple):
@@ -36,7 +39,7 @@ class _Mark(NamedTuple):
 
 @dataclass(eq=False)
 class _Change:
-    how: Literal["stopped", "logged", "multiplied"]
+    how: _How
     mark: _Mark
     visits: Sides[Visit]
     # The visits, of either side, that behave in the new way.
@@ -112,9 +115,7 @@ def _changes(
     gained["call"] += gained["unanswered"]
     changes = []
 
-    def note(
-        how: Literal["stopped", "logged", "multiplied"], mark: _Mark, is_odd: Callable[[int], bool]
-    ) -> None:
+    def note(how: _How, mark: _Mark, is_odd: Callable[[int], bool]) -> None:
         odd = Sides(*([v for v in side if is_odd(marks[v][mark])] for side in visits))
         old, new = (len(odd[n]) / sizes[n] for n in (0, 1))
         if new * requests[1] >= FEWEST_REQUESTS:
@@ -135,12 +136,23 @@ def _changes(
             usual = sum(marks[visit][mark] for visit in visits.before) / seen[0][mark]
             if sum(marks[visit][mark] for visit in visits.after) >= _FACTOR * usual * seen[1][mark]:
                 note("multiplied", mark, partial(operator.le, _FACTOR * usual))
+            elif mark.sort == "span" and new >= _FACTOR * old and _is_slower(visits):
+                note("spread", mark, lambda count: count > 0)
     return changes
+
+
+def _took(visits: Sides[Visit]) -> list[float]:
+    return [sum(visit.entry.duration for visit in side) / len(side) for side in visits]
+
+
+def _is_slower(visits: Sides[Visit]) -> bool:
+    before, after = _took(visits)
+    return after >= 1.5 * before
 
 
 def _explains(inner: _Change, outer: _Change) -> bool:
     """Whether most of the visits that `outer` changed had called one that `inner` changed."""
-    if inner.service == outer.service or outer.how == "multiplied":
+    if inner.service == outer.service or outer.how == "multiplied" or inner.how == "spread":
         return False
     odd = set(inner.odd.after)
     reached = sum(_reaches(visit, odd) for visit in outer.odd.after)
@@ -180,8 +192,8 @@ def _culprit(
     }.get(mark.sort) or f'logs "{_example(mark, visits, mask)}"'
     if change.how == "multiplied":
         values = [sum(marks[visit][mark] for visit in side) / len(side) for side in visits]
-        took = [sum(visit.entry.duration for visit in side) / len(side) for side in visits]
-        is_clear &= took[1] >= 1.5 * took[0]
+        took = _took(visits)
+        is_clear &= _is_slower(visits)
         statement = (
             f"{where} {what} {amount(values[1])} times a request, up from {amount(values[0])} "
             f"({duration(took[0])} → {duration(took[1])})"
@@ -197,12 +209,24 @@ def _culprit(
         # Either the answer was an error or the handler broke on it; the spans cannot say which.
         service, is_clear = callee, False
         statement = f"Requests now end after an answer from {callee}: {statement}"
+    if change.how == "spread":
+        # A cache that has gone cold looks like this, but so does another mix of requests.
+        is_clear = False
+    elif change.how != "multiplied":
+        is_clear &= 2 * sum(map(_is_told_by_status, change.odd.after)) <= len(change.odd.after)
     unit = "" if change.how == "multiplied" else "%"
     bars = [BarPair(label=what, unit=unit, values=[round(v, 1) for v in values])]
     bad = [visit.steps[0] for side in change.odd for visit in side]
     among = Sides(*([visit.steps[0] for visit in side] for side in visits))
-    kind: FaultKind = "slow" if change.how == "multiplied" else "errors"
-    return Culprit(service, kind, is_clear, statement, None, bars, bad, among, endpoint)
+    kind: FaultKind = "slow" if change.how in ("multiplied", "spread") else "errors"
+    culprit = Culprit(service, kind, is_clear, statement, None, bars, bad, among, endpoint)
+    culprit.explains.add("latency" if kind == "slow" else "errors")
+    return culprit
+
+
+def _is_told_by_status(visit: Visit) -> bool:
+    """A marked error shows where it began. A warm cache skips work too, and fails nobody."""
+    return was_served(visit.request) or any(step.span.error is not None for step in visit.steps)
 
 
 def _example(mark: _Mark, visits: Sides[Visit], mask: Callable[[str], str]) -> str:

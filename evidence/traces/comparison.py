@@ -1,13 +1,12 @@
 """Compares requests from before and after an onset, and picks what explains the difference."""
 
+import math
 from bisect import bisect_left
-from collections import Counter
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 
 from domain.errors import BadInput
-from domain.wording import listed
 from evidence.traces.attributes import set_apart
 from evidence.traces.behaviour import changed_services
 from evidence.traces.failures import failing_services
@@ -67,7 +66,13 @@ def compare(
         guess = split(min(latest, max(_SMALLEST_SIDE, len(starts) // 4)))
     onset = bisect_left(starts, guess.culprits[0].since) if guess.culprits else latest
     refined = split(min(latest, max(_SMALLEST_SIDE, onset)))
-    return next((one for one in (refined, guess) if one.is_clear), first)
+    # A lead too is told from its own onset, but none is looked for by moving the onset.
+    is_same = _lead(refined) == _lead(first) is not None and not first.is_clear
+    return next((one for one in (refined, guess) if one.is_clear), refined if is_same else first)
+
+
+def _lead(comparison: TraceComparison) -> str | None:
+    return comparison.culprits[0].service if comparison.culprits else None
 
 
 def _culprits(
@@ -82,21 +87,25 @@ def _culprits(
     slow, failing, changed = (
         [one for one in found if _bad_since(one, alert)]
         for found in (
-            slow_services(steps, whose),
+            slow_services(visits, steps, whose),
             failing_services(steps, whose, mask),
             changed_services(visits, mask),
         )
     )
-    if node := _shared_node(failing, visits, alert) or _shared_node(slow, visits, alert):
-        return [node]
     # A caller that gives up waiting has the error, but not the fault.
-    times_out = bool(slow and failing and slow[0].is_clear and _waits_on(failing[0], slow[0]))
-    if times_out:
-        failing = failing[1:]
+    if slow and slow[0].is_clear:
+        timed_out = [one for one in failing if _waits_on(one, slow[0])]
+        if failing and failing[0] in timed_out:
+            slow[0].explains |= failing[0].explains
+        failing = [one for one in failing if one not in timed_out]
+    # Nor has one that tries a failed call again, though it takes the time.
+    for one in (*slow, *changed) if failing else ():
+        if one.kind == "slow" and _retries(one, failing[0]):
+            failing[0].explains |= one.explains if one.is_clear else set()
+            one.explains.clear()
 
     def fits(culprit: Culprit) -> bool:
-        felt = {"slow": {"latency"}, "errors": {"errors"}}.get(culprit.kind, symptoms)
-        return not symptoms or times_out or any(symptom in felt for symptom in symptoms)
+        return not culprit.explains.isdisjoint(symptoms or culprit.explains)
 
     # A clear difference, then a changed way through the code, then what is merely slower.
     rerouted = {one.service for one in changed if one.is_clear}
@@ -108,7 +117,7 @@ def _culprits(
     for one in found:
         if one.service not in best and len(best) < _MOST_CULPRITS:
             one.is_clear &= not best and fits(one) and _bad_since(one, alert) >= FEWEST_REQUESTS
-            if phrase := set_apart(one, mask):
+            if not one.residents and (phrase := set_apart(one, mask)):
                 one.statement += f", {phrase}"
             best[one.service] = one
     return list(best.values())
@@ -124,33 +133,18 @@ def _waits_on(failing: Culprit, slow: Culprit) -> bool:
     return 2 * sum(step.visit.request in delayed for step in failed) > len(failing.bad)
 
 
-def _shared_node(culprits: list[Culprit], visits: Sides[Visit], alert: float) -> Culprit | None:
-    """The node that holds all the trouble, if that is in most of its services and no other's."""
-    ill = {one.service: _node_of(one) for one in culprits if one.share is not None}
-    nodes = set(ill.values())
-    if len(ill) < 2 or len(nodes) > 1 or not (node := nodes.pop()):
-        return None
-    placed = {(visit.entry.service, visit.entry.node) for visit in visits.after}
-    residents = {service for service, host in placed if host == node}
-    if 2 * len(ill) <= len(residents) or all(host in (node, None) for _, host in placed):
-        return None
-    first = next(one for one in culprits if one.service in ill)
-    statement = f"{listed(sorted(ill))} are in trouble only on node {node}: {first.statement}"
-    share = min(1, sum(one.share or 0 for one in culprits))
-    # Time that is lost between the spans is lost in the network.
-    is_between = first.kind == "down" or all(step.callee for step in first.bad)
-    return replace(
-        first,
-        service=node,
-        kind="node_network" if is_between else "node_pressure",
-        is_clear=share > 0.5 and sum(_bad_since(one, alert) for one in culprits) >= FEWEST_REQUESTS,
-        statement=statement,
-        share=share,
-        residents=sorted(ill),
-    )
+def _retries(slow: Culprit, failing: Culprit) -> bool:
+    failed = {step.visit.request for step in failing.bad}
+    visits = {step.visit for step in slow.bad if step.visit.request.start >= slow.since}
+    own = (v for v in visits if v.entry.service == slow.service and v.request in failed)
+    return slow.service != failing.service and 2 * sum(map(_tries_again, own)) > len(visits)
 
 
-def _node_of(culprit: Culprit) -> str | None:
-    spans = (s.answer if s.answer and s.callee == culprit.service else s.span for s in culprit.bad)
-    nodes = Counter(span.node for span in spans if span.service == culprit.service)
-    return next((node for node, count in nodes.items() if count >= 0.8 * nodes.total()), None)
+def _tries_again(visit: Visit) -> bool:
+    spans = [step.span for step in visit.steps]
+    ended = {
+        span.name: span.end
+        for span in sorted(spans, key=lambda s: -s.end)
+        if span.error is not None
+    }
+    return any(span.start >= ended.get(span.name, math.inf) for span in spans)

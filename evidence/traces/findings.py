@@ -14,6 +14,7 @@ from evidence.scope import AlertScope
 from evidence.traces.comparison import compare
 from evidence.traces.requests import calls_in
 from evidence.traces.samples import Culprit
+from evidence.traces.sidecars import without_sidecars, workload_of
 from evidence.traces.spans import Span
 
 _MOST_DEPENDENCIES = 300
@@ -27,6 +28,8 @@ def evidence_of(
     mask: Masker,
 ) -> Evidence:
     """Of the requests to `service`, or of all."""
+    service = next((workload_of(span) for span in spans if span.service == service), service)
+    spans = without_sidecars(spans)
     calls = [dependency(*pair) for pair in sorted(calls_in(spans))[:_MOST_DEPENDENCIES]]
     graph = Evidence(findings=[], unchecked=[], dependencies=calls)
     try:

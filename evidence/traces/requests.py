@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from evidence.traces.peers import peer_of
 from evidence.traces.spans import Span
 
 _ASYNCHRONOUS = ("producer", "consumer")
@@ -25,6 +26,10 @@ class Step:
     # It failed, and none of its children did.
     begins_error: bool
     has_children: bool
+    # Whom it called, if that is known, whether or not there is an answer.
+    target: str | None
+    # The target has no spans of its own, as a database, a broker or a third party has none.
+    is_outside: bool = False
 
     @property
     def callee(self) -> str | None:
@@ -38,6 +43,7 @@ class Visit:
     entry: Span
     # The span of the whole request, at the alerted service or at the edge of the system.
     request: Span
+    caller: "Visit | None" = None
     steps: list[Step] = field(default_factory=list)
     calls: list["Visit"] = field(default_factory=list)
 
@@ -62,6 +68,7 @@ def visits_of(spans: Iterable[Span], alerted: str | None = None) -> list[Visit]:
                 _walk(root, children, visits)
             else:
                 roots += children.get(root.id, ())
+    _address([step for visit in visits for step in visit.steps if step.span.attributes], visits)
     return visits
 
 
@@ -78,17 +85,21 @@ def calls_in(spans: Iterable[Span]) -> set[tuple[str, str]]:
     return calls | {(span.service, peer) for span, peer in peers if peer}
 
 
-def peer_of(span: Span) -> str | None:
-    """The name that a client's span gives to what it called."""
-    if not span.attributes or span.kind not in ("client", ""):
-        return None
-    peer = span.attributes.get("peer.service") or span.attributes.get("service.peer.name")
-    if not peer and span.kind == "client":
-        host = span.attributes.get("server.address") or span.attributes.get("net.peer.name", "")
-        # Inside a cluster, a host's first label is the service. An address names nothing.
-        peer = host.partition(".")[0] if ".svc" in host else host
-        peer = peer if peer[:1].isalpha() and ":" not in peer and peer != "localhost" else None
-    return peer if peer != span.service else None
+def _address(steps: list[Step], visits: list[Visit]) -> None:
+    """Give a target to calls with no answer. Those with one show who is behind a host's name."""
+    calls = [(step, peer) for step in steps if (peer := peer_of(step.span))]
+    behind = defaultdict(set)
+    for step, peer in calls:
+        if step.callee:
+            behind[peer].add(step.callee)
+    traced = {visit.entry.service for visit in visits}
+    for step, peer in calls:
+        if step.answer or (step.has_children and step.span.kind != "producer"):
+            continue
+        if peer not in behind:
+            step.target, step.is_outside = peer, peer not in traced
+        elif len(behind[peer]) == 1:
+            [step.target] = behind[peer]
 
 
 def _tree(trace: dict[str, Span]) -> tuple[list[Span], dict[str, list[Span]]]:
@@ -123,19 +134,26 @@ def _walk(root: Span, children: dict[str, list[Span]], visits: list[Visit]) -> N
             own -= waited
             inner = visit
             if child.service != span.service:
-                inner = Visit(child, visit.request)
+                inner = Visit(child, visit.request, visit)
                 visits.append(inner)
                 visit.calls.append(inner)
             waiting.append((child, inner, weight * waited / max(child.duration, waited, 1e-9)))
-        if len(below) == 1 and _is_call(span, below[0], visit):
-            answer = below[0]
+        if below and _is_call(span, below, visit):
+            answer = below[-1]
         begins = span.error is not None and all(child.error is None for child in below)
-        visit.steps.append(Step(span, visit, max(0.0, own), weight, answer, begins, bool(below)))
+        target = answer.service if answer else None
+        step = Step(span, visit, max(0.0, own), weight, answer, begins, bool(below), target)
+        visit.steps.append(step)
 
 
-def _is_call(span: Span, child: Span, visit: Visit) -> bool:
-    is_client = span.kind == "client" or (not span.kind and span is not visit.entry)
-    return is_client and child.service != span.service and child.parent == span.id
+def _is_call(span: Span, children: list[Span], visit: Visit) -> bool:
+    """A client has several answers when a proxy or its own library tried again."""
+    if span.kind != "client" and (span.kind or span is visit.entry or len(children) > 1):
+        return False
+    callee = children[0].service
+    return callee != span.service and all(
+        child.service == callee and child.parent == span.id for child in children
+    )
 
 
 def _waits(parent: Span, children: list[Span]) -> list[tuple[Span, float]]:
@@ -151,6 +169,9 @@ def _waits(parent: Span, children: list[Span]) -> list[tuple[Span, float]]:
     waits, cursor = [], parent.end
     for end, start, child in sorted(placed, key=lambda place: -place[0]):
         start = max(start, parent.start)
+        if child.kind == "consumer" and child.service != parent.service:
+            waits.append((child, 0.0))
+            continue
         waits.append((child, max(0.0, min(end, cursor) - start)))
         cursor = min(cursor, start)
     return waits

@@ -1,7 +1,7 @@
 """Requests from before and after an onset, and what comparing them can find."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, TypeVar
 
@@ -32,10 +32,17 @@ class Sides(NamedTuple, Generic[Item]):
         return dict(groups)
 
 
-def operations(visits: Sides[Visit]) -> dict[tuple[str, str, str | None], Sides[Step]]:
-    """By service, name and callee."""
+# By service, name and target.
+Operations = dict[tuple[str, str, str | None], Sides[Step]]
+
+
+def operations(visits: Sides[Visit]) -> Operations:
     steps = Sides(*([step for visit in side for step in visit.steps] for side in visits))
-    return steps.by(lambda step: (step.span.service, step.span.name, step.callee))
+    return steps.by(lambda step: (step.span.service, step.span.name, step.target))
+
+
+def later_steps(operations: Operations) -> Iterator[Step]:
+    return (step for steps in operations.values() for step in steps.after)
 
 
 def requests_in(steps: Iterable[Step]) -> int:
@@ -61,6 +68,8 @@ class Culprit:
     operation: str
     # For a node: the services on it that are in trouble.
     residents: Sequence[str] = ()
+    # Which of `latency` and `errors` the requests have because of it.
+    explains: set[str] = field(default_factory=set)
     since: float = field(init=False)
 
     def __post_init__(self) -> None:

@@ -55,12 +55,13 @@ class TraceSource(EvidenceSource):
     async def calls(self, scope: AlertScope) -> list[tuple[str, str]]:
         """Caller and callee in the traces around the alert. `gather` reports what goes wrong."""
         from evidence.traces.requests import calls_in
+        from evidence.traces.sidecars import without_sidecars
 
         try:
             _, sample = await self._sample(scope, scope.service)
         except (SourceUnavailable, BadInput):
             return []
-        return sorted(await asyncio.to_thread(calls_in, sample.spans))
+        return sorted(await asyncio.to_thread(lambda: calls_in(without_sidecars(sample.spans))))
 
     async def recognise(self, question: str) -> list[Mention]:
         return services_in(question, await self._store.services())

@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-_STATUS_CODES = ("http.response.status_code", "http.status_code")
-
 
 @dataclass(slots=True, eq=False)
 class Span:
@@ -36,12 +34,17 @@ class Span:
         return self.resource.get("k8s.node.name") or self.attributes.get("k8s.node.name")
 
 
+def http_status(attributes: Mapping[str, str]) -> str:
+    return attributes.get("http.response.status_code") or attributes.get("http.status_code", "")
+
+
 def error_of(is_marked: bool, message: str, attributes: Mapping[str, str]) -> str | None:
     """A 5xx answer is a failure even where the instrumentation sets no status."""
-    code = attributes.get(_STATUS_CODES[0]) or attributes.get(_STATUS_CODES[1], "")
+    code = http_status(attributes)
     if not is_marked and not code.startswith("5"):
         return None
-    return message or attributes.get("error.type") or (code and f"HTTP {code}")
+    sort = attributes.get("error.type", code)
+    return message or (code and f"HTTP {code}" if sort == code else sort)
 
 
 def as_text(value: object) -> str:

@@ -8,9 +8,20 @@ import numpy as np
 
 from domain.exhibits import BarPair
 from domain.wording import amount
-from evidence.traces.requests import Step
-from evidence.traces.samples import FEWEST_REQUESTS, Culprit, Sides, requests_in
-from evidence.traces.wording import duration, possessive
+from evidence.traces.attributes import is_of_one_process
+from evidence.traces.nodes import sick_node
+from evidence.traces.peers import is_poll, is_query
+from evidence.traces.requests import Step, Visit
+from evidence.traces.samples import (
+    CHANCE,
+    FEWEST_REQUESTS,
+    Culprit,
+    Operations,
+    Sides,
+    requests_in,
+)
+from evidence.traces.statistics import chance_of_rise
+from evidence.traces.wording import duration, operation, possessive
 
 # Added to every time, so that 0.1 ms becoming 0.4 ms is no fourfold slowdown.
 _JITTER = 0.002
@@ -29,6 +40,7 @@ _WORTH_TELLING = 0.1
 class _Slowdown:
     service: str
     name: str
+    # The other end, unless it is known that the fault is not there.
     callee: str | None
     steps: Sides[Step]
     # Mean seconds, before and after.
@@ -38,34 +50,49 @@ class _Slowdown:
     certainty: float
     # The own time above which a span is one of the slow ones.
     limit: float
+    # The requests that it is held against: how many were slow, and how many there are.
+    usual: tuple[int, int]
 
     @property
     def slow(self) -> list[Step]:
         return [step for step in self.steps.after if step.own > self.limit]
 
+    @property
+    def is_outside(self) -> bool:
+        return self.steps.after[0].is_outside
 
-def slow_services(
-    operations: dict[tuple[str, str, str | None], Sides[Step]], whose: str | None
-) -> list[Culprit]:
+    @property
+    def chance(self) -> float:
+        """That the slow requests are only the long tail of the usual ones. Most cannot be."""
+        slow, requests = requests_in(self.slow), requests_in(self.steps.after)
+        return 0 if 2 * slow > requests else chance_of_rise(*self.usual, slow, requests)
+
+
+def slow_services(visits: Sides[Visit], operations: Operations, whose: str | None) -> list[Culprit]:
     """Most extra time first. `whose` is the service whose requests these are."""
-    gaps = [step for key, steps in operations.items() if key[2] for step in steps.before]
-    requests = {step.visit.request for steps in operations.values() for step in steps.before}
-    pace = sum(request.duration for request in requests) / max(1, len(requests))
-    measured = [
-        # A call that is too rare to have a past is held against the other calls.
-        _measure(
-            *key, steps, gaps if key[2] and len(steps.before) < FEWEST_REQUESTS else steps.before
-        )
-        for key, steps in operations.items()
-        if steps.after and (gaps if key[2] else steps.before)
-    ]
+    endpoints = visits.by(lambda visit: visit.endpoint)
+    requests = Sides(*([visit for visit in side if not visit.caller] for side in visits))
+    pace = sum(visit.entry.duration for visit in requests.before) / max(1, len(requests.before))
+    measured = _measured(operations, endpoints)
     left = [one for one in measured if one.certainty >= _NOTICED and one.extra > 0]
-    total = sum(one.extra for one in left)
+    # Time also grows where no operation is slower, as when a cache misses more often.
+    total = max(sum(one.extra for one in left), _lost_by(requests))
+    worst = [step for one in left for step in one.slow if step.own > one.means[1] / 2]
+    if node := sick_node(worst, operations):
+        is_between = node.kind == "node_network"
+        place = f"the network, on calls to and from {node.name}" if is_between else ""
+        return [node.blamed(_culprit(node.name, left, total, pace, whose, place))]
+    known = [
+        one
+        for one in measured
+        if one.callee and (one in left or min(map(requests_in, one.steps)) >= FEWEST_REQUESTS)
+    ]
+    for one in [one for one in left if one.callee and _is_callers_own(one, known, left)]:
+        one.callee = None
     callers, callees = defaultdict(set), defaultdict(set)
-    for one in measured:
-        if (one.callee and min(map(requests_in, one.steps)) >= FEWEST_REQUESTS) or one in left:
-            callers[one.callee].add(one.service)
-            callees[one.service].add(one.callee or "")
+    for one in known:
+        callers[one.callee].add(one.service)
+        callees[one.service].add(one.callee or "")
     culprits: list[Culprit] = []
     while sum(one.extra for one in left) > _WORTH_TELLING * total:
         service, own = _likeliest(left, callers, callees)
@@ -75,26 +102,94 @@ def slow_services(
     return culprits
 
 
+def _lost_by(requests: Sides[Visit]) -> float:
+    """Seconds in all, counted within each route, so that another mix of routes adds none."""
+    lost = 0.0
+    for route in filter(all, requests.by(lambda visit: visit.endpoint).values()):
+        certainty, extra = _growth(route)
+        lost += extra if certainty >= _NOTICED else 0
+    return lost
+
+
+def _growth(visits: Sides[Visit]) -> tuple[float, float]:
+    """How certain it is that they take longer, and by how many seconds in all."""
+    before, after = (_without_stall([visit.entry.duration for visit in side]) for side in visits)
+    certainty, _ = _shift(before, after, *(len({v.request for v in side}) for side in visits))
+    return certainty, len(after) * float(after.mean() - before.mean())
+
+
+def _measured(
+    operations: Operations, endpoints: dict[tuple[str, str], Sides[Visit]]
+) -> list[_Slowdown]:
+    gaps = [s for key, steps in operations.items() if key[2] for s in steps.before if s.answer]
+    measured: list[_Slowdown] = []
+    for key, steps in operations.items():
+        if not steps.after or is_poll(steps.after[0].span):
+            continue
+        usual = steps.before
+        if key[2] and not steps.after[0].is_outside:
+            # Where the server's span was lost, its work cannot be told from the gap.
+            steps = Sides(*([step for step in side if step.answer] for side in steps))
+            # A call that is too rare to have a past is held against the other calls.
+            usual = gaps if len(steps.before) < FEWEST_REQUESTS else steps.before
+        elif not usual and requests_in(steps.after) >= FEWEST_REQUESTS:
+            measured += filter(None, [_measure_new(*key[:2], steps, endpoints)])
+        if usual and steps.after:
+            measured.append(_measure(*key, steps, usual))
+    return measured
+
+
 def _measure(
     service: str, name: str, callee: str | None, steps: Sides[Step], usual: list[Step]
 ) -> _Slowdown:
-    sides = usual, steps.after
-    before, after = (_without_stall([step.own for step in side]) for side in sides)
-    logs = np.log(before + _JITTER), np.log(after + _JITTER)
-    spread = max(_LEAST_SPREAD, float(logs[0].std()))
-    error = spread * math.sqrt(sum(1 / requests_in(side) for side in sides))
+    before, after = (_without_stall([step.own for step in side]) for side in (usual, steps.after))
+    count = requests_in(usual)
+    certainty, limit = _shift(before, after, count, requests_in(steps.after))
     weights = np.array([step.weight for step in steps.after])
     means = float(before.mean()), float(after.mean())
-    return _Slowdown(
-        service,
-        name,
-        callee,
-        steps,
-        means,
-        extra=float(weights @ (after - means[0])),
-        certainty=float(logs[1].mean() - logs[0].mean()) / error,
-        limit=math.exp(logs[0].mean() + 2 * spread) - _JITTER,
-    )
+    extra = float(weights @ (after - means[0]))
+    slow = requests_in(usual[index] for index in np.flatnonzero(before > limit))
+    return _Slowdown(service, name, callee, steps, means, extra, certainty, limit, (slow, count))
+
+
+def _measure_new(
+    service: str, name: str, steps: Sides[Step], endpoints: dict[tuple[str, str], Sides[Visit]]
+) -> _Slowdown | None:
+    """It may be an old operation renamed, so it counts only as far as its endpoint got slower."""
+    own = [endpoints[key] for key in sorted({step.visit.endpoint for step in steps.after})]
+    usual, visits = ([visit for one in own for visit in one[side]] for side in (0, 1))
+    if len(usual) < FEWEST_REQUESTS:
+        return None
+    certainty, grown = _growth(Sides(usual, visits))
+    times = _without_stall([step.own for step in steps.after])
+    spent = float(np.array([step.weight for step in steps.after]) @ times)
+    extra = min(spent, grown)
+    means = 0.0, float(times.mean())
+    # Its onset shows against the earlier visits, none of which ran it.
+    steps = Sides([visit.steps[0] for visit in usual], steps.after)
+    return _Slowdown(service, name, None, steps, means, extra, certainty, 0, (0, len(usual)))
+
+
+def _shift(before: np.ndarray, after: np.ndarray, *requests: int) -> tuple[float, float]:
+    """How far the times moved, in standard errors, and the time above which one is unusual."""
+    logs = np.log(before + _JITTER), np.log(after + _JITTER)
+    spread = max(_LEAST_SPREAD, float(logs[0].std()))
+    error = spread * math.sqrt(sum(1 / count for count in requests))
+    moved = float(logs[1].mean() - logs[0].mean())
+    return moved / error, math.exp(logs[0].mean() + 2 * spread) - _JITTER
+
+
+def _is_callers_own(call: _Slowdown, calls: list[_Slowdown], slow: list[_Slowdown]) -> bool:
+    """Whether the other end is cleared, by being quick for other pods, services or queries."""
+    if is_of_one_process(call.slow, call.steps.after):
+        return True
+    if not call.is_outside:
+        return False
+    alike = [one for one in calls if one.callee == call.callee]
+    slowed = [one for one in alike if one in slow]
+    if 2 * len({one.service for one in slowed}) <= len({one.service for one in alike}):
+        return True
+    return is_query(call.steps.after[0].span) and len(slowed) <= max(1, len(alike) / 2)
 
 
 def _without_stall(times: list[float]) -> np.ndarray:
@@ -127,7 +222,12 @@ def _likeliest(
 
 
 def _culprit(
-    service: str, own: list[_Slowdown], total: float, pace: float, whose: str | None
+    service: str,
+    own: list[_Slowdown],
+    total: float,
+    pace: float,
+    whose: str | None,
+    place: str = "",
 ) -> Culprit:
     own.sort(key=lambda one: -one.extra)
     worst, extra = own[0], sum(one.extra for one in own)
@@ -137,13 +237,21 @@ def _culprit(
     is_clear = (
         math.hypot(*(one.certainty for one in own)) >= _CLEAR
         and requests_in(step for one in own for step in one.slow) >= FEWEST_REQUESTS
+        and math.prod(one.chance for one in own) < CHANCE
         and is_felt
         and extra >= total / 2
     )
-    if not worst.callee:
-        place, named = f"{possessive(service)} {worst.name}", [worst]
+    what = operation(worst.steps.after[0])
+    if place:
+        named = own
+    elif worst.callee == service and worst.is_outside:
+        place, named = f"{service}, most of all in {possessive(worst.service)} {worst.name}", own
+        if len(own) == 1:
+            place = f"{possessive(worst.service)} {what}"
+    elif not worst.callee:
+        place, named = f"{possessive(worst.service)} {what}", [worst]
         if worst.extra < extra / 2:
-            place, named = f"{service}, most of all in {worst.name}", own
+            place, named = f"{service}, most of all in {what}", own
     else:
         named = [one for one in own if one.callee]
         ways = ["to"] * any(one.callee == service for one in named)
@@ -159,10 +267,25 @@ def _culprit(
         BarPair(label=_label(one), unit="ms", values=[round(1000 * mean, 1) for mean in one.means])
         for one in own[:4]
     ]
-    bad = [step for side in worst.steps for step in side if step.own > worst.limit]
+    bad = [
+        s for side in worst.steps for s in side if s.own > worst.limit and s.span.name == worst.name
+    ]
     share = extra / total if is_felt else None
-    return Culprit(service, "slow", is_clear, statement, share, bars, bad, worst.steps, worst.name)
+    return Culprit(
+        service,
+        "slow",
+        is_clear,
+        statement,
+        share,
+        bars,
+        bad,
+        worst.steps,
+        worst.name,
+        explains={"latency"},
+    )
 
 
 def _label(one: _Slowdown) -> str:
-    return f"between {one.service} and {one.callee}" if one.callee else f"{one.service} {one.name}"
+    if one.callee and not one.is_outside:
+        return f"between {one.service} and {one.callee}"
+    return f"{one.service} {one.name}"

@@ -1,0 +1,77 @@
+"""What a client's span tells of the other end: its name, and what sort of answer it gave."""
+
+import re
+
+from evidence.traces.spans import Span, http_status
+
+_CALLING = ("client", "producer")
+# These look a key up, so no command of theirs can have a bad plan or lack an index.
+_KEY_VALUE_STORES = ("redis", "valkey", "memcached")
+# gRPC's counterparts of HTTP's 4xx, and the codes that only a server's handler gives.
+_GRPC_REFUSALS = ("3", "5", "6", "7", "8", "9", "11", "16")
+_GRPC_FAILURES = ("2", "13", "15")
+_SILENCE = re.compile(
+    r"refused|reset by|ECONN|ETIMEDOUT|EHOSTUNREACH|unreachable|unavailable|no route to"
+    r"|no healthy upstream|broken pipe|link failure|ConnectException|ConnectionError"
+    r"|(?:not|n't|failed to|unable to) connect|connection (?:closed|lost|terminated)",
+    re.IGNORECASE,
+)
+_TIMEOUT = re.compile(r"timed? ?out|deadline", re.IGNORECASE)
+_CANCELLED = re.compile(r"cancell?ed", re.IGNORECASE)
+
+
+def peer_of(span: Span) -> str | None:
+    """The name that a client's span gives to what it called."""
+    known = span.attributes
+    if not known or (span.kind and span.kind not in _CALLING):
+        return None
+    peer = known.get("peer.service") or known.get("service.peer.name")
+    if not peer and span.kind:
+        host = known.get("server.address") or known.get("net.peer.name")
+        host = host or known.get("upstream_cluster", "").partition("||")[2]
+        # Inside a cluster, the label before the namespace is the service. An address names nothing.
+        inner, in_cluster, _ = f"{host}.".partition(".svc.")
+        peer = inner.split(".")[-2:][0] if in_cluster else host
+        peer = peer if peer[:1].isalpha() and ":" not in peer and peer != "localhost" else None
+    return peer if peer != span.service else None
+
+
+def is_query(span: Span) -> bool:
+    system = span.attributes.get("db.system.name") or span.attributes.get("db.system")
+    return bool(system) and system not in _KEY_VALUE_STORES
+
+
+def is_poll(span: Span) -> bool:
+    """It waits for a message, so it is longest when there is least to do."""
+    known = span.attributes
+    return (known.get("messaging.operation.type") or known.get("messaging.operation")) == "receive"
+
+
+def was_served(span: Span) -> bool:
+    """Whether a status code says so. A span with none may have failed unmarked."""
+    return span.error is None and (http_status(span.attributes)[:1] == "2" or _grpc(span) == "0")
+
+
+def was_refused(span: Span) -> bool:
+    return http_status(span.attributes)[:1] == "4" or _grpc(span) in _GRPC_REFUSALS
+
+
+def got_server_error(span: Span) -> bool:
+    return http_status(span.attributes)[:1] == "5" or _grpc(span) in _GRPC_FAILURES
+
+
+def got_no_answer(span: Span) -> bool:
+    """A query that times out is no sign of that: the database may have cut it short."""
+    said = span.error or ""
+    if _grpc(span) in ("4", "14") or _SILENCE.search(said):
+        return True
+    return bool(_TIMEOUT.search(said)) and not is_query(span)
+
+
+def was_cancelled(span: Span) -> bool:
+    said = span.error or ""
+    return _grpc(span) == "1" or bool(_CANCELLED.search(said) and not _TIMEOUT.search(said))
+
+
+def _grpc(span: Span) -> str:
+    return span.attributes.get("rpc.grpc.status_code", "")
