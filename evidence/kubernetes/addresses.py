@@ -13,7 +13,14 @@ _URL = re.compile(
     rf"(?P<host>{_HOST})(?::{_PORT})?{_END}"
 )
 _PAIR = re.compile(rf"(?<![\w./:@$-])(?P<host>(?=[\d.-]{{0,253}}[a-z]){_HOST}):{_PORT}{_END}")
-_NAMES_A_HOST = re.compile(r"(?i)(?:host(?:name)?s?|addr(?:ess)?|server|endpoint)$")
+_NAMES_A_HOST = re.compile(r"(?i)(?:host(?:name)?|addr(?:esse?)?|server|endpoint)s?$")
+_OF_A_SERVICE = re.compile(rf"{_HOST}\.svc(?:\.cluster\.local)?")
+# How an init container waits for a server.
+_AWAITED = re.compile(
+    r"(?:\bnc (?:-[a-z]{1,4} ?(?:\d{1,3} )?){1,4}(?<= )|\bnslookup "
+    r"|\b(?:mysqladmin|pg_isready|redis-cli) (?:ping )?-h ?)"
+    rf"(?P<host>(?=[a-z]){_HOST})(?: (?:-[pP] )?{_PORT})?(?![\w.$-])"
+)
 # As in `host: db` of YAML, `db.host=db` of properties or `Host=db;` of a connection string.
 _HOST_SETTING = re.compile(rf"""(?:[Hh]ost|HOST|Server)["']? ?[:=] ?["']?(?P<host>{_HOST}){_END}""")
 _DEFAULT_PORTS = {"http": 80, "https": 443}
@@ -39,8 +46,12 @@ def addresses_in(name: str, text: str) -> list[Address]:
     ]
     found += (Address(pair["host"], int(pair["port"])) for pair in _PAIR.finditer(text))
     found += (Address(setting["host"]) for setting in _HOST_SETTING.finditer(text))
-    if _NAMES_A_HOST.search(name) and re.fullmatch(_HOST, text):
-        found.append(Address(text))
+    found += (
+        Address(one["host"], int(one["port"] or 0) or None) for one in _AWAITED.finditer(text)
+    )
+    hosts, form = text.split(","), _HOST if _NAMES_A_HOST.search(name) else _OF_A_SERVICE
+    if all(re.fullmatch(form, host) for host in hosts):
+        found += map(Address, hosts)
     return [one for one in dict.fromkeys(found) if not _NOT_HOSTS.fullmatch(one.host)]
 
 

@@ -52,6 +52,7 @@ def _faults(survey: Survey, alerted_at: float) -> Iterator[Fault]:
         if of_call := _call_fault(survey, call, calls, failing, ill):
             if call.failures and (call.is_stray or not call.fails_anew(alerted_at)):
                 of_call.strength = "weak"
+            of_call.is_standing = call.has_long_failed(alerted_at)
             yield of_call
     scaled = target.workloads[:1] if target.autoscaler else []
     for fault in filter(None, (autoscaler_fault(one, target.autoscaler or {}) for one in scaled)):
@@ -97,7 +98,11 @@ def _call_fault(
     if not (call.caller.active or call.failures) or (call.failures and call.is_by_registry):
         return None
     here = survey.namespaces[call.caller.namespace]
-    if fault := address_fault(call) or policy_fault(here, call) or answered_fault(call):
+    if (
+        fault := address_fault(call)
+        or policy_fault(here, call)
+        or answered_fault(call, failing, here)
+    ):
         return fault
     callees = call.callees
     if any(callee in ill or not callee.ready for callee in callees):

@@ -8,7 +8,7 @@ from evidence.kubernetes.addresses import Address, service_named_by
 from evidence.kubernetes.causes.controllers import unreached_webhook
 from evidence.kubernetes.causes.services import behind
 from evidence.kubernetes.failures import Failure, failures_in
-from evidence.kubernetes.faults import RECENT
+from evidence.kubernetes.faults import CURRENT, RECENT
 from evidence.kubernetes.logs import Logs
 from evidence.kubernetes.namespace import Namespace, Setting
 from evidence.kubernetes.objects import Object, dig, each, name_of
@@ -41,6 +41,10 @@ class Call:
             or (one.since > alerted_at - RECENT and one.events[-1].at > alerted_at - _ALERT_LAG)
             for one in self.failures
         )
+
+    def has_long_failed(self, alerted_at: float) -> bool:
+        onsets = [one.since if one.pod.is_ready else None for one in self.failures]
+        return bool(onsets) and all(at and at < alerted_at - CURRENT for at in onsets)
 
     @property
     def is_stray(self) -> bool:

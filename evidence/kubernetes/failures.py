@@ -32,6 +32,8 @@ _OWN_BUG = re.compile(
     r"NoSuch(?:Method|Field|BeanDefinition)|NoClassDefFound|ClassNotFound|UnsupportedClassVersion"
     r"|not resolve placeholder|Cannot find module|\b(?:Syntax|Import|ModuleNotFound)Error\b"
 )
+_NULL = re.compile(r"nil pointer dereference|NullPointerException|properties of (?:null|undefined)")
+_START = 60
 _GIVES_UP = re.compile(r"(?i)(?:^|[\]:,.] )(?:aborting|exiting|giving up|shutting down)\W*$")
 
 
@@ -86,7 +88,9 @@ def ending_of(pod: Pod, container: Container, logs: Logs) -> Event | None:
     if _GIVES_UP.search(words.gist):
         return next((one for one in earlier if complaint_in(one.gist)), words)
     failed = (one for one in earlier if _is_of_a_call(_complaint(one, ())))
-    return words if words.is_fatal else next(failed, words)
+    # A client that could not be made is null to the code that goes on to use it.
+    is_unset = _NULL.search(words.gist) and (container.last_run or 0) < _START
+    return words if words.is_fatal and not is_unset else next(failed, words)
 
 
 def failures_in(

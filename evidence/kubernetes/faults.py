@@ -37,6 +37,8 @@ class Fault:
     is_vague: bool = False
     # The containers run again, for now.
     has_passed: bool = False
+    # Ready pods had been logging it for a good while when the alert fired.
+    is_standing: bool = False
     # Requests cannot get through, however healthy the pods are.
     blocks_traffic: bool = False
     # The workload whose calls show the fault, where that is not the one that has it.

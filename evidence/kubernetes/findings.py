@@ -143,7 +143,8 @@ def _clean(survey: Survey, faults: list[Fault]) -> list[Finding]:
     whose = counted(len(well), "workload") if target.is_whole else listed([w.name for w in well])
     summary = f"In {home.name}, {ready:,} of {counted(pods, 'pod')} of {whose}"
     summary += " is ready" if pods == 1 else " are ready"
-    summary += ", and their Services lead to them." if "Service" in home.objects else "."
+    led = ", and its Services lead to it." if pods == 1 else ", and their Services lead to them."
+    summary += led if "Service" in home.objects else "."
     name = home.name if target.is_whole else well[0].name
     return [finding(SOURCE, name, "clean", summary, {"workloads": len(well), "pods": pods})]
 

@@ -37,6 +37,7 @@ class Relevance:
                 target.is_of_state and is_named and bool(fault.pods or not fault.blocks_traffic),
                 target.is_whole or is_felt or (is_named and _is_in_sight(fault)),
                 self._is_recent(fault),
+                not fault.is_standing,
                 STRENGTHS.index(fault.strength),
                 fault.is_outage,
             )

@@ -64,7 +64,7 @@ def _no_service(call: Call, there: Namespace) -> Fault | None:
     if not (meant or call.failures or _is_new(call)):
         return None  # an address of something that was never deployed, and is never called
     hint = f"; there is a {meant}" if meant else ""
-    return _wrong_address(call, f"and no such Service exists{hint}", call.setting)
+    return _wrong_address(call, f"and no such Service exists{hint}")
 
 
 def _wrong_port(call: Call, there: Namespace) -> Fault | None:
@@ -112,7 +112,7 @@ def _wrong_port(call: Call, there: Namespace) -> Fault | None:
             caller=call.caller,
         )
     why = f"but the Service {name} has only port {has}"
-    return _wrong_address(call, why, call.setting and (call.setting.of_port or call.setting))
+    return _wrong_address(call, why, call.setting and call.setting.of_port)
 
 
 def _is_new(call: Call) -> bool:
@@ -124,8 +124,9 @@ def _is_new(call: Call) -> bool:
     return any(at in one["field"] and one["before"] for at in fields for one in rollout.changes)
 
 
-def _wrong_address(call: Call, why: str, setting: Setting | None) -> Fault:
+def _wrong_address(call: Call, why: str, of_port: Setting | None = None) -> Fault:
     caller = call.caller
+    setting = " and ".join(str(one) for one in (call.setting, of_port) if one)
     # An address may be one that is never used, so only an error proves it.
     strength: Strength = proved_if(call.failures)
     where = f" ({setting})" if setting else ""

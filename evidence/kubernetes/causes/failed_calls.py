@@ -31,7 +31,7 @@ _NAME_SERVERS = ("coredns", "kube-dns")
 _OVER_HTTP = re.compile(r"https?://|\b401\b")
 
 
-def answered_fault(call: Call) -> Fault | None:
+def answered_fault(call: Call, failing: Sequence[Call], here: Namespace) -> Fault | None:
     """The other side was reached, and said no."""
     caller = call.caller
     for failure in call.failures:
@@ -43,6 +43,20 @@ def answered_fault(call: Call) -> Fault | None:
             # Over HTTP, the login may be one that a visitor mistyped.
             is_passed_on = failure.pod.is_ready and _OVER_HTTP.search(failure.gist)
             fault = Fault(caller, kind, "weak" if is_passed_on else "proved", statement, [step])
+            if not is_passed_on and _refuses_others(call, party, failing):
+                fault.strength, fault.culprit = "likely", party
+                fault.steps = [
+                    f"Check the accounts of {party}, and any Secret that its callers share."
+                ]
+        elif (
+            kind == "read_only"
+            and failure.complaint.blames_dependency
+            and call.setting
+            and _has_changed(call, here, f"env[{call.setting.name}]")
+        ):
+            statement = f"{caller.name} now calls {call.address}, which is read-only: {said}."
+            step = f"Point {call.setting} in {caller.reference} at the server that takes writes."
+            fault = Fault(caller, "wrong_address", "likely", statement, [step])
         elif kind in _ANSWERS and failure.complaint.blames_dependency and party:
             statement = f"{party}: {FAULT_NAMES[kind]}. {caller.name} gets {said}."
             callee = next(iter(call.callees), None)
@@ -187,6 +201,15 @@ def _path_fault(
     fault = Fault(callee or caller, "down", strength, statement, [f"Look at {party}."], party)
     fault.caller = caller
     return fault
+
+
+def _refuses_others(call: Call, party: str, failing: Sequence[Call]) -> bool:
+    return any(
+        one.complaint.kind == "credentials" and _party(other, one) == party
+        for other in failing
+        if other.caller is not call.caller
+        for one in other.failures
+    )
 
 
 def _neighbour_gets_through(

@@ -9,7 +9,7 @@ from evidence.kubernetes.failures import ending_of, quotation
 from evidence.kubernetes.faults import CURRENT, Fault, Strength, proved_if, times
 from evidence.kubernetes.logs import Logs
 from evidence.kubernetes.namespace import Namespace
-from evidence.kubernetes.objects import dig, moment
+from evidence.kubernetes.objects import dig, each, moment
 from evidence.kubernetes.workloads import Container, Pod, Workload
 from evidence.logs.complaints import complaint_in, engine_in
 from evidence.logs.events import Event
@@ -117,7 +117,7 @@ def _own_trouble(words: Event, container: Container) -> FaultKind | None:
         return "permission"
     complaint = complaint_in(words.gist)
     # In a database's own log, its full disk is not a dependency's.
-    is_server = engine_in(container.spec.get("image", "")) and not words.has_exception
+    is_server = _is_database(container) and not words.has_exception
     if not complaint or (
         complaint.blames_dependency and not (is_server and complaint.kind == "disk_full")
     ):
@@ -180,4 +180,14 @@ def _unhealthy(workload: Workload, pod: Pod, container: Container, probe: Probe)
     restarted = f"; it has been restarted {times(container.restarts)}" if probe.has_killed else ""
     statement = f'{workload.subject(container)} fails its {probe.role} probe ("{said}"){restarted}.'
     steps = [f"Read its log: `{workload.kubectl} logs {pod.name} -c {container.name}`."]
-    return Fault(workload, "down", "likely", statement, steps, quoted=[probe.said], is_vague=True)
+    fault = Fault(workload, "down", "likely", statement, steps, quoted=[probe.said], is_vague=True)
+    # A database's probe runs a query, and passes on the answer.
+    complaint = complaint_in(said) if _is_database(container) else None
+    if complaint and complaint.kind in ("connections", "read_only", "lock", "disk_full"):
+        fault.kind, fault.is_vague = complaint.kind, False
+    return fault
+
+
+def _is_database(container: Container) -> bool:
+    ports = (str(one["containerPort"]) for one in each(container.spec, "ports"))
+    return bool(engine_in(" ".join([container.spec.get("image", ""), *ports])))

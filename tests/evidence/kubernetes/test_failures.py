@@ -2,6 +2,7 @@
 
 import pytest
 
+from evidence.kubernetes.addresses import addresses_in
 from tests.evidence.kubernetes.faults import JDBC
 from tests.evidence.kubernetes.lab import TCP_PROBE, ago, container, crashing, running
 from tests.evidence.kubernetes.sketch import WEEK, Sketch
@@ -140,3 +141,58 @@ async def test_calls_that_failed_only_until_it_was_ready(shop):
     pod = shop.pod(shop.workload("cart"), running(100), age=20)
     shop.log(pod, READ_ONLY, LATELY)
     assert await shop.blamed() == []
+
+
+async def test_what_a_ready_pod_has_long_logged_gives_way_to_what_is_new(shop):
+    database(shop)
+    shop.log(shop.run("mail"), "ERROR UnknownHostException: sms", range(1830, 0, -60))
+    shop.log(shop.run("cart"), READ_ONLY, LATELY)
+    assert await shop.blamed() == [("db", "read_only", "likely")]
+
+
+async def test_a_server_that_refuses_the_logins_of_several(shop):
+    database(shop)
+    for name in ("cart", "stock"):
+        shop.log(shop.run(name), "ERROR Access denied for user 'shop'", LATELY)
+    assert await shop.blamed() == [("db", "credentials", "likely")]
+
+
+async def test_a_rollout_that_sends_writes_to_a_replica(shop):
+    database(shop)
+    database(shop, "db-replica")
+    after = container(env={"DB_HOST": "db-replica"})
+    cart = shop.workload("cart", after)
+    shop.revision(cart, 1, container(env=DB), WEEK)
+    shop.log(shop.pod(shop.revision(cart, 2, after, 300), age=300), READ_ONLY, LATELY)
+    assert await shop.blamed() == [("cart", "wrong_address", "likely")]
+
+
+async def test_a_databases_probe_passes_on_its_answer(shop):
+    pod = database(shop, status=running(WEEK, ready=False))
+    shop.event(pod, "Unhealthy", "Readiness probe failed: ERROR 1040: Too many connections")
+    assert await shop.blamed() == [("db", "connections", "likely")]
+
+
+@pytest.mark.parametrize(("lived", "kind"), [(2, "credentials"), (900, "crash")])
+async def test_a_client_that_could_not_log_in_is_nil_as_the_program_starts(shop, lived, kind):
+    database(shop)
+    said = (
+        "ERROR Access denied for user 'a'\npanic: nil pointer dereference\ngoroutine 1 [running]:"
+    )
+    shop.log(shop.run("cart", crashing(2, lived=lived)), said)
+    assert (await shop.blamed())[0][:2] == ("cart", kind)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "found"),
+    [
+        ("REGISTRY_ADDRS", "a-0.a,a-1.a", ["a-0.a", "a-1.a"]),
+        ("REGISTRY", "a.shop.svc.cluster.local", ["a.shop.svc.cluster.local"]),
+        ("COLOURS", "red,green", []),
+        ("-c", "until nc -z -w 2 db 3306; do sleep 1; done", ["db:3306"]),
+        ("-c", "until pg_isready -h db -p 5432; do :; done", ["db:5432"]),
+        ("-c", "nc -z $HOST 3306; redis-cli -a word ping; nc -l 8080", []),
+    ],
+)
+def test_addresses_in_lists_and_in_commands_that_wait(name, value, found):
+    assert [str(one) for one in addresses_in(name, value)] == found
