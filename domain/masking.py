@@ -19,8 +19,8 @@ _NAME = (
 _ASSIGNED = r"""\\?["']?[ \t]{0,16}(?::=|=>|[:=])[ \t]{0,16}"""
 # After such a name these are news about the secret, not the secret: "token: expired".
 _NEWS = (
-    r"(?:true|false|null|nil|none|no|not|is|was|has|the|an?|in|to|and|or|empty|missing|expired|invalid"
-    r"|required|unset|incorrect|wrong|denied|revoked|rotated|unknown|failed|error|cannot|unable"
+    r"(?:true|false|null|nil|none|yes|no|not|is|was|has|the|an?|in|to|and|or|empty|missing|expired"
+    r"|invalid|required|unset|incorrect|wrong|denied|revoked|rotated|unknown|failed|error|cannot|unable"
     r"|permission|connection|context|signature|unexpected|timeout|ok)[.!)]?(?![^\s,;}])"
 )
 _VALUE = r"""[^\s"'\\,;&]++"""

@@ -141,11 +141,6 @@ def _complaint(event: Event, added: Sequence[ComplaintSettings]) -> Complaint | 
         return Complaint("errors", True, unlisted["name"].lower(), None, None)
     if not complaint or complaint.host:
         return complaint
-    # A driver names the host in the middle of a chain whose root is a bare socket error.
-    for inner in (complaint_in(line) for line in event.unfolded if line.startswith("Caused by")):
-        if inner and inner.host:
-            engine = complaint.engine or inner.engine
-            return replace(complaint, host=inner.host, port=inner.port, engine=engine)
     return replace(complaint, engine=complaint.engine or product_called_in(event))
 
 

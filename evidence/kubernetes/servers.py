@@ -2,11 +2,11 @@
 
 import re
 
+from evidence.logs.asides import TELEMETRY
 from evidence.logs.complaints import engine_in
 from evidence.logs.events import Event
 
 _PRODUCTS = {
-    "mysql": r"communications link failure",
     "rabbitmq": r"rabbit|amqp|\b5672\b",
     "kafka": r"kafka|\b9092\b",
     "zookeeper": r"zookeeper|\b2181\b",
@@ -15,8 +15,8 @@ _PRODUCTS = {
     "consul": r"consul\b|\b8500\b",
 }
 _TELEMETRY = re.compile(
-    r"(?i)(?<![a-z])(?:otel|otlp|opentelemetry|jaeger|zipkin|tracing|tempo|loki|fluent|logstash"
-    r"|(?:dog)?statsd|datadog|dd_agent|sentry|pushgateway|grafana|prometheus|apm|skywalking)"
+    rf"(?i)(?<![a-z])(?:{TELEMETRY}|tracing|tempo|loki|fluent|dogstatsd|dd_agent|grafana"
+    r"|prometheus|apm|skywalking)"
     r"(?:d|col)?(?![a-z])|:(?:431[78]|9411|14250|14268|6831|812[56]|11800)\b"
 )
 _FRAME = re.compile(r"\s+at ")

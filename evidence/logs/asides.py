@@ -11,12 +11,12 @@ _OF_CLIENTS = re.compile(
     r"|ClientAbortException|ClientDisconnect|NoResourceFoundException"
     r"|TLS handshake error from \S+ EOF"
 )
-_TELEMETRY = (
+TELEMETRY = (
     r"otel|otlp|opentelemetry|jaeger|zipkin|statsd|datadog|sentry|new ?relic|fluent(?:d|.?bit)"
     r"|logstash|pushgateway"
 )
 _OF_TELEMETRY = re.compile(
-    rf"(?i)(?<![a-z])(?:{_TELEMETRY})(?![a-z])|:(?:431[78]|812[56])\b"
+    rf"(?i)(?<![a-z])(?:{TELEMETRY})(?![a-z])|:(?:431[78]|812[56])\b"
     r"|(?:export|send|push|upload|flush|publish)\w* (?:\d+ )?(?:spans?|traces|metrics|telemetry)\b"
     r"|\b(?:spans?|traces?|metrics|telemetry) (?:export|push|upload)"
 )
@@ -24,7 +24,7 @@ _SENDING = re.compile(
     r"(?i)export|push|upload|flush|refused|timed out|unavailable|no such host|deadline"
     r"|(?:failed to|unable to|cannot|could not|error) (?:send|connect|publish)"
 )
-_CARRIES_TELEMETRY = re.compile(rf"(?i)(?<![a-z])(?:{_TELEMETRY}|collector|alloy|metrics)")
+_CARRIES_TELEMETRY = re.compile(rf"(?i)(?<![a-z])(?:{TELEMETRY}|collector|alloy|metrics)")
 # Agents put these on every line.
 _CONTEXT = re.compile(r"(?i)\b(?:otel|dd|sentry)[\w.-]{0,40}=\S*")
 

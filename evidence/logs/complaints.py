@@ -4,6 +4,7 @@ import ipaddress
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from domain.diagnosis import FaultKind
 from evidence.logs.events import Event
@@ -116,7 +117,9 @@ ENGINES = {
         r"(?i)postgres|psycopg|\bpgx?\b|\bpq:|psql|npgsql|too many clients|connection slots"
         r"|read-only transaction|due to lock timeout|\b5432\b"
     ),
-    "mysql": re.compile(r"(?i)mysql|mariadb|lock wait timeout|access denied for user|\b3306\b"),
+    "mysql": re.compile(
+        r"(?i)mysql|mariadb|lock wait timeout|access denied for user|communications link|\b3306\b"
+    ),
     "redis": re.compile(
         r"(?i)redis(?!trib|cov|patch|play)|valkey|jedis|WRONGPASS|OOM command|number of clients"
         r"|\b6379\b"
@@ -170,8 +173,11 @@ def complaint_of(event: Event, added: Sequence[ComplaintSettings] = ()) -> Compl
     own, of_record = complaint_in(event.gist, added), complaint_in(lines[0], added)
     if not (complaint := own or of_record):
         return None
-    if not complaint.host and of_record:
-        complaint = replace(complaint, host=of_record.host, port=of_record.port)
+    # A driver may name the host in the middle of a chain whose root is a bare socket error.
+    causes = (complaint_in(line, added) for line in lines if line.startswith("Caused by"))
+    if named := next((one for one in chain([own, of_record], causes) if one and one.host), None):
+        engine = complaint.engine or named.engine
+        complaint = replace(complaint, host=named.host, port=named.port, engine=engine)
     return replace(complaint, engine=complaint.engine or engine_in(" ".join(lines[:6])))
 
 

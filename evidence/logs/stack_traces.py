@@ -18,8 +18,8 @@ _WITHIN = re.compile(
     r"|--- End of |During handling of the above |The above exception was "
     r"|[\w./*()-]{1,300}\.[\w.*()\[\]-]{1,200}\((?:0x|\{|\.\.\.|\)$)|panic\(\{"
     r"|(?:\[[\w-]{1,60}\] ){0,5}\S{1,300}\.rb:\d+:in |(?:\[[\w-]{1,60}\] ?){1,5}$"
-    # What PostgreSQL's drivers add below their message.
-    r"|(?:LINE \d+|DETAIL|HINT|CONTEXT): |\[SQL: |\(Background on "
+    # What database drivers add below their message.
+    r"|(?:LINE \d+|DETAIL|HINT|CONTEXT): |\[SQL: |\(Background on |The last packet "
 )
 # Spring Boot and Rust right-align the level, which is no indentation.
 _INDENTED = re.compile(r"\s(?!(?:INFO|WARN)\b)|$")

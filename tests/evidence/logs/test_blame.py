@@ -4,8 +4,8 @@ import pytest
 
 from domain.clock import stamp_of_seconds
 from evidence.findings import dependency, finding
-from evidence.logs.complaints import complaint_in
-from evidence.logs.events import Line, events_of
+from evidence.logs.complaints import complaint_in, complaint_of
+from evidence.logs.events import Line, events_in, events_of
 from evidence.logs.findings import LogReading
 from evidence.logs.mining import Miner
 from evidence.logs.source import LogSource
@@ -261,3 +261,18 @@ def test_what_only_looks_like_a_complaint_or_a_host(text, wanted):
     complaint = complaint_in(text)
 
     assert (complaint and (complaint.kind, complaint.host_name)) == wanted
+
+
+def test_a_drivers_message_of_several_lines_is_one_event_and_its_chain_names_the_host():
+    [event] = events_in(
+        "ERROR HikariPool-1 - Exception during pool initialization.\n"
+        "com.mysql.cj.jdbc.exceptions.CommunicationsException: Communications link failure\n\n"
+        "The last packet sent successfully to the server was 0 milliseconds ago.\n"
+        "\tat com.mysql.cj.jdbc.ConnectionImpl.createNewIO(ConnectionImpl.java:828)\n"
+        "Caused by: java.io.IOException: Connect to orders-db:3306 failed: Connection refused\n"
+        "Caused by: java.net.ConnectException: Connection refused\n"
+    )
+
+    complaint = complaint_of(event)
+
+    assert (complaint.kind, complaint.host, complaint.engine) == ("down", "orders-db", "mysql")

@@ -59,6 +59,7 @@ def test_a_secret_is_hidden_and_its_surroundings_are_kept(text, secret):
     [
         "token: expired, password: incorrect. secret: not found",
         "failed to refresh token: context deadline exceeded",
+        "Access denied for user app (using password: YES)",
         "max_tokens=500 input_tokens: 12 automountServiceAccountToken: false",
         "Reset the password:\n1. Open the console",
         "the password is wrong; pass --token to the command",
