@@ -9,7 +9,8 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
+from itertools import starmap
 from typing import Literal, NamedTuple
 
 from domain.diagnosis import FaultKind
@@ -27,13 +28,14 @@ _FACTOR = 2
 # It is good news when these stop.
 _TROUBLE = re.compile(r"error|exception|fail|retry", re.IGNORECASE)
 
+_Sort = Literal["span", "call", "unanswered", "line", "error"]
 _How = Literal["stopped", "logged", "multiplied", "spread"]
 
 
 class _Mark(NamedTuple):
     """Something that a service did while handling a request."""
 
-    sort: Literal["span", "call", "unanswered", "line", "error"]
+    sort: _Sort
     name: str
 
 
@@ -90,15 +92,21 @@ def _while_logged(visits: Sides[Visit]) -> Sides[Visit]:
 
 
 def _marks(visit: Visit, calling: set[tuple[str, str]]) -> Counter[_Mark]:
-    marks = Counter(_Mark("call", call.entry.service) for call in visit.calls)
+    marks: list[tuple[_Sort, str]] = [("call", call.entry.service) for call in visit.calls]
     for step in visit.steps:
-        if not step.callee and step.span is not visit.entry:
+        if not step.answer and step.span is not visit.entry:
             is_call = (step.span.service, step.span.name) in calling
             # When only the callee's spans are lost, this takes the place of the call's own mark.
-            marks[_Mark("unanswered" if is_call else "span", step.span.name)] += 1
+            marks.append(("unanswered" if is_call else "span", step.span.name))
         for name, is_error in map(statement_of, step.span.lines):
-            marks[_Mark("error" if is_error else "line", name)] += 1
-    return marks
+            marks.append(("error" if is_error else "line", name))
+    return _counted(tuple(marks))
+
+
+@lru_cache(maxsize=256)
+def _counted(marks: tuple[tuple[_Sort, str], ...]) -> Counter[_Mark]:
+    """Most visits do the same few things, so they share one count."""
+    return Counter(starmap(_Mark, marks))
 
 
 def _changes(

@@ -10,7 +10,8 @@ from domain.errors import BadInput
 from evidence.traces.attributes import set_apart
 from evidence.traces.behaviour import changed_services
 from evidence.traces.failures import failing_services
-from evidence.traces.requests import Visit, visits_of
+from evidence.traces.peers import gives_no_reason, timed_out, was_cancelled
+from evidence.traces.requests import Step, Visit, visits_of
 from evidence.traces.samples import FEWEST_REQUESTS, Culprit, Sides, operations, requests_in
 from evidence.traces.spans import Span
 from evidence.traces.timing import slow_services
@@ -94,10 +95,10 @@ def _culprits(
     )
     # A caller that gives up waiting has the error, but not the fault.
     if slow and slow[0].is_clear:
-        timed_out = [one for one in failing if _waits_on(one, slow[0])]
-        if failing and failing[0] in timed_out:
+        waiting = [one for one in failing if _waits_on(one, slow[0])]
+        if failing and failing[0] in waiting:
             slow[0].explains |= failing[0].explains
-        failing = [one for one in failing if one not in timed_out]
+        failing = [one for one in failing if one not in waiting]
     # Nor has one that tries a failed call again, though it takes the time.
     for one in (*slow, *changed) if failing else ():
         if one.kind == "slow" and _retries(one, failing[0]):
@@ -128,8 +129,17 @@ def _bad_since(culprit: Culprit, moment: float) -> int:
 
 
 def _waits_on(failing: Culprit, slow: Culprit) -> bool:
+    def ran_out_of_time(step: Step) -> bool:
+        span = step.span
+        if step.has_children:
+            return (
+                bool(step.answer) or timed_out(span) or was_cancelled(span) or gives_no_reason(span)
+            )
+        # A deadline that was spent earlier in the request fails the next call at once.
+        return timed_out(span) and "latency" not in failing.explains
+
     delayed = {step.visit.request for step in slow.bad}
-    failed = [step for step in failing.bad if step.has_children]
+    failed = filter(ran_out_of_time, failing.bad)
     return 2 * sum(step.visit.request in delayed for step in failed) > len(failing.bad)
 
 

@@ -1,4 +1,4 @@
-"""What a client's span tells of the other end: its name, and what sort of answer it gave."""
+"""What a client's span tells of the other end: its name, and how the call ended."""
 
 import re
 
@@ -17,6 +17,8 @@ _SILENCE = re.compile(
     re.IGNORECASE,
 )
 _TIMEOUT = re.compile(r"timed? ?out|deadline", re.IGNORECASE)
+_OWN_POOL = re.compile(r"pool ?(?:timeout|exhausted)|from (?:the )?pool", re.IGNORECASE)
+_NO_REASON = re.compile(r"(?:HTTP 5\d\d)?")
 _CANCELLED = re.compile(r"cancell?ed", re.IGNORECASE)
 
 
@@ -61,11 +63,20 @@ def got_server_error(span: Span) -> bool:
 
 
 def got_no_answer(span: Span) -> bool:
-    """A query that times out is no sign of that: the database may have cut it short."""
     said = span.error or ""
-    if _grpc(span) in ("4", "14") or _SILENCE.search(said):
-        return True
-    return bool(_TIMEOUT.search(said)) and not is_query(span)
+    if _OWN_POOL.search(said):
+        return False
+    # The database itself may have cut a query short.
+    is_late = timed_out(span) and not is_query(span)
+    return is_late or _grpc(span) == "14" or bool(_SILENCE.search(said))
+
+
+def timed_out(span: Span) -> bool:
+    return _grpc(span) == "4" or bool(_TIMEOUT.search(span.error or ""))
+
+
+def gives_no_reason(span: Span) -> bool:
+    return bool(_NO_REASON.fullmatch(span.error or ""))
 
 
 def was_cancelled(span: Span) -> bool:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from operator import itemgetter
 
 from evidence.traces.peers import peer_of
 from evidence.traces.spans import Span
@@ -150,24 +151,25 @@ def _is_call(span: Span, children: list[Span], visit: Visit) -> bool:
     """A client has several answers when a proxy or its own library tried again."""
     if span.kind != "client" and (span.kind or span is visit.entry or len(children) > 1):
         return False
-    callee = children[0].service
-    return callee != span.service and all(
-        child.service == callee and child.parent == span.id for child in children
-    )
+    first = children[0]
+    if first.service == span.service or first.parent != span.id:
+        return False
+    return len(children) == 1 or all(child.service == first.service for child in children)
 
 
 def _waits(parent: Span, children: list[Span]) -> list[tuple[Span, float]]:
     """For how long the parent waited on each child. An overlap goes to the one that ended last."""
     placed = []
     for child in children:
-        start, end = child.start, child.start + child.duration
+        took = child.duration
+        start, end = child.start, child.start + took
         if child.service != parent.service and child.kind not in _ASYNCHRONOUS:
             # A server works within its client's span, so what sticks out is clock skew.
-            start = max(parent.start, min(start, parent.end - child.duration))
-            end = start + child.duration
+            start = max(parent.start, min(start, parent.end - took))
+            end = start + took
         placed.append((end, start, child))
     waits, cursor = [], parent.end
-    for end, start, child in sorted(placed, key=lambda place: -place[0]):
+    for end, start, child in sorted(placed, key=itemgetter(0), reverse=True):
         start = max(start, parent.start)
         if child.kind == "consumer" and child.service != parent.service:
             waits.append((child, 0.0))

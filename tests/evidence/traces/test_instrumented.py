@@ -72,6 +72,7 @@ def test_what_has_no_spans_is_blamed_only_if_it_is_slow_for_all(fault, service, 
         ("HTTP 503", "503", ("api.pay.example", "errors")),
         ("connect: connection refused", None, ("api.pay.example", "down")),
         ("HTTP 401", "401", ("payments", "errors")),
+        ("connection pool timeout", None, ("payments", "errors")),
         ("cannot encode the body", None, ("payments", "errors")),
     ],
 )
@@ -90,6 +91,22 @@ def test_a_database_that_answers_other_services_is_not_down():
 
 def test_a_call_that_is_turned_away_at_once_explains_no_latency():
     assert verdict(shop(Fault(down="mail", slow={"stock": 1})), **LATENCY) == ("stock", "slow")
+
+
+def test_a_call_that_finds_the_deadline_spent_is_not_blamed():
+    spans = shop(Fault(slow={"stock": 1}, fails="charge"), error="context deadline exceeded")
+
+    assert verdict(spans, **ERRORS) == ("stock", "slow")
+
+
+def test_an_exception_is_not_put_down_to_a_slow_service_beside_it():
+    def throws(span):
+        is_late = span.name == "POST /checkout" and span.start >= AT
+        return replace(span, error="exception: KeyError") if is_late else span
+
+    spans = list(map(throws, traffic(Fault(slow={"stock": 1}), requests=60)))
+
+    assert verdict(spans, **ERRORS) == ("checkout", "errors")
 
 
 def test_calls_that_are_cancelled_when_another_fails_are_not_blamed():
