@@ -26,26 +26,32 @@ _OUTCOMES = ("status", "error", "exception", "response", "duration")
 _NEARLY_ALL = 0.9
 
 
-def set_apart(culprit: Culprit, mask: Callable[[str], str]) -> str:
-    """A phrase such as `only on v42`, or nothing."""
+def set_apart(culprit: Culprit, mask: Callable[[str], str]) -> tuple[str, bool]:
+    """A phrase such as `only on v42`, or nothing, and whether such requests are known to have
+    gone well before. If not, they may always have been so, and only have become commoner."""
     bad = set(culprit.bad)
     later = culprit.among.after
     ill, well = ([step for step in later if (step in bad) == side] for side in (True, False))
     # A call that was not answered has no server's span to hold against those that were.
     service = culprit.service if culprit.kind != "down" else None
     with_ill, with_well = _counts(ill, service), _counts(well, service)
+    earlier = (step for step in culprit.among.before if step not in bad)
     common = [pair for pair, count in with_ill.items() if count >= _NEARLY_ALL * len(ill)]
     order = list(_NAMES)
     common.sort(key=lambda pair: (order.index(pair[0]) if pair[0] in order else len(order), pair))
     for key, value in common:
         if _chance(with_well[key, value], well, with_ill[key, value], ill) * len(common) < CHANCE:
             said = f"{_NAMES[key]} {value}" if key in _NAMES else f"with {key}={value}"
-            return f"only {clipped(mask(said), 120)}"
+            is_asked = key in {**ill[0].visit.request.attributes, **ill[0].visit.entry.attributes}
+            went_well = (
+                key in _PROCESSES or not is_asked or (key, value) in _counts(earlier, service)
+            )
+            return f"only {clipped(mask(said), 120)}", went_well
     if versions := [pair for pair in common if pair[0] in _VERSIONS]:
-        earlier = _counts((s for s in culprit.among.before if s not in bad), service)
-        if not earlier[versions[0]] and any(key == versions[0][0] for key, _ in earlier):
-            return f"since {clipped(mask(versions[0][1]), 80)}"
-    return ""
+        known = _counts(earlier, service)
+        if not known[versions[0]] and any(key == versions[0][0] for key, _ in known):
+            return f"since {clipped(mask(versions[0][1]), 80)}", True
+    return "", True
 
 
 def is_of_one_process(ill: Sequence[Step], later: Sequence[Step]) -> bool:

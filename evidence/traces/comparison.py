@@ -118,8 +118,9 @@ def _culprits(
     for one in found:
         if one.service not in best and len(best) < _MOST_CULPRITS:
             one.is_clear &= not best and fits(one) and _bad_since(one, alert) >= FEWEST_REQUESTS
-            if not one.residents and (phrase := set_apart(one, mask)):
-                one.statement += f", {phrase}"
+            phrase, went_well = ("", True) if one.residents else set_apart(one, mask)
+            one.statement += f", {phrase}" if phrase else ""
+            one.is_clear &= went_well or one.kind != "slow"
             best[one.service] = one
     return list(best.values())
 

@@ -166,6 +166,21 @@ def test_a_small_slowdown_is_not_blamed_for_time_that_goes_elsewhere():
     assert any("runs SELECT items in 30 of 30" in one.statement for one in comparison.culprits)
 
 
+@pytest.mark.parametrize("was_quick", [True, False])
+def test_a_slow_tenant_is_a_fault_only_if_it_used_to_be_quick(was_quick):
+    def of_a_tenant(span):
+        is_earlier = was_quick and span.start < START + 100
+        is_big = is_earlier or span.resource["service.version"] == "v42"
+        return replace(span, resource={}, attributes={"tenant": "big" if is_big else "small"})
+
+    spans = list(map(of_a_tenant, traffic(Fault(slow={"stock": 1}, part=0.5), requests=60)))
+
+    comparison = compare(spans, AT, "checkout")
+
+    assert comparison.is_clear == was_quick
+    assert comparison.culprits[0].statement.endswith("only with tenant=big")
+
+
 def test_a_slow_node_is_found_when_its_services_have_pods_elsewhere():
     fault = Fault(delay={"stock": 0.4, "mail": 0.4, "payments": 0.4}, part=0.4)
     spans = [
