@@ -65,7 +65,8 @@ async def _opening(
         update["subject"] = subject
     if not names_a_thing(subject["labels"]):
         return update | {"plan": await plan_for(subject, context)}
-    sources = [] if asks_for_origin(question) else await plan_for(subject, context)
+    is_lineage = asks_for_origin(question, subject["labels"])
+    sources = [] if is_lineage else await plan_for(subject, context)
     return update | {"plan": [*sources, "look_into"]}
 
 
@@ -75,6 +76,8 @@ async def _follow_up(state: State, text: str, context: GatherContext) -> dict[st
     question = picked[0].get("question", text) if picked else text
     found = picked or ([] if names_nothing(text) else (await recognise(text, context))[0])
     was_asked_back = "question_back" in state.get("report", {})
+    if subject["asked"] and was_asked_back and offered and not found and names_nothing(text):
+        return {}  # "idk" leaves the choice open
     if subject["asked"] and was_asked_back and found:
         opening = await _opening(state, question, found, context)
         return {"question": question, **_next_look(state), **opening}
@@ -92,7 +95,7 @@ async def _follow_up(state: State, text: str, context: GatherContext) -> dict[st
     if names_a_thing(asked_about) and asked_about != labels:
         nearby = {} if "table" in asked_about else place
         return update | {"plan": ["look_into"], "newly_named": nearby | asked_about}
-    return update | {"plan": ["look_into"] if asks_for_origin(question) else []}
+    return update | {"plan": ["look_into"] if asks_for_origin(question, labels) else []}
 
 
 def _open_choice(state: State, found: list[Named], question: str) -> dict[str, Any]:

@@ -28,7 +28,7 @@ async def look_into(state: State, context: GatherContext) -> dict[str, Any]:
     question, subject = state["question"] or "", state["subject"]
     if newly_named := state.get("newly_named"):
         subject = _about(newly_named, question, subject)
-    if asks_for_origin(question):
+    if asks_for_origin(question, subject["labels"]):
         sources = context.sources.all
         reads = (from_source(one, context, partial(one.origin, subject)) for one in sources)
         found = merged(*await asyncio.gather(*reads))

@@ -7,6 +7,11 @@ from domain.stop_words import VAGUE_WORDS
 from graphs.state import ReasoningState
 
 QUESTION_BACK = "Which service, table or alert do you mean, what do you see, and when did it start?"
+# Ways to ask for the whole story. Beside other words they may name something: "root volume".
+_OF_THE_WHOLE = frozenset(
+    """root reason rca summary summarise summarize recap tldr wtf idk dunno come coming start
+    started begin began""".split()  # noqa: SIM905
+)
 
 
 def is_opening(state: ReasoningState) -> bool:
@@ -18,7 +23,7 @@ def is_opening(state: ReasoningState) -> bool:
 def is_vague(state: ReasoningState) -> bool:
     """True when neither the question nor anything known of the incident names a thing to check."""
     question, subject = state.get("question"), state["subject"]
-    if not question or subject_words(question):
+    if not question or not names_nothing(question):
         return False
     if not subject["asked"]:
         return False
@@ -26,7 +31,7 @@ def is_vague(state: ReasoningState) -> bool:
     named = [subject["labels"].get(name, "") for name in ("alertname", "service", "table")]
     known = [subject["title"], subject["description"], *named, *said]
     faults = any(finding["kind"] == "fault" for finding in current(state.get("findings", [])))
-    return not (faults or any(map(subject_words, known)))
+    return not faults and all(map(names_nothing, known))
 
 
 def is_ambiguous(state: ReasoningState) -> bool:
@@ -41,7 +46,7 @@ def which_one(state: ReasoningState) -> str:
 
 def names_nothing(question: str) -> bool:
     """True of "why?" and "what now?", which can only be about the incident as a whole."""
-    return not subject_words(question)
+    return subject_words(question) <= _OF_THE_WHOLE
 
 
 def bearing_on(question: str, findings: list[Finding]) -> list[Finding]:

@@ -83,6 +83,26 @@ def test_two_candidates_get_a_question_back_and_the_reply_is_acted_on(tocsin):
     assert (report["diagnosis"]["kind"], "question_back" in report) == ("loader", False)
 
 
+def test_a_reply_that_picks_neither_is_asked_again(tocsin):
+    incident = ask(tocsin, "orders broken")
+    assert reply(tocsin, incident, "idk")["report"]["question_back"].startswith("Which do you")
+    assert "orders logs" in reply(tocsin, incident, "not the table")["report"]["summary"]
+
+
+def test_a_question_that_says_which_namesake_it_means_is_not_asked_back(tocsin):
+    assert "orders logs" in ask(tocsin, "is the orders service slow?")["report"]["summary"]
+
+
+def test_a_day_is_not_taken_for_a_field_called_day(tocsin):
+    report = ask(tocsin, "was revenue right 2 days ago?")["report"]
+    assert "Adds up from its inputs: daily_sales.revenue" in report["summary"]
+
+
+def test_where_a_services_errors_come_from_is_not_a_matter_of_lineage(tocsin):
+    report = ask(tocsin, "where do the checkout errors come from?")["report"]
+    assert report["diagnosis"]["component"] == "checkout"
+
+
 def test_the_reply_to_a_vague_question_is_investigated(tocsin):
     report = reply(tocsin, ask(tocsin, "help"), "checkout is down")["report"]
     assert report["diagnosis"]["component"] == "checkout"

@@ -77,6 +77,8 @@ async def test_a_follow_up_finds_a_runbook_of_its_own(worker, runbooks):
     [
         ("what was the latency of checkout?", ["svc-1"], True),
         ("why?", ["wh-1"], True),
+        ("whats the root cause", ["wh-1"], True),
+        ("wtf happened, tldr pls", ["wh-1"], True),
         ("who deployed the billing service?", ["wh-1"], False),
     ],
 )
