@@ -8,6 +8,8 @@ from typing import Literal, NotRequired, get_args
 import orjson
 from typing_extensions import TypedDict
 
+from domain.masking import Masker
+
 Severity = Literal["info", "low", "medium", "high", "critical"]
 AlertStatus = Literal["firing", "resolved"]
 
@@ -65,10 +67,10 @@ def identity_of(alert: Alert) -> str:
     return digest_of([alert["source"], alert["fingerprint"]])
 
 
-def other_alerts(alerts: Iterable[Alert], labels: Mapping[str, str]) -> list[str]:
+def other_alerts(alerts: Iterable[Alert], labels: Mapping[str, str], mask: Masker) -> list[str]:
     """Those that fire, each by the labels in which it differs from the leading one."""
     differences = (
-        " ".join(f"{k}={v}" for k, v in alert["labels"].items() if labels.get(k) != v)
+        " ".join(mask.pairs({k: v for k, v in alert["labels"].items() if labels.get(k) != v}))
         for alert in alerts
         if alert.get("status") == "firing"
     )

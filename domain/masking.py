@@ -5,7 +5,7 @@ repeat is either bounded, or possessive and started only at the beginning of a w
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 MASK = "[masked]"
@@ -76,6 +76,10 @@ class Masker:
         if isinstance(value, list | tuple):
             return [self.within(each) for each in value]
         return self(value) if isinstance(value, str) else value
+
+    def pairs(self, labels: Mapping[str, str]) -> list[str]:
+        """Each as name=value. Once they are joined, nothing shows where a secret value ends."""
+        return [self(f"{name}={self._named(name, value)}") for name, value in labels.items()]
 
     def _named(self, name: str, value: Any) -> Any:
         if not isinstance(value, str):

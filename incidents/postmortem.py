@@ -66,7 +66,7 @@ class _Draft:
         measured = (
             f["symptom"]["statement"] for f in current(incident["findings"]) if "symptom" in f
         )
-        labels = ", ".join(f"{name}={value}" for name, value in incident["labels"].items())
+        labels = ", ".join(self._mask.pairs(incident["labels"]))
         yield self._list(
             [
                 f"Severity: {incident['severity']}",
@@ -118,10 +118,10 @@ class _Draft:
         incident = self._incident
         yield incident["created_at"], "Tocsin opened the incident"
         for alert in incident["alerts"]:
-            own = (f"{k}={v}" for k, v in alert["labels"].items() if incident["labels"].get(k) != v)
+            own = {k: v for k, v in alert["labels"].items() if incident["labels"].get(k) != v}
             yield (
                 alert.get("starts_at", incident["created_at"]),
-                " ".join(["Alert:", alert["title"], *own]),
+                " ".join(["Alert:", alert["title"], *self._mask.pairs(own)]),
             )
         changes = {
             (f["change"]["at"], change_line(f["change"]))

@@ -6,7 +6,7 @@ from typing import Any
 from domain.alerts import other_alerts
 from domain.diagnosis import Claim
 from domain.findings import Finding, current, note_of
-from domain.masking import Masker
+from domain.masking import LONGEST_SECRET, Masker
 from graphs.reasoning.drafts import answer_schema
 from graphs.reasoning.text import CHARS_PER_TOKEN, clip, line, size
 from graphs.state import ReasoningState
@@ -127,10 +127,13 @@ def _briefing(state: ReasoningState, settings: Settings, scale: float) -> str:
 
 def _subject_lines(state: ReasoningState, mask: Masker, scale: float) -> list[str]:
     subject = state["subject"]
-    labels = [line(f"{name}={value}", 80, mask) for name, value in subject["labels"].items()]
+    heads = {name: value[: 80 + LONGEST_SECRET] for name, value in subject["labels"].items()}
+    labels = [line(pair, 80, mask) for pair in mask.pairs(heads)]
     firing = subject.get("firing_count", subject["alert_count"])
     count = f", {firing} of {subject['alert_count']} alerts firing" * (subject["alert_count"] > 1)
-    others = [line(told, 80, mask) for told in other_alerts(subject["alerts"], subject["labels"])]
+    others = [
+        line(told, 80, mask) for told in other_alerts(subject["alerts"], subject["labels"], mask)
+    ]
     lines = {
         "Incident": line(subject["title"], 240, mask),
         "Severity": f"{subject['severity']}, since {subject['started_at']}{count}",

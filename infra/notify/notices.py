@@ -35,8 +35,20 @@ class Notice:
         """The follow-up question and the answer that this is about."""
         if self.delivery["kind"] != "answer":
             return None
+        return self._answered(f"turn-{self.delivery['key']}")
+
+    @property
+    def request(self) -> tuple[Message, Message] | None:
+        """The request for more information that led to this review, and its answer."""
+        reviews = self.incident["reviews"]
+        earlier = reviews[: reviews.index(self.review)] if self.review else []
+        asked = [
+            "decision" in one and one["decision"]["decision"] == "request_info" for one in earlier
+        ]
+        return self._answered(f"request-{sum(asked)}") if asked and asked[-1] else None
+
+    def _answered(self, asked: str) -> tuple[Message, Message] | None:
         said = {message["id"]: message for message in self.incident["messages"]}
-        asked = f"turn-{self.delivery['key']}"
         question, answer = said.get(asked), said.get(f"{asked}-answer")
         return (question, answer) if question and answer else None
 

@@ -28,7 +28,7 @@ def headline_of(notice: Notice, mask: Masker) -> str:
 
 
 def paragraphs_of(notice: Notice, mask: Masker) -> list[str]:
-    return [mask(paragraph) for paragraph in _paragraphs(notice) if paragraph.strip()]
+    return [mask(paragraph) for paragraph in _paragraphs(notice, mask) if paragraph.strip()]
 
 
 def digest_of(notices: Sequence[Notice], mask: Masker) -> tuple[str, dict[str, str]]:
@@ -46,14 +46,15 @@ def digest_of(notices: Sequence[Notice], mask: Masker) -> tuple[str, dict[str, s
     return f"Digest of {len(incidents)} incidents: {counts}", lines
 
 
-def _paragraphs(notice: Notice) -> Iterator[str]:
+def _paragraphs(notice: Notice, mask: Masker) -> Iterator[str]:
     incident = notice.incident
-    if exchange := notice.exchange:
+    if exchange := notice.exchange or notice.request:
         yield f"{exchange[0].get('by', 'Someone')} asked: {exchange[0]['text']}"
         yield exchange[1]["text"]
+    if notice.exchange:
         return
     if incident["alert_count"] > 1:
-        yield _listed("Firing", _firing(incident))
+        yield _listed("Firing", _firing(incident, mask))
     if notice.delivery["kind"] == "failed":
         yield incident["error"] or "No reason was recorded."
     if report := incident["report"]:
@@ -63,13 +64,13 @@ def _paragraphs(notice: Notice) -> Iterator[str]:
     )
 
 
-def _firing(incident: Incident) -> list[str]:
+def _firing(incident: Incident, mask: Masker) -> list[str]:
     """The leading alert first, and each by the labels that are not common to all."""
     alerts = sorted(incident["alerts"], key=lambda alert: alert["labels"] != incident["labels"])
     common = {
         k: v for k, v in alerts[0]["labels"].items() if all(a["labels"].get(k) == v for a in alerts)
     }
-    return other_alerts(alerts, common)
+    return other_alerts(alerts, common, mask)
 
 
 def _report_paragraphs(report: Report, notice: Notice) -> Iterator[str]:

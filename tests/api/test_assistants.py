@@ -71,7 +71,8 @@ async def test_the_same_roles_and_origin_checks_hold(tocsin):
 
 def test_a_postmortem_has_the_whole_story_and_alert_text_stays_text(tocsin):
     hostile = "DiskFull | <b>x</b> ![i](http://e.example/i) `c` **b**"
-    incident = tocsin.settled(tocsin.open(hostile, labels={"fix": "restart"}), "waiting")
+    labels = {"fix": "restart", "db_password": "correct horse"}
+    incident = tocsin.settled(tocsin.open(hostile, labels=labels), "waiting")
     tocsin.decide(incident, comment="Go ahead")
     tocsin.until(incident["id"], lambda now: now["status"] == "completed")
     path = f"/v1/incidents/{incident['id']}"
@@ -82,6 +83,7 @@ def test_a_postmortem_has_the_whole_story_and_alert_text_stays_text(tocsin):
     assert answer.headers["content-type"].startswith("text/markdown")
     for told in ("approver approved restart: Go ahead", "Action restart", "A log loop"):
         assert told in answer.text
+    assert "horse" not in answer.text
     page = MarkdownIt("commonmark").enable("table").render(answer.text)
     assert [tag for tag in ("<b>", "<img", "<code>", "<strong>b") if tag in page] == []
     assert "DiskFull | &lt;b&gt;x" in page.partition("<table>")[2]

@@ -48,6 +48,20 @@ def test_a_mention_in_an_incidents_thread_is_one_follow_up_however_often_it_come
     assert [(one["text"], one["by"]) for one in questions] == [("why?", f"Slack {DANA}")]
 
 
+def test_mentions_during_a_review_are_each_answered_with_the_next_review(tocsin, receiver):
+    told(tocsin, incident_id := tocsin.open("Pending", labels={"to": "bot", "fix": "restart"}))
+    thread = receiver.sent(POST, incident_id)[0].answer["ts"]
+    for count, question in enumerate(["is it the gondola?", "or the rudder?"], 1):
+        send(tocsin, mention(question, thread_ts=thread))
+        blocks = receiver.wait(POST, thread, count)[-1].json["blocks"]
+        waiting = tocsin.until(incident_id, lambda now: now["review"])
+
+        assert [block["text"]["text"] for block in blocks[1:3]] == [
+            f"Slack {DANA} asked: {question}",
+            waiting["messages"][-1]["text"],
+        ]
+
+
 def test_a_mention_elsewhere_is_a_question_if_its_author_is_listed(tocsin, receiver):
     send(tocsin, mention("is the zeppelin late?", user="U0STRANGER"))
     receiver.wait("/slack/api/chat.postEphemeral", "not among those who may ask")

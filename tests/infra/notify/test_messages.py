@@ -126,3 +126,11 @@ def test_wrong_settings_say_how_to_mend_them_and_quote_no_secret(kind, values, a
 
     assert advice in str(raised.value)
     assert "s3cret" not in str(raised.value)
+
+
+def test_a_secret_label_of_several_words_is_hidden_whole():
+    told = notice("Down")
+    alerts = [{"status": "firing", "labels": {"password": f"{n} horse"}} for n in "xy"]
+    told.incident.update(alert_count=2, alerts=alerts)
+
+    assert "horse" not in json.dumps(notice_message(told, SETTINGS, buttons=False))
