@@ -96,7 +96,7 @@ def _against_the_weighing(
 
 def _is_measurement(finding: Finding) -> bool:
     """The alert's own figure is one too, but to cite it is only to restate the alert."""
-    restates = "symptom" in finding and "claim" not in finding
+    restates = ("symptom" in finding and "claim" not in finding) or finding["source"] == "incidents"
     return finding["kind"] in ("fault", "context") and not restates
 
 

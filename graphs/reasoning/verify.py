@@ -11,8 +11,11 @@ from graphs.reasoning.grounds import Grounds, grounds_of
 from graphs.reasoning.policy import is_proved
 from graphs.reasoning.questions import is_opening
 from graphs.reasoning.router import choose, decide
+from graphs.recognising import asks_for_origin, names_a_thing
 from graphs.state import ReasoningState
 from graphs.summary import from_findings, steps_of, weighing_of
+
+_NO_CAUSE = re.compile(r"no cause(?! for (?:alarm|concern|worry))", re.I)
 
 
 async def verify(state: ReasoningState, context: ReasoningContext) -> ReasoningState:
@@ -32,6 +35,12 @@ async def verify(state: ReasoningState, context: ReasoningContext) -> ReasoningS
         if grounds.objection and _is_from_a_runbook(cited, state):
             # "How do I ...?" is answered all the same, and needs no cause.
             draft, grounds = draft | {"cause": None}, Grounds()
+        elif not (binding or grounds.objection):
+            own = [one for one in cited if "question" not in one["data"]]
+            grounds = grounds_of(draft, own, weighing, binding=False)
+            if grounds.objection:
+                # It is the cause of something else that was asked about, not of this incident.
+                draft, grounds = draft | {"cause": None}, Grounds()
     if objection := _objection(draft, cited, invented, weighed, state) or grounds.objection:
         reason = f"the {decision['route']} model's answer was refused: {objection}"
         return await _escalate(state, context, reason)
@@ -85,6 +94,14 @@ def _is_from_a_runbook(cited: list[Finding], state: ReasoningState) -> bool:
     return bool(state.get("question")) and all(one["kind"] == "guidance" for one in cited)
 
 
+def _seeks_a_cause(cited: list[Finding], state: ReasoningState) -> bool:
+    """True of a question that was measured like an alert, and that no runbook answers."""
+    labels = state["subject"]["labels"]
+    is_lineage = asks_for_origin(state["subject"]["title"], labels)
+    is_measured = is_opening(state) and names_a_thing(labels) and not is_lineage
+    return is_measured and not any(one["kind"] == "guidance" for one in cited)
+
+
 def _report(
     draft: ModelAnswer,
     cited: list[Finding],
@@ -122,7 +139,7 @@ def _report(
         report["basis"], report["diagnosis"] = "likely", grounds.diagnosis
         named = grounds.diagnosis and grounds.diagnosis["component"]
         report["suspects"] = [one for one in weighed["suspects"] if one["component"] != named]
-    elif alerted and "no cause" not in draft["summary"].lower():
+    elif (alerted or _seeks_a_cause(cited, state)) and not _NO_CAUSE.search(draft["summary"]):
         # A summary with no cause behind it must not read as a diagnosis.
         report["summary"] = f"No cause was found. {draft['summary']}"
     if alerted or is_opening(state):

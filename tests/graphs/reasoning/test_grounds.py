@@ -107,3 +107,36 @@ async def test_a_model_may_choose_between_equal_suspects(worker, server):
 
     assert named(report) == ("mail", "cpu", "likely")
     assert [lead["component"] for lead in report["suspects"]] == ["cart"]
+
+
+async def test_another_open_incident_is_no_measurement(worker, server):
+    told = finding("incidents:open", "context", "incidents", summary="cart has 1 open incident.")
+    server.queue(answer(cause="The cart is broken.", component="cart", kind="down"))
+
+    assert named((await worker().reason(incident("low", [told]))).report) is None
+
+
+@pytest.mark.parametrize("asked", [None, "why is cart slow?"])
+async def test_a_guess_in_the_summary_alone_does_not_read_as_a_cause(worker, server, asked):
+    server.queue(answer(summary="Redis is down, but no cause for alarm.", cause=None))
+    state = incident("low", [CLEAN], asked=asked, subject={"labels": {"service": "cart"}})
+
+    assert (await worker().reason(state)).report["summary"].startswith("No cause was found. Redis")
+
+
+async def test_what_a_follow_up_looked_up_is_told_but_is_not_this_incidents_cause(worker, server):
+    one = worker()
+    first = await one.reason(incident("low", [CLEAN]))
+    other = finding("logs:ads-q1", summary="ads crashed.") | {"data": {"question": "and ads?"}}
+    server.queue(answer(summary="ads crashed.", component="ads", citations=[other["id"]]))
+    report = (await one.follow_up(first, "and ads?", findings=[CLEAN, other])).report
+
+    assert (report["summary"], report["cause"], named(report)) == ("ads crashed.", None, None)
+
+
+async def test_a_secret_label_of_several_words_is_hidden_whole(worker, server):
+    labels = {"db_password": "correct horse"}
+    alerts = [{"status": "firing", "labels": {"db_password": "battery staple"}}]
+    await worker().reason(incident(subject={"labels": labels, "alerts": alerts}))
+
+    assert [word for word in ("horse", "staple") if word in server.requests[0].text] == []
