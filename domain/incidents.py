@@ -4,7 +4,7 @@ from typing import Literal, NotRequired, cast, get_args
 
 from typing_extensions import TypedDict
 
-from domain.alerts import Alert, AlertStatus, Severity
+from domain.alerts import Alert, AlertStatus, Severity, identity_of
 from domain.findings import Finding
 from domain.reports import Report, Route, RouteDecision
 from domain.reviews import ActionRecord, Review
@@ -176,3 +176,12 @@ class Incident(TypedDict):
     members: list[str]
     feedback: Feedback | None
     deliveries: list[Delivery]
+
+
+def has_resolved(incident: Incident, action: ActionRecord) -> bool:
+    """Whether the alert that the action is bound to is known to be over."""
+    bound = action["proposal"].get("alert") if "proposal" in action else None
+    return incident["alert_status"] == "resolved" or any(
+        alert["status"] == "resolved" and identity_of(alert) == bound
+        for alert in incident["alerts"]
+    )

@@ -21,13 +21,21 @@ from observability.tracing import flush_spans
 
 
 async def act(state: State, context: RunContext) -> State:
+    update = await _on_approval(state, context)
+    return {**update, "doubt": None} if state.get("doubt") else update
+
+
+async def _on_approval(state: State, context: RunContext) -> State:
     proposal, *rest = state["proposals"]
     record = record_of(proposal, cast(Decision, state["approval"]), state)
     record["tries"] += 1
     if (outcome := await _carry_out(proposal, record, state, context)) is None:
-        return {"approval": None, "asking": question_about(proposal)}
+        asking = state.get("doubt") or question_about(proposal)
+        return {"approval": None, "asking": asking | {"action": proposal}}
+    context.record("action", {"name": outcome["name"], "status": outcome["status"]})
+    if 0 < outcome["tries"] < record["tries"]:  # not called again, so the earlier outcome stands
+        return next_proposal(rest, state, context)
     record = outcome
-    context.record("action", {"name": record["name"], "status": record["status"]})
     if record["status"] != "unknown" or proposal["idempotent"]:
         so_far = state | {"actions": merge_by_id(state.get("actions", []), [record])}
         return {**next_proposal(rest, so_far, context), "actions": [record]}
@@ -48,8 +56,8 @@ async def _carry_out(
         context.run,
         context.settings,
         record,
-        # Whoever calls an action again has seen how its alert stands.
-        alert=alert if record["tries"] == 1 else None,
+        # An unknown outcome is asked about, and may be mended, even after its alert has resolved.
+        alert=None if state.get("doubt") else alert,
         approved_at=cast(Decision, state["approval"])["at"],
         turn=state["turn"]["number"],
         is_unattended=record["decided_by"] == BY_SETTINGS,

@@ -18,7 +18,7 @@ _EVIDENCE = (
     *("variant", "forced_route", "candidates"),
 )
 # No approval is ever carried into another incident.
-_NEVER_COPIED = ("proposals", "asking", "approval", "actions", "requests", "part_of")
+_NEVER_COPIED = ("proposals", "asking", "approval", "doubt", "actions", "requests", "part_of")
 _SUBJECT_CHANGES = ("severity", "title", "description")
 
 

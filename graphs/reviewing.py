@@ -89,7 +89,10 @@ async def review(state: State, context: RunContext) -> State:
         return update
     if verdict == "edit" and edited_arguments(proposal, decision) is None:
         return {**update, "asking": asking}  # mending the report is no yes to the action
-    return update | _on_action(proposal, decision, state, context)
+    update |= _on_action(proposal, decision, state, context)
+    if asking["kind"] == "unknown_outcome" and update.get("approval") is decision:
+        update["doubt"] = asking
+    return update
 
 
 def _doubted(state: State, decision: Decision) -> State:

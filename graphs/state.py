@@ -104,6 +104,8 @@ class State(ReasoningState, total=False):
     # Why the report needs a person. While it does, the settings approve nothing.
     concern: Question | None
     approval: Decision | None
+    # The question about an unknown outcome, if that is what `approval` answers.
+    doubt: Question | None
     actions: Annotated[list[ActionRecord], merge_by_id]
     # Requests for more information, all told.
     requests: int

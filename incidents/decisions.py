@@ -3,7 +3,7 @@
 from typing import Any, Literal, cast
 
 from domain.errors import BadInput, Conflict, NotFound
-from domain.incidents import Incident
+from domain.incidents import Incident, has_resolved
 from domain.reports import Suggestion
 from domain.reviews import Decision, ReportEdit, Review, Verdict, edited_arguments
 from graphs.proposals import edited, propose
@@ -107,8 +107,8 @@ async def propose_again(
         raise Conflict(f"{action['name']} has succeeded")
     if incident["status"] != "completed":
         raise Conflict(f"the incident is {incident['status']}; this needs it to be completed")
-    if incident["alert_status"] == "resolved":
-        raise Conflict("the incident's alerts have resolved")
+    if has_resolved(incident, action):
+        raise Conflict(f"the alert for which {action['name']} was proposed has resolved")
     labels = action.get("proposal", {}).get("labels", incident["labels"])
     suggestion = Suggestion(name=action["name"], arguments=action["arguments"])
     propose(stores.settings, suggestion, None, labels)

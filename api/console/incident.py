@@ -9,6 +9,7 @@ from api.console.timeline import DECISIONS, Event, Timeline
 from api.dependencies import StoresDep
 from domain.alerts import SEVERITIES, digest_of
 from domain.clock import millis_of_stamp
+from domain.incidents import has_resolved
 from domain.reports import ROUTES
 from domain.reviews import edited_arguments
 from incidents.checkpoints import checkpoints
@@ -49,6 +50,7 @@ async def incident_page(
         may_request=verdicts.count("request_info") < stores.settings.review.max_requests,
         may_follow_up=follow_ups < stores.settings.incidents.max_messages,
         edited_arguments=edited_arguments,
+        has_resolved=has_resolved,
         trace_url=jaeger and f"{jaeger.rstrip('/')}/trace/{incident['trace_id']}",
         workers=sum((await roll_call(stores.database)).values()),
         dry_run=stores.settings.dry_run,
