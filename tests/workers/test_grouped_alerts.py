@@ -1,7 +1,9 @@
 """An incident answers for all of its alerts. The groups come from a real Alertmanager."""
 
 import random
+import signal
 import time
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
 import httpx
@@ -14,7 +16,7 @@ from testsupport.receiver import Receiver
 from testsupport.stack import AT_REST, Stack
 from testsupport.waiting import wait_for
 
-LOGS = ("api", "web", "shop", "flappy")
+LOGS = ("api", "web", "shop", "flappy", "cart", "mail", "feed", "chat")
 
 
 @pytest.fixture(scope="module")
@@ -75,6 +77,23 @@ def restarted(tocsin, incident_id):
     return [call["arguments"]["pod"] for call in calls if call["incident_id"] == incident_id]
 
 
+@contextmanager
+def worker_paused(tocsin):
+    tocsin.workers[0].signal(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        tocsin.workers[0].signal(signal.SIGCONT)
+
+
+def approve_and_get(tocsin, incident_id, reply):
+    """Has the target answer the call so."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(tocsin.target, "reply", lambda call: reply)
+        tocsin.decide(tocsin.settled(incident_id, "waiting"))
+        return tocsin.until(incident_id, lambda now: now["actions"] and now["status"] in AT_REST)
+
+
 def test_an_action_is_called_for_the_alert_that_fires_and_not_for_one_that_resolved(tocsin):
     tocsin.workers.pop().terminate()
     tell(tocsin, "PodStuck", pod="web-1", fix="auto")
@@ -100,6 +119,39 @@ def test_a_waiting_review_lapses_with_its_alert_and_the_next_alert_gets_its_own(
     assert tocsin.decide(stale).status_code == 409
     tocsin.decide(fresh)
     assert wait_for(lambda: restarted(tocsin, incident["id"])) == ["db-0"]
+
+
+def test_an_action_proposed_again_is_bound_to_its_alert_too(tocsin):
+    labels = {"pod": "web-1", "fix": "asked"}
+    incident_id = send(tocsin, "Twice", **labels)
+    [failed] = approve_and_get(tocsin, incident_id, 400)["actions"]
+    propose = f"/v1/incidents/{incident_id}/actions/{failed['id']}/propose"
+    tocsin.post(propose)
+    asking = tocsin.settled(incident_id, "waiting")
+    with worker_paused(tocsin):
+        tocsin.decide(asking)
+        send(tocsin, "Twice", pod="db-0")
+        send(tocsin, "Twice", "resolved", **labels)
+    tocsin.until(incident_id, lambda _: tocsin.events(incident_id, "second_look"))
+    assert tocsin.settled(incident_id)["actions"] == [failed]
+    assert restarted(tocsin, incident_id) == ["web-1"]
+    assert "Propose it again" not in tocsin.http.get(f"/incidents/{incident_id}").text
+    assert tocsin.http.post(propose).status_code == 409
+
+
+def test_an_unknown_outcome_is_still_asked_about_as_one_after_a_cancel_and_retry(tocsin):
+    incident_id = send(tocsin, "Unsure", pod="web-1", fix="asked")
+    unsure = approve_and_get(tocsin, incident_id, 504)
+    with worker_paused(tocsin):
+        tocsin.decide(unsure)
+        tocsin.post(f"/v1/incidents/{incident_id}/cancel")
+        tocsin.post(f"/v1/incidents/{incident_id}/retry")
+    again = tocsin.settled(incident_id, "waiting")
+    assert again["review"]["kind"] == "unknown_outcome"
+    send(tocsin, "Unsure", "resolved", pod="web-1", fix="asked")
+    tocsin.decide(again)
+    tocsin.settled(incident_id)
+    assert restarted(tocsin, incident_id) == ["web-1", "web-1"]
 
 
 def test_a_storm_is_one_investigation_and_auto_approval_does_not_fan_out(tocsin):
@@ -176,6 +228,32 @@ def test_incidents_with_one_diagnosis_are_one_outage_until_taken_out(tocsin):
     assert tocsin.get(first["id"])["members"] == [second["id"]]
     tocsin.post(f"/v1/incidents/{second['id']}/detach")
     assert (tocsin.get(second["id"])["part_of"], tocsin.get(first["id"])["members"]) == (None, [])
+
+
+def test_an_outage_that_loses_its_lead_is_investigated_by_a_member_that_fires(tocsin):
+    def investigated(incident_id):
+        incident = tocsin.until(incident_id, lambda now: len(now["decisions"]) == 2, "a new look")
+        assert "outage" not in incident["decisions"][-1]["reason"]
+        return tocsin.settled(incident_id)
+
+    services, began = ("cart", "mail", "feed", "chat"), stamp()
+    for name in services:
+        log(tocsin, name, "ERROR dial tcp queue:6379: connect: connection refused", 30)
+    lead, over, heir, last = (
+        tocsin.settled(send(tocsin, "Stalls", starts=began, service=name))["id"]
+        for name in services
+    )
+    for incident_id in (lead, over):
+        tocsin.post(f"/v1/incidents/{incident_id}/resolve")
+    assert "resolved, but 2 more firing" in tocsin.http.get("/").text
+
+    tocsin.post(f"/v1/incidents/{lead}/detach")
+    assert investigated(heir)["members"] == [over, last]
+
+    (tocsin.folder / "feed.log").write_text("")
+    log(tocsin, "feed", "FATAL no space left on device")
+    send(tocsin, "Stalls", starts=stamp(), service="feed", severity="critical")
+    assert investigated(last)["members"] == [over]
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -8,7 +8,22 @@ local function set_leader(id, leader)
   redis.call('ZADD', incident_key(leader, 'members'), count(id, 'created_at'), id)
 end
 
--- If it leads, the oldest member takes over, with the outage's threads.
+local function is_live(id)
+  local status = field(id, 'status')
+  return count(id, 'firing') > 0 and status ~= 'cancelled' and status ~= 'failed'
+end
+
+local function take_heir(members)
+  for place, member in ipairs(members) do
+    if is_live(member) then
+      return table.remove(members, place)
+    end
+  end
+  return table.remove(members, 1)
+end
+
+-- If it leads, a member takes over, with the outage's threads: the oldest that fires, if any does.
+-- Returns such an heir, which has had no investigation of its own.
 local function leave_outage(id)
   local diagnosis, leader = field(id, 'outage'), field(id, 'part_of')
   redis.call('HDEL', incident_key(id), 'outage', 'part_of')
@@ -18,7 +33,7 @@ local function leave_outage(id)
     return
   end
   local members = redis.call('ZRANGE', incident_key(id, 'members'), 0, -1)
-  local heir = table.remove(members, 1)
+  local heir = take_heir(members)
   redis.call('DEL', incident_key(id, 'members'))
   if diagnosis and redis.call('GET', outage_key(diagnosis)) == id then
     redis.call(unpack(heir and {'SET', outage_key(diagnosis), heir, 'KEEPTTL'}
@@ -35,5 +50,6 @@ local function leave_outage(id)
     for _, member in ipairs(members) do
       set_leader(member, heir)
     end
+    return is_live(heir) and heir
   end
 end

@@ -12,8 +12,8 @@ if not was_member and redis.call('EXISTS', incident_key(id, 'members')) == 0 the
 end
 redis.call('HSET', incident_key(id), 'apart_from', field(id, 'outage'))
 add_event(id, {type = 'detach_asked', by = args.by})
-leave_outage(id)
-if was_member then
-  reassess(id) -- it has had no investigation of its own
+local heir = leave_outage(id)
+if was_member or heir then
+  reassess(heir or id) -- it has had no investigation of its own
 end
 return 'done'

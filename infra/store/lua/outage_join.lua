@@ -7,9 +7,7 @@ local id, diagnosis = args.id, args.diagnosis
 local MOST_MEMBERS = 500
 
 local function fires(other)
-  local state = redis.call('HMGET', incident_key(other), 'firing', 'last_alert_at', 'status')
-  return (tonumber(state[1]) or 0) > 0 and now - state[2] <= args.stale_after
-    and state[3] ~= 'cancelled' and state[3] ~= 'failed'
+  return is_live(other) and now - count(other, 'last_alert_at') <= args.stale_after
 end
 
 local function is_going_on(leader)
@@ -26,7 +24,10 @@ local function is_going_on(leader)
 end
 
 if field(id, 'outage') ~= diagnosis then
-  leave_outage(id)
+  local heir = leave_outage(id)
+  if heir and fires(heir) then
+    reassess(heir)
+  end
   if diagnosis and field(id, 'apart_from') ~= diagnosis and fires(id) then
     local leader = redis.call('GET', outage_key(diagnosis))
     if leader and is_going_on(leader) then
