@@ -16,7 +16,7 @@ from testsupport.receiver import Receiver
 from testsupport.stack import AT_REST, Stack
 from testsupport.waiting import wait_for
 
-LOGS = ("api", "web", "shop", "flappy", "cart", "mail", "feed", "chat")
+LOGS = ("api", "web", "shop", "flappy", "cart", "mail", "feed", "chat", "maps", "ads")
 
 
 @pytest.fixture(scope="module")
@@ -228,6 +228,24 @@ def test_incidents_with_one_diagnosis_are_one_outage_until_taken_out(tocsin):
     assert tocsin.get(first["id"])["members"] == [second["id"]]
     tocsin.post(f"/v1/incidents/{second['id']}/detach")
     assert (tocsin.get(second["id"])["part_of"], tocsin.get(first["id"])["members"]) == (None, [])
+
+
+def test_an_outage_is_acted_on_unattended_once_and_a_cancelled_lead_gains_no_members(tocsin):
+    def alerted(service, status, **labels):
+        sent = send(tocsin, "Hangs", starts=stamp(), service=service, pod=f"{service}-0", **labels)
+        return tocsin.settled(sent, status)
+
+    for name in ("maps", "ads"):
+        log(tocsin, name, "ERROR dial tcp tiles:6379: connect: connection refused", 30)
+    lead, member = (
+        alerted("maps", "completed", fix="auto"),
+        alerted("ads", "waiting", fix="auto"),
+    )
+    assert (member["part_of"], member["actions"]) == (lead["id"], [])
+
+    lead = alerted("maps", "waiting", fix="asked", cluster="eu")
+    tocsin.post(f"/v1/incidents/{lead['id']}/cancel")
+    assert alerted("ads", "completed", cluster="eu")["part_of"] is None
 
 
 def test_an_outage_that_loses_its_lead_is_investigated_by_a_member_that_fires(tocsin):

@@ -11,6 +11,9 @@ local function fires(other)
 end
 
 local function is_going_on(leader)
+  if field(leader, 'status') == 'cancelled' or field(leader, 'status') == 'failed' then
+    return false -- it may never have been investigated
+  end
   if field(leader, 'outage') ~= diagnosis or now - count(leader, 'created_at') >= args.max_age
     or redis.call('ZCARD', incident_key(leader, 'members')) >= MOST_MEMBERS then
     return false
