@@ -70,19 +70,36 @@ async def _opening(
     return update | {"plan": [*sources, "look_into"]}
 
 
+async def assess_request(state: State, text: str, context: GatherContext) -> dict[str, Any]:
+    """A follow-up that a reviewer asks within a turn."""
+    question, found = await _recognised(state, text, context)
+    return {"looked_into": [], "newly_named": {}, **_aside(state, question, found, context)}
+
+
+async def _recognised(state: State, text: str, context: GatherContext) -> tuple[str, list[Named]]:
+    """What is asked, and of what. A reply that picks a candidate asks the earlier question."""
+    if picked := chosen(text, state.get("candidates", [])):
+        return picked[0].get("question", text), picked
+    return text, [] if names_nothing(text) else (await recognise(text, context))[0]
+
+
 async def _follow_up(state: State, text: str, context: GatherContext) -> dict[str, Any]:
     subject, offered = state["subject"], state.get("candidates", [])
-    picked = chosen(text, offered)
-    question = picked[0].get("question", text) if picked else text
-    found = picked or ([] if names_nothing(text) else (await recognise(text, context))[0])
+    question, found = await _recognised(state, text, context)
     was_asked_back = "question_back" in state.get("report", {})
     if subject["asked"] and was_asked_back and offered and not found and names_nothing(text):
         return {}  # "idk" leaves the choice open
     if subject["asked"] and was_asked_back and found:
         opening = await _opening(state, question, found, context)
         return {"question": question, **_next_look(state), **opening}
+    return _aside(state, question, found, context)
 
-    labels = subject["labels"]
+
+def _aside(
+    state: State, question: str, found: list[Named], context: GatherContext
+) -> dict[str, Any]:
+    """Plans a look at what a question newly names, beside the incident's own evidence."""
+    labels = state["subject"]["labels"]
     # Its own subject has been looked at, and of two namesakes the nearer is meant.
     found = [one for one in found if not one["labels"].items() <= labels.items()]
     place = {name: labels[name] for name in _PLACES if name in labels}

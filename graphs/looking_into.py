@@ -39,10 +39,13 @@ async def look_into(state: State, context: GatherContext) -> dict[str, Any]:
         answering = [*found["findings"][:1], *others]
         found["findings"] += others
 
+    # A reviewer may ask several times in one turn.
+    asking = ".".join(map(str, [state["turn"]["number"], *filter(None, [state.get("requests")])]))
+
     def as_looked_up(one: Finding) -> Finding:
         """It has no part in the diagnosis of this incident."""
         data = one["data"] | {"question": clipped(question, 300)}
-        made = one | {"id": f"{one['id']}-q{state['turn']['number']}", "data": data}
+        made = one | {"id": f"{one['id']}-q{asking}", "data": data}
         made.pop("claim", None)
         made.pop("symptom", None)
         made.pop("change", None)

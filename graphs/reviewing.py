@@ -10,6 +10,7 @@ from domain.errors import BadInput
 from domain.incidents import RISK_LEVELS, Message
 from domain.reports import Report
 from domain.reviews import ActionRecord, Decision, Proposal, Question, edited_arguments
+from graphs.assessing import assess_request
 from graphs.context import RunContext
 from graphs.proposals import edited
 from graphs.state import State
@@ -45,7 +46,8 @@ def question_about(proposal: Proposal, concern: Question | None = None) -> Quest
 def _fans_out(proposal: Proposal, state: State) -> bool:
     """When several alerts fire together, the cause is seldom one that each call would mend."""
     called = [r for r in state.get("actions", []) if r["name"] == proposal["name"] and r["tries"]]
-    if state["turn"]["kind"] == "propose_again" or len(called) >= _MOST_UNATTENDED:
+    is_repeat = state["turn"]["kind"] == "propose_again" or len(called) >= _MOST_UNATTENDED
+    if is_repeat or state.get("part_of"):
         return True
     subject = state["subject"]
     firing = {identity_of(alert) for alert in subject["alerts"]}
@@ -59,9 +61,11 @@ def next_step(state: State) -> Literal["review", "act", "report"]:
     return "act" if state.get("approval") else "report"
 
 
-def after_review(state: State) -> Literal["route_model", "review", "act", "report"]:
+def after_review(state: State) -> Literal["look_into", "route_model", "review", "act", "report"]:
     messages = state.get("messages")
-    return "route_model" if messages and messages[-1]["role"] == "user" else next_step(state)
+    if messages and messages[-1]["role"] == "user":
+        return "look_into" if state.get("plan") == ["look_into"] else "route_model"
+    return next_step(state)
 
 
 async def review(state: State, context: RunContext) -> State:
@@ -74,7 +78,8 @@ async def review(state: State, context: RunContext) -> State:
     if verdict == "request_info" and requests < context.settings.review.max_requests:
         text, by = decision["comment"], decision["by"]
         asked = Message(id=f"request-{requests + 1}", role="user", text=text, by=by, at=stamp())
-        return {"requests": requests + 1, "question": text, "messages": [asked]}
+        request = await assess_request(state, text, context)
+        return cast(State, request | {"requests": requests + 1, "messages": [asked]})
 
     update: State = {"asking": None}
     if edit := decision.get("report"):
