@@ -38,9 +38,15 @@ _PATTERNS = (
     r"(?i)\bcookie: {0,4}(?P<secret>[\w.-]{1,64}+=[^\r\n\"']++)",
     "(?i)" + _NAME + _ASSIGNED + r"""(?P<quote>\\?["'])"""
     r"(?P<secret>(?:(?!(?P=quote))(?:\\.|[^\r\n])){1,512}+)(?=(?P=quote))",
-    "(?i)" + _NAME + _ASSIGNED + rf"""\\?["']?(?!{_NEWS}|[{{=]\s|{{")(?P<secret>{_VALUE})""",
+    rf"""(?i){_NAME}{_ASSIGNED}\\?["']?(?!{_NEWS}|(?:[{{=]|[|>][+-]?)\s|{{")"""
+    rf"(?P<secret>{_VALUE})",
     rf"(?i)(?:(?<!\S)--[a-z-]{{0,24}}{_NAME} |password (?:is|was) (?=[a-z]{{0,32}}[\d!@#$%^*_]))"
     rf"""["']?(?!-|{_NEWS})(?P<secret>{_VALUE})""",
+    # In YAML, a value may stand alone on the next line.
+    rf"(?im){_NAME}: {{0,4}}(?:[|>][+-]?)?\r?\n {{1,32}}+(?!{_NEWS})(?P<secret>[^\s:]++)\r?$",
+    # A container's environment, in YAML or JSON.
+    rf"""(?i)\bname{_ASSIGNED}\\?["']?[\w.-]{{0,64}}?{_NAME}\\?["']?,?\s{{0,32}}+\\?["']?value"""
+    rf"""{_ASSIGNED}\\?["']?(?P<secret>[^\r\n"'\\ ][^\r\n"'\\]*+)""",
     r"(?i)[?&](?:sig|signature|x-amz-signature|key)=(?P<secret>[\w%+/=-]{16,}+)",
     r"""(?<!\S)(?:-u|--user) ["']?[\w.@-]{1,64}+:(?!\d{1,6}\b)(?P<secret>[^\s"']++)""",
     r"(?:hooks\.slack\.com/[a-z]{1,16}|discord\.com/api/webhooks)/(?P<secret>[\w/-]{16,}+)",
