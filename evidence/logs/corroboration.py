@@ -67,11 +67,13 @@ class _Witnesses:
         return is_effect and seconds_of_stamp(claim["since"]) > self._turned + _LOGGING_LAG
 
     def _is_stray(self, log: Finding) -> bool:
-        """A few errors, in a service in which no other source sees any."""
-        count = log["data"].get("errors")
-        if not count or log["claim"]["kind"] != "errors":
+        """A few errors or mere warnings, in a service in which no other source sees errors."""
+        data = log["data"]
+        if not data.get("errors") or log["claim"]["kind"] != "errors":
             return False
-        return count < min(_STRAYS, _PART_OF_LOG * log["data"]["lines"]) and not any(
+        is_few = data["errors"] < min(_STRAYS, _PART_OF_LOG * data["lines"])
+        is_cut_off = data.get("failed_call", {}).get("kind") in ("down", "dns")
+        return (is_few or (data.get("are_warnings", False) and not is_cut_off)) and not any(
             one["source"] != "logs" and one["claim"]["kind"] == "errors"
             for one in self._claims
             if _accused(one) == _accused(log)

@@ -88,7 +88,7 @@ class LogReading:
         party = complaint and party_of(complaint, gist, service, self._settings)
         party = self._shown(party, 253) if party and party != service else None
         if trouble.count:
-            own["data"]["errors"] = trouble.count
+            own["data"] |= {"errors": trouble.count, "are_warnings": _is_warning(trouble.event)}
         if complaint and not is_database(service):
             own["data"]["failed_call"] = {"kind": complaint.kind, "party": party}
         if complaint and party and complaint.kind == "dns" and "." not in party:
@@ -123,8 +123,9 @@ class LogReading:
             return _Trouble(fatal.template.example, "crash", "likely", self._onset(fatal), wording)
         if not errors:
             return None
-        # Of errors that come together, an exception says more than an access log's 500.
         errors = [one for one in errors if self._is_firm(one)] or errors
+        errors = [one for one in errors if not self._is_coped_with(one.template.example)] or errors
+        # Of errors that come together, an exception says more than an access log's 500.
         major = [one for one in errors if one.count >= _MINOR * max(e.count for e in errors)]
         best = max(major, key=lambda one: self._tells(one.template.example))
         strength: Literal["likely", "weak"] = "likely" if self._is_firm(best) else "weak"
@@ -133,6 +134,9 @@ class LogReading:
         wording = f"has logged{rate} {counted(best.count, 'error')} like"
         event = best.template.example
         return _Trouble(event, "errors", strength, self._onset(best), wording, best.count)
+
+    def _is_coped_with(self, event: Event) -> bool:
+        return _is_warning(event) and not any(self._tells(event))
 
     def _tells(self, event: Event) -> tuple[bool, bool]:
         complaint = self._complaint(event)
@@ -174,7 +178,7 @@ class LogReading:
         if is_database(self._service) and trouble.kind != "crash":
             return trouble.kind
         # Slow requests empty a pool too. It is the fault once requests fail for it.
-        if complaint.kind == "connections" and level_of(trouble.event.unfolded[0]) == "warn":
+        if complaint.kind == "connections" and _is_warning(trouble.event):
             return trouble.kind
         is_elsewhere = complaint.host and complaint.host.partition(".")[0] != self._service
         is_of_users = trouble.kind != "crash" and (
@@ -280,6 +284,10 @@ class LogReading:
     def _shown(self, text: str, most: int) -> str:
         """Masked before it is cut, since half a secret is no longer recognised."""
         return clipped(self._settings.mask(text), most)
+
+
+def _is_warning(event: Event) -> bool:
+    return level_of(event.unfolded[0]) == "warn"
 
 
 def _trend(standout: Standout) -> str:

@@ -17,6 +17,7 @@ AT = 1_780_000_000
 ONSET = AT - 240
 BUG = "ERROR request failed\njava.lang.IllegalStateException: no tile set\n\tat a.B.c(B.java:4)"
 REFUSED = "[error] connect() failed (111: Connection refused) while connecting to upstream"
+COPED = "WARN failed to parse Accept-Language, using the default"
 POOL = "ERROR HikariPool-1 - Connection is not available, request timed out after 30000ms"
 
 
@@ -117,11 +118,22 @@ CASES = {
     ),
     "users' failed logins": (
         {"web": running("WARN authentication failed url=https://web.example.com/login")},
+        [measured("web", "errors", "weak")],
+        ("web", "errors"),
+    ),
+    "a flood of warnings": ({"web": running(COPED, every=1)}, [], None),
+    "which drowns no error": (
+        {"web": running(COPED, every=1) + running("ERROR no rates", every=10)},
         [],
         ("web", "errors"),
     ),
+    "a warning that a dependency went": (
+        {"web": running(REFUSED.replace("error", "warn"))},
+        [measured("api", "down", "weak")],
+        ("api", "down"),
+    ),
     "a dry pool": ({"web": running(POOL)}, [], ("web", "connections")),
-    "a warning of one": ({"web": running(POOL.replace("ERROR", "WARN"))}, [], ("web", "errors")),
+    "a warning of one": ({"web": running(POOL.replace("ERROR", "WARN"))}, [], None),
     "a dry pool behind a lock": (
         {"web": running(POOL), "db": running("LOG:  process 7 still waiting for ShareLock")},
         [],
