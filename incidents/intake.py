@@ -48,14 +48,18 @@ async def open_incident(
     severity: Severity = "medium",
     labels: Mapping[str, str] | None = None,
     dedup_key: str | None = None,
+    fingerprint: str | None = None,
     asked: bool = False,
     fields: Mapping[str, str] | None = None,
     origin: str,
 ) -> Receipt:
-    """Only an earlier incident with the same `dedup_key` is joined; labels group nothing here."""
+    """Only an earlier incident with the same `dedup_key` is joined; labels group nothing here.
+
+    A `fingerprint` joins in the same way, but names no page in PagerDuty.
+    """
     alert = Alert(
         source="api",
-        fingerprint=dedup_key or str(ULID()),
+        fingerprint=dedup_key or fingerprint or str(ULID()),
         status="firing",
         severity=severity,
         title=title,

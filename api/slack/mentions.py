@@ -64,11 +64,17 @@ async def _ask(
         name = next(
             (n for n, app in allowed.items() if app.channel == channel), next(iter(allowed))
         )
-        fields = asked_in_thread(f"slack.{name}", channel, thread)
-        await open_incident(
-            stores, title=question, asked=True, fields=fields, origin="Slack mention"
+        receipt = await open_incident(
+            stores,
+            title=question,
+            # A thread is known by its first answer, and someone may write again before that.
+            fingerprint=f"slack:{channel}:{thread}",
+            asked=True,
+            fields=asked_in_thread(f"slack.{name}", channel, thread),
+            origin="Slack mention",
         )
-        return
+        if receipt.opened or not (incident_id := receipt.incident_id):
+            return
     incident = await stores.incidents.get(incident_id)
     # Whoever may ask in one team's channel may not thereby ask in another's.
     if not (incident["asked"] or any(app.covers(incident) for app in allowed.values())):

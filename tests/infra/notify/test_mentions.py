@@ -10,6 +10,7 @@ from websockets.sync.server import serve
 
 from tests.infra.notify.conftest import DANA, SIGNING_SECRET, told
 from tests.infra.notify.destinations import BOT_TOKEN, Destinations
+from testsupport.waiting import wait_for
 
 POST = "/slack/api/chat.postMessage"
 
@@ -70,6 +71,19 @@ def test_a_mention_elsewhere_is_a_question_if_its_author_is_listed(tocsin, recei
     send(tocsin, asked := mention("is the zeppelin late &amp; lost?"))
     assert receiver.wait(POST, "zeppelin")[0].json["thread_ts"] == asked["event"]["ts"]
     assert [one["title"] for one in titled(tocsin, "zeppelin")] == ["is the zeppelin late & lost?"]
+
+
+def test_a_second_mention_before_the_first_is_answered_is_a_follow_up(stack):
+    with Destinations() as slack:
+        app = {"bot_token": BOT_TOKEN, "signing_secret": SIGNING_SECRET, "channel": "#ops"}
+        app |= {"askers": [DANA], "api_url": f"{slack.url}/slack/api"}
+        stack.start({"notifications": {"slack": {"bot": app}}}, workers=0)
+        send(stack, first := mention("is the blimp late?"))
+        [asked] = wait_for(lambda: titled(stack, "blimp"), "the question")
+        send(stack, mention("the red blimp, I mean", thread_ts=first["event"]["ts"]))
+
+        wait_for(lambda: stack.events(asked["id"], "message"), "the follow-up")
+        assert len(titled(stack, "blimp")) == 1
 
 
 def test_over_socket_mode_a_mention_is_acknowledged_and_answered(stack):
