@@ -63,15 +63,16 @@ class _Draft:
         if ended := incident["resolved_at"]:
             seconds = max(0, seconds_of_stamp(ended) - seconds_of_stamp(began))
             lasted = f"From {_time(began)} to {_time(ended)} UTC ({span(seconds)})"
+        firing = firing_of(incident["firing_count"], incident["alert_count"])
+        alerted = [f"Severity: {incident['severity']}", lasted, f"Alerts: {firing}"]
         measured = (
             f["symptom"]["statement"] for f in current(incident["findings"]) if "symptom" in f
         )
         labels = ", ".join(self._mask.pairs(incident["labels"]))
+        asked = [f"Asked at {_time(began)} UTC, with no alert"]
         yield self._list(
             [
-                f"Severity: {incident['severity']}",
-                lasted,
-                f"Alerts: {firing_of(incident['firing_count'], incident['alert_count'])}",
+                *(asked if incident["asked"] else alerted),
                 incident["description"],
                 *measured,
                 labels and f"Labels: {labels}",
@@ -117,11 +118,12 @@ class _Draft:
     def _moments(self, events: list[dict[str, Any]]) -> Iterator[tuple[str, str]]:
         incident = self._incident
         yield incident["created_at"], "Tocsin opened the incident"
+        called = "Question:" if incident["asked"] else "Alert:"
         for alert in incident["alerts"]:
             own = {k: v for k, v in alert["labels"].items() if incident["labels"].get(k) != v}
             yield (
                 alert.get("starts_at", incident["created_at"]),
-                " ".join(["Alert:", alert["title"], *self._mask.pairs(own)]),
+                " ".join([called, alert["title"], *self._mask.pairs(own)]),
             )
         changes = {
             (f["change"]["at"], change_line(f["change"]))

@@ -90,3 +90,13 @@ def test_a_postmortem_has_the_whole_story_and_alert_text_stays_text(tocsin):
     place = ("--url", tocsin.url, "--token", SECRETS["viewer"])
     printed = tocsin.command("incidents", "postmortem", incident["id"], *place)
     assert printed.stdout.strip() == answer.text.strip(), printed.stderr
+
+
+async def test_the_postmortem_of_a_question_tells_of_no_alert(tocsin):
+    async with assistant(tocsin, "approver") as client:
+        asked = await client.call_tool("ask", {"question": "How do I fix DiskFull?"})
+
+    draft = tocsin.http.get(f"/v1/incidents/{asked.structured_content['id']}/postmortem").text
+
+    assert "Question: How do I fix DiskFull?" in draft
+    assert [word for word in ("Alert", "firing", "resolved") if word in draft] == []
