@@ -9,7 +9,7 @@ from fastapi import Depends, Query, Request, Response
 from api.console.pages import Reader, page_router, render
 from api.dependencies import StoresDep
 from api.filters import Filters, refuse_repeats
-from domain.alerts import SEVERITIES
+from domain.alerts import SEVERITIES, Severity
 from domain.incidents import STATUSES, Incident
 from domain.reports import ROUTES
 from infra.store.incident_reader import IncidentReader
@@ -56,6 +56,7 @@ async def listing(
         more_waiting=more_waiting,
         incidents=incidents,
         members=members,
+        gravest=_gravest,
         older=cursor and _url(filters, cursor),
         newest=_url(filters),
         base_url=f"{(stores.settings.public_url or str(request.base_url)).rstrip('/')}/",
@@ -88,6 +89,10 @@ async def _by_outage(
         for one in (*on_top, *rows)
     }
     return rows, members
+
+
+def _gravest(leader: Incident, members: list[Incident]) -> Severity:
+    return max((one["severity"] for one in (leader, *members)), key=SEVERITIES.index)
 
 
 def _url(filters: Filters, cursor: str = "") -> str:

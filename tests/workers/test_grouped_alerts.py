@@ -219,13 +219,15 @@ def test_incidents_with_one_diagnosis_are_one_outage_until_taken_out(tocsin):
         tocsin.settled(send(tocsin, "Failing", starts=stamp(), **labels))
         for labels in (
             {"service": "web"},
-            {"service": "shop"},
+            {"service": "shop", "severity": "critical"},
             {"service": "shop", "cluster": "us"},
             {"service": "other"},
         )
     )
     assert [one["part_of"] for one in (second, elsewhere, unrelated)] == [first["id"], None, None]
     assert tocsin.get(first["id"])["members"] == [second["id"]]
+    row = tocsin.http.get("/").text.partition(f'id="incident-{first["id"]}"')[2]
+    assert (first["severity"], "critical" in row.partition("</td>")[0]) == ("medium", True)
     tocsin.post(f"/v1/incidents/{second['id']}/detach")
     assert (tocsin.get(second["id"])["part_of"], tocsin.get(first["id"])["members"]) == (None, [])
 
