@@ -67,17 +67,23 @@ class _Witnesses:
         return is_effect and seconds_of_stamp(claim["since"]) > self._turned + _LOGGING_LAG
 
     def _is_stray(self, log: Finding) -> bool:
-        """A few errors or mere warnings, in a service in which no other source sees errors."""
+        """A few errors or mere warnings, which no other source bears out."""
         data = log["data"]
         if not data.get("errors") or log["claim"]["kind"] != "errors":
             return False
-        is_few = data["errors"] < min(_STRAYS, _PART_OF_LOG * data["lines"])
-        is_cut_off = data.get("failed_call", {}).get("kind") in ("down", "dns")
-        return (is_few or (data.get("are_warnings", False) and not is_cut_off)) and not any(
-            one["source"] != "logs" and one["claim"]["kind"] == "errors"
+        measured = {
+            one["claim"]["kind"]
             for one in self._claims
-            if _accused(one) == _accused(log)
-        )
+            if one["source"] != "logs" and _accused(one) == _accused(log)
+        }
+        if "errors" in measured:
+            return False
+        if data["errors"] < min(_STRAYS, _PART_OF_LOG * data["lines"]):
+            return True
+        call = data.get("failed_call", {}).get("kind")
+        # A call that is waited for and tried again costs time, and no request need fail.
+        is_borne_out = call in ("down", "dns") or (call is not None and "slow" in measured)
+        return data.get("are_warnings", False) and not is_borne_out
 
     def _is_beside_the_point(self, log: Finding) -> bool:
         """A dependency's errors are too few for its caller's, or follow the caller's change."""

@@ -134,6 +134,16 @@ CASES = {
     ),
     "a dry pool": ({"web": running(POOL)}, [], ("web", "connections")),
     "a warning of one": ({"web": running(POOL.replace("ERROR", "WARN"))}, [], None),
+    "a warning of one, borne out by slowness": (
+        {"web": running(POOL.replace("ERROR", "WARN"))},
+        [measured("web", "slow", "weak")],
+        ("web", "errors"),
+    ),
+    "slowness, beside warnings of no waiting": (
+        {"web": running(COPED)},
+        [measured("web", "slow", "weak")],
+        None,
+    ),
     "a dry pool behind a lock": (
         {"web": running(POOL), "db": running("LOG:  process 7 still waiting for ShareLock")},
         [],
