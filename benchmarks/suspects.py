@@ -26,8 +26,8 @@ from domain.errors import BadInput
 from evidence.metrics.callgraph import CallGraph
 from evidence.metrics.exports import read_call_graph, read_export, table_of
 from evidence.metrics.ranking import Suspect, rank
-from evidence.metrics.series import Metric, Table
 from evidence.metrics.troubles import Parameters
+from evidence.prometheus.series import Metric, Table
 from evidence.traces.recorded import read_spans
 from evidence.traces.requests import calls_in
 

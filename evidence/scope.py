@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from domain.clock import seconds_of_stamp
 from domain.labels import PLACE_LABELS, WORKLOAD_LABELS, service_named
 from domain.query_templates import literal, quoted
-from evidence.metrics.signals import symptoms_named
+from evidence.prometheus.signals import symptoms_named
 
 if TYPE_CHECKING:
     from domain.diagnosis import Claim

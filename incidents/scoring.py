@@ -5,7 +5,7 @@ import re
 from domain.incidents import Incident
 from domain.reports import Report
 from evidence.mentions import mentions_in
-from evidence.runbooks.words import compact, terms
+from evidence.words import compact, terms
 from incidents.feedback import known_cause
 
 _ENOUGH_WORDS = 0.5

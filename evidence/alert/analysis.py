@@ -16,13 +16,13 @@ from evidence.alert.components import component_of
 from evidence.alert.deadlines import explain_date, explain_disk, explain_trend
 from evidence.alert.explanation import Explanation
 from evidence.alert.levels import explain_level
-from evidence.alert.links import linked_expression
 from evidence.alert.measuring import Episode, episode_of
 from evidence.alert.outages import explain_outage
 from evidence.alert.promql import Aggregate, Grouping, selectors
 from evidence.alert.rule import Rule, rule_of
 from evidence.alert.server import Server
 from evidence.findings import dependency, finding, merged, not_checked, unchecked
+from evidence.prometheus.links import linked_expression
 from evidence.scope import AlertScope
 from infra.settings import Settings
 

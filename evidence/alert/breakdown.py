@@ -13,10 +13,10 @@ from functools import reduce
 from itertools import combinations
 
 from evidence.alert.conditions import OUTCOME_LABEL
-from evidence.alert.episodes import fits
 from evidence.alert.measuring import Episode, Movement
 from evidence.alert.promql import Aggregate, Binary, Node, selectors, walk
 from evidence.alert.rewriting import excluding, labelled, narrowed, regrouped, zero_filled
+from evidence.prometheus.episodes import fits
 
 _LEAST_SHARE = 0.8
 _MOST_VALUES = 3

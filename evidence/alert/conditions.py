@@ -19,7 +19,7 @@ from evidence.alert.promql import (
     walk,
 )
 from evidence.alert.rewriting import unlabelled
-from evidence.metrics.signals import signal_of, unit_of
+from evidence.prometheus.signals import signal_of, unit_of
 
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 OUTCOME_LABEL = re.compile(r"(?i)(.*[_.])?(code|status|status_?code|outcome|result|error|success)")

@@ -10,7 +10,7 @@ from evidence.alert.conditions import Condition, kind_of, name_of, unit
 from evidence.alert.explanation import Explanation, chart, date, duration
 from evidence.alert.measuring import Episode, movement_of
 from evidence.alert.promql import Binary, Literal, Node, Selector, calls, children, selectors
-from evidence.metrics.series import Floats
+from evidence.prometheus.series import Floats
 
 _PLAUSIBLE_TIMES = 1e9, 1e10
 _VOLUME_LABELS = ("mountpoint", "persistentvolumeclaim", "volume", "path", "device")

@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 from domain.diagnosis import FaultKind, Strength
 from domain.exhibits import Exhibit, SeriesExhibit
 from evidence.alert.measuring import Episode
-from evidence.metrics.prometheus import Series
-from evidence.metrics.series import drawable
+from evidence.prometheus.client import Series
+from evidence.prometheus.series import drawable
 
 
 @dataclass

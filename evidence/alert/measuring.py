@@ -9,12 +9,12 @@ from itertools import islice
 import numpy as np
 
 from evidence.alert.conditions import Condition, conditions, kind_of, plain, quotient
-from evidence.alert.episodes import departure, fits, own_series, turned_at
 from evidence.alert.promql import Node, calls, constant, selectors
 from evidence.alert.rewriting import expanded, narrowed, scoped, zero_filled
 from evidence.alert.rule import Rule
 from evidence.alert.server import Server
-from evidence.metrics.prometheus import Grid, Series
+from evidence.prometheus.client import Grid, Series
+from evidence.prometheus.episodes import departure, fits, own_series, turned_at
 from evidence.scope import AlertScope
 
 _MOST_STEPS = 360

@@ -20,7 +20,7 @@ from evidence.alert.promql import (
     parse,
     selectors,
 )
-from evidence.metrics.prometheus import RuleDefinition
+from evidence.prometheus.client import RuleDefinition
 
 # Their result does not grow with the window, so a shorter one gives the same figure, but fresher.
 _AVERAGING = ("rate", "avg_over_time")

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from domain.errors import NotFound
 from domain.incidents import Subject
-from evidence.alert.links import linked_expression
 from evidence.alert.promql import Node, parse, selectors
-from evidence.metrics.prometheus import RuleDefinition
+from evidence.prometheus.client import RuleDefinition
+from evidence.prometheus.links import linked_expression
 
 _NEVER_ON_SERIES = ("alertname", "severity", "alertstate", "alertgroup")
 

@@ -10,7 +10,7 @@ import orjson
 from pydantic import BaseModel, ValidationError
 
 from domain.errors import BadInput, SourceUnavailable
-from evidence.metrics.prometheus import Grid, Prometheus, RuleDefinition, Sample, Series
+from evidence.prometheus.client import Grid, Prometheus, RuleDefinition, Sample, Series
 
 
 class Server(Protocol):

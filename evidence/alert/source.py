@@ -10,15 +10,15 @@ from domain.diagnosis import Claim
 from domain.errors import BadInput
 from domain.findings import Evidence, Unchecked
 from domain.incidents import Subject
-from evidence.alert.links import linked_expression
 from evidence.findings import not_checked
-from evidence.metrics.source import shared_prometheus
+from evidence.prometheus import shared_prometheus
+from evidence.prometheus.links import linked_expression
 from evidence.scope import AlertScope
 from evidence.source import EvidenceSource
 from infra.settings import Settings
 
 if TYPE_CHECKING:
-    from evidence.metrics.prometheus import Prometheus
+    from evidence.prometheus.client import Prometheus
     from evidence.sources import Sources
 
 _FILE = "alert.json"

@@ -12,9 +12,9 @@ from domain.diagnosis import Claim, Strength
 from domain.findings import Evidence, Finding
 from domain.incidents import Subject
 from evidence.alert.components import host_of
-from evidence.alert.links import metric_names
 from evidence.databases.faults import Fault, Topic, faults_of
 from evidence.findings import dependency, finding, unchecked
+from evidence.prometheus.links import metric_names
 from evidence.reach import key_of
 from infra.databases.snapshot import Session, Snapshot
 from infra.settings import Settings

@@ -7,7 +7,7 @@ from domain.diagnosis import Precedent
 from domain.findings import Finding
 from domain.incidents import ConfirmedCause, Subject
 from domain.wording import clipped
-from evidence.runbooks.words import compact, terms
+from evidence.words import compact, terms
 
 _MOST_FINDINGS = 3
 _MOST_WORDS = 24

@@ -9,9 +9,9 @@ from evidence.kubernetes.faults import CURRENT
 from evidence.kubernetes.logs import Logs
 from evidence.kubernetes.servers import is_telemetry, product_called_in
 from evidence.kubernetes.workloads import Container, Pod
-from evidence.logs.complaints import Complaint, complaint_in, complaint_of
-from evidence.logs.events import Event
-from evidence.logs.levels import level_of
+from evidence.logtext.complaints import Complaint, complaint_in, complaint_of
+from evidence.logtext.events import Event
+from evidence.logtext.levels import level_of
 from infra.settings.logs import ComplaintSettings
 
 _FEWEST = 3

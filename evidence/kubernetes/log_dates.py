@@ -6,7 +6,7 @@ import re
 from domain.clock import read_time
 from evidence.kubernetes.objects import each
 from evidence.kubernetes.workloads import Container, Pod
-from evidence.logs.events import Line
+from evidence.logtext.events import Line
 
 _ZONED = re.compile(r"(\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d))")
 _LOCAL = re.compile(

@@ -11,7 +11,7 @@ from domain.wording import cut
 from evidence.kubernetes.cluster import Cluster, NotRecorded
 from evidence.kubernetes.log_dates import dated_lines, zone_shift
 from evidence.kubernetes.workloads import Container, Pod
-from evidence.logs.events import Event, events_of, last_words
+from evidence.logtext.events import Event, events_of, last_words
 
 _LISTENING = re.compile(
     r"(?i)\b(?:listen\w*|start\w*|serving|running|bound|initiali[sz]ed)\b.{0,80}?"

@@ -2,9 +2,9 @@
 
 import re
 
-from evidence.logs.asides import TELEMETRY
-from evidence.logs.complaints import engine_in
-from evidence.logs.events import Event
+from evidence.logtext.asides import TELEMETRY
+from evidence.logtext.complaints import engine_in
+from evidence.logtext.events import Event
 
 _PRODUCTS = {
     "rabbitmq": r"rabbit|amqp|\b5672\b",

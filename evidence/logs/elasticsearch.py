@@ -8,9 +8,9 @@ from domain.errors import AnswerTooLarge
 from domain.wording import counted
 from evidence.checks import CheckResult, server_check
 from evidence.json_client import JsonClient
-from evidence.logs.events import Line
-from evidence.logs.levels import level_named
 from evidence.logs.store import LogQuery, Page
+from evidence.logtext.events import Line
+from evidence.logtext.levels import level_named
 from infra.settings.logs import ElasticsearchSettings
 
 Clause = dict[str, Any]

@@ -13,7 +13,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from domain.errors import SourceUnavailable
-from evidence.logs.events import Event, Line, events_in, events_of
+from evidence.logtext.events import Event, Line, events_in, events_of
 from infra.settings.logs import LogSettings
 
 _MOST_FILES = 50

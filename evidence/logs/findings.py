@@ -11,14 +11,14 @@ from domain.fault_names import FAULT_NAMES
 from domain.findings import Evidence, Finding
 from domain.wording import clipped, clock, counted, cut
 from evidence.findings import dependency, finding
-from evidence.logs.asides import is_aside
-from evidence.logs.complaints import Complaint, complaint_of
-from evidence.logs.endings import crash_at_end, stop_at_end
-from evidence.logs.events import Event
-from evidence.logs.levels import level_of
 from evidence.logs.mining import BEFORE, SINCE, Miner
 from evidence.logs.parties import is_database, party_of
 from evidence.logs.standouts import FEWEST, Standout, baseline_of, fell_silent, share_of, standouts
+from evidence.logtext.asides import is_aside
+from evidence.logtext.complaints import Complaint, complaint_of
+from evidence.logtext.endings import crash_at_end, stop_at_end
+from evidence.logtext.events import Event
+from evidence.logtext.levels import level_of
 from infra.settings import Settings
 
 _MOST_TOLD = 2

@@ -9,7 +9,7 @@ from itertools import dropwhile
 
 from drain3.drain import Drain, LogCluster
 
-from evidence.logs.events import Event
+from evidence.logtext.events import Event
 
 # An alert is late, so lines from this many seconds before it already count as the incident's.
 LEAD = 300

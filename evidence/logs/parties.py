@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 
 from evidence.databases.relevance import is_named_for
-from evidence.logs.complaints import ENGINES, Complaint
+from evidence.logtext.complaints import ENGINES, Complaint
 from infra.settings import Settings
 
 _DATABASE = re.compile(r"(?i)(?<![a-z])(?:db|database)(?![a-z])")

@@ -14,11 +14,11 @@ from domain.errors import SourceUnavailable
 from domain.findings import Evidence
 from domain.wording import clipped, clock
 from evidence.findings import finding, not_checked, unchecked
-from evidence.logs.events import Event, events_of, last_words
 from evidence.logs.files import Tail
 from evidence.logs.findings import LogReading
 from evidence.logs.mining import Miner
 from evidence.logs.store import LogQuery, LogStore, Page
+from evidence.logtext.events import Event, events_of, last_words
 from evidence.scope import AlertScope
 from evidence.server_queue import ServerQueue
 from infra.settings import Settings

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from evidence.checks import CheckResult
-from evidence.logs.events import Line
+from evidence.logtext.events import Line
 
 
 @dataclass(frozen=True)

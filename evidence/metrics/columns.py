@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from domain.errors import BadInput
 from domain.labels import SERVICE_LABELS, service_named
-from evidence.metrics.signals import signal_of
+from evidence.prometheus.signals import signal_of
 
 # The surest first: an underscore is also what joins the words of one name.
 _SEPARATORS = (":", "/", ".", " ", "_")

@@ -16,9 +16,9 @@ from domain.errors import BadInput
 from domain.text import decoded
 from evidence.metrics.callgraph import CallGraph
 from evidence.metrics.columns import says_its_service, split_labelled, split_names
-from evidence.metrics.series import Floats, Metric, Table, rates
 from evidence.metrics.sheet import Sheet
-from evidence.metrics.signals import is_named_as_counter, signal_of, unit_of
+from evidence.prometheus.series import Floats, Metric, Table, rates
+from evidence.prometheus.signals import is_named_as_counter, signal_of, unit_of
 
 _METRIC_NAMES = ("metric", "metric_name", "__name__", "name")
 

@@ -11,9 +11,9 @@ from domain.errors import BadInput
 from domain.wording import amount, clock, listed
 from evidence.metrics.callgraph import CallGraph
 from evidence.metrics.paths import Paths
-from evidence.metrics.series import Table
 from evidence.metrics.shifts import Shift, compare
 from evidence.metrics.troubles import SYMPTOMS, Parameters, Troubles, kind_of, troubles_in
+from evidence.prometheus.series import Table
 
 _MOST_SUSPECTS = 10
 _DEFAULTS = Parameters()

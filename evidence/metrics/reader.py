@@ -12,17 +12,17 @@ from domain.incidents import Subject
 from domain.labels import is_exporter, service_named
 from domain.query_templates import fill
 from domain.wording import clipped, listed
-from evidence.alert.episodes import own_series, turned_at
 from evidence.checks import CheckResult, server_check, together
 from evidence.findings import unchecked
 from evidence.metrics.callgraph import CallGraph
-from evidence.metrics.prometheus import Answers, Grid, Prometheus
 from evidence.metrics.queries import DEFAULT_QUERIES
 from evidence.metrics.reading import MetricReader, Reading
 from evidence.metrics.rule import Rule
-from evidence.metrics.series import Floats, Metric, Table
-from evidence.metrics.signals import signal_of
 from evidence.metrics.tools import query_tool
+from evidence.prometheus.client import Answers, Grid, Prometheus
+from evidence.prometheus.episodes import own_series, turned_at
+from evidence.prometheus.series import Floats, Metric, Table
+from evidence.prometheus.signals import signal_of
 from evidence.scope import AlertScope
 from evidence.tools import Tool
 from evidence.traces.jaeger import Jaeger

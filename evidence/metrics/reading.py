@@ -6,7 +6,7 @@ from domain.findings import Evidence
 from domain.incidents import Subject
 from evidence.checks import CheckResult
 from evidence.metrics.callgraph import CallGraph
-from evidence.metrics.series import Table
+from evidence.prometheus.series import Table
 from evidence.scope import AlertScope
 from evidence.tools import Tool
 

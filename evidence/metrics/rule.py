@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from domain.incidents import Subject
 from domain.query_templates import STRING
-from evidence.alert.links import linked_expression
 from evidence.metrics.queries import HISTOGRAMS, mean, percentile
-from evidence.metrics.signals import signal_of
+from evidence.prometheus.links import linked_expression
+from evidence.prometheus.signals import signal_of
 from infra.settings.services import QuerySettings, Signal
 
 _LONGEST_EXPRESSION = 8000

@@ -15,7 +15,7 @@ from domain.clock import read_time as read_moment
 from domain.errors import BadInput
 from domain.text import DELIMITERS, delimiter_of
 from evidence.metrics.columns import PLACE_LABELS, says_its_service
-from evidence.metrics.series import Floats
+from evidence.prometheus.series import Floats
 
 if TYPE_CHECKING:
     from _csv import Reader

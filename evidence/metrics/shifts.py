@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from domain.errors import BadInput
-from evidence.metrics.series import Floats, Metric, Table
+from evidence.prometheus.series import Floats, Metric, Table
 from evidence.scope import HORIZON
 
 _FEWEST_JUDGED = 3

@@ -2,7 +2,6 @@
 
 import asyncio
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -13,23 +12,16 @@ from domain.incidents import Subject
 from evidence.checks import CheckResult
 from evidence.findings import not_checked, unchecked
 from evidence.mentions import Mention, services_in
+from evidence.prometheus import shared_prometheus
 from evidence.scope import AlertScope
 from evidence.source import EvidenceSource
 from evidence.tools import Tool
 from evidence.traces.source import TraceSource
 from infra.settings import Settings
-from infra.settings.services import PrometheusSettings
 
 if TYPE_CHECKING:
-    from evidence.metrics.prometheus import Prometheus
     from evidence.metrics.reading import MetricReader, Reading
     from evidence.sources import Sources
-
-
-def shared_prometheus(settings: PrometheusSettings, sources: "Sources") -> "Prometheus":
-    from evidence.metrics.prometheus import Prometheus
-
-    return sources.shared("prometheus", partial(Prometheus, settings))
 
 
 class MetricSource(EvidenceSource):

@@ -9,7 +9,7 @@ from evidence.findings import dependency, finding, merged, not_checked
 from evidence.metrics.callgraph import CallGraph
 from evidence.metrics.ranking import Ranking, Suspect, rank
 from evidence.metrics.reading import Reading
-from evidence.metrics.series import Table, drawable
+from evidence.prometheus.series import Table, drawable
 from evidence.scope import AlertScope
 
 _MOST_REPORTED = 3

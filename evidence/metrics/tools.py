@@ -7,7 +7,7 @@ import numpy as np
 
 from domain.masking import Masker
 from domain.wording import amount, clipped, clock
-from evidence.metrics.prometheus import Answers, Grid, Prometheus
+from evidence.prometheus.client import Answers, Grid, Prometheus
 from evidence.scope import AlertScope
 from evidence.tools import Tool, text_parameters
 

@@ -4,9 +4,9 @@ import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-from evidence.metrics.series import Metric
 from evidence.metrics.shifts import NOTICED, SeriesComparison, Shift
-from evidence.metrics.signals import is_about_host, is_outbound
+from evidence.prometheus.series import Metric
+from evidence.prometheus.signals import is_about_host, is_outbound
 
 # What callers feel. `waits` is the latency of a service's own calls.
 SYMPTOMS = ("latency", "errors")

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from domain.labels import POD_SUFFIX
 from domain.query_templates import literal, quoted
-from evidence.metrics.prometheus import Answers, Grid, Prometheus, Series
-from evidence.metrics.series import Floats
+from evidence.prometheus.client import Answers, Grid, Prometheus, Series
+from evidence.prometheus.series import Floats
 from evidence.scope import AlertScope
 
 

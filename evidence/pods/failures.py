@@ -11,9 +11,9 @@ from domain.diagnosis import Claim, FaultKind
 from domain.findings import Finding, FindingKind
 from domain.wording import amount, clipped, clock, counted
 from evidence.findings import finding
-from evidence.metrics.prometheus import Series
-from evidence.metrics.series import drawable
 from evidence.pods.containers import Container
+from evidence.prometheus.client import Series
+from evidence.prometheus.series import drawable
 
 # A failure this many seconds before the alert still belongs to it: crash-loop rules wait 15 min.
 _LOOKBACK = 1800

@@ -11,14 +11,14 @@ from domain.incidents import Subject
 from domain.labels import workload_of
 from evidence.findings import merged, not_checked
 from evidence.logs.source import LogSource
-from evidence.metrics.source import shared_prometheus
+from evidence.prometheus import shared_prometheus
 from evidence.scope import AlertScope
 from evidence.source import EvidenceSource
 from evidence.tools import Tool, as_result, name_argument, text_parameters
 from infra.settings import Settings
 
 if TYPE_CHECKING:
-    from evidence.metrics.prometheus import Prometheus
+    from evidence.prometheus.client import Prometheus
     from evidence.sources import Sources
 
 

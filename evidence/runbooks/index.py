@@ -10,7 +10,7 @@ from itertools import pairwise
 
 from evidence.runbooks.runbook import Role, Runbook
 from evidence.runbooks.vocabulary import COMMONPLACE, TROUBLE, Synonyms
-from evidence.runbooks.words import stem, terms, words
+from evidence.words import stem, terms, words
 
 # A runbook is about what its name and its opening say. Its steps mention much else in passing.
 _NAME_WEIGHT = 3.0

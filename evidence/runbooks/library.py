@@ -19,8 +19,8 @@ from evidence.runbooks.query import Query, question, rewritten
 from evidence.runbooks.runbook import Runbook
 from evidence.runbooks.search import search
 from evidence.runbooks.vocabulary import Synonyms
-from evidence.runbooks.words import IDENTIFIER
 from evidence.tools import Tool
+from evidence.words import IDENTIFIER
 from infra.settings import Settings
 
 _MOST_OFFERS = 3

@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from evidence.runbooks.runbook import FOLDER_PAGES, Runbook
 from evidence.runbooks.vocabulary import is_specific
-from evidence.runbooks.words import compact, terms, words
+from evidence.words import compact, terms, words
 
 _EXTENSION = re.compile(r"\.(?:md|markdown|mdx|html?)$", re.I)
 # An ordering number or a wiki's page id, before or after the name.

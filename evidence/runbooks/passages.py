@@ -8,7 +8,7 @@ from itertools import pairwise
 from evidence.runbooks.index import Wanted, pairs
 from evidence.runbooks.markdown import Block, Section
 from evidence.runbooks.runbook import Role, Runbook, only_gives_role
-from evidence.runbooks.words import terms
+from evidence.words import terms
 
 _ASKS_FOR: dict[Role, re.Pattern[str]] = {
     "impact": re.compile(r"\b(?:impact|consequence|how (?:bad|serious)|what happens)", re.I),

@@ -8,10 +8,10 @@ from typing_extensions import TypedDict
 
 from domain.incidents import Subject
 from domain.wording import cut
-from evidence.alert.links import metric_names
+from evidence.prometheus.links import metric_names
 from evidence.runbooks.index import Index
 from evidence.runbooks.vocabulary import is_specific
-from evidence.runbooks.words import stem, terms, words
+from evidence.words import stem, terms, words
 
 _LONGEST = 1500
 # Labels that say what kind of thing is in trouble, and those that say which one, or whose.

@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from typing import Any, Literal
 
 from evidence.runbooks.markdown import LABEL_LEVEL, Page, Section, read_page
-from evidence.runbooks.words import IDENTIFIER
+from evidence.words import IDENTIFIER
 
 Role = Literal["meaning", "impact", "diagnosis", "fix", "aside"]
 

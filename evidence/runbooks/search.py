@@ -15,7 +15,7 @@ from evidence.runbooks.passages import best_passage
 from evidence.runbooks.query import Query
 from evidence.runbooks.runbook import Runbook
 from evidence.runbooks.vocabulary import COMMONPLACE, is_specific
-from evidence.runbooks.words import IDENTIFIER, compact, stem, terms
+from evidence.words import IDENTIFIER, compact, stem, terms
 
 _SHORTLIST = 20
 _DETAIL_WEIGHT = 0.6

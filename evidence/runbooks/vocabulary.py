@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from evidence.runbooks.words import terms
+from evidence.words import terms
 
 # Words in any alert about anything. A few runbooks are too few to learn this from.
 COMMONPLACE = frozenset(

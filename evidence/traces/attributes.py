@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
 from domain.wording import clipped
+from evidence.statistics import chance_of_rise
 from evidence.traces.requests import Step
 from evidence.traces.samples import CHANCE, Culprit
-from evidence.traces.statistics import chance_of_rise
 
 # The telling ones first: the pod of a new version also has a new name and address.
 _NAMES = {

@@ -16,11 +16,11 @@ from typing import Literal, NamedTuple
 from domain.diagnosis import FaultKind
 from domain.exhibits import BarPair
 from domain.wording import amount, clipped
+from evidence.statistics import chance_of_rise
 from evidence.traces.lines import statement_of
 from evidence.traces.peers import was_served
 from evidence.traces.requests import Visit
 from evidence.traces.samples import CHANCE, FEWEST_REQUESTS, Culprit, Sides
-from evidence.traces.statistics import chance_of_rise
 from evidence.traces.wording import duration, possessive
 
 # A mark has stopped, or multiplied, when its rate has changed by this factor.

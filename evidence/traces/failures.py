@@ -8,6 +8,7 @@ from statistics import median
 from domain.diagnosis import FaultKind
 from domain.exhibits import BarPair
 from domain.wording import clipped
+from evidence.statistics import chance_of_rise
 from evidence.traces.attributes import is_of_one_process
 from evidence.traces.nodes import sick_node, silent_node
 from evidence.traces.peers import (
@@ -26,7 +27,6 @@ from evidence.traces.samples import (
     Sides,
     requests_in,
 )
-from evidence.traces.statistics import chance_of_rise
 from evidence.traces.wording import operation, possessive
 
 

@@ -7,8 +7,8 @@ from typing import Generic, NamedTuple, TypeVar
 
 from domain.diagnosis import FaultKind
 from domain.exhibits import BarPair
+from evidence.statistics import turning_point
 from evidence.traces.requests import Step, Visit
-from evidence.traces.statistics import turning_point
 
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)

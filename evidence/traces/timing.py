@@ -8,6 +8,7 @@ import numpy as np
 
 from domain.exhibits import BarPair
 from domain.wording import amount
+from evidence.statistics import chance_of_rise
 from evidence.traces.attributes import is_of_one_process
 from evidence.traces.nodes import sick_node
 from evidence.traces.peers import is_poll, is_query
@@ -20,7 +21,6 @@ from evidence.traces.samples import (
     Sides,
     requests_in,
 )
-from evidence.traces.statistics import chance_of_rise
 from evidence.traces.wording import duration, operation, possessive
 
 # Added to every time, so that 0.1 ms becoming 0.4 ms is no fourfold slowdown.

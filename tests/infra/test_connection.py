@@ -7,7 +7,7 @@ from contextlib import suppress
 import pytest
 
 from domain.errors import SourceUnavailable, TocsinError
-from evidence.metrics.prometheus import Prometheus
+from evidence.prometheus.client import Prometheus
 from infra.action_executor import call_url
 from infra.mcp import McpConnection
 from infra.models.client import ModelClient

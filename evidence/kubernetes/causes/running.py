@@ -11,8 +11,8 @@ from evidence.kubernetes.logs import Logs
 from evidence.kubernetes.namespace import Namespace
 from evidence.kubernetes.objects import dig, each, moment
 from evidence.kubernetes.workloads import Container, Pod, Workload
-from evidence.logs.complaints import complaint_in, engine_in
-from evidence.logs.events import Event
+from evidence.logtext.complaints import complaint_in, engine_in
+from evidence.logtext.events import Event
 
 _SIGNALS = {134: "SIGABRT", 137: "SIGKILL", 139: "SIGSEGV", 143: "SIGTERM"}
 _KILLED = (137, 143)

@@ -4,11 +4,11 @@ import pytest
 
 from domain.clock import stamp_of_seconds
 from evidence.findings import dependency, finding
-from evidence.logs.complaints import complaint_in, complaint_of
-from evidence.logs.events import Line, events_in, events_of
 from evidence.logs.findings import LogReading
 from evidence.logs.mining import Miner
 from evidence.logs.source import LogSource
+from evidence.logtext.complaints import complaint_in, complaint_of
+from evidence.logtext.events import Line, events_in, events_of
 from evidence.weighing import weigh
 from infra.settings import settings_from
 from tests.evidence.support import context_for, subject

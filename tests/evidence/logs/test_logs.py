@@ -11,9 +11,9 @@ from datetime import UTC, datetime, timedelta, timezone
 import pytest
 
 from domain.errors import BadInput
-from evidence.logs.events import Event
 from evidence.logs.mining import Miner
 from evidence.logs.standouts import standouts
+from evidence.logtext.events import Event
 from tests.evidence.support import gather, loki, subject, use_tool
 
 AT = int(time.time()) - 900

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 from cli.suspects import command
 from domain.errors import BadInput
-from evidence.metrics.signals import signal_of
+from evidence.prometheus.signals import signal_of
 
 START = 1_777_165_200  # 01:00 UTC
 STEPS = np.arange(85)

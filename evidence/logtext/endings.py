@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from evidence.logs.events import Event, last_words
+from evidence.logtext.events import Event, last_words
 
 _STOPPING = re.compile(
     r"(?i)\bSIG(?:TERM|INT|QUIT)\b|signal:? (?:15|terminated)\b|shutting down"

@@ -2,7 +2,7 @@
 
 import re
 
-from evidence.logs.events import Event
+from evidence.logtext.events import Event
 
 _OF_CLIENTS = re.compile(
     r'(?i)open\(\) "[^"]{0,500}" failed \(2:|is not found \(2:|access forbidden by rule'

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from evidence.logs import stack_traces
-from evidence.logs.levels import Level, is_trouble, level_named, level_of
+from evidence.logtext import stack_traces
+from evidence.logtext.levels import Level, is_trouble, level_named, level_of
 
 _MOST_LINES = 400
 _LONGEST_LINE = 20_000

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import chain
 
 from domain.diagnosis import FaultKind
-from evidence.logs.events import Event
+from evidence.logtext.events import Event
 from infra.settings.logs import ComplaintSettings
 
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from evidence.metrics.prometheus import Grid, Series
-from evidence.metrics.series import Floats
+from evidence.prometheus.client import Grid, Series
+from evidence.prometheus.series import Floats
 
 # A rule may flicker for this many steps and still be in the same episode.
 _LONGEST_GAP = 2
