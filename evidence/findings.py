@@ -17,7 +17,6 @@ def finding(
     data: dict[str, Any],
     steps: list[str] | None = None,
     *,
-    conclusive: bool = False,
     claim: Claim | None = None,
     exhibits: list[Exhibit] | None = None,
 ) -> Finding:
@@ -25,7 +24,7 @@ def finding(
         id=_id(source, name),
         source=source,
         kind=kind,
-        conclusive=conclusive or bool(claim and claim["strength"] == "proved"),
+        conclusive=bool(claim and claim["strength"] == "proved"),
         summary=summary,
         data=data,
     )

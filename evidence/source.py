@@ -25,8 +25,6 @@ class EvidenceSource:
 
     # The name of its node in the graph, and so part of the stored format.
     name: ClassVar[str]
-    # The `source` of its findings, where that is not its name.
-    findings_from: ClassVar[str | None] = None
 
     @classmethod
     def configured(cls, settings: Settings, sources: "Sources") -> Self | None:

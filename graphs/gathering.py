@@ -41,9 +41,8 @@ async def from_source(
         raise
     except Exception as error:
         log.exception("gathering %s failed", source.name)
-        name = source.findings_from or source.name
         reason = f"gathering failed: {context.settings.mask.error(error)}"
-        gap = Unchecked(id=f"{name}-failed", source=name, reason=reason[:300])
+        gap = Unchecked(id=f"{source.name}-failed", source=source.name, reason=reason[:300])
         return Evidence(findings=[], unchecked=[gap])
 
 

@@ -48,7 +48,7 @@ async def recognise(question: str, context: GatherContext) -> tuple[list[Named],
             if not isinstance(found, TocsinError):
                 log.error("%s could not list its names", source.name, exc_info=found)
             reason = f"its names could not be read: {context.settings.mask.error(found)}"
-            gaps.append(unchecked(source.findings_from or source.name, "names", reason))
+            gaps.append(unchecked(source.name, "names", reason))
         else:
             mentions += found
     return _candidates(mentions, words_of(question)), gaps

@@ -107,7 +107,7 @@ def healthy(workload: str, containers: list[Container], at: float) -> Finding:
     recent = [rollout for rollout in changed if rollout.at >= at - _LOOKBACK]
     summary += "".join(f"; {_told(rollout)}" for rollout in recent)
     kind: FindingKind = "context" if recent else "clean"
-    return finding("kubernetes", workload, kind, f"{summary}.", {"pods": len(pods)})
+    return finding("pods", workload, kind, f"{summary}.", {"pods": len(pods)})
 
 
 def failing(
@@ -156,7 +156,7 @@ def failing(
         strength="weak" if not is_current else "proved" if at_limit and is_alerted else "likely",
         since=stamp_of_seconds(min(exits)) if exits else None,
     )
-    return finding("kubernetes", workload, "fault", summary, data, steps, claim=claim)
+    return finding("pods", workload, "fault", summary, data, steps, claim=claim)
 
 
 def _exit_code(failure: Failure) -> int | None:

@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 
 class PodSource(EvidenceSource):
     name = "pods"
-    findings_from = "kubernetes"
 
     def __init__(self, settings: Settings, server: "Prometheus", logs: LogSource | None) -> None:
         self._settings = settings
@@ -71,10 +70,10 @@ class PodSource(EvidenceSource):
                 self._server, scope, self._settings.prometheus.scope_labels, workload, pod
             )
         except SourceUnavailable as error:
-            return not_checked("kubernetes", workload, f"pods of {workload}: {error}")
+            return not_checked("pods", workload, f"pods of {workload}: {error}")
         if not any(container.exists for container in containers):
             reason = f"kube-state-metrics shows no pod of {workload} in {scope.labels['namespace']}"
-            return not_checked("kubernetes", workload, reason)
+            return not_checked("pods", workload, reason)
         if not (failures := failures_of(containers, scope.at, pod)):
             return Evidence(findings=[healthy(workload, containers, scope.at)], unchecked=[])
         # That another workload's trouble explains this alert is an inference.

@@ -26,7 +26,6 @@ _CHECK_TIMEOUT = 30
 
 class DataSource(EvidenceSource):
     name = "data"
-    findings_from = "warehouse"
 
     def __init__(self, settings: Settings) -> None:
         self.warehouses = Warehouses(settings)

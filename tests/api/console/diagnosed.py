@@ -47,8 +47,9 @@ def diagnosed(line="java.lang.OutOfMemoryError: Java heap space"):
         {"type": "link", "title": "The slowest trace", "url": "https://jaeger.example.com/t"},
     ]
     summary = "cart is killed for using more than its memory limit of 64Mi."
+    claim = {"component": "cart", "kind": "oom", "strength": "proved", "since": None}
     findings = [
-        finding("novel", "cart", "fault", summary, {}, conclusive=True, exhibits=exhibits),
+        finding("novel", "cart", "fault", summary, {}, claim=claim, exhibits=exhibits),
         finding("novel", "redis", "fault", "redis answers in 2 s.", {}, exhibits=others),
         finding("novel", "old", "fault", "checkout fails.", {}) | {"superseded": True},
     ]

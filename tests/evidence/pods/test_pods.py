@@ -17,7 +17,7 @@ async def pods(cluster, settings=None, **labels):
     about = subject({**EXPORTER, "namespace": "prod", **labels}, cluster.at)
     findings, unchecked = await gather({**cluster.settings, **(settings or {})}, about)
     name = labels.get("deployment") or labels.get("statefulset") or workload_of(labels["pod"])
-    return findings[f"kubernetes:{name}"], findings, unchecked
+    return findings[f"pods:{name}"], findings, unchecked
 
 
 async def test_a_volume_claim_under_suspicion_is_not_looked_for_among_the_pods(cluster):
@@ -80,7 +80,7 @@ async def test_neither_an_old_oom_kill_nor_a_namesakes_is_blamed(cluster, pod):
 
     findings, _ = await gather(cluster.settings, about)
 
-    assert findings[f"kubernetes:{workload_of(pod)}"]["kind"] == "clean"
+    assert findings[f"pods:{workload_of(pod)}"]["kind"] == "clean"
     assert not any(found["conclusive"] for found in findings.values())
 
 
