@@ -25,7 +25,8 @@ from infra.models.ledger import Allowance
 from infra.settings import Settings, load_settings
 from observability.figures import money
 
-_HEADINGS = ("cases", "component", "and kind", "top 3", "proved", "likely", "declined", "seconds")
+_SHARES = ("component", "and kind", "useful", "top 3")
+_HEADINGS = ("cases", *_SHARES, "proved", "likely", "declined", "seconds")
 
 
 @click.command("evaluate")
@@ -52,6 +53,8 @@ def command(
     """Score the bundles that FOLDER's cases.json labels, or those of its subfolders.
 
     cases.json is a list of {"bundle": "a.tar.gz", "component": "cart", "kind": "oom"}.
+    A row may add "also", other components that count as right, and "fact", phrases one of which
+    a useful report holds. A null kind means that nothing was wrong.
     No model is called without --route.
     """
     settings, cases = load_settings(), read_cases(folder)
@@ -120,7 +123,9 @@ def _verdict(result: Result) -> str:
     if result["error"]:
         return result["error"]
     said = f"{result['basis']} {_named(found)}" if (found := result["diagnosis"]) else "declined"
-    return f"right, {said}" if result["right"] else f"{said}; it was {_named(result['expected'])}"
+    if not result["right"]:
+        return f"{said}; it was {_named(result['expected'])}"
+    return f"right, {said}" + ("" if result["useful"] else ", but without the fact")
 
 
 def _named(named: Named) -> str:
@@ -153,6 +158,7 @@ def _print(scores: Sequence[Any], results: Sequence[Result]) -> None:
         if each["route"] != "none":
             console.print(_changes([one for one in results if one["set"] == each["set"]], each))
         console.print()
+    console.print("useful: right in component and kind, and with the case's fact if it has one.")
     console.print("proved, likely: right in component and kind, of those given. seconds: median.")
 
 
@@ -160,7 +166,7 @@ def _row(kind: str, part: Score) -> list[str]:
     def right_of(tally: Tally) -> str:
         return f"{tally['right']}/{tally['cases']}" if tally["cases"] else "-"
 
-    counts = (part["component_right"], part["right"], part["in_top_3"])
+    counts = (part["component_right"], part["right"], part["useful"], part["in_top_3"])
     return [
         kind,
         str(part["cases"]),

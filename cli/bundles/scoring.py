@@ -4,25 +4,50 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
+from typing import Annotated
 
-from pydantic import BaseModel, TypeAdapter
+from pydantic import BaseModel, StringConstraints, TypeAdapter
 from typing_extensions import TypedDict
 
 from cli.bundles.reading import read_document
 from domain.diagnosis import Basis
 from domain.errors import BadInput
 from domain.incidents import Incident
-from domain.reports import Route
+from domain.reports import Report, Route
 from domain.usage import Usage
 
 CASES = "cases.json"
 
 
+@dataclass(frozen=True)
+class Truth:
+    """What was wrong: nothing, without a component and a kind. With no kind, any is right."""
+
+    component: str | None = None
+    kind: str | None = None
+    # Other components that count as right.
+    also: Sequence[str] = ()
+    # Phrases, one of which a useful summary or cause holds.
+    fact: Sequence[str] = ()
+
+    @property
+    def is_quiet(self) -> bool:
+        return self.component is None and self.kind is None
+
+
 class _Label(BaseModel):
     bundle: str
-    # Both null when nothing was wrong, or nothing in the bundle shows it.
     component: str | None
+    # Null when nothing was wrong. Left out, any kind is right.
     kind: str | None = None
+    also: list[str] | None = None
+    # An empty phrase would be found in every report.
+    fact: list[Annotated[str, StringConstraints(min_length=1)]] | None = None
+
+    def truth(self) -> Truth:
+        if self.kind is None and "kind" in self.model_fields_set:
+            return Truth()
+        return Truth(self.component, self.kind, self.also or (), self.fact or ())
 
 
 @dataclass(frozen=True)
@@ -30,8 +55,7 @@ class Case:
     set: str
     bundle: str
     path: Path
-    component: str | None
-    kind: str | None
+    truth: Truth
 
 
 class Named(TypedDict):
@@ -39,7 +63,18 @@ class Named(TypedDict):
     kind: str | None
 
 
-class Result(TypedDict):
+class Judgement(TypedDict):
+    component_right: bool
+    # The component and the kind. Where nothing was wrong, a report with no diagnosis.
+    right: bool
+    # Right, and with the fact.
+    useful: bool
+    # It has a diagnosis, which blames another component, or one where nothing was wrong.
+    confidently_wrong: bool
+    in_top_3: bool
+
+
+class Result(Judgement):
     set: str
     bundle: str
     route: Route
@@ -49,10 +84,6 @@ class Result(TypedDict):
     diagnosis: Named | None
     suspects: list[str | None]
     basis: Basis
-    component_right: bool
-    # The component and the kind.
-    right: bool
-    in_top_3: bool
     summary: str
     # Why the bundle could not be investigated. It counts as wrong.
     error: str | None
@@ -67,6 +98,8 @@ class Tally(TypedDict):
 
 
 class Score(Tally):
+    useful: int
+    confidently_wrong: int
     in_top_3: int
     declined: int
     failed: int
@@ -88,14 +121,37 @@ def read_cases(folder: Path) -> list[Case]:
         except BadInput as error:
             raise BadInput(f"{file.parent}: {error}") from None
         name = file.parent.resolve().name
-        cases += [
-            Case(name, one.bundle, file.parent / one.bundle, one.component, one.kind)
-            for one in labels
-        ]
+        cases += [Case(name, one.bundle, file.parent / one.bundle, one.truth()) for one in labels]
     if not cases:
         shape = '[{"bundle": "a.tar.gz", "component": "cart", "kind": "oom"}]'
         raise BadInput(f"{folder} needs a {CASES} with at least one case, such as {shape}")
     return cases
+
+
+def judge(truth: Truth, report: Report | None) -> Judgement:
+    """How a report compares with the truth. No report is never right."""
+    found = report.get("diagnosis") if report else None
+    accepted = (truth.component, *truth.also)
+    if truth.is_quiet:
+        component_right = right = useful = in_top_3 = report is not None and found is None
+    else:
+        component_right = found is not None and found["component"] in accepted
+        right = component_right and found is not None and truth.kind in (None, found["kind"])
+        text = f"{report['summary']}\n{report['cause'] or ''}".lower() if report else ""
+        useful = right and (not truth.fact or any(one.lower() in text for one in truth.fact))
+        ranked = dict.fromkeys([*([found["component"]] if found else []), *_suspects(report)])
+        in_top_3 = any(name in accepted for name in list(ranked)[:3])
+    return Judgement(
+        component_right=component_right,
+        right=right,
+        useful=useful,
+        confidently_wrong=found is not None and not component_right,
+        in_top_3=in_top_3,
+    )
+
+
+def _suspects(report: Report | None) -> list[str | None]:
+    return [lead["component"] for lead in report.get("suspects", [])] if report else []
 
 
 def judged(case: Case, route: Route, outcome: Incident | str, seconds: float) -> Result:
@@ -103,26 +159,16 @@ def judged(case: Case, route: Route, outcome: Incident | str, seconds: float) ->
     incident = None if isinstance(outcome, str) else outcome
     report = incident["report"] if incident else None
     found = report.get("diagnosis") if report else None
-    suspects = [lead["component"] for lead in report.get("suspects", [])] if report else []
-    ranked = list(dict.fromkeys([*([found["component"]] if found else []), *suspects]))
-    if case.component is None and case.kind is None:
-        component_right = right = in_top_3 = report is not None and found is None
-    else:
-        component_right = found is not None and found["component"] == case.component
-        right = component_right and found is not None and case.kind in (None, found["kind"])
-        in_top_3 = case.component in ranked[:3]
     return Result(
         set=case.set,
         bundle=case.bundle,
         route=route,
         final_route=incident["final_route"] if incident else None,
-        expected=Named(component=case.component, kind=case.kind),
+        expected=Named(component=case.truth.component, kind=case.truth.kind),
         diagnosis=Named(component=found["component"], kind=found["kind"]) if found else None,
-        suspects=suspects,
+        suspects=_suspects(report),
         basis=report["basis"] if report else "unknown",
-        component_right=component_right,
-        right=right,
-        in_top_3=in_top_3,
+        **judge(case.truth, report),
         summary=report["summary"] if report else "",
         error=outcome if isinstance(outcome, str) else None,
         seconds=round(seconds, 3),
@@ -135,6 +181,8 @@ def score(results: Sequence[Result]) -> Score:
     priced = [cost for usage in used if (cost := usage["cost_usd"]) is not None]
     return Score(
         **_tally(results),
+        useful=sum(one["useful"] for one in results),
+        confidently_wrong=sum(one["confidently_wrong"] for one in results),
         in_top_3=sum(one["in_top_3"] for one in results),
         declined=sum(one["basis"] == "unknown" and not one["error"] for one in results),
         failed=sum(bool(one["error"]) for one in results),

@@ -71,3 +71,31 @@ def test_evaluate_tells_a_right_component_from_a_right_kind(tmp_path):
 
     assert scores["by_basis"]["proved"] == {"cases": 4, "component_right": 2, "right": 1}
     assert (scores["by_kind"]["oom"]["component_right"], scores["declined"]) == (1, 0)
+
+
+def test_evaluate_counts_as_useful_what_is_right_and_holds_the_fact(tmp_path):
+    probe = {"component": "checkout", "kind": "probe_port"}
+    rows = [
+        # The label; then right, useful and confidently wrong.
+        (probe | {"fact": ["absent", "PROBE"]}, (True, True, False)),
+        (probe | {"fact": ["absent"]}, (True, False, False)),
+        (probe | {"component": "cart", "also": ["checkout"], "fact": []}, (True, True, False)),
+        (probe | {"component": "cart", "fact": ["probe"]}, (False, False, True)),
+        (probe | {"kind": "oom", "fact": ["probe"]}, (False, False, False)),
+        (probe | {"kind": None}, (False, False, True)),
+        ({"component": "checkout"}, (True, True, False)),
+        ({"bundle": "quiet", "component": "checkout", "kind": None}, (True, True, False)),
+    ]
+    shutil.copytree(SAMPLE, tmp_path / "broken")
+    (tmp_path / "quiet").mkdir()
+    (tmp_path / "quiet/incident.json").write_text('{"title": "Traffic is low"}')
+    (tmp_path / "cases.json").write_text(json.dumps([{"bundle": "broken"} | a for a, _ in rows]))
+
+    scored = json.loads(tocsin(tmp_path, "evaluate", ".", "--json").stdout)
+    table = tocsin(tmp_path, "evaluate", ".").stdout
+
+    judged = [(one["right"], one["useful"], one["confidently_wrong"]) for one in scored["cases"]]
+    assert judged == [expected for _, expected in rows]
+    headings, total = (next(r for r in table.splitlines() if w in r) for w in ("cases", "all "))
+    assert "useful" in headings
+    assert total.split()[:5] == ["all", "8", "0.75", "0.62", "0.50"]
