@@ -1,5 +1,6 @@
 """Where something runs, as read from labels, span attributes and log fields."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, cast
 
@@ -72,4 +73,32 @@ def env_spellings(env: str) -> list[str]:
 
 
 def place_in_words(place: Place) -> str:
-    return ", ".join(f"{level} {place[level]}" for level in LEVELS if level in place)
+    return ", ".join(f"{level} {place[level]}" for level in LEVELS if place.get(level))
+
+
+def level_of(label: str) -> Level | None:
+    return next((level for level, names in SPELLINGS.items() if label in names), None)
+
+
+def values_here(labels: Mapping[str, str], label: str) -> list[str]:
+    """What a label may hold, in any case, in the place of these labels. Empty if that is open."""
+    level = level_of(label)
+    value = place_of(labels).get(level) if level else labels.get(label)
+    return [] if not value else env_spellings(value) if level == "env" else [value]
+
+
+def words_in(name: str) -> set[str]:
+    """Those of a cluster's or a namespace's name, with each environment in one spelling."""
+    return {_SAME_ENV.get(word, word) for word in re.findall(r"[^\W\d_]+|\d+", name.casefold())}
+
+
+def envs_in(name: str) -> set[str]:
+    """The environments that a name such as `shop-staging` speaks of."""
+    words = words_in(name)
+    is_negated = words & {"non", "pre"}
+    return set() if is_negated else words & {*_SAME_ENV.values(), "qa", "uat", "test", "sandbox"}
+
+
+def with_place(labels: Mapping[str, str]) -> dict[str, str]:
+    """With each known level under its plain name too, for a template or a rule that names it."""
+    return {**cast(dict[str, str], place_of(labels)), **labels}

@@ -2,7 +2,9 @@
 
 import json
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
+
+from domain.places import SPELLINGS, level_of, values_here
 
 STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`[^`]*`"""
 _NAME = r"\$([A-Za-z_][A-Za-z0-9_]*)"
@@ -42,3 +44,18 @@ def fill(template: str, labels: Mapping[str, str], **fragments: str) -> str | No
         return _PART.sub(replace, template)
     except KeyError:
         return None
+
+
+def place_patterns(labels: Mapping[str, str], scope_labels: Iterable[str]) -> dict[str, str]:
+    """By label, in each of its spellings: a pattern for the place of these labels.
+
+    Each also fits no value at all, since an external label is on alerts but not on what is stored.
+    """
+    patterns = {}
+    for name in scope_labels:
+        level = level_of(name)
+        if values := values_here(labels, name):
+            pattern = f"(?i){'|'.join(map(literal, values))}|"
+            spellings = SPELLINGS[level] if level else [name]
+            patterns |= {spelling.replace(".", "_"): pattern for spelling in spellings}
+    return patterns

@@ -1,13 +1,13 @@
 """Where and when to look, as read from an incident's labels and start."""
 
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from domain.clock import seconds_of_stamp
 from domain.labels import PLACE_LABELS, WORKLOAD_LABELS, service_named
-from domain.query_templates import literal, quoted
+from domain.places import Place, level_of, place_of
 from evidence.prometheus.signals import symptoms_named
 
 if TYPE_CHECKING:
@@ -50,15 +50,17 @@ class AlertScope:
         at = seconds_of_stamp(since) if since else scope.at
         return cls.of(subject, settings, at) if scope.start < at <= scope.end else scope
 
-    def matchers(self, names: Sequence[str]) -> str:
-        """Matchers for the alert's place. An external label is on alerts but not on series."""
-        matchers = [
-            f"{name}=~{quoted(literal(self.labels[name]) + '|')}"
-            for name in names
-            if self.labels.get(name)
-        ]
-        # Never empty, so that a comma may follow it.
-        return ",".join(matchers) or 'unscoped=""'
+    @property
+    def place(self) -> Place:
+        return place_of(self.labels)
+
+    @property
+    def namespace(self) -> str | None:
+        return self.place.get("namespace")
+
+    def in_namespace(self, namespace: str) -> "AlertScope":
+        others = {k: v for k, v in self.labels.items() if level_of(k) != "namespace"}
+        return replace(self, labels={**others, "namespace": namespace})
 
     @property
     def names_symptom(self) -> bool:
@@ -75,6 +77,6 @@ class AlertScope:
     @property
     def workload(self) -> str | None:
         """The Kubernetes workload. On an alert about one, `pod` may be the exporter's own."""
-        if not self.labels.get("namespace"):
+        if not self.namespace:
             return None
         return service_named(self.labels, WORKLOAD_LABELS) or self.service

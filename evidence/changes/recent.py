@@ -8,6 +8,7 @@ from domain.clock import millis_of_stamp
 from domain.diagnosis import RecentChange
 from domain.errors import StoreUnavailable
 from domain.findings import Evidence, Finding
+from domain.places import are_apart, place_of
 from domain.wording import clipped, clock, span
 from evidence.findings import finding, not_checked
 from infra.settings import Settings
@@ -17,8 +18,6 @@ from infra.store.database import Database
 # A pipeline reports a deploy when it is done, which can be just after its first effects.
 _REPORTING_LAG = 60
 _MOST_REPORTED = 3
-# A change in staging says nothing about production.
-_PLACES = (("environment", "env"), ("cluster",), ("namespace",), ("region",))
 
 
 async def changes_before(
@@ -41,13 +40,8 @@ async def changes_before(
 
 
 def concerns(change: Change, service: str, labels: Mapping[str, str]) -> bool:
-    for names in _PLACES:
-        there, here = (
-            {side[n].casefold() for n in names if side.get(n)}
-            for side in (change["labels"], labels)
-        )
-        if there and here and not there & here:
-            return False
+    if are_apart(place_of(change["labels"]), place_of(labels)):
+        return False
     if change["service"]:
         return change["service"].casefold() == service.casefold()
     text = f"{change['summary']} {change['labels'].get('source', '')}"

@@ -8,6 +8,7 @@ from domain.diagnosis import Claim
 from domain.errors import BadInput
 from domain.findings import Evidence, Unchecked
 from domain.incidents import Subject
+from domain.places import level_of, values_here
 from evidence.checks import CheckResult
 from evidence.findings import merged, not_checked
 from evidence.mentions import Mention, services_in
@@ -16,8 +17,10 @@ from evidence.scope import AlertScope
 from evidence.source import EvidenceSource
 from evidence.tools import Tool, as_result, name_argument, text_parameters
 from infra.settings import Settings
+from infra.settings.section import matches
 
 if TYPE_CHECKING:
+    from evidence.databases.relevance import Seen
     from evidence.databases.survey import Survey
     from evidence.sources import Sources
 
@@ -59,10 +62,27 @@ class DatabaseSource(EvidenceSource):
         from evidence.databases.relevance import evidence_of
 
         try:
-            seen = await self._survey.look(subject, troubled)
+            seen = await self._seen(subject, troubled)
         except BadInput as error:
             return not_checked(self.name, "bundle", error)
         return merged(*(evidence_of(name, one, subject) for name, one in seen.items()))
+
+    async def _seen(self, subject: Subject, troubled: list[str]) -> dict[str, "Seen"]:
+        """Without those whose `match` says that they are in another place than the alert."""
+        spelt, elsewhere = {}, set()
+        for name, own in self._settings.databases.items():
+            for label, test in (own.match or {}).items():
+                values = values_here(subject["labels"], label) if level_of(label) else []
+                fitting = [one for one in values if matches({label: test}, {label: one}, "low")]
+                if fitting:
+                    spelt[label] = fitting[0]
+                # A service may well use a database in another namespace.
+                elif values and level_of(label) != "namespace":
+                    elsewhere.add(name)
+        about = subject.copy()
+        about["labels"] = {**subject["labels"], **spelt}
+        seen = await self._survey.look(about, troubled)
+        return {name: one for name, one in seen.items() if name not in elsewhere}
 
     async def recognise(self, question: str) -> list[Mention]:
         return services_in(question, self._settings.databases)
@@ -88,6 +108,6 @@ class DatabaseSource(EvidenceSource):
 
         troubled = [AlertScope.of(subject, self._settings).service]
         troubled += [suspect["component"] for suspect in suspects]
-        if seen := await self._survey.look(subject, list(filter(None, troubled))):
+        if seen := await self._seen(subject, list(filter(None, troubled))):
             await asyncio.to_thread(write_survey, seen, into / _FILE)
         return []

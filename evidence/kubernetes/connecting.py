@@ -19,10 +19,14 @@ from domain.text import decoded
 from domain.wording import clipped
 from infra.settings.kubernetes import ClusterSettings
 
+_INCOMPLETE = (LookupError, TypeError, AttributeError)
+_UNUSABLE = (ConfigError, OSError, ValueError)
+
 
 def connect(settings: ClusterSettings) -> httpx2.AsyncClient:
     try:
-        config = _config(settings)
+        config = _kubeconfig(settings).get(settings.context)
+        assert config
         user = config.user or User()
         if user.token_file:
             user.token_file = str(config.abs_file(user.token_file))
@@ -36,22 +40,37 @@ def connect(settings: ClusterSettings) -> httpx2.AsyncClient:
         )
     except yaml.YAMLError:  # its message quotes the file
         raise SourceUnavailable("the kubeconfig is not valid YAML") from None
-    except (LookupError, TypeError, AttributeError) as error:
+    except _INCOMPLETE as error:
         raise SourceUnavailable(f"the kubeconfig is incomplete: {error}") from None
-    except (ConfigError, OSError, ValueError) as error:
+    except _UNUSABLE as error:
         raise SourceUnavailable(f"the kubeconfig cannot be used: {error}") from None
 
 
-def _config(settings: ClusterSettings) -> SingleConfig:
+def kubeconfig_names(settings: ClusterSettings) -> tuple[list[str], list[str]]:
+    """Those of the chosen context and its cluster, and those that lead to other servers."""
+    # `connect` tells what is wrong with the file.
+    with suppress(yaml.YAMLError, *_INCOMPLETE, *_UNUSABLE):
+        whole = _kubeconfig(settings)
+        chosen = settings.context or whole.current_context or ""
+        own, servers = (
+            whole.contexts[chosen].cluster,
+            {k: v.server for k, v in whole.clusters.items()},
+        )
+        others = {
+            k: v.cluster
+            for k, v in whole.contexts.items()
+            if servers.get(v.cluster) != servers[own]
+        }
+        return [str(chosen), str(own)], [*map(str, others), *map(str, others.values())]
+    return [], []
+
+
+def _kubeconfig(settings: ClusterSettings) -> KubeConfig:
     if not (settings.kubeconfig or settings.context) and "KUBERNETES_SERVICE_HOST" in os.environ:
-        whole = KubeConfig.from_service_account()
-    else:
-        default = (os.environ.get("KUBECONFIG") or DEFAULT_KUBECONFIG).split(os.pathsep)[0]
-        path = (settings.kubeconfig or Path(default)).expanduser()
-        whole = KubeConfig.from_dict(yaml.safe_load(decoded(path.read_bytes())), path)
-    config = whole.get(settings.context)
-    assert config
-    return config
+        return KubeConfig.from_service_account()
+    default = (os.environ.get("KUBECONFIG") or DEFAULT_KUBECONFIG).split(os.pathsep)[0]
+    path = (settings.kubeconfig or Path(default)).expanduser()
+    return KubeConfig.from_dict(yaml.safe_load(decoded(path.read_bytes())), path)
 
 
 class _ExecPlugin(httpx2.Auth):

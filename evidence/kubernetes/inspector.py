@@ -1,11 +1,11 @@
 """Looks into one cluster. Incidents that come together share what it has read."""
 
 import asyncio
-from collections.abc import Mapping
 from functools import partial
 
 from domain.errors import SourceUnavailable
 from domain.findings import Evidence
+from domain.places import envs_in
 from domain.wording import clipped, listed
 from evidence.findings import merged, not_checked, unchecked
 from evidence.kubernetes.analysis import explain
@@ -86,20 +86,24 @@ class Inspector:
         return [(one["metadata"]["namespace"], name_of(one)) for items in lists for one in items]
 
     async def _namespaces_of(self, scope: AlertScope) -> list[str]:
-        labels: Mapping[str, str] = scope.labels
-        # Prometheus renames a series' own label when its target has one of that name.
-        if name := labels.get("exported_namespace") or labels.get("namespace"):
-            return [name]
+        if scope.namespace:
+            return [scope.namespace]
         if scope.service:
             services = await self.cluster.items("Service", None, f"metadata.name={scope.service}")
             names = sorted({one["metadata"]["namespace"] for one in services})
+            if env := envs_in(scope.place.get("env", "")):
+                own = [name for name in names if envs_in(name) & env]
+                if names and not (own := own or [name for name in names if not envs_in(name)]):
+                    reason = f"{scope.service} is only in {listed(names)}"
+                    raise SourceUnavailable(f"the alert is from {scope.place['env']}; {reason}")
+                names = own
             if len(names) > 1:
                 where = listed(names)
                 raise SourceUnavailable(
                     f"the alert has no namespace; {scope.service} is in {where}"
                 )
             return names
-        if labels.get("node"):
+        if scope.labels.get("node"):
             return [SYSTEM]
         return await self.cluster.namespaces() if isinstance(self.cluster, RecordedCluster) else []
 

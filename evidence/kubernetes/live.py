@@ -12,7 +12,7 @@ from lightkube.core.exceptions import ConfigError
 
 from domain.errors import SourceUnavailable
 from evidence.kubernetes.cluster import RESOURCES
-from evidence.kubernetes.connecting import connect
+from evidence.kubernetes.connecting import connect, kubeconfig_names
 from evidence.kubernetes.objects import Object
 from evidence.kubernetes.reduction import Reducer
 from evidence.server_queue import ServerQueue
@@ -62,6 +62,9 @@ class LiveCluster:
             return bool(orjson.loads(body)["status"]["allowed"])
 
         return await self._in_time(ask)
+
+    def kubeconfig_names(self) -> tuple[list[str], list[str]]:
+        return kubeconfig_names(self._settings.connection_to(self._name))
 
     async def aclose(self) -> None:
         await self._answers.aclose()

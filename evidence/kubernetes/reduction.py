@@ -17,6 +17,7 @@ _SECRET_NAME = re.compile(
 )
 _HARMLESS = re.compile(r"(?i)true|false|\d{0,5}|\d{1,5}(?:\.\d{1,3})?(?:ms|[smh%]|[kmg]i?b?)")
 _HEAP = re.compile(r"-Xm[sx]\d{1,12}[kKmMgG]?\b")
+_KUBEADM_NAME = re.compile(r"(?m)^clusterName: ([\w.-]{1,100})$")
 _KEPT_ANNOTATIONS = re.compile(
     r"deployment\.kubernetes\.io/|kubectl\.kubernetes\.io/(?:default-container|restartedAt)"
     r"|endpoints\.kubernetes\.io/|storageclass\.kubernetes\.io/|kubernetes\.io/change-cause"
@@ -69,6 +70,8 @@ class Reducer:
             data = dict.fromkeys(item.pop("binaryData", None) or (), MASK) | (
                 item.get("data") or {}
             )
+            if named := _KUBEADM_NAME.search(str(data.get("ClusterConfiguration"))):
+                item["clusterName"] = named[1]
             item["data"] = {key: masked_value(key, str(value)) for key, value in data.items()}
         elif self._kind == "PersistentVolume":
             (dig(item, "spec", "csi") or {}).pop("volumeAttributes", None)

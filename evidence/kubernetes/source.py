@@ -1,10 +1,11 @@
 """A Kubernetes cluster, live or recorded, followed from the alert to what is broken."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from domain.diagnosis import Claim
 from domain.errors import SourceUnavailable
@@ -56,23 +57,59 @@ class ClusterSource(EvidenceSource):
 
     async def applies(self, subject: Subject) -> bool:
         scope = AlertScope.of(subject, self._settings)
-        is_placed = scope.service or scope.labels.get("namespace") or scope.labels.get("node")
+        is_placed = scope.service or scope.namespace or scope.labels.get("node")
         return bool(is_placed or "recorded_at" in subject)
+
+    async def covers(self, scope: AlertScope) -> bool:
+        """False if the alert is from a cluster that cannot be looked into."""
+        try:
+            await self._doubt(scope)
+        except SourceUnavailable:
+            return False
+        return self._inspector(scope.labels) is not None
+
+    async def _doubt(self, scope: AlertScope) -> str | None:
+        """Why the alert may be from another cluster. Raises SourceUnavailable if it is."""
+        from evidence.kubernetes.identity import Identity, doubt_about
+        from evidence.kubernetes.live import LiveCluster
+
+        place, inspector = self._own.place_of(scope.labels), self._inspectors.get("")
+        is_asked = self._own.cluster_of(scope.labels) == "" and place.keys() - {"namespace"}
+        if not (is_asked and inspector and isinstance(cluster := inspector.cluster, LiveCluster)):
+            return None
+        return await doubt_about(cluster, await Identity.read(cluster), place, scope.labels)
+
+    async def _if_it_fits(
+        self, scope: AlertScope, look: Callable[[], Awaitable[Evidence]]
+    ) -> Evidence:
+        try:
+            doubt = await self._doubt(scope)
+        except SourceUnavailable as error:
+            return not_checked(self.name, "unknown", error)
+        evidence = await look()
+        if doubt and evidence["findings"]:
+            evidence["unchecked"].insert(0, unchecked(self.name, "unknown", doubt))
+            for found in evidence["findings"]:
+                found["conclusive"] = False
+                if "claim" in found and found["claim"]["strength"] == "proved":
+                    found["claim"]["strength"] = "likely"
+        return evidence
 
     async def gather(self, subject: Subject) -> Evidence:
         scope = AlertScope.of(subject, self._settings)
         if inspector := self._inspector(scope.labels):
-            return await inspector.explain(scope)
-        if not scope.labels.get("namespace"):
+            return await self._if_it_fits(scope, partial(inspector.explain, scope))
+        if not scope.namespace:
             return merged()
-        label = self._own.cluster_label
-        reason = f"kubernetes.clusters has no entry for {label}={scope.labels.get(label, '')[:80]}"
+        label, name = self._own.cluster_label, self._own.place_of(scope.labels).get("cluster", "")
+        reason = f"kubernetes.clusters has no entry for {label}={name[:80]}"
         return not_checked(self.name, "unknown", reason)
 
     async def follow(self, subject: Subject, suspect: Claim) -> Evidence:
         scope, name = AlertScope.of(subject, self._settings), suspect["component"]
-        inspector = self._inspector(scope.labels)
-        return await inspector.follow(scope, name) if inspector and name else merged()
+        if not (name and (inspector := self._inspector(scope.labels))):
+            return merged()
+        return await self._if_it_fits(scope, partial(inspector.follow, scope, name))
 
     async def recognise(self, question: str) -> list[Mention]:
         known: list[tuple[str, Mapping[str, str]]] = []
@@ -88,7 +125,13 @@ class ClusterSource(EvidenceSource):
 
         scope = AlertScope.of(subject, self._settings)
         inspector = self._inspector(scope.labels)
-        return cluster_tools(inspector, scope, self._settings.mask) if inspector else []
+        tools = cluster_tools(inspector, scope, self._settings.mask) if inspector else []
+
+        async def run(tool: Tool, arguments: dict[str, Any]) -> str:
+            doubt = await self._doubt(scope)
+            return await tool.run(arguments) + (f"\nNote: {doubt}" if doubt else "")
+
+        return [replace(tool, run=partial(run, tool)) for tool in tools]
 
     async def check(self) -> list[CheckResult]:
         from evidence.kubernetes.rights import check_rights
@@ -105,6 +148,7 @@ class ClusterSource(EvidenceSource):
         if not (inspector := self._inspector(scope.labels)):
             return []
         try:
+            await self._doubt(scope)
             surveys = await inspector.surveys(scope)
         except SourceUnavailable as error:
             return [unchecked(self.name, "api", error)]

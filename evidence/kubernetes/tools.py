@@ -96,7 +96,7 @@ class _Asking:
 
     async def _namespace(self, arguments: dict[str, Any]) -> Namespace:
         given = {name: value for name, value in arguments.items() if value}
-        name = name_argument({**self.scope.labels, **given}, "namespace")
+        name = name_argument({**self.scope.place, **given}, "namespace")
         return await self.inspector.namespace(name, self.scope.now)
 
     def _pod(self, namespace: Namespace, name: str, *, must_run: bool) -> Pod | None:

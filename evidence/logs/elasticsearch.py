@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from domain.errors import AnswerTooLarge
+from domain.places import values_here
 from domain.wording import counted
 from evidence.checks import CheckResult, server_check
 from evidence.json_client import JsonClient
@@ -76,9 +77,11 @@ class Elasticsearch(JsonClient):
         )
         clauses = [_any(_equal(fields, name))]
         for label, fields in own.scope_fields.items():
-            if value := query.labels.get(label):
+            if values := values_here(query.labels, label):
                 lacking = {"bool": {"must_not": [{"exists": {"field": one}} for one in fields]}}
-                clauses.append(_any([*_equal(fields, value), lacking]))
+                terms = ({"value": value, "case_insensitive": True} for value in values)
+                equal = [clause for term in terms for clause in _equal(fields, term)]
+                clauses.append(_any([*equal, lacking]))
         if text := query.containing:
             phrase = {"query": text, "type": "phrase", "lenient": True}
             clauses.append({"multi_match": {**phrase, "fields": list(own.message_fields)}})
@@ -97,7 +100,7 @@ class Elasticsearch(JsonClient):
         return list(writers.values()), len(hits)
 
 
-def _equal(fields: Sequence[str], value: str) -> list[Clause]:
+def _equal(fields: Sequence[str], value: str | Clause) -> list[Clause]:
     """Dynamic mapping makes a field text, where "cart" would also find "cart-api"."""
     clauses: list[Clause] = []
     for field in fields:

@@ -1,11 +1,13 @@
 """Loki as a store of logs."""
 
 import asyncio
+import re
 from collections.abc import Sequence
 from typing import Any
 
 from domain.errors import AnswerTooLarge, SourceUnavailable
-from domain.query_templates import fill, literal, quoted
+from domain.places import level_of, place_of
+from domain.query_templates import fill, literal, place_patterns, quoted
 from domain.wording import counted
 from evidence.checks import CheckResult, server_check
 from evidence.json_client import JsonClient
@@ -17,7 +19,7 @@ from infra.settings.logs import LokiSettings
 _SERVICE_LABELS = ("service_name", "service", "app", "container", "job")
 _LEVEL_LABELS = ("severity_text", "level", "detected_level")
 # What Loki calls them when they arrive by OTLP.
-_OTLP_LABELS = {name: f"k8s_{name}_name" for name in ("cluster", "namespace", "pod", "container")}
+_OTLP_LABELS = {name: f"k8s_{name}_name" for name in ("pod", "container")}
 _FEWEST_LINES = 20
 
 
@@ -48,18 +50,18 @@ class Loki(JsonClient):
     def _selectors(self, query: LogQuery) -> list[str]:
         """To be tried in turn."""
         pod = {"pod": query.pod, "container": query.container or ""} if query.pod else {}
-        if template := self._own.pod_selector if pod else self._own.selector:
-            values = {**query.labels, "service": query.service, **pod}
+        template = self._own.pod_selector if pod else self._own.selector
+        # A selector that names a level knows best what the streams call that place.
+        used = re.findall(r"(\w+)\s*[=!]", template or "")
+        settled = {level_of(name) or name for name in used}
+        rest = [name for name in self._own.scope_labels if (level_of(name) or name) not in settled]
+        place = [f"{k}=~{quoted(v)}" for k, v in place_patterns(query.labels, rest).items()]
+        if template:
+            here = {level: str(value) for level, value in place_of(query.labels).items()}
+            values = {**query.labels, **here, "service": query.service, **pod}
             if (selector := fill(template, values)) is None:
                 raise SourceUnavailable(f"the alert lacks a label that {template} needs")
-            return [selector]
-        # A stream may lack the label, or spell it the other way, but never have another value.
-        place = [
-            f"{spelling}=~{quoted(literal(value) + '|')}"
-            for name in self._own.scope_labels
-            if (value := query.labels.get(name))
-            for spelling in dict.fromkeys((name, _OTLP_LABELS.get(name, name)))
-        ]
+            return [selector.replace("{", "{" + "".join(f"{one}," for one in place), 1)]
         choices = [{label: query.service} for label in _SERVICE_LABELS]
         if pod:
             choices = [pod, {_OTLP_LABELS[name]: value for name, value in pod.items()}]

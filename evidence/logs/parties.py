@@ -8,10 +8,17 @@ from evidence.logtext.complaints import ENGINES, Complaint
 from infra.settings import Settings
 
 _DATABASE = re.compile(r"(?i)(?<![a-z])(?:db|database)(?![a-z])")
+# The last word says what a thing is: `sync-db` is a database, and `mongo-sync` works with one.
+_WORKS_WITH_ONE = re.compile(
+    r"(?i)[\W_](?:sync|syncer|exporter|importer|backup|restore|dump|migrat[a-z]+|init|seed|seeder"
+    r"|operator|controller|agent|monitor|client|connector|consumer|worker|job|cron|cleanup|etl|cdc"
+    r"|api|admin|ui|express|commander)s?(?:[\W_]v?\d+)?$"
+)
 
 
 def is_database(name: str) -> bool:
-    return any(signs.search(name) for signs in (_DATABASE, *ENGINES.values()))
+    is_named = any(signs.search(name) for signs in (_DATABASE, *ENGINES.values()))
+    return is_named and not _WORKS_WITH_ONE.search(name)
 
 
 def party_of(complaint: Complaint, text: str, service: str, settings: Settings) -> str | None:

@@ -10,6 +10,7 @@ from domain.errors import SourceUnavailable
 from domain.findings import Evidence
 from domain.incidents import Subject
 from domain.labels import is_exporter, service_named
+from domain.places import with_place
 from domain.query_templates import fill
 from domain.wording import clipped, listed
 from evidence.checks import CheckResult, server_check, together
@@ -49,15 +50,16 @@ class LiveMetrics(MetricReader):
         }
 
         async def ask(grid: Grid, deadline: float) -> Answers:
-            return await self._run(
-                self._queries(scope, rule, templates, grid), grid, deadline, evidence
-            )
+            queries = self._queries(scope, await placing, rule, templates, grid)
+            return await self._run(queries, grid, deadline, evidence)
 
+        placing = asyncio.create_task(self._server.matchers(scope.labels, scope.start))
         calling = asyncio.create_task(self._call_graph(evidence))
         try:
             grid, found = await self._server.survey(scope.start, scope.end, ask)
             graph = await calling
         finally:
+            placing.cancel()
             calling.cancel()
 
         at = scope.at
@@ -97,13 +99,14 @@ class LiveMetrics(MetricReader):
     def _queries(
         self,
         scope: AlertScope,
+        matchers: str,
         rule: Rule | None,
         templates: Mapping[str, QuerySettings],
         grid: Grid,
     ) -> dict[str, str]:
-        labels = {**scope.labels, **({"service": scope.service} if scope.service else {})}
+        labels = with_place(scope.labels) | ({"service": scope.service} if scope.service else {})
         fragments = {
-            "scope": scope.matchers(self._own.scope_labels),
+            "scope": matchers,
             # A series for each pod would end at every deploy.
             "by": ", ".join(name for name in self._services.labels if name != "pod"),
             "window": f"{grid.window}s",

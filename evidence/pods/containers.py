@@ -140,12 +140,12 @@ def _known(series: Series) -> NDArray[np.intp]:
 async def read_containers(
     server: Prometheus,
     scope: AlertScope,
-    scope_labels: Sequence[str],
     workload: str,
     pod: str | None,
 ) -> list[Container]:
     """A pod that has no container yet counts as one."""
-    place = f"{scope.matchers(scope_labels)},namespace={quoted(scope.labels['namespace'])}"
+    place = await server.matchers(scope.labels, scope.start)
+    place += f",namespace={quoted(scope.namespace or '')}"
     names = [f"{literal(workload)}({POD_SUFFIX})?", *([literal(pod)] if pod else [])]
     pods = f"{place},pod=~{quoted('|'.join(names))}"
     memory = f'container_memory_working_set_bytes{{{pods},container!="",container!="POD"}}'

@@ -1,6 +1,5 @@
 """Why a workload's pods fail, as far as kube-state-metrics and cAdvisor show it."""
 
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
@@ -52,7 +51,7 @@ class PodSource(EvidenceSource):
 
     async def follow(self, subject: Subject, suspect: Claim) -> Evidence:
         scope, name = AlertScope.around(subject, self._settings, suspect), suspect["component"]
-        if not (name and scope.labels.get("namespace")) or name == scope.workload:
+        if not (name and scope.namespace) or name == scope.workload:
             return merged()
         if self._has_cluster(scope) or name == scope.labels.get("persistentvolumeclaim"):
             return merged()
@@ -63,16 +62,13 @@ class PodSource(EvidenceSource):
         from evidence.pods.containers import read_containers
         from evidence.pods.failures import failing, failures_of, healthy
 
-        assert self._settings.prometheus
         pod = scope.pod if workload == scope.workload else None
         try:
-            containers = await read_containers(
-                self._server, scope, self._settings.prometheus.scope_labels, workload, pod
-            )
+            containers = await read_containers(self._server, scope, workload, pod)
         except SourceUnavailable as error:
             return not_checked("pods", workload, f"pods of {workload}: {error}")
         if not any(container.exists for container in containers):
-            reason = f"kube-state-metrics shows no pod of {workload} in {scope.labels['namespace']}"
+            reason = f"kube-state-metrics shows no pod of {workload} in {scope.namespace}"
             return not_checked("pods", workload, reason)
         if not (failures := failures_of(containers, scope.at, pod)):
             return Evidence(findings=[healthy(workload, containers, scope.at)], unchecked=[])
@@ -96,6 +92,6 @@ class PodSource(EvidenceSource):
 
     async def _answer_model(self, scope: AlertScope, arguments: dict[str, Any]) -> str:
         given = {name: value for name, value in arguments.items() if value}
-        namespace = name_argument({**scope.labels, **given}, "namespace")
-        scope = replace(scope, labels={**scope.labels, "namespace": namespace})
+        namespace = name_argument({**scope.place, **given}, "namespace")
+        scope = scope.in_namespace(namespace)
         return as_result(await self._read(scope, workload_of(name_argument(arguments, "workload"))))

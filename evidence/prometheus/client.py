@@ -2,7 +2,8 @@
 
 import math
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,6 +13,8 @@ from numpy.typing import NDArray
 from typing_extensions import TypedDict
 
 from domain.errors import SourceUnavailable
+from domain.places import values_here
+from domain.query_templates import literal, place_patterns, quoted
 from domain.wording import counted
 from evidence.checks import CheckResult
 from evidence.json_client import JsonClient
@@ -69,6 +72,7 @@ Answers = dict[str, list[Series]]
 class Prometheus(JsonClient):
     def __init__(self, settings: PrometheusSettings) -> None:
         super().__init__("Prometheus", "prometheus", settings)
+        self._scope_labels = settings.scope_labels
         self._step = settings.step
         self._window = settings.rate_window
         self._rules: list[RuleDefinition] = []
@@ -131,6 +135,26 @@ class Prometheus(JsonClient):
             path, {"start": start}, self.deadline(), lambda d: [*map(str, d or ())]
         )
 
+    async def matchers(self, labels: Mapping[str, str], start: float) -> str:
+        """For the series in the place of these labels. Never empty, so that a comma may follow."""
+        patterns = place_patterns(labels, self._scope_labels)
+        # With every spelling, the default queries would pass VictoriaMetrics' limit of 16 kB.
+        # A server that will not list its labels is asked in all of them.
+        with suppress(SourceUnavailable):
+            since = {"start": int(start) // 3600 * 3600}
+            if patterns and (
+                used := await self.ask("/api/v1/labels", since, self.deadline(), _set)
+            ):
+                patterns = {name: pattern for name, pattern in patterns.items() if name in used}
+
+        # Beside `exported_namespace`, the alert's own series have the exporter's `namespace`.
+        def own(name: str) -> str:
+            value = labels.get(name, "")
+            return "" if value in ("", *values_here(labels, name)) else f"|{literal(value)}"
+
+        matchers = (f"{name}=~{quoted(pattern + own(name))}" for name, pattern in patterns.items())
+        return ",".join(matchers) or 'unscoped=""'
+
     async def scrape_errors(self, job: str, deadline: float) -> dict[str, str]:
         """Why the last scrape failed, by instance."""
         parameters = {"state": "active", "scrapePool": job}
@@ -151,6 +175,10 @@ class Prometheus(JsonClient):
                 CheckResult("prometheus", "warn", "answers, but has no target that is up", mend)
             ]
         return [CheckResult("prometheus", "ok", f"{counted(int(up), 'target')} up")]
+
+
+def _set(data: Any) -> set[str]:
+    return {*map(str, data or ())}
 
 
 def _first_value(data: dict[str, Any]) -> float:

@@ -1,7 +1,8 @@
 """Jaeger's query API, and the JSON that it answers with and lets people download."""
 
+import json
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from domain.wording import counted
@@ -42,10 +43,17 @@ class JaegerStore(SearchedStore):
         self._server = Jaeger(settings, "traces")
 
     async def search(
-        self, service: str, start: int, end: int, limit: int, deadline: float
+        self,
+        service: str,
+        only: Mapping[str, str],
+        start: int,
+        end: int,
+        limit: int,
+        deadline: float,
     ) -> list[Span]:
         window = {"start": start * 1_000_000, "end": end * 1_000_000}
         parameters = {"service": service, **window, "limit": limit}
+        parameters |= {"tags": json.dumps(only)} if only else {}
         return await self._server.ask("/api/traces", parameters, deadline, spans_of_jaeger)
 
     async def services(self) -> list[str]:

@@ -4,7 +4,7 @@ import asyncio
 import gzip
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -30,7 +30,9 @@ class RecordedTraces(TraceStore):
         self._spans: list[Span] | None = None
         self._reading = asyncio.Lock()
 
-    async def sample(self, scope: AlertScope, service: str | None) -> Sample:
+    async def sample(
+        self, scope: AlertScope, service: str | None, only: Mapping[str, str]
+    ) -> Sample:
         spans = await self._all()
         wanted = {
             span.trace

@@ -1,6 +1,8 @@
 """Traces, from Jaeger, Tempo or a bundle: where the alerted requests lose time or fail."""
 
 import asyncio
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -9,6 +11,7 @@ from domain.diagnosis import Claim
 from domain.errors import BadInput, SourceUnavailable
 from domain.findings import Evidence, Unchecked
 from domain.incidents import Subject
+from domain.places import place_in_words
 from domain.wording import counted
 from evidence.checks import CheckResult, server_check
 from evidence.findings import merged, not_checked, unchecked
@@ -16,6 +19,7 @@ from evidence.mentions import Mention, services_in
 from evidence.scope import AlertScope
 from evidence.source import EvidenceSource
 from evidence.tools import Tool, as_result, name_argument, text_parameters
+from evidence.traces.places import attributes_of, traces_in
 from infra.settings import Settings
 
 if TYPE_CHECKING:
@@ -99,11 +103,21 @@ class TraceSource(EvidenceSource):
     async def _sample(self, scope: AlertScope, service: str | None) -> tuple[str | None, "Sample"]:
         """With the service as the spans spell it."""
         if service:
-            service = _spelt(service, await self._store.services(), scope.labels.get("namespace"))
-        sample = await self._store.sample(scope, service)
-        if not sample.spans:
-            raise BadInput(f"there are no traces of {service or 'any service'} around the alert")
-        return service, sample
+            service = _spelt(service, await self._store.services(), scope.namespace)
+        place, sample = scope.place, await self._store.sample(scope, service, {})
+        spans = await asyncio.to_thread(traces_in, place, sample.spans, service)
+        if len(spans) < len(sample.spans):
+            # Other places have used up part of the search's limit.
+            only = await asyncio.to_thread(attributes_of, place, sample.spans, service)
+            with suppress(SourceUnavailable):
+                again = await self._store.sample(scope, service, only)
+                more = await asyncio.to_thread(traces_in, place, again.spans, service)
+                spans = max(spans, more, key=len)
+        if not spans:
+            where = f" in {place_in_words(place)}" if sample.spans else ""
+            whose = f"{service or 'any service'}{where}"
+            raise BadInput(f"there are no traces of {whose} around the alert")
+        return service, replace(sample, spans=spans)
 
     async def _compare(self, scope: AlertScope, service: str | None) -> Evidence:
         from evidence.traces.findings import evidence_of

@@ -1,7 +1,7 @@
 """Where spans are read from: the same for Jaeger, Tempo and a bundle."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from urllib.parse import quote
@@ -28,8 +28,11 @@ class Sample:
 
 
 class TraceStore:
-    async def sample(self, scope: AlertScope, service: str | None) -> Sample:
-        """Whole traces from around the alert. Raises SourceUnavailable or BadInput."""
+    async def sample(
+        self, scope: AlertScope, service: str | None, only: Mapping[str, str]
+    ) -> Sample:
+        """Whole traces from around the alert. A store that limits them searches for `only` these
+        attributes. Raises SourceUnavailable or BadInput."""
         raise NotImplementedError
 
     def link(self, trace: str) -> str | None:
@@ -56,11 +59,19 @@ class SearchedStore(TraceStore):
         return await self.services()
 
     async def search(
-        self, service: str, start: int, end: int, limit: int, deadline: float
+        self,
+        service: str,
+        only: Mapping[str, str],
+        start: int,
+        end: int,
+        limit: int,
+        deadline: float,
     ) -> list[Span]:
         raise NotImplementedError
 
-    async def sample(self, scope: AlertScope, service: str | None) -> Sample:
+    async def sample(
+        self, scope: AlertScope, service: str | None, only: Mapping[str, str]
+    ) -> Sample:
         deadline = asyncio.get_running_loop().time() + self._settings.timeout
         services = [service] if service else (await self.entry_services())[:_MOST_SERVICES]
         searches = [(name, *window) for window in _windows(scope) for name in services]
@@ -69,7 +80,7 @@ class SearchedStore(TraceStore):
 
         async def search(name: str, start: int, end: int) -> None:
             try:
-                sample.spans.extend(await self.search(name, start, end, limit, deadline))
+                sample.spans.extend(await self.search(name, only, start, end, limit, deadline))
             except SourceUnavailable as error:
                 sample.gaps.append(str(error))
 

@@ -1,11 +1,12 @@
 """Grafana Tempo's query API: a search gives ids, and each trace is then fetched."""
 
 import asyncio
-import json
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
 
 from domain.errors import SourceUnavailable
+from domain.query_templates import quoted
 from evidence.json_client import JsonClient
 from evidence.traces.otlp import spans_of_otlp
 from evidence.traces.spans import Span
@@ -19,9 +20,16 @@ class TempoStore(SearchedStore):
         self._server = JsonClient("Tempo", "traces", settings, envelope=None)
 
     async def search(
-        self, service: str, start: int, end: int, limit: int, deadline: float
+        self,
+        service: str,
+        only: Mapping[str, str],
+        start: int,
+        end: int,
+        limit: int,
+        deadline: float,
     ) -> list[Span]:
-        query = f"{{ resource.service.name = {json.dumps(service, ensure_ascii=False)} }}"
+        tests = {"resource.service.name": service, **{f".{k}": v for k, v in only.items()}}
+        query = f"{{ {' && '.join(f'{name} = {quoted(value)}' for name, value in tests.items())} }}"
         parameters = {"q": query, "start": start, "end": end, "limit": limit}
         ids = await self._server.ask("/api/search", parameters, deadline, _ids)
         spans: list[Span] = []

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from pydantic import Field
 
+from domain.places import Place, level_of, place_of
 from infra.settings.section import LocalPath, Period, Section
 from infra.settings.services import Count, LabelName
 
@@ -26,9 +27,16 @@ class KubernetesSettings(ClusterSettings):
     max_logs: Count = 40
     log_lines: Count = 300
 
+    def place_of(self, labels: Mapping[str, str]) -> Place:
+        """With a `cluster_label` of the user's own, no other label names the cluster."""
+        if self.cluster_label == "cluster":
+            return place_of(labels)
+        others = {name: value for name, value in labels.items() if level_of(name) != "cluster"}
+        return place_of({**others, "cluster": labels.get(self.cluster_label)})
+
     def cluster_of(self, labels: Mapping[str, str]) -> str | None:
         """A key of `clusters`, "" for the section's own cluster, or None for an unknown one."""
-        name = labels.get(self.cluster_label, "") if self.clusters else ""
+        name = self.place_of(labels).get("cluster") if self.clusters else ""
         if name:
             return name if name in self.clusters else None
         return "" if self.has_own_cluster else None

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from domain.diagnosis import FaultKind
+from domain.places import LEVELS
 from domain.query_templates import check
 from infra.settings.section import LocalPath, OneOrMany, Period, Section
 from infra.settings.services import Count, LabelName, ServerSettings
@@ -32,7 +33,7 @@ class LokiSettings(ServerSettings):
     # Default: by namespace, pod and container, in Kubernetes' spelling or in OpenTelemetry's.
     pod_selector: LogSelector | None = None
     # An alert that has one of these labels is not shown streams with another value of it.
-    scope_labels: Annotated[tuple[LabelName, ...], OneOrMany] = ("cluster", "namespace")
+    scope_labels: Annotated[tuple[LabelName, ...], OneOrMany] = LEVELS
     max_lines: Count = 5000
 
 
@@ -56,6 +57,12 @@ class ElasticsearchSettings(ServerSettings):
     )
     # By an alert's label. A document with another value in one of these fields is not shown.
     scope_fields: dict[str, _Fields] = {  # noqa: RUF012
+        "env": (
+            *("service.environment", "labels.env", "env", "environment"),
+            "resource.attributes.deployment.environment",
+            "resource.attributes.deployment.environment.name",
+        ),
+        "region": ("cloud.region", "resource.attributes.cloud.region"),
         "cluster": ("orchestrator.cluster.name", "resource.attributes.k8s.cluster.name"),
         "namespace": (
             *("kubernetes.namespace", "kubernetes.namespace_name"),

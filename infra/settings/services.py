@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field
 
 from domain.labels import SERVICE_LABELS
+from domain.places import LEVELS
 from domain.query_templates import check
 from infra.settings.connection import ConnectionSettings
 from infra.settings.section import (
@@ -66,7 +67,7 @@ class PrometheusSettings(ServerSettings):
     rate_window: WholePeriod | None = None
     max_series: Count = 1000
     # An alert that has one of these labels is compared only with series that share its value.
-    scope_labels: Annotated[tuple[LabelName, ...], OneOrMany] = ("cluster", "namespace")
+    scope_labels: Annotated[tuple[LabelName, ...], OneOrMany] = LEVELS
     default_queries: bool = True
     queries: dict[str, QuerySettings] = Field(default_factory=dict)
     kubernetes: bool = True

@@ -147,6 +147,11 @@ class Cluster:
             if share:
                 failed = lambda ago, share=share: (8 - ago) * 400 * share  # noqa: E731
                 self.series("http_requests_total", {**labels, "status": 503}, failed, since=8)
+        for env, by in (("production", 0), ("staging", 2)):
+            for service, usual in (("checkout", 0.2), ("payments", 0.08)):
+                labels = {"k8s_namespace_name": "twins", "deployment_environment": env}
+                name = "http_request_duration_seconds"
+                self._histogram(name, {**labels, "service": service}, slowed(usual, by))
         for service, by in (("checkout", 0), ("payments", 900)):
             self.series("jobs_waiting", {"namespace": "queues", "team": service}, slowed(10, by))
         for service, share in (("checkout", 10), ("payments", 30)):

@@ -51,9 +51,9 @@ def container(name="app", env=None, port=8080, **fields):
 
 
 class Lab:
-    def __init__(self, plane, settings):
+    def __init__(self, plane, settings, name="shop"):
         self.plane, self.settings = plane, settings
-        self.name = f"shop-{uuid4().hex[:6]}"
+        self.name = f"{name}-{uuid4().hex[:6]}"
         self.create("v1", "Namespace", self.name)
         self.nodes = [plane.add_node(f"{self.name}-{n}", {"pool": self.name}) for n in "ab"]
         wait_for(lambda: self.items("v1", "ServiceAccount"), "the default account")

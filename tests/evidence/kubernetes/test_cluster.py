@@ -248,6 +248,41 @@ async def test_the_alerts_label_chooses_the_cluster_and_an_exec_plugin_logs_in(p
     assert "no entry for cluster=north" in (await lab.diagnose(cluster="north"))["gaps"][0]
 
 
+async def test_a_namespace_counts_in_any_spelling_and_a_namesake_elsewhere_does_not(plane, lab):
+    name, other = f"cart-{lab.name}", Lab(plane, lab.settings, "staging")
+    other.run(name, status=crashing(137, "OOMKilled"))
+
+    of_production = await lab.diagnose(namespace="", service=name, env="prod")
+    lab.run(name, status=crashing())
+    of_datadog = await lab.diagnose(namespace="", service=name, kube_namespace=other.name)
+    of_staging = await lab.diagnose(namespace="", service=name, env="stg")
+
+    assert named(of_production) is None
+    assert named(of_datadog) == named(of_staging) == (name, "oom")
+    assert f"kubectl -n {other.name} " in of_datadog["steps"][0]
+
+
+async def test_nothing_is_proved_until_the_alert_is_seen_to_be_from_this_cluster(plane, lab):
+    main = container(resources={"limits": {"memory": "64Mi"}})
+    pod = lab.run("cart", main, crashing(137, "OOMKilled"))["metadata"]["name"]
+
+    unsure = await lab.diagnose(service="cart", cluster="prod-us")
+    by_pod = await lab.diagnose(pod=pod, cluster="prod-us")
+    (path := plane.folder / "us.kubeconfig").write_text(
+        plane.kubeconfig.read_text().replace('"lab"', '"prod-us"')
+    )
+    lab.settings = {"kubernetes": {"kubeconfig": str(path), "timeout": 60}}
+    by_name = await lab.diagnose(service="cart", kube_cluster_name="prod-us")
+    foreign = await lab.diagnose(service="cart", cluster="staging-eu")
+
+    assert [one["basis"] for one in (unsure, by_pod, by_name)] == ["likely", "proved", "proved"]
+    assert "(lab), which may not be the alert's (cluster prod-us)" in unsure["gaps"][0]
+    assert (by_pod["gaps"], by_name["gaps"], foreign["findings"]) == ([], [], [])
+    assert "the connected cluster is prod-us" in foreign["gaps"][0]
+    with pytest.raises(Exception, match="the connected cluster is prod-us"):
+        await use_tool(lab.settings, lab.subject(cluster="staging-eu"), "kube_get", kind="pods")
+
+
 async def test_an_api_server_that_is_not_one_is_unchecked(plane, lab):
     with LocalServer(lambda call: (200, "<html>Sign in</html>")) as portal:
         path = plane.folder / "portal.kubeconfig"

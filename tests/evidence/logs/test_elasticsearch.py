@@ -30,6 +30,9 @@ def fits(clause, fields):
         return wanted["gte"] <= fields[name] < wanted["lt"]
     assert kind == "term"
     value = fields.get(name.removesuffix(".keyword"), "")
+    if isinstance(wanted, dict):
+        assert wanted["case_insensitive"]
+        wanted, value = wanted["value"].lower(), value.lower()
     return wanted == value if name.endswith(".keyword") else wanted in re.findall(r"\w+", value)
 
 

@@ -6,6 +6,7 @@ import gzip
 import json
 import re
 import time
+from contextlib import aclosing
 
 import httpx
 import pytest
@@ -14,6 +15,8 @@ from click.testing import CliRunner
 from cli.investigate import command as investigate
 from domain.clock import stamp_of_seconds
 from domain.errors import BadInput
+from evidence.scope import AlertScope
+from evidence.traces.jaeger import JaegerStore
 from evidence.traces.otlp import as_otlp
 from evidence.traces.recorded import read_spans
 from evidence.traces.source import TraceSource
@@ -67,6 +70,17 @@ def test_a_slowed_operation_goes_through_jaeger_to_the_report(stack, traced):
     assert bars["measures"][0]["label"] == "payments SELECT orders"
     example = httpx.get(link["url"].replace("/trace/", "/api/traces/")).json()["data"][0]
     assert max(span["duration"] for span in example["spans"]) > 1.8e6
+
+
+async def test_jaeger_is_searched_by_an_attribute(traced):
+    settings, at = traced
+    context = context_for(settings)
+    scope = AlertScope.of(subject({}, at), context.settings)
+
+    async with aclosing(JaegerStore(context.settings.traces)) as store:
+        sample = await store.sample(scope, "checkout", {"service.version": "v42"})
+
+    assert {span.attributes["service.version"] for span in sample.spans} == {"v42"}
 
 
 async def test_the_tool_compares_another_services_requests(traced):
@@ -136,11 +150,15 @@ def tempo(spans):
         if call.path.startswith("/api/search/tag/service.name/values"):
             return 200, json.dumps({"tagValues": sorted({span.service for span in spans})})
         if call.path.startswith("/api/search?"):
-            service = json.loads(
-                re.fullmatch(r"\{ resource\.service\.name = (.*) \}", asked["q"])[1]
-            )
+            tests = [one.split(" = ") for one in asked["q"].strip("{ }").split(" && ")]
+            wanted = {n.removeprefix("resource").lstrip("."): json.loads(v) for n, v in tests}
             within = range(int(asked["start"]), int(asked["end"]))
-            ids = {s.trace for s in spans if s.service == service and int(s.start) in within}
+            ids = {
+                s.trace
+                for s in spans
+                if int(s.start) in within
+                and wanted.items() <= {**s.resource, "service.name": s.service}.items()
+            }
             found = [{"traceID": one.lstrip("0")} for one in sorted(ids)[: int(asked["limit"])]]
             return 200, json.dumps({"traces": found, "metrics": {}} if found else {"metrics": {}})
         trace = call.path.removeprefix("/api/traces/").rstrip("?").zfill(32)
