@@ -51,7 +51,7 @@ def place_patterns(labels: Mapping[str, str], scope_labels: Iterable[str]) -> di
 
     Each also fits no value at all, since an external label is on alerts but not on what is stored.
     """
-    patterns = {}
+    patterns: dict[str, str] = {}
     for name in scope_labels:
         level = level_of(name)
         if values := values_here(labels, name):
