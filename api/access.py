@@ -5,6 +5,9 @@ Opener     opens an incident (`POST /v1/incidents`)  intake, approver, admin
 Viewer     reads                                     viewer, approver, admin
 Approver   decides, asks and gives feedback          approver, admin
 Admin      everything else                           admin
+
+A caller with a `match` gets stores that keep to it. Of the routes with an `incident_id`, it reaches
+those of its own incidents; of the rest, only those that are marked `KeepsToLimit`.
 """
 
 from base64 import b64decode
@@ -15,13 +18,15 @@ from fastapi import Depends, FastAPI, Request, Response, Security
 from fastapi.openapi.models import HTTPBearer
 from fastapi.security.base import SecurityBase
 
+from api.dependencies import stores_of
 from api.guessing import WrongGuesses
 from api.keyring import Caller, Keyring
 from api.openapi import amend_openapi, operations
 from api.origins import OriginGuard, is_loopback
 from api.problems import Problem, described
 from api.sessions import SESSION_COOKIE, open_token_session, session_owner
-from domain.errors import BadSettings
+from domain.errors import BadSettings, Forbidden
+from domain.limits import limit_in_words
 from infra.settings import Settings
 from infra.settings.intake import Role
 
@@ -52,7 +57,16 @@ class Guard(SecurityBase):
         self.roles = _ADMITTED[level]
 
     async def __call__(self, request: Request) -> Caller:
-        return self.admit(request, await identify(request))
+        caller = self.admit(request, await identify(request))
+        limit = caller.limit_as(self.roles)
+        if limit is not None and not hasattr(request.state, "keeps_to_limit"):
+            if (incident_id := request.path_params.get("incident_id")) is None:
+                raise Forbidden(
+                    f"this covers every team, and {caller.name} is limited to "
+                    f"{limit_in_words(limit)}"
+                )
+            await stores_of(request).incidents.record(incident_id)
+        return caller
 
     def admit(self, request: Request, caller: Caller | None) -> Caller:
         if caller is None:
@@ -63,6 +77,8 @@ class Guard(SecurityBase):
         if caller.role not in self.roles:
             needed = " or ".join(self.roles)
             raise Problem(403, f"the token {caller.name} is {caller.role}; this needs {needed}")
+        if (limit := caller.limit_as(self.roles)) is not None:
+            stores_of(request).incidents.limit = limit
         return caller
 
 
@@ -74,6 +90,11 @@ async def _self_checked() -> None:
     """Marks a route that checks a signature itself, and answers 401 without one."""
 
 
+async def _keeps_to_limit(request: Request) -> None:
+    """Marks a route that shows and takes only what is within `stores.limit`."""
+    request.state.keeps_to_limit = True
+
+
 Intake = Annotated[Caller, Security(Guard("intake"), scopes=["intake"])]
 Opener = Annotated[Caller, Security(Guard("opener"), scopes=["opener"])]
 Viewer = Annotated[Caller, Security(Guard("viewer"), scopes=["viewer"])]
@@ -82,6 +103,7 @@ Admin = Annotated[Caller, Security(Guard("admin"), scopes=["admin"])]
 # For a route's `dependencies=[...]`.
 Public = Depends(_public)
 SelfChecked = Depends(_self_checked)
+KeepsToLimit = Depends(_keeps_to_limit)
 
 
 def install_access(app: FastAPI, settings: Settings) -> None:
@@ -185,4 +207,4 @@ def _describe(document: dict[str, Any], *, optional: bool) -> None:
         operation["security"] = [{way: []} for way in ways] + ([{}] if optional else [])
         operation["x-roles"] = roles
         operation["responses"].setdefault("401", described("The token is missing or unknown."))
-        operation["responses"].setdefault("403", described("The token's role is not admitted."))
+        operation["responses"].setdefault("403", described("Its role or its match forbids it."))

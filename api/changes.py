@@ -10,7 +10,8 @@ from fastapi.responses import JSONResponse
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 from typing_extensions import TypedDict
 
-from api.access import Intake
+from api.access import Intake, KeepsToLimit
+from api.dependencies import stores_of
 from api.problems import Problem
 from api.senders.admission import Admission
 from api.senders.parsing import parse
@@ -18,6 +19,7 @@ from api.senders.values import inner, items, link, moment, text
 from api.webhooks import FROM_A_SENDER, refused_as_pagerduty, sender_named
 from domain.changes import Change
 from domain.clock import millis_of_stamp, stamp
+from domain.limits import confined
 from domain.wording import cut
 from infra.settings import Settings
 from infra.store.changes import record
@@ -72,7 +74,7 @@ class ChangeEventAnswer(TypedDict):
     message: str
 
 
-@router.post("/v1/changes", status_code=202)
+@router.post("/v1/changes", status_code=202, dependencies=[KeepsToLimit])
 async def record_change(body: NewChange, request: Request, caller: Intake) -> Recorded:
     """Record a deploy or a flag flip. One shortly before a service's trouble becomes a finding."""
     change = Change(
@@ -145,7 +147,11 @@ def _from_event(event: dict[str, Any]) -> Change:
 
 
 async def _store(request: Request, change: Change) -> None:
-    stores = request.app.state.stores
+    stores = stores_of(request)
     settings: Settings = stores.settings
+    if stores.limit:
+        named = {"service": change["service"]} if change["service"] else {}
+        change["labels"] = confined(stores.limit, change["labels"] | named)
+        change["service"] = change["labels"].pop("service", None)
     change["id"] = change["id"] or blake2s(orjson.dumps(change), digest_size=4).hexdigest()
     await record(stores.database, change, settings.services.keep_changes)

@@ -6,10 +6,11 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel, ConfigDict, Field, StrictBool
 from typing_extensions import TypedDict
 
-from api.access import Admin, Approver, Viewer
+from api.access import Admin, Approver, KeepsToLimit, Viewer
 from api.dependencies import StoresDep
 from api.problems import described
 from domain.incidents import ConfirmedCause, Feedback
+from domain.limits import is_within
 from incidents.feedback import forget_cause, give_feedback
 from infra.store.causes import Causes
 
@@ -49,15 +50,16 @@ async def judge_report(
     )
 
 
-@router.get("/v1/causes")
+@router.get("/v1/causes", dependencies=[KeepsToLimit])
 async def list_causes(
     stores: StoresDep,
     caller: Viewer,
     limit: Annotated[int, Query(ge=1, le=200)] = 50,
     cursor: Annotated[str | None, Query(pattern=r"^[0-9]{1,15}$")] = None,
 ) -> CausePage:
-    """The confirmed causes, latest first."""
+    """The confirmed causes, latest first. Under a `match`, a page may be short."""
     items, next_cursor = await Causes(stores.database, stores.settings).page(limit, cursor)
+    items = [cause for cause in items if is_within(stores.limit, cause["labels"])]
     return {"items": items, "next_cursor": next_cursor}
 
 

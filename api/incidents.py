@@ -2,11 +2,11 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Query
+from fastapi import APIRouter, Depends, Query, Request
 from pydantic import ConfigDict, Field
 from typing_extensions import TypedDict
 
-from api.access import Opener, Viewer
+from api.access import Guard, KeepsToLimit, Opener, Viewer
 from api.dependencies import StoresDep
 from api.fields import NewIncident
 from api.filters import Filters, refuse_repeats
@@ -38,9 +38,13 @@ class Page(TypedDict):
     next_cursor: str | None
 
 
-@router.post("", status_code=202)
-async def create_incident(body: NewIncident, stores: StoresDep, caller: Opener) -> Accepted:
-    """Answers only once the incident is stored."""
+@router.post("", status_code=202, dependencies=[KeepsToLimit])
+async def create_incident(
+    body: NewIncident, request: Request, stores: StoresDep, caller: Opener
+) -> Accepted:
+    """Answers only once the incident is stored. A question needs approver or admin."""
+    if body.question:
+        Guard("approver").admit(request, caller)
     receipt = await open_incident(
         stores,
         title=body.title,
@@ -59,7 +63,7 @@ async def create_incident(body: NewIncident, stores: StoresDep, caller: Opener) 
     return Accepted(id=joined.id, status=joined.text("status"), duplicate=True)
 
 
-@router.get("", dependencies=[Depends(refuse_repeats)])
+@router.get("", dependencies=[Depends(refuse_repeats), KeepsToLimit])
 async def list_incidents(
     stores: StoresDep, caller: Viewer, query: Annotated[ListQuery, Query()]
 ) -> Page:

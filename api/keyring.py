@@ -7,19 +7,31 @@ from dataclasses import dataclass
 from hashlib import sha256
 from secrets import token_hex
 
+from domain.limits import Limit, Match
 from infra.settings.intake import Role, TokenSettings
 
 
 @dataclass(frozen=True, slots=True)
 class Caller:
     name: str
+    # The highest of its roles.
     role: Role
+    # Each role that it has, with the labels within which it has it. An empty match is no limit.
+    grants: tuple[tuple[Role, Match], ...] = ()
+
+    def limit_as(self, roles: Sequence[Role]) -> Limit | None:
+        """Within which it has one of these roles. None if it is not limited."""
+        limit = [match for role, match in self.grants if role in roles]
+        return limit if self.grants and all(limit) else None
 
 
 class Keyring:
     def __init__(self, tokens: Sequence[TokenSettings]) -> None:
         self._entries = [
-            (_digest(token.secret.get_secret_value()), Caller(token.name, token.role))
+            (
+                _digest(token.secret.get_secret_value()),
+                Caller(token.name, token.role, ((token.role, token.match),) if token.match else ()),
+            )
             for token in tokens
         ]
 

@@ -5,7 +5,7 @@ import asyncio
 from fastapi import APIRouter, Request, Response
 from starlette.types import Message, Receive, Scope, Send
 
-from api.access import Viewer
+from api.access import KeepsToLimit, Viewer
 
 router = APIRouter(tags=["mcp"])
 
@@ -19,7 +19,7 @@ class _HandedOver(Response):
             from api.mcp_tools import serve  # slow to import, and most installations never ask
 
             state.mcp = asyncio.get_running_loop().create_future()
-            state.jobs.callback(asyncio.create_task(serve(state.stores, state.mcp)).cancel)
+            state.jobs.callback(asyncio.create_task(serve(state.mcp)).cancel)
         unread = [{"type": "http.request", "body": self.body}]
 
         async def again() -> Message:
@@ -28,7 +28,7 @@ class _HandedOver(Response):
         await (await asyncio.shield(state.mcp)).handle_request(scope, again, send)
 
 
-@router.post("/mcp", response_class=Response, include_in_schema=False)
+@router.post("/mcp", response_class=Response, include_in_schema=False, dependencies=[KeepsToLimit])
 async def answer_mcp(request: Request, caller: Viewer) -> Response:
     """Streamable HTTP, with no sessions and no stream from the server."""
     return _HandedOver(await request.body())

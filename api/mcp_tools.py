@@ -14,6 +14,7 @@ from mcp.types import ToolAnnotations
 from pydantic import Field
 
 from api.access import Guard
+from api.dependencies import stores_of
 from api.filters import Filters
 from domain.errors import TocsinError
 from domain.findings import current
@@ -31,11 +32,9 @@ _INSTRUCTIONS = (
 )
 
 
-async def serve(
-    stores: IncidentStores, ready: "asyncio.Future[StreamableHTTPSessionManager]"
-) -> None:
+async def serve(ready: "asyncio.Future[StreamableHTTPSessionManager]") -> None:
     """Runs until it is cancelled."""
-    server = _server(stores)
+    server = _server()
     # Tocsin's own guard has checked the host and the origin.
     unchecked = TransportSecuritySettings(enable_dns_rebinding_protection=False)
     server.streamable_http_app(
@@ -46,23 +45,31 @@ async def serve(
         await asyncio.Event().wait()
 
 
-def _server(stores: IncidentStores) -> MCPServer:
+def _stores(context: Context) -> IncidentStores:
+    request: Any = context.request_context.request
+    return stores_of(request)
+
+
+def _server() -> MCPServer:
     server = MCPServer("tocsin", instructions=_INSTRUCTIONS, version=version("tocsin"))
 
     @server.tool(annotations=_READS)
     async def list_incidents(
+        context: Context,
         q: Annotated[str, Field(description="Words of the title or labels.", max_length=200)] = "",
         status: Status | None = None,
         limit: Annotated[int, Field(ge=1, le=100)] = 20,
     ) -> dict[str, Any]:
         """The latest incidents, each with its diagnosis."""
+        stores = _stores(context)
         with _as_tool_error():
             ids, _ = await stores.incidents.search(Filters(q=q, status=status or "").terms, limit)
             return {"incidents": [_brief(stores, i) for i in await stores.incidents.get_many(ids)]}
 
     @server.tool(annotations=_READS)
-    async def get_incident(id: str) -> dict[str, Any]:  # noqa: A002
+    async def get_incident(id: str, context: Context) -> dict[str, Any]:  # noqa: A002
         """One incident: its report, the findings that the report cites, and its actions."""
+        stores = _stores(context)
         with _as_tool_error():
             return _whole(stores, await stores.incidents.get(id))
 
@@ -76,6 +83,8 @@ def _server(stores: IncidentStores) -> MCPServer:
             raise ToolError(
                 f"the token {caller.name} is {caller.role}; asking needs approver or admin"
             )
+        Guard("approver").admit(request, caller)
+        stores = _stores(context)
         with _as_tool_error():
             # Quiet, so that no action is proposed and none that the settings approve can run.
             receipt = await open_incident(

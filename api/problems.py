@@ -16,6 +16,7 @@ from api.openapi import amend_openapi, operations
 from domain.errors import (
     BadInput,
     Conflict,
+    Forbidden,
     IncompatibleStore,
     NotFound,
     SourceUnavailable,
@@ -30,6 +31,7 @@ RETRY_AFTER = "5"
 # 503 is the one status after which every sender that retries at all tries again.
 _STATUS_OF = {
     BadInput: 400,
+    Forbidden: 403,
     NotFound: 404,
     Conflict: 409,
     StoreUnavailable: 503,

@@ -8,9 +8,10 @@ from croniter import croniter
 from fastapi import APIRouter, Query
 from typing_extensions import TypedDict
 
-from api.access import Viewer
+from api.access import KeepsToLimit, Viewer
 from api.dependencies import StoresDep
 from domain.clock import stamp
+from domain.limits import is_within
 from infra.store.schedules import Schedules
 
 router = APIRouter(tags=["schedules"])
@@ -44,7 +45,7 @@ class ScheduleList(TypedDict):
     items: list[Schedule]
 
 
-@router.get("/v1/schedules")
+@router.get("/v1/schedules", dependencies=[KeepsToLimit])
 async def list_schedules(
     stores: StoresDep,
     caller: Viewer,
@@ -53,6 +54,8 @@ async def list_schedules(
     """Each scheduled check with its latest firings, newest first, all-clears among them."""
     store, items = Schedules(stores.database), []
     for name, schedule in stores.settings.schedules.items():
+        if not is_within(stores.limit, schedule.labels):
+            continue
         upcoming = croniter(schedule.cron, datetime.now(ZoneInfo(schedule.timezone)))
         items.append(
             Schedule(

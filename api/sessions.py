@@ -22,8 +22,14 @@ async def session_owner(request: Request) -> Caller | None:
     if owner:
         return owner if stored is None else None
     # The role is worked out anew, so that a change of the settings holds at once.
-    role = stored and state.oidc.role_of(stored["groups"])
-    return Caller(stored["name"], role) if role else None
+    if not (role := stored and state.oidc.role_of(stored["groups"])):
+        return None
+    grants = tuple(
+        (own, state.oidc.match.get(group, {}))
+        for group in sorted(stored["groups"])
+        if (own := state.oidc.role_of([group]))
+    )
+    return Caller(stored["name"], role, grants)
 
 
 def open_token_session(response: Response, request: Request, secret: str) -> None:

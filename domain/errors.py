@@ -13,6 +13,10 @@ class BadInput(TocsinError):
     """A request, file or argument cannot be used."""
 
 
+class Forbidden(TocsinError):
+    """It is outside what the caller may do."""
+
+
 class NotFound(TocsinError):
     """No such incident, review or checkpoint."""
 

@@ -6,6 +6,7 @@ from typing_extensions import TypedDict
 
 from domain.alerts import Alert, AlertStatus, Severity, identity_of
 from domain.findings import Finding
+from domain.limits import Limit
 from domain.reports import Report, Route, RouteDecision
 from domain.reviews import ActionRecord, Review
 from domain.usage import Usage
@@ -49,6 +50,8 @@ class Subject(TypedDict):
     asked: bool
     # Of a recorded incident: the moment that stands for "now".
     recorded_at: NotRequired[str]
+    # That of whoever opened it or is asking. Questions and tools look no further.
+    limit: NotRequired[Limit]
 
 
 def alerts_of(subject: Subject) -> list[Alert]:
@@ -67,6 +70,7 @@ class Turn(TypedDict):
     # A question, or the id of the action to propose again.
     text: NotRequired[str]
     by: NotRequired[str]
+    limit: NotRequired[Limit]
 
 
 class Message(TypedDict):

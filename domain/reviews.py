@@ -4,6 +4,8 @@ from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict
 
+from domain.limits import Limit
+
 Verdict = Literal["approve", "reject", "edit", "request_info"]
 # Ways in which a review ends with nobody deciding. None of them is an approval.
 Lapse = Literal["expired", "withdrawn", "superseded", "cancelled"]
@@ -46,6 +48,8 @@ class Decision(TypedDict):
     by: str
     at: str
     comment: NotRequired[str]
+    # With `request_info`: the asker's.
+    limit: NotRequired[Limit]
     # With `edit`: the changes under which the rest is approved.
     arguments: NotRequired[dict[str, Any]]
     without: NotRequired[list[str]]

@@ -1,5 +1,6 @@
 """What the graph, the investigator, the doctor and the recorder ask of an evidence source."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Self
 
@@ -25,11 +26,20 @@ class EvidenceSource:
 
     # The name of its node in the graph, and so part of the stored format.
     name: ClassVar[str]
+    # It holds nothing that a limited asker may not see, or sees to that itself.
+    is_common: ClassVar[bool] = False
 
     @classmethod
     def configured(cls, settings: Settings, sources: "Sources") -> Self | None:
         """None if it is switched off. With `sources.bundle`, it reads that and nothing live."""
         raise NotImplementedError
+
+    def keeps_to(self, labels: Mapping[str, str]) -> set[str]:
+        """The levels of place, and of `service`, `table` and `warehouse`, that bound its reading.
+
+        A limited asker's questions reach it only if these cover the limit.
+        """
+        return set()
 
     async def applies(self, subject: Subject) -> bool:
         """Whether to gather for this subject. It is asked of every incident, so keep it quick."""

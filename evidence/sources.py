@@ -8,6 +8,7 @@ from domain.incidents import Subject
 from evidence.alert.source import AlertSource
 from evidence.bundle import Bundle
 from evidence.changes.source import ChangeSource
+from evidence.confinement import Confined
 from evidence.databases.source import DatabaseSource
 from evidence.history.source import HistorySource
 from evidence.kubernetes.source import ClusterSource
@@ -77,8 +78,9 @@ class Sources:
 
     @property
     def all(self) -> list[EvidenceSource]:
-        """Those that are configured, in the registry's order."""
-        return [source for kind in SOURCES if (source := self.get(kind))]
+        """Those that are configured, in the registry's order. They keep to a subject's limit."""
+        built = filter(None, map(self.get, SOURCES))
+        return [cast(EvidenceSource, Confined(source)) for source in built]
 
     def shared(self, key: str, build: Callable[[], Client]) -> Client:
         """A client that several sources use, so that its limits hold for them together."""

@@ -5,6 +5,8 @@ from typing import Any
 
 from domain.clock import stamp
 from domain.incidents import Message
+from domain.limits import Limit
+from evidence.confinement import limited, placed
 from graphs.context import GatherContext
 from graphs.gathering import facts_of, plan_for
 from graphs.reasoning.questions import names_nothing
@@ -23,6 +25,9 @@ async def assess(state: State, context: GatherContext) -> dict[str, Any]:
     if named := state.get("named"):
         update["subject"] = state["subject"] | {"labels": named | state["subject"]["labels"]}
         state = state | {"subject": update["subject"]}
+    if "limit" in (subject := limited(state["subject"], turn.get("limit"))):
+        update["subject"] = subject
+        state = state | {"subject": subject}
     if state.get("looked_into") or state.get("newly_named"):
         update |= {"looked_into": [], "newly_named": {}}
     if turn["kind"] == "propose_again":
@@ -38,9 +43,11 @@ async def assess(state: State, context: GatherContext) -> dict[str, Any]:
     if not subject["asked"]:
         return update | {"plan": await plan_for(subject, context)}
     words = f"{subject['title']} {subject['description']}"
-    found, gaps = ([], []) if names_a_thing(subject["labels"]) else await recognise(words, context)
-    if gaps:
-        update["unchecked"] = {"__overwrite__": gaps}
+    found: list[Named] = []
+    if not names_a_thing(subject["labels"]):
+        found, gaps = await recognise(words, context, subject.get("limit"))
+        if gaps:
+            update["unchecked"] = {"__overwrite__": gaps}
     return update | await _opening(state, subject["title"], found, context)
 
 
@@ -61,6 +68,8 @@ async def _opening(
             found[0]["labels"], question, datetime.now(UTC), context.settings
         )
         subject["labels"] = update["named"] | subject["labels"]
+    if limit := subject.get("limit"):
+        subject["labels"] = placed(limit, subject["labels"]) or subject["labels"]
     if subject != state["subject"]:
         update["subject"] = subject
     if not names_a_thing(subject["labels"]):
@@ -70,17 +79,27 @@ async def _opening(
     return update | {"plan": [*sources, "look_into"]}
 
 
-async def assess_request(state: State, text: str, context: GatherContext) -> dict[str, Any]:
+async def assess_request(
+    state: State, text: str, context: GatherContext, limit: Limit | None = None
+) -> dict[str, Any]:
     """A follow-up that a reviewer asks within a turn."""
+    update: State = {"subject": limited(state["subject"], limit)} if limit else {}
+    state = state | update
     question, found = await _recognised(state, text, context)
-    return {"looked_into": [], "newly_named": {}, **_aside(state, question, found, context)}
+    return {
+        **update,
+        "looked_into": [],
+        "newly_named": {},
+        **_aside(state, question, found, context),
+    }
 
 
 async def _recognised(state: State, text: str, context: GatherContext) -> tuple[str, list[Named]]:
     """What is asked, and of what. A reply that picks a candidate asks the earlier question."""
     if picked := chosen(text, state.get("candidates", [])):
         return picked[0].get("question", text), picked
-    return text, [] if names_nothing(text) else (await recognise(text, context))[0]
+    limit = state["subject"].get("limit")
+    return text, [] if names_nothing(text) else (await recognise(text, context, limit))[0]
 
 
 async def _follow_up(state: State, text: str, context: GatherContext) -> dict[str, Any]:

@@ -12,6 +12,8 @@ from langgraph.graph.state import CompiledStateGraph
 from domain.errors import LeaseLost
 from domain.findings import Evidence, Finding, Unchecked, current, is_looked_up
 from domain.incidents import Subject
+from evidence.confinement import refusal
+from evidence.findings import not_checked
 from evidence.source import EvidenceSource
 from evidence.sources import SOURCES
 from graphs.context import GatherContext, RunContext
@@ -91,6 +93,8 @@ def _gatherer(kind: type[EvidenceSource]) -> Step:
         if (source := context.sources.get(kind)) is None:
             return {}
         subject = state["subject"]
+        if reason := refusal(source, subject):
+            return dated(not_checked(source.name, "limit", reason), state.get("look", 0))
         read = partial(steps, subject, context) if steps else partial(source.gather, subject)
         return dated(await from_source(source, context, read), state.get("look", 0))
 

@@ -7,7 +7,9 @@ from typing import Any, Literal, cast
 from domain.clock import stamp
 from domain.findings import Evidence, Finding
 from domain.incidents import Subject
+from domain.limits import may_share
 from domain.wording import clipped, counted
+from evidence.confinement import placed
 from evidence.findings import finding, merged
 from evidence.history.source import HistorySource
 from evidence.runbooks.source import RunbookSource
@@ -27,6 +29,8 @@ _MOST_KEPT = 6
 async def look_into(state: State, context: GatherContext) -> dict[str, Any]:
     question, subject = state["question"] or "", state["subject"]
     if newly_named := state.get("newly_named"):
+        if limit := subject.get("limit"):
+            newly_named = placed(limit, newly_named) or newly_named
         subject = _about(newly_named, question, subject)
     if asks_for_origin(question, subject["labels"]):
         sources = context.sources.all
@@ -35,7 +39,7 @@ async def look_into(state: State, context: GatherContext) -> dict[str, Any]:
         answering = found["findings"]
     else:
         found = await _investigated(subject, context) if newly_named else merged()
-        others = await _open_incidents(subject, context)
+        others = await _open_incidents(subject, state["subject"]["labels"], context)
         answering = [*found["findings"][:1], *others]
         found["findings"] += others
 
@@ -85,13 +89,17 @@ async def _investigated(subject: Subject, context: GatherContext) -> Evidence:
     return Evidence(findings=[conclusion, *cited[:_MOST_KEPT]], unchecked=[])
 
 
-async def _open_incidents(subject: Subject, context: GatherContext) -> list[Finding]:
+async def _open_incidents(
+    subject: Subject, shown_under: dict[str, str], context: GatherContext
+) -> list[Finding]:
+    """Only those that the asker may see, and all who see an incident labelled `shown_under`."""
     labels = subject["labels"]
     if not isinstance(context, RunContext) or not (
         name := labels.get("table") or labels.get("service")
     ):
         return []
-    reader, names = IncidentReader(context.run.database), context.settings.services.labels
+    reader = IncidentReader(context.run.database, subject.get("limit"))
+    names = context.settings.services.labels
 
     async def read() -> list[Any]:
         ids: list[str] = []
@@ -104,6 +112,7 @@ async def _open_incidents(subject: Subject, context: GatherContext) -> list[Find
         one
         for one in await context.run.retry_while_unavailable(read)
         if not (one["asked"] or one["forked_from"] or one["status"] == "cancelled")
+        and may_share(context.settings.access_matches, one["labels"], shown_under)
         and all(one["labels"].get(n, labels[n]) == labels[n] for n in labels if n != "field")
     ][:_MOST_INCIDENTS]
     if not others:

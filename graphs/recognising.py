@@ -9,6 +9,8 @@ from zoneinfo import ZoneInfo
 
 from domain.errors import TocsinError
 from domain.findings import Unchecked
+from domain.limits import Limit
+from evidence.confinement import out_of_bounds, placed
 from evidence.findings import unchecked
 from evidence.mentions import Mention, words_of
 from graphs.context import GatherContext
@@ -35,8 +37,10 @@ _OF_ORIGIN = re.compile(
 _THINGS = ("service", "table")
 
 
-async def recognise(question: str, context: GatherContext) -> tuple[list[Named], list[Unchecked]]:
-    """What it may mean, and the sources that could not say."""
+async def recognise(
+    question: str, context: GatherContext, limit: Limit | None = None
+) -> tuple[list[Named], list[Unchecked]]:
+    """What it may mean within the limit, and the sources that could not say."""
     sources, mentions, gaps = context.sources.all, [], []
     # Many a table has a field called day.
     question = re.sub(rf"(?i){_DAYS_AGO}|\bday before yesterday", " ", question[:2000])
@@ -51,7 +55,13 @@ async def recognise(question: str, context: GatherContext) -> tuple[list[Named],
             gaps.append(unchecked(source.name, "names", reason))
         else:
             mentions += found
-    return _candidates(mentions, words_of(question)), gaps
+    named = _candidates(mentions, words_of(question))
+    if not limit:
+        return named, gaps
+    within = [one | {"labels": own} for one in named if (own := placed(limit, one["labels"]))]
+    if named and not within:
+        gaps.append(unchecked("question", "limit", f"not looked at: {out_of_bounds(limit)}"))
+    return within, gaps
 
 
 def chosen(reply: str, candidates: list[Named]) -> list[Named]:

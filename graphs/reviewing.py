@@ -78,7 +78,7 @@ async def review(state: State, context: RunContext) -> State:
     if verdict == "request_info" and requests < context.settings.review.max_requests:
         text, by = decision["comment"], decision["by"]
         asked = Message(id=f"request-{requests + 1}", role="user", text=text, by=by, at=stamp())
-        request = await assess_request(state, text, context)
+        request = await assess_request(state, text, context, decision.get("limit"))
         return cast(State, request | {"requests": requests + 1, "messages": [asked]})
 
     update: State = {"asking": None}

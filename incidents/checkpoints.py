@@ -9,8 +9,11 @@ from domain.alerts import Severity
 from domain.errors import Conflict, NotFound
 from domain.findings import Finding
 from domain.incidents import ForkOrigin
+from domain.limits import confined
 from domain.reports import Route
+from evidence.confinement import limited
 from graphs.fork_state import Seed, seed_from
+from incidents.admitting import limit_field
 from incidents.intake import plan_opening
 from incidents.stores import IncidentStores
 from infra.checkpoints.saver import saver_for
@@ -66,6 +69,9 @@ async def fork(
     values, after = await _starting_point(stores, record, checkpoint_id)
     seed = seed_from(stores.settings, values, after, changes or {}, effects=effects)
     subject = seed["values"]["subject"]
+    if limit := stores.limit:
+        subject["labels"] = confined(limit, subject["labels"], asked=subject["asked"])
+        subject |= limited(subject, limit)
     first = subject["alerts"][0] | {key: subject[key] for key in ("title", "description", "labels")}
     first["severity"] = subject["severity"]
 
@@ -75,6 +81,7 @@ async def fork(
             ForkOrigin(incident_id=incident_id, checkpoint_id=checkpoint_id)
         ).decode(),
         "forked_by": by,
+        **limit_field(stores.limit or record.json("limit")),
         "alert_count": str(subject["alert_count"]),
         "asked": str(int(subject["asked"])),
         **({} if effects else {"quiet": "1"}),

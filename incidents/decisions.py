@@ -39,7 +39,8 @@ async def decide(
     if "decision" not in review:
         _check(stores, incident, review, verdict, given)
 
-    standing = await stores.inputs.decide(incident_id, review_id, verdict, by, given)
+    limit = {"limit": stores.limit} if stores.limit and verdict == "request_info" else {}
+    standing = await stores.inputs.decide(incident_id, review_id, verdict, by, given | limit)
     stores.wakeups.soon()
     if standing is None:
         raise NotFound(f"incident {incident_id} has expired")
@@ -91,7 +92,7 @@ def _check(
 
 async def ask(stores: IncidentStores, incident_id: str, text: str, *, by: str) -> None:
     await stores.arrivals.room.require()
-    _raise_unless_added(await stores.inputs.add_message(incident_id, text, by))
+    _raise_unless_added(await stores.inputs.add_message(incident_id, text, by, stores.limit))
     stores.wakeups.soon()
 
 

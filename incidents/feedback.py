@@ -5,6 +5,8 @@ import re
 from domain.clock import stamp
 from domain.errors import Conflict, NotFound
 from domain.incidents import ENDED, ConfirmedCause, Feedback, Incident
+from domain.limits import usual_name
+from domain.places import LEVELS
 from evidence.history.past_causes import MATCHED_LABELS, terms_of
 from incidents.stores import IncidentStores
 from infra.store.causes import Causes
@@ -56,13 +58,15 @@ def _confirmed(
     reported = _reported_cause(incident)
     diagnosis = incident["report"].get("diagnosis") if incident["report"] else None
     mistaken = not feedback["correct"] and reported != cause
-    # It is kept for long and shown on other teams' incidents.
+    # It is kept for long and shown on other incidents.
     mask = stores.settings.mask
+    # Those by which access goes say who may see it.
+    kept = MATCHED_LABELS.union(LEVELS, *stores.settings.access_matches)
     labels = incident["labels"].items()
     return ConfirmedCause(
         incident_id=incident["id"],
         title=mask(incident["title"])[:500],
-        labels={name: mask(value)[:200] for name, value in labels if name in MATCHED_LABELS},
+        labels={name: mask(value)[:200] for name, value in labels if usual_name(name) in kept},
         cause=mask(cause),
         mistaken_for=reported if mistaken else None,
         mistaken_component=diagnosis["component"] if mistaken and diagnosis else None,

@@ -10,7 +10,9 @@ from opentelemetry.trace import Span, SpanKind
 from ulid import ULID
 
 from domain.alerts import Alert, Severity, digest_of, identity_of
+from domain.limits import fits
 from graphs.risk import assess_risk
+from incidents.admitting import admitted, limit_field
 from incidents.stores import IncidentStores
 from infra.settings import Settings
 from infra.settings.section import LabelMatch, matches
@@ -110,7 +112,8 @@ async def _take(
     *,
     grouped: bool,
 ) -> list[Receipt]:
-    settings = stores.settings
+    settings, fields = stores.settings, {**fields, **limit_field(stores.limit)}
+    alerts = [admitted(settings, stores.limit, one, asked="asked" in fields) for one in alerts]
     arrivals: dict[int, Arrival] = {}
     roots: dict[str, Span] = {}
     for position, given in enumerate(alerts):
@@ -121,6 +124,9 @@ async def _take(
             opening, root = plan_opening(settings, alert, origin, fields)
             roots[opening.id] = root
         group = _group(settings.incidents.group_by, alert) if grouped else None
+        # Alerts share an incident only if the same people may see them.
+        if group and (seers := [m for m in settings.access_matches if fits(m, alert["labels"])]):
+            group = digest_of([group, seers])
         arrivals[position] = Arrival(
             alert, identity_of(alert), group, opening, *_profile(settings, alert)
         )
@@ -162,11 +168,11 @@ def _group(group_by: Sequence[str], alert: Alert) -> str | None:
 def _profile(settings: Settings, alert: Alert) -> tuple[str, bool]:
     """A digest of all that the settings make of the alert, and whether it has an action."""
 
-    def fits(match: LabelMatch | None) -> bool:
+    def applies(match: LabelMatch | None) -> bool:
         return match is not None and matches(match, alert["labels"], alert["severity"])
 
-    actions = [fits(action.match) for action in settings.actions.values()]
-    others = [fits(rule.match) for rule in settings.rules]
-    others += [fits(rule.match) for rule in settings.router.rules]
-    others += [fits(to.match) for to in settings.notifications.destinations.values()]
+    actions = [applies(action.match) for action in settings.actions.values()]
+    others = [applies(rule.match) for rule in settings.rules]
+    others += [applies(rule.match) for rule in settings.router.rules]
+    others += [applies(to.match) for to in settings.notifications.destinations.values()]
     return digest_of([alert["severity"], actions, others])[:8], any(actions)

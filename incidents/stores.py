@@ -3,7 +3,10 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from copy import copy
+from typing import Self
 
+from domain.limits import Limit
 from infra.checkpoints.bodies import Bodies, CoreBodies
 from infra.settings import Settings
 from infra.store.arrivals import Arrivals
@@ -26,22 +29,34 @@ class IncidentStores:
         self.sessions = SessionStore(self.database)
         self.timelines = Timelines(self.database)
         self.wakeups = Wakeups(self.database, settings)
-        self._bodies: Bodies | None = None
+        # At most one, in a list that copies share.
+        self._bodies: list[Bodies] = []
+
+    @property
+    def limit(self) -> Limit | None:
+        """Incidents are read, opened and asked about only within it."""
+        return self.incidents.limit
+
+    def within(self, limit: Limit | None) -> Self:
+        """A copy for one caller, on the same connections."""
+        own = copy(self)
+        own.incidents = IncidentReader(self.database, limit)
+        return own
 
     async def backend(self) -> Backend:
         """Raises if Redis, or the data in it, does not suit this release and these settings."""
         return await settle_backend(self.database, self.settings)
 
     async def bodies(self) -> Bodies:
-        if self._bodies is None:
+        if not self._bodies:
             if await self.backend() == "core":
-                self._bodies = CoreBodies()
+                self._bodies[:] = [CoreBodies()]
             else:
                 # Slow to import, and of no use on a server without the modules.
                 from infra.checkpoints.modules import ModuleBodies
 
-                self._bodies = await ModuleBodies.open(self.database)
-        return self._bodies
+                self._bodies[:] = [await ModuleBodies.open(self.database)]
+        return self._bodies[0]
 
 
 @asynccontextmanager

@@ -6,6 +6,7 @@ from urllib.parse import urlencode
 
 from fastapi import Depends, Query, Request, Response
 
+from api.access import KeepsToLimit
 from api.console.pages import Reader, page_router, render
 from api.dependencies import StoresDep
 from api.filters import Filters, refuse_repeats
@@ -17,6 +18,7 @@ from infra.store.presence import roll_call
 
 _PAGE = 50
 _MOST_WAITING = 20
+_COUNTED = ("waiting", "running", "queued", "failed")
 _CHOICES = (
     ("status", "Status", STATUSES),
     ("severity", "Severity", SEVERITIES[::-1]),
@@ -27,7 +29,7 @@ _CHOICES = (
 router = page_router()
 
 
-@router.get("/", dependencies=[Depends(refuse_repeats)])
+@router.get("/", dependencies=[Depends(refuse_repeats), KeepsToLimit])
 async def listing(
     request: Request, _: Reader, stores: StoresDep, filters: Annotated[Filters, Query()]
 ) -> Response:
@@ -51,7 +53,7 @@ async def listing(
         filtered=bool(filters.model_dump(exclude_defaults=True)),
         choices=_CHOICES,
         workers=sum((await roll_call(stores.database)).values()),
-        counts={status: await reader.count(f"status={status}") for status in STATUSES},
+        counts={status: await reader.count(f"status={status}") for status in _COUNTED},
         waiting=waiting,
         more_waiting=more_waiting,
         incidents=incidents,

@@ -17,7 +17,8 @@ from api.console.assets import Assets
 from api.console.wording import FILTERS
 from api.keyring import Caller
 from api.problems import RETRY_AFTER, explained
-from domain.errors import BadInput, NotFound, TocsinError
+from domain.errors import BadInput, Forbidden, NotFound, TocsinError
+from domain.limits import is_within
 
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -61,11 +62,16 @@ def add_pages(app: FastAPI, package: Path) -> None:
 def render(request: Request, template: str, status_code: int = 200, **context: Any) -> Response:
     site: Site = request.app.state.site
     caller = getattr(request.state, "caller", None)
+    deciders, shown = Guard("approver").roles, context.get("incident")
+    may_decide = caller is not None and caller.role in deciders
+    if caller and may_decide and shown:
+        # A person may read more widely than they may decide.
+        may_decide = shown["asked"] or is_within(caller.limit_as(deciders), shown["labels"])
     page = site.templates.get_template(template).render(
         path=request.scope["path"],
         caller=caller,
         has_tokens=request.app.state.has_logins,
-        may_decide=caller is not None and caller.role in Guard("approver").roles,
+        may_decide=may_decide,
         **context,
     )
     return HTMLResponse(page.encode(errors="replace"), status_code, _HEADERS)
@@ -79,7 +85,7 @@ class _PageGuard(Guard):
     def admit(self, request: Request, caller: Caller | None) -> Caller:
         if caller is None or caller.role not in self.roles:
             raise _SignInNeeded
-        return caller
+        return super().admit(request, caller)
 
 
 # For a route of a `page_router`: whoever may not read is sent to sign in.
@@ -102,6 +108,8 @@ class _PageRoute(APIRoute):
                 return _fault(request, 400, explained(error))
             except BadInput as error:
                 return _fault(request, 400, str(error))
+            except Forbidden as error:
+                return _fault(request, 403, str(error))
             except NotFound as error:
                 return _fault(request, 404, str(error))
             except TocsinError as error:

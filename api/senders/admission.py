@@ -67,7 +67,9 @@ class Admission:
         own = self._sender.routing_key
         if own and hmac.compare_digest(own.encode(), key.encode()):
             return True
-        return intake_owner(self._request, key) is not None
+        if caller := intake_owner(self._request, key):
+            INTAKE.admit(self._request, caller)
+        return caller is not None
 
     def _grant_unless(self, objection: str | None) -> None:
         if objection:

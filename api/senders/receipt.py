@@ -7,15 +7,18 @@ from typing import Any
 
 from fastapi import Request
 
+from api.dependencies import stores_of
 from api.problems import Problem
 from api.senders.admission import Admission
+from api.senders.drafts import Unusable
 from api.senders.parsing import parse
 from api.senders.registry import Batch, Sender
 from api.senders.values import text
 from domain.clock import stamp
-from domain.errors import StoreUnavailable
+from domain.errors import Forbidden, StoreUnavailable
 from domain.masking import MASK, Masker
 from domain.text import decoded
+from incidents.admitting import admitted
 from incidents.intake import take_alerts
 from incidents.stores import IncidentStores
 from infra.settings import Settings
@@ -39,7 +42,7 @@ class ReceivedBody:
 
 
 async def receive(request: Request, sender: Sender, origin: str) -> ReceivedBody:
-    stores: IncidentStores = request.app.state.stores
+    stores = stores_of(request)
     admission = Admission(request, sender)
     await admission.check_headers()
     body = b""
@@ -51,6 +54,8 @@ async def receive(request: Request, sender: Sender, origin: str) -> ReceivedBody
         document = await asyncio.to_thread(parse, body, depth) if large else parse(body, depth)
         await admission.check_document(document)
         batch = await asyncio.to_thread(sender.read, document) if large else sender.read(document)
+        if _refuse_outside_limit(batch, stores) and not batch.alerts:
+            raise Problem(403, reasons(batch))
         if batch.refused and not batch.alerts:
             over_limit = any(refusal.over_limit for refusal in batch.refused.values())
             detail = f"the body holds no usable {sender.name} alert: {reasons(batch)}"
@@ -64,6 +69,21 @@ async def receive(request: Request, sender: Sender, origin: str) -> ReceivedBody
     if batch.refused:
         await _keep(request, sender, f"{reasons(batch)}; the other alerts were taken", body)
     return ReceivedBody(document, batch, incident_ids)
+
+
+def _refuse_outside_limit(batch: Batch, stores: IncidentStores) -> bool:
+    """Whether there was any such alert. The others are still taken."""
+    if stores.limit is None:
+        return False
+    alerts, batch.alerts = batch.alerts, []
+    positions = [at for at in range(len(alerts) + len(batch.refused)) if at not in batch.refused]
+    for position, alert in zip(positions, alerts, strict=True):
+        try:
+            admitted(stores.settings, stores.limit, alert)
+            batch.alerts.append(alert)
+        except Forbidden as error:
+            batch.refused[position] = Unusable(str(error))
+    return len(batch.alerts) < len(alerts)
 
 
 def reasons(batch: Batch) -> str:

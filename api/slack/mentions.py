@@ -7,8 +7,10 @@ from contextlib import aclosing
 from typing import Any
 
 from api.senders.values import inner, text
-from domain.errors import Conflict, NotFound, StoreUnavailable
+from domain.errors import Conflict, Forbidden, NotFound, StoreUnavailable
+from domain.limits import usual_name
 from domain.wording import clipped
+from evidence.confinement import places_in
 from incidents import decisions
 from incidents.intake import open_incident
 from incidents.stores import IncidentStores
@@ -37,7 +39,7 @@ async def take_event(stores: IncidentStores, payload: Any, apps: dict[str, Slack
         if not await stores.database.try_periodic_lock(said, _REMEMBERED_SECONDS):
             return
         await _ask(stores, event, bots)
-    except (Conflict, NotFound, StoreUnavailable) as error:
+    except (Conflict, Forbidden, NotFound, StoreUnavailable) as error:
         from infra.notify.slack import Slack
 
         async with aclosing(Slack(stores.settings, next(iter(bots.values())))) as slack:
@@ -59,13 +61,20 @@ async def _ask(
     if not (question := clipped(html.unescape(plain), 1000)):
         raise Conflict("write the question after the mention")
 
+    # The answer is for a channel, so the question keeps to the places that its match names.
+    here = [app for app in allowed.values() if app.channel == channel] or allowed.values()
+    limit = [
+        {usual_name(n): test for n, test in app.match.items() if places_in({usual_name(n): test})}
+        for app in here
+    ]
+    asking = stores.within(limit if all(limit) else None)
     thread, by = text(event.get("thread_ts"), event.get("ts")), f"Slack {member}"
     if not (incident_id := await incident_of_thread(stores.database, channel, thread)):
         name = next(
             (n for n, app in allowed.items() if app.channel == channel), next(iter(allowed))
         )
         receipt = await open_incident(
-            stores,
+            asking,
             title=question,
             # A thread is known by its first answer, and someone may write again before that.
             fingerprint=f"slack:{channel}:{thread}",
@@ -81,7 +90,7 @@ async def _ask(
         raise Conflict(f"{member} is not among those who may ask about this incident")
     if review := incident["review"]:
         await decisions.decide(
-            stores, incident_id, review["id"], "request_info", by=by, comment=question
+            asking, incident_id, review["id"], "request_info", by=by, comment=question
         )
     else:
-        await decisions.ask(stores, incident_id, question, by=by)
+        await decisions.ask(asking, incident_id, question, by=by)

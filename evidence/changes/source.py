@@ -1,5 +1,6 @@
 """Deploys, flag flips and the like, as reported to Tocsin."""
 
+from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
@@ -29,6 +30,9 @@ class ChangeSource(EvidenceSource):
     @classmethod
     def configured(cls, settings: Settings, sources: "Sources") -> Self | None:
         return cls(settings, sources.database) if sources.database else None
+
+    def keeps_to(self, labels: Mapping[str, str]) -> set[str]:
+        return {"service"}
 
     async def applies(self, subject: Subject) -> bool:
         return AlertScope.of(subject, self._settings).service is not None

@@ -1,6 +1,7 @@
 """The databases in the settings, read live or from a bundle."""
 
 import asyncio
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -44,6 +45,9 @@ class DatabaseSource(EvidenceSource):
         from evidence.databases.survey import LiveSurvey, RecordedSurvey
 
         return cls(settings, RecordedSurvey(file) if file else LiveSurvey(settings))
+
+    def keeps_to(self, labels: Mapping[str, str]) -> set[str]:
+        return {"service"}
 
     async def gather(self, subject: Subject) -> Evidence:
         scope = AlertScope.of(subject, self._settings)

@@ -55,6 +55,12 @@ class ClusterSource(EvidenceSource):
         name = self._own.cluster_of(labels)
         return None if name is None else self._inspectors[name]
 
+    def keeps_to(self, labels: Mapping[str, str]) -> set[str]:
+        is_named = (
+            labels.get("cluster") in self._own.clusters and self._own.cluster_label == "cluster"
+        )
+        return {"namespace", "service", *(["cluster"] if is_named else [])}
+
     async def applies(self, subject: Subject) -> bool:
         scope = AlertScope.of(subject, self._settings)
         is_placed = scope.service or scope.namespace or scope.labels.get("node")

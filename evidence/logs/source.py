@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,6 +12,8 @@ from domain.diagnosis import Claim
 from domain.errors import BadInput, SourceUnavailable
 from domain.findings import Evidence, Unchecked
 from domain.incidents import Subject
+from domain.labels import service_named
+from domain.places import LEVELS
 from domain.wording import clock
 from evidence.checks import CheckResult, guarded, together
 from evidence.findings import merged, unchecked
@@ -56,6 +59,14 @@ class LogSource(EvidenceSource):
 
     def has(self, service: str | None) -> bool:
         return bool(service and (self._store or service in self._settings.logs.files))
+
+    def keeps_to(self, labels: Mapping[str, str]) -> set[str]:
+        loki, search = self._settings.loki, self._settings.elasticsearch
+        if service_named(labels, self._settings.services.labels) in self._settings.logs.files:
+            return {"service"}
+        if loki and loki.selector:
+            return {"service", *(level for level in LEVELS if f"${level}" in loki.selector)}
+        return {"service", *(loki.scope_labels if loki else search.scope_fields if search else ())}
 
     async def applies(self, subject: Subject) -> bool:
         return self.has(AlertScope.of(subject, self._settings).service)

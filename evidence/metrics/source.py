@@ -1,6 +1,7 @@
 """The services' metrics, from Prometheus or a bundle, reduced to suspects."""
 
 import asyncio
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -48,6 +49,11 @@ class MetricSource(EvidenceSource):
 
         reader = LiveMetrics(settings, own, shared_prometheus(own, sources))
         return cls(settings, reader, sources.get(TraceSource))
+
+    def keeps_to(self, labels: Mapping[str, str]) -> set[str]:
+        own = self._settings.prometheus
+        is_scoped = own and all("$scope" in one.query for one in own.queries.values() if one.query)
+        return {*own.scope_labels} - {"service"} if own and is_scoped else set()
 
     async def applies(self, subject: Subject) -> bool:
         """A late table or a question is no reason to rank services, unless it names one."""

@@ -1,5 +1,6 @@
 """Why a workload's pods fail, as far as kube-state-metrics and cAdvisor show it."""
 
+from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
@@ -35,6 +36,10 @@ class PodSource(EvidenceSource):
         if sources.bundle or not (own and own.kubernetes):
             return None
         return cls(settings, shared_prometheus(own, sources), sources.get(LogSource))
+
+    def keeps_to(self, labels: Mapping[str, str]) -> set[str]:
+        assert self._settings.prometheus
+        return {"namespace", "service", *self._settings.prometheus.scope_labels}
 
     async def applies(self, subject: Subject) -> bool:
         scope = AlertScope.of(subject, self._settings)

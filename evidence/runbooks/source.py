@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 class RunbookSource(EvidenceSource):
     name = "runbooks"
+    is_common = True
 
     def __init__(self, settings: Settings, folder: Path) -> None:
         self.library = Runbooks(settings)

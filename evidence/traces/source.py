@@ -1,6 +1,7 @@
 """Traces, from Jaeger, Tempo or a bundle: where the alerted requests lose time or fail."""
 
 import asyncio
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -47,6 +48,9 @@ class TraceSource(EvidenceSource):
         if own:
             return cls(settings, (TempoStore if own.api == "tempo" else JaegerStore)(own))
         return cls(settings, RecordedTraces(sources.bundle)) if sources.bundle else None
+
+    def keeps_to(self, labels: Mapping[str, str]) -> set[str]:
+        return {"service"}
 
     async def applies(self, subject: Subject) -> bool:
         scope = AlertScope.of(subject, self._settings)

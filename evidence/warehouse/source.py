@@ -1,5 +1,6 @@
 """The warehouses as a source. Their comparison is the subgraph in `graphs/gather/data.py`."""
 
+from collections.abc import Mapping
 from contextlib import aclosing
 from dataclasses import replace
 from typing import TYPE_CHECKING, Self
@@ -35,6 +36,9 @@ class DataSource(EvidenceSource):
     def configured(cls, settings: Settings, sources: "Sources") -> Self | None:
         # Also with no warehouse, so that an alert about a table is told what to configure.
         return None if sources.bundle else cls(settings)
+
+    def keeps_to(self, labels: Mapping[str, str]) -> set[str]:
+        return {"table", "warehouse"}
 
     async def applies(self, subject: Subject) -> bool:
         labels = subject["labels"]

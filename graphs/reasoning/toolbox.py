@@ -46,7 +46,8 @@ async def tools_for(
     beside_the_point = {tool.name for source in others for tool in source.tools(subject)}
     tools = [tool for tool in context.sources.tools(subject) if tool.name not in beside_the_point]
     gaps = []
-    if context.settings.mcp:
+    # Nothing says where another server's tools look.
+    if context.settings.mcp and "limit" not in subject:
         remote, unchecked = await context.sources.mcp.tools()
         tools = [*tools, *remote]
         gaps = [note_of(gap) for gap in unchecked]

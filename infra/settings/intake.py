@@ -8,7 +8,15 @@ from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt, SecretS
 
 from domain.alerts import Severity
 from domain.errors import BadSettings
-from infra.settings.section import HeaderSecret, Name, OneOrMany, Period, Seconds, Section
+from infra.settings.section import (
+    AccessMatch,
+    HeaderSecret,
+    Name,
+    OneOrMany,
+    Period,
+    Seconds,
+    Section,
+)
 
 Role = Literal["intake", "viewer", "approver", "admin"]
 Format = Literal[
@@ -113,6 +121,7 @@ class TokenSettings(Section):
     name: Annotated[str, Field(min_length=1, max_length=100)]
     secret: HeaderSecret
     role: Role
+    match: AccessMatch = Field(default_factory=dict)
 
 
 def check_senders(senders: Mapping[str, SenderSettings]) -> None:

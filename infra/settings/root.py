@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, SecretStr, model_validator
 
+from domain.limits import Match
 from domain.masking import Masker
 from infra.settings.actions import ActionSettings, ReviewSettings
 from infra.settings.databases import DatabaseSettings
@@ -108,6 +109,15 @@ class Settings(Section):
     def has_logins(self) -> bool:
         """Without any, whoever reaches the API's port may do everything."""
         return bool(self.tokens or self.oidc)
+
+    @cached_property
+    def access_matches(self) -> list[Match]:
+        """Each that some token or group is limited to, once, in an order that does not vary."""
+        given = [
+            *(token.match for token in self.tokens),
+            *(self.oidc.match.values() if self.oidc else ()),
+        ]
+        return [dict(tests) for tests in sorted({tuple(sorted(m.items())) for m in given if m})]
 
     @cached_property
     def mask(self) -> Masker:

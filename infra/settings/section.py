@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from domain.alerts import Severity
 from domain.clock import read_duration
+from domain.limits import usual_name
 
 # The folder of the settings file, while it is being read.
 settings_folder: ContextVar[Path] = ContextVar("settings_folder", default=Path())
@@ -70,6 +71,14 @@ def _label_test(text: str) -> str:
     return text
 
 
+def _by_usual_names(match: dict[str, str]) -> dict[str, str]:
+    if "severity" in match:
+        raise ValueError("access cannot go by severity, which changes as an incident goes on")
+    if len(usual := {usual_name(name): test for name, test in match.items()}) < len(match):
+        raise ValueError("give each place once: one spelling stands for them all")
+    return usual
+
+
 Seconds = Annotated[float, BeforeValidator(_seconds), Field(ge=0, allow_inf_nan=False)]
 Period = Annotated[Seconds, Field(gt=0)]
 # Annotates a list for which one string may stand.
@@ -84,6 +93,7 @@ Headers = dict[Name, HeaderSecret]
 Pattern = Annotated[str, AfterValidator(_pattern)]
 # Label name to value. A value that starts with "~" is a regular expression for the whole value.
 LabelMatch = dict[str, Annotated[str, AfterValidator(_label_test)]]
+AccessMatch = Annotated[LabelMatch, AfterValidator(_by_usual_names)]
 
 
 def matches(wanted: Mapping[str, str], labels: Mapping[str, str], severity: Severity) -> bool:

@@ -9,14 +9,18 @@ import orjson
 from domain.clock import stamp_of_millis
 from domain.errors import NotFound
 from domain.incidents import Incident, Status
+from domain.limits import Limit
+from domain.places import LEVELS
 from infra.store.database import Database
 from infra.store.outbox import read_entries
 from infra.store.records import Record, read_reviews
-from infra.store.terms import spellings
+from infra.store.terms import label_term, spellings
 
 # Index entries that one search looks at, since Redis serves nobody else meanwhile.
 _SEARCH_EFFORT = 20_000
 _EVENTS_PER_READ = 500
+# Incidents that one search under a limit reads for their labels, and how many at a time.
+_MOST_TRIED, _TRIED_AT_ONCE = 2000, 100
 
 
 def checked_id(incident_id: str) -> str:
@@ -31,8 +35,11 @@ def no_such_incident(incident_id: str) -> NotFound:
 
 
 class IncidentReader:
-    def __init__(self, database: Database) -> None:
+    """Under a `limit`, an incident outside it does not exist."""
+
+    def __init__(self, database: Database, limit: Limit | None = None) -> None:
         self._database = database
+        self.limit = limit
 
     async def get(self, incident_id: str) -> Incident:
         for incident in await self.get_many([checked_id(incident_id)]):
@@ -48,18 +55,37 @@ class IncidentReader:
                 fields, alerts, reviews, links, members, outbox, turns = parts
                 linked = sorted(link.decode() for link in links)
                 record = Record(incident_id, fields, alerts)
+                if not record.is_within(self.limit):
+                    continue
                 deliveries = [entry.delivery for entry in read_entries(outbox)]
                 others = [member.decode() for member in members]
                 incidents.append(
                     record.incident(read_reviews(reviews), linked, others, deliveries, turns)
                 )
+        return incidents if self.limit is None else await self._without_hidden_kin(incidents)
+
+    async def _without_hidden_kin(self, incidents: list[Incident]) -> list[Incident]:
+        kin = {n for one in incidents for n in (one["part_of"], *one["members"], *one["linked"])}
+        seen = {record.id for record in await self.records(list(filter(None, kin)))}
+        for one in incidents:
+            one["part_of"] = one["part_of"] if one["part_of"] in seen else None
+            one["members"] = [name for name in one["members"] if name in seen]
+            one["linked"] = [name for name in one["linked"] if name in seen]
         return incidents
 
     async def record(self, incident_id: str) -> Record:
-        [parts] = await self._database.call("read", ids=[checked_id(incident_id)])
-        if not parts:
-            raise no_such_incident(incident_id)
-        return Record(incident_id, parts[0], parts[1])
+        for record in await self.records([checked_id(incident_id)]):
+            return record
+        raise no_such_incident(incident_id)
+
+    async def records(self, ids: Sequence[str]) -> list[Record]:
+        """Those that exist, in the order given."""
+        found: list[Record] = []
+        for start in range(0, len(ids), _TRIED_AT_ONCE):
+            batch = ids[start : start + _TRIED_AT_ONCE]
+            stored = zip(batch, await self._database.call("read", ids=batch), strict=True)
+            found += (Record(name, parts[0], parts[1]) for name, parts in stored if parts)
+        return [record for record in found if record.is_within(self.limit)]
 
     async def search(
         self, terms: Sequence[str], limit: int, before: str | None = None
@@ -68,6 +94,27 @@ class IncidentReader:
 
         A page may be short, or empty, and still have a cursor.
         """
+        if self.limit is None:
+            return await self._search(terms, limit, before)
+        # A place has many spellings, so only other labels are found through the index.
+        exact = [
+            label_term(name, test)
+            for name, test in (self.limit[0].items() if len(self.limit) == 1 else ())
+            if test and not test.startswith("~") and name not in LEVELS
+        ]
+        found: list[str] = []
+        for _ in range(_MOST_TRIED // _TRIED_AT_ONCE):
+            ids, before = await self._search([*exact, *terms], _TRIED_AT_ONCE, before)
+            found += (record.id for record in await self.records(ids))
+            if len(found) > limit:
+                return found[:limit], found[limit - 1]
+            if before is None or len(found) == limit:
+                break
+        return found, before
+
+    async def _search(
+        self, terms: Sequence[str], limit: int, before: str | None
+    ) -> tuple[list[str], str | None]:
         for spelt in spellings(terms):
             ids, *cursor = await self._database.call(
                 "search", terms=spelt, limit=limit, before=before, effort=_SEARCH_EFFORT
@@ -77,6 +124,9 @@ class IncidentReader:
         return [found.decode() for found in ids], cursor[0].decode() if cursor else None
 
     async def count(self, term: str) -> int:
+        """Under a limit, of as many as one search reads."""
+        if self.limit is not None:
+            return len((await self.search([term], _MOST_TRIED))[0])
         index = self._database.keys("index")
         return int(await self._database.execute("ZLEXCOUNT", index, f"[{term}\0", f"({term}\1"))
 
@@ -88,6 +138,8 @@ class IncidentReader:
 
     async def events(self, incident_id: str, after: int = 0) -> tuple[Status, list[dict[str, Any]]]:
         """The status, and the next of the events up to it."""
+        if self.limit is not None:
+            await self.record(incident_id)
         keys = self._database.keys
         timeline = keys.incident(checked_id(incident_id), "events")
         # The status is read first: once it says the incident is over, its last event is there.

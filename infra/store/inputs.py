@@ -6,6 +6,7 @@ from typing import Any
 import orjson
 
 from domain.clock import stamp
+from domain.limits import Limit
 from domain.reviews import Decision
 from infra.settings import Settings
 from infra.store.database import Database
@@ -31,8 +32,10 @@ class Inputs:
         )
         return read_decision(stored) if stored else None
 
-    async def add_message(self, incident_id: str, text: str, by: str) -> str | None:
-        return await self._add_turn(incident_id, "message", text, by)
+    async def add_message(
+        self, incident_id: str, text: str, by: str, limit: Limit | None = None
+    ) -> str | None:
+        return await self._add_turn(incident_id, "message", text, by, limit)
 
     async def propose_again(self, incident_id: str, action_id: str, by: str) -> str | None:
         return await self._add_turn(incident_id, "propose_again", action_id, by)
@@ -40,9 +43,12 @@ class Inputs:
     async def detach(self, incident_id: str, by: str) -> str | None:
         return await self._ask("outage_detach", incident_id, by=by)
 
-    async def _add_turn(self, incident_id: str, kind: str, text: str, by: str) -> str | None:
+    async def _add_turn(
+        self, incident_id: str, kind: str, text: str, by: str, limit: Limit | None = None
+    ) -> str | None:
         turn = orjson.dumps(
             {"kind": kind, "text": text, "by": by, "id": token_hex(8), "at": stamp()}
+            | ({"limit": limit} if limit else {})
         )
         most = self._settings.incidents.max_messages
         return await self._ask("message", incident_id, by=by, turn=turn.decode(), most=most)

@@ -9,6 +9,7 @@ from domain.alerts import AlertStatus, Severity, digest_of
 from domain.clock import stamp_of_millis
 from domain.errors import IncompatibleStore
 from domain.incidents import ENDED, Delivery, Feedback, Incident, Message, Status, Subject
+from domain.limits import Limit, is_within
 from domain.reports import Report
 from domain.reviews import ActionRecord, Decision, Review
 from domain.usage import MEASURES, usage_of
@@ -36,7 +37,7 @@ CountField = Literal[
 ]  # fmt: skip
 JsonField = Literal[
     "turn", "risk", "variant", "findings", "route", "final_route", "decisions", "report", "actions",
-    "messages", "seed", "forked_from", "feedback",
+    "messages", "seed", "forked_from", "feedback", "limit", "tally",
 ]  # fmt: skip
 
 
@@ -77,7 +78,7 @@ class Record:
     def subject(self) -> Subject:
         first, alerts = self._alerts.lead.alert, self._alerts.for_subject()
         severity = cast(Severity, self.text("severity"))
-        return Subject(
+        subject = Subject(
             incident_id=self.id,
             title=first["title"],
             description=first["description"],
@@ -90,6 +91,14 @@ class Record:
             alerts=alerts,
             asked=bool(self.count("asked")),
         )
+        return subject | {"limit": limit} if (limit := self.json("limit")) else subject
+
+    def is_within(self, limit: Limit | None) -> bool:
+        """Whether every alert that it shows is, or it was opened under no wider a limit."""
+        if limit is None or ((own := self.json("limit")) and all(one in limit for one in own)):
+            return True
+        alerts = (self._alerts.lead.alert, *self._alerts.for_readers())
+        return all(is_within(limit, alert["labels"]) for alert in alerts)
 
     def incident(
         self,
