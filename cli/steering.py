@@ -1,5 +1,6 @@
 """The subcommands of `tocsin incidents` that decide on an incident or change its course."""
 
+import json
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +12,7 @@ from cli.ask import exit_code, follow_up
 from cli.client import Client, incident_path, with_client
 from cli.printing import one_line, print_json, print_review, terminal
 from domain.errors import Conflict
+from domain.reviews import what_is_asked
 
 _comment = click.option("--comment", "-m", help="Kept with the decision.")
 
@@ -32,7 +34,7 @@ _yes = click.option("--yes", "-y", is_flag=True, help="At a terminal, do not ask
 @_deciding
 def approve(client: Client, comment: str | None, yes: bool, **target: Any) -> None:
     """Approve the action or the report that is waiting."""
-    _decide(client, {"decision": "approve", "comment": comment}, ask_first=not yes, **target)
+    _decide(client, {"decision": "approve", "comment": comment}, approves=True, yes=yes, **target)
 
 
 @click.command()
@@ -78,7 +80,7 @@ def edit(
         raise click.UsageError("give --arguments, --summary, --cause or --step")
     changes = {"arguments": arguments or None, "report": report or None}
     decision = {"decision": "edit", "comment": comment, **changes}
-    _decide(client, decision, ask_first=bool(arguments) and not yes, **target)
+    _decide(client, decision, approves=bool(arguments), yes=yes, **target)
 
 
 @click.command()
@@ -152,7 +154,8 @@ def _decide(
     incident_id: str,
     review: str | None,
     as_json: bool,
-    ask_first: bool = False,
+    approves: bool = False,
+    yes: bool = False,
 ) -> None:
     if review is None:
         incident = client.incident(incident_id)
@@ -160,8 +163,16 @@ def _decide(
             raise Conflict(f"the incident is {incident['status']}, not waiting for a decision")
         # The open review may not be the one that the person last saw.
         print_review(waiting, terminal(stderr=True))
-        if ask_first and sys.stdin.isatty():
-            click.confirm("Go ahead?", abort=True, err=True)
-        review = waiting["id"]
+        review, asked = waiting["id"], what_is_asked(waiting)
+        has_changed = any(what_is_asked(one) != asked for one in incident["reviews"])
+        if approves and not yes and sys.stdin.isatty():
+            changes = decision.get("arguments")
+            but = f", but with {json.dumps(changes)}" if changes else ""
+            click.confirm(f"Go ahead{but}?", abort=True, err=True)
+        elif approves and waiting["action"] and has_changed:
+            raise Conflict(
+                "nothing was decided: this incident has asked something else before. "
+                f"If you mean the question above, add --review {review}"
+            )
     stood = client.post(incident_path(incident_id, "reviews", review), decision)
     confirm(stood, f"Decided: {stood['decision']}, by {stood['by']}.", as_json)

@@ -4,6 +4,8 @@ from typing import Literal, NotRequired, get_args
 
 from typing_extensions import TypedDict
 
+from domain.places import Place
+
 FaultKind = Literal[
     # Starting
     "image_missing", "registry_denied", "registry_unreachable", "missing_config",
@@ -102,6 +104,8 @@ class Diagnosis(TypedDict):
     kind: FaultKind
     since: str | None
     change: RecentChange | None
+    place: NotRequired[Place]
+    by: NotRequired[Literal["code", "model"]]
 
 
 class Suspect(TypedDict):

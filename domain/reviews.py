@@ -65,8 +65,17 @@ class Review(Question):
     decision: NotRequired[Decision]
 
 
+class Request(TypedDict):
+    """What a call is sent with, beside its arguments."""
+
+    # The idempotency key.
+    key: str
+    title: str
+    approved_by: str
+
+
 class ActionRecord(TypedDict):
-    """What became of a proposal. Its id is the idempotency key."""
+    """What became of a proposal."""
 
     id: str
     name: str
@@ -80,8 +89,17 @@ class ActionRecord(TypedDict):
     decided_by: str
     # As it was decided on.
     proposal: NotRequired[Proposal]
-    # Of an action that was called: whether the alerts have resolved since.
+    # Of an action that was called: its last request, and whether the alerts have resolved since.
+    request: NotRequired[Request]
     alert_cleared: NotRequired[bool]
+
+
+def what_is_asked(question: Question) -> list[Any]:
+    """Equal for two questions about the same call, however grave its alert has become."""
+    if (action := question["action"]) is None:
+        return [question["kind"]]
+    labels = sorted(one for one in action.get("labels", {}).items() if one[0] != "severity")
+    return [question["kind"], action["name"], action["target"], action["arguments"], labels]
 
 
 def edited_arguments(proposal: Proposal, decision: Decision) -> dict[str, Any] | None:

@@ -5,19 +5,28 @@ from typing import cast
 from urllib.parse import quote
 
 from domain.alerts import identity_of
-from domain.errors import BadInput, TocsinError
+from domain.errors import TocsinError
 from domain.masking import MASK
-from domain.reviews import ActionRecord, Decision, Proposal, Question
+from domain.reviews import ActionRecord, Decision, Proposal, Question, Request
 from domain.wording import cut
 from graphs.context import RunContext
-from graphs.proposals import argv_of, target_of, url_of
-from graphs.reviewing import BY_SETTINGS, next_proposal, question_about, record_of
+from graphs.proposals import argv_of, as_shown, url_of
+from graphs.reviewing import next_proposal, question_about, record_of
 from graphs.state import State, merge_by_id
+from graphs.unattended import BY_SETTINGS
 from infra.action_executor import Effect, call_url, run_command
 from infra.settings.actions import ActionSettings, McpCall
 from infra.settings.runtime import SHORTEST_SECRET
-from infra.store.intents import intend, store_outcome
+from infra.store.intents import APPROVAL_MINUTES, intend, store_outcome
 from observability.tracing import flush_spans
+
+# What the store may answer to an intent, by which an approval no longer holds.
+_ASKED_ANEW = {
+    "retried": "the incident was cancelled after the approval",
+    "late": f"its approval is over {APPROVAL_MINUTES} minutes old",
+    "unheard": f"no alert of this incident has been heard for {APPROVAL_MINUTES} minutes",
+    "called": "it has already been called in this outage",
+}
 
 
 async def act(state: State, context: RunContext) -> State:
@@ -29,8 +38,9 @@ async def _on_approval(state: State, context: RunContext) -> State:
     proposal, *rest = state["proposals"]
     record = record_of(proposal, cast(Decision, state["approval"]), state)
     record["tries"] += 1
-    if (outcome := await _carry_out(proposal, record, state, context)) is None:
-        asking = state.get("doubt") or question_about(proposal)
+    record["request"] = _request_for(record, state)
+    if isinstance(outcome := await _carry_out(proposal, record, state, context), str):
+        asking = state.get("doubt") or question_about(proposal, reason=outcome)
         return {"approval": None, "asking": asking | {"action": proposal}}
     context.record("action", {"name": outcome["name"], "status": outcome["status"]})
     if 0 < outcome["tries"] < record["tries"]:  # not called again, so the earlier outcome stands
@@ -47,10 +57,29 @@ async def _on_approval(state: State, context: RunContext) -> State:
     return {"actions": [record], "approval": None, "asking": asking}
 
 
+def _request_for(record: ActionRecord, state: State) -> Request:
+    """A call that may have happened is repeated word for word. Any other gets a key of its own."""
+    for earlier in state.get("actions", []):
+        if earlier["id"] == record["id"] and earlier["status"] == "unknown":
+            target = earlier.get("proposal", record["proposal"])["target"]
+            if (target, earlier["arguments"]) == (
+                record["proposal"]["target"],
+                record["arguments"],
+            ):
+                title, by = state["subject"]["title"], earlier["decided_by"]
+                return earlier.get(
+                    "request", Request(key=quote(record["id"]), title=title, approved_by=by)
+                )
+    key = record["id"] if record["tries"] == 1 else f"{record['id']}-try{record['tries']}"
+    return Request(
+        key=quote(key), title=state["subject"]["title"], approved_by=record["decided_by"]
+    )
+
+
 async def _carry_out(
     proposal: Proposal, record: ActionRecord, state: State, context: RunContext
-) -> ActionRecord | None:
-    """None if the incident was cancelled after the approval, which must then be given anew."""
+) -> ActionRecord | str:
+    """The outcome, or the reason why a person must approve it anew."""
     alert = proposal.get("alert") or identity_of(state["subject"]["alerts"][0])
     known = await intend(
         context.run,
@@ -64,13 +93,14 @@ async def _carry_out(
     )
     if isinstance(known, dict):
         return known
-    if known == "retried":
-        return None
+    if known in _ASKED_ANEW:
+        return _ASKED_ANEW[known]
     if known in ("cancelled", "resolved", "reassessed"):
         detail = f"{'its alert' if known == 'resolved' else 'the incident'} was {known} first"
+        del record["request"]
         return record | {"detail": detail, "decision": "withdrawn", "tries": record["tries"] - 1}
 
-    action = _as_approved(proposal, context)
+    action = as_shown(context.settings, proposal)
     may_repeat = action and action.idempotent and proposal["idempotent"]
     if known == "again" and (context.settings.dry_run or not may_repeat):
         record |= {"status": "unknown", "detail": "its worker was lost around the call"}
@@ -94,16 +124,6 @@ def _masked(output: str, action: ActionSettings, context: RunContext) -> str:
     return context.settings.mask(output)
 
 
-def _as_approved(proposal: Proposal, context: RunContext) -> ActionSettings | None:
-    """The action's settings, if they still make the call that the reviewer saw."""
-    action = context.settings.actions.get(proposal["name"])
-    try:
-        target = action and target_of(context.settings, action, proposal["arguments"])
-    except BadInput:
-        return None
-    return action if target == proposal["target"] else None
-
-
 async def _call_until_settled(
     action: ActionSettings, record: ActionRecord, state: State, context: RunContext, doubt: bool
 ) -> Effect:
@@ -122,20 +142,20 @@ async def _call_until_settled(
 async def _call(
     action: ActionSettings, record: ActionRecord, state: State, context: RunContext
 ) -> Effect:
-    arguments, subject, key = record["arguments"], state["subject"], quote(record["id"])
+    arguments, subject, request = record["arguments"], state["subject"], record["request"]
     if action.mcp:
         return await _call_tool(action.mcp, record, context)
     if action.command:
-        return await run_command(action, argv_of(action, arguments), key)
+        return await run_command(action, argv_of(action, arguments), request["key"])
     body = {
         "action": record["name"],
         "arguments": arguments,
         "incident_id": subject["incident_id"],
-        "title": subject["title"],
+        "title": request["title"],
         "labels": record["proposal"].get("labels", subject["labels"]),
-        "approved_by": record["decided_by"],
+        "approved_by": request["approved_by"],
     }
-    return await call_url(action, url_of(action, arguments), key, body)
+    return await call_url(action, url_of(action, arguments), request["key"], body)
 
 
 async def _call_tool(call: McpCall, record: ActionRecord, context: RunContext) -> Effect:

@@ -152,9 +152,21 @@ def edited(
     settings: Settings, proposal: Proposal, arguments: dict[str, Any], labels: Mapping[str, str]
 ) -> Proposal:
     """With exactly these arguments. Raises `BadInput` unless the settings allow them."""
+    if as_shown(settings, proposal) is None:
+        raise BadInput("the action's settings have changed since it was proposed")
     suggestion = Suggestion(name=proposal["name"], arguments=arguments)
     new = propose(settings, suggestion, None, proposal.get("labels", labels))
     return proposal | new | {"proposed_by": proposal["proposed_by"]}
+
+
+def as_shown(settings: Settings, proposal: Proposal) -> ActionSettings | None:
+    """The action's settings, if they still make the call that the reviewer saw."""
+    action = settings.actions.get(proposal["name"])
+    try:
+        target = action and target_of(settings, action, proposal["arguments"])
+    except BadInput:
+        return None
+    return action if target == proposal["target"] else None
 
 
 def target_of(settings: Settings, action: ActionSettings, arguments: Mapping[str, Any]) -> str:

@@ -25,13 +25,13 @@ async def draft(state: State, context: RunContext) -> State:
     elif not proposals:
         proposals, refusals = proposals_for(state, context.settings)
         report["unchecked"] = list(dict.fromkeys([*report["unchecked"], *refusals]))
+    update["report"] = report
     if proposals and not (asking and asking["action"]):
         # Whoever decides on the action sees the draft, so one review serves for both.
         update |= next_proposal(proposals, state | update, context)
     else:
         update["asking"] = asking
     report["draft"] = bool(asking or proposals)
-    update["report"] = report
     return update
 
 

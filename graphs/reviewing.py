@@ -1,10 +1,10 @@
 """Asks a person, and applies the answer. The graph holds no worker while it waits (G6)."""
 
+from itertools import takewhile
 from typing import Literal, cast
 
 from langgraph.types import interrupt
 
-from domain.alerts import identity_of
 from domain.clock import stamp
 from domain.errors import BadInput
 from domain.incidents import RISK_LEVELS, Message
@@ -14,45 +14,46 @@ from graphs.assessing import assess_request
 from graphs.context import RunContext
 from graphs.proposals import edited
 from graphs.state import State
-
-# Who approves an action that its settings let through.
-BY_SETTINGS = "the settings"
-# Calls of one action that the settings approve in one incident, one alert after another.
-_MOST_UNATTENDED = 3
+from graphs.unattended import BY_SETTINGS, reason_to_ask
 
 
 def next_proposal(proposals: list[Proposal], state: State, context: RunContext) -> State:
-    """Put the first of these to a person, unless its settings approve it at this risk."""
+    """Have the settings approve one of these, or else put the first to a person."""
     update: State = {"proposals": proposals, "asking": None, "approval": None}
-    if not proposals:
-        return update
-    first, concern = proposals[0], state.get("concern")
-    action = context.settings.actions.get(first["name"])
-    limit = None if concern or action is None else action.auto_approve_up_to
-    is_covered = limit and RISK_LEVELS.index(state["risk"]["level"]) <= RISK_LEVELS.index(limit)
-    if is_covered and not _fans_out(first, state):
+    concern, reasons = state.get("concern"), []
+    # One that is held back must not keep the culprit's own action waiting behind it.
+    for proposal in takewhile(
+        lambda one: not concern and _is_covered(one, state, context), proposals
+    ):
+        if reason := reason_to_ask(proposal, state, context.settings):
+            reasons.append(reason)
+            continue
+        update["proposals"] = [proposal, *(one for one in proposals if one is not proposal)]
         update["approval"] = Decision(decision="approve", by=BY_SETTINGS, at=stamp())
-    else:
-        update["asking"] = question_about(first, concern)
+        return update
+    if proposals:
+        update["asking"] = question_about(proposals[0], concern, next(iter(reasons), None))
     return update
 
 
-def question_about(proposal: Proposal, concern: Question | None = None) -> Question:
-    question = f"Run {proposal['name']}? {proposal['description']}".strip()
-    question = f"{concern['question']} {question}" if concern else question
-    return Question(kind="action", question=question, action=proposal)
+def _is_covered(proposal: Proposal, state: State, context: RunContext) -> bool:
+    action = context.settings.actions.get(proposal["name"])
+    if action is None or (limit := action.auto_approve_up_to) is None:
+        return False
+    return RISK_LEVELS.index(state["risk"]["level"]) <= RISK_LEVELS.index(limit)
 
 
-def _fans_out(proposal: Proposal, state: State) -> bool:
-    """When several alerts fire together, the cause is seldom one that each call would mend."""
-    called = [r for r in state.get("actions", []) if r["name"] == proposal["name"] and r["tries"]]
-    is_repeat = state["turn"]["kind"] == "propose_again" or len(called) >= _MOST_UNATTENDED
-    if is_repeat or state.get("part_of"):
-        return True
-    subject = state["subject"]
-    firing = {identity_of(alert) for alert in subject["alerts"]}
-    has_unseen = subject.get("firing_count", 0) > len(firing)
-    return any(has_unseen or r.get("proposal", {}).get("alert") in firing for r in called)
+def question_about(
+    proposal: Proposal, concern: Question | None = None, reason: str | None = None
+) -> Question:
+    """`reason` says why it has not simply been run."""
+    parts = [
+        concern and concern["question"],
+        reason and f"{proposal['name']} was held back, because {reason}.",
+        f"Run {proposal['name']}?",
+        proposal["description"],
+    ]
+    return Question(kind="action", question=" ".join(filter(None, parts)), action=proposal)
 
 
 def next_step(state: State) -> Literal["review", "act", "report"]:
@@ -94,7 +95,8 @@ async def review(state: State, context: RunContext) -> State:
         return update
     if verdict == "edit" and edited_arguments(proposal, decision) is None:
         return {**update, "asking": asking}  # mending the report is no yes to the action
-    update |= _on_action(proposal, decision, state, context)
+    mended = state | {"report": update.get("report", state["report"])}
+    update |= _on_action(proposal, decision, mended, context)
     if asking["kind"] == "unknown_outcome" and update.get("approval") is decision:
         update["doubt"] = asking
     return update

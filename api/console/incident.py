@@ -11,7 +11,7 @@ from domain.alerts import SEVERITIES, digest_of
 from domain.clock import millis_of_stamp
 from domain.incidents import has_resolved
 from domain.reports import ROUTES
-from domain.reviews import edited_arguments
+from domain.reviews import edited_arguments, what_is_asked
 from incidents.checkpoints import checkpoints
 from infra.store.presence import roll_call
 
@@ -46,7 +46,7 @@ async def incident_page(
         linked=await stores.incidents.get_many(linked) if linked else [],
         outage=await stores.incidents.get_many(outage) if outage else [],
         # What is typed for a review is kept while the same thing is asked, and for nothing else.
-        review_key=review and digest_of([review["kind"], review["action"]]),
+        review_key=review and digest_of(what_is_asked(review)),
         may_request=verdicts.count("request_info") < stores.settings.review.max_requests,
         may_follow_up=follow_ups < stores.settings.incidents.max_messages,
         edited_arguments=edited_arguments,

@@ -5,13 +5,18 @@ from typing import Literal
 
 import orjson
 
+from domain.alerts import digest_of
 from domain.clock import millis_of_stamp
 from domain.reviews import ActionRecord
 from infra.settings import Settings
 from infra.store.lifetimes import lifetimes
 from infra.store.run import Run
 
-Known = Literal["first", "again", "cancelled", "resolved", "reassessed", "retried"] | ActionRecord
+# Whatever was decided longer ago has lain through an outage of the workers, or comes from a backup.
+APPROVAL_MINUTES = 15
+
+Refusal = Literal["cancelled", "resolved", "reassessed", "retried", "late", "unheard", "called"]
+Known = Literal["first", "again"] | Refusal | ActionRecord
 
 
 async def intend(
@@ -26,8 +31,9 @@ async def intend(
 ) -> Known:
     """Declare one approved try of an action. `again` means that it may have been called.
 
-    An approval holds only while `alert` fires, and not across a cancel (`retried`). With no person
-    behind it, it holds only until a graver alert arrives.
+    An approval holds only while `alert` fires, not across a cancel (`retried`), and not for long
+    (`late`). With no person behind it, it holds only soon after an alert (`unheard`), until a
+    graver one arrives, and once in an outage (`called`).
     """
     # The token tells a repeat of this very request, after a lost reply, from an earlier intent.
     intent = f"intent {token_hex(8)} {orjson.dumps(action).decode()}"
@@ -37,6 +43,9 @@ async def intend(
         intent=intent,
         alert=alert,
         approved_at=millis_of_stamp(approved_at),
+        lasts=APPROVAL_MINUTES * 60_000,
+        name=action["name"],
+        digest=digest_of([action["name"], sorted(action["arguments"].items())]),
         turn=turn,
         is_unattended=is_unattended,
         **lifetimes(settings),

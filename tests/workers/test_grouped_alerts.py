@@ -232,7 +232,7 @@ def test_incidents_with_one_diagnosis_are_one_outage_until_taken_out(tocsin):
     assert (tocsin.get(second["id"])["part_of"], tocsin.get(first["id"])["members"]) == (None, [])
 
 
-def test_an_outage_is_acted_on_unattended_once_and_a_cancelled_lead_gains_no_members(tocsin):
+def test_an_outages_victims_are_not_acted_on_and_a_cancelled_lead_gains_no_members(tocsin):
     def alerted(service, status, **labels):
         sent = send(tocsin, "Hangs", starts=stamp(), service=service, pod=f"{service}-0", **labels)
         return tocsin.settled(sent, status)
@@ -240,7 +240,7 @@ def test_an_outage_is_acted_on_unattended_once_and_a_cancelled_lead_gains_no_mem
     for name in ("maps", "ads"):
         log(tocsin, name, "ERROR dial tcp tiles:6379: connect: connection refused", 30)
     lead, member = (
-        alerted("maps", "completed", fix="auto"),
+        alerted("maps", "waiting", fix="auto"),
         alerted("ads", "waiting", fix="auto"),
     )
     assert (member["part_of"], member["actions"]) == (lead["id"], [])

@@ -14,6 +14,8 @@
 
 const PATIENCE = 20_000;
 
+// The fields marked data-edit that were typed in, including those whose review has since left.
+const edits = new Set();
 const parsed = new Promise((resume) => document.addEventListener("readystatechange", resume));
 const refresh = () => import("./live.js").then((live) => live.refresh());
 
@@ -29,6 +31,7 @@ document.addEventListener("submit", async (event) => {
 });
 
 document.addEventListener("input", ({ target }) => {
+  if ("edit" in target.dataset) edits.add(target);
   if (target.name !== "arguments") return;
   const isEdited = target.value !== target.defaultValue;
   document.getElementById("edited").textContent = isEdited ? "Approve runs the edited arguments." : "";
@@ -40,10 +43,12 @@ async function send(form, button) {
   outcome.textContent = "";
   showRefusal("");
   try {
+    if (button?.value === "approve") refuseOverLostEdits(form);
     const sent = [...form.elements].filter((field) => field.name && isSent(field, button));
     const answer = await post(form.getAttribute("action"), bodyOf(form, button, sent));
     if (opens && !answer.id) throw new Error("Not done: a rule in the settings ignores this.");
     reset(form, sent);
+    if (button?.value === "reject") edits.clear();
     if (opens) await leaveFor(`/incidents/${answer.id}`);
     else await refresh().catch(() => location.reload());
   } catch (error) {
@@ -52,6 +57,15 @@ async function send(form, button) {
     if (error.cause === 409 && !opens) await refresh().catch(() => {});
     if (!form.isConnected) showRefusal(error.message);
   }
+}
+
+// Once: the person has then seen that this is another question, and what they had typed.
+function refuseOverLostEdits(form) {
+  const gone = [...edits].filter((field) => !form.contains(field));
+  gone.forEach((field) => edits.delete(field));
+  const lost = gone.filter((field) => field.value !== field.defaultValue).map((field) => field.value);
+  if (!lost.length) return;
+  throw new Error(`Not done: the question has changed, and your edits do not apply to it. Read it before you press again. You had typed: ${lost.join(" ")}`);
 }
 
 // Only a reset makes a field follow the page's updates again. What was not sent is put back.

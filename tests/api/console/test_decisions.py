@@ -14,6 +14,7 @@ from tests.api.console.test_browser import (
     visit,
     waiting,
 )
+from tests.workers.support import send
 from testsupport.model_server import answer
 from testsupport.waiting import wait_for
 
@@ -85,6 +86,48 @@ def test_what_was_typed_outlives_the_wait_for_a_worker_to_apply_an_edit(page, to
     expect(page.get_by_label("Comment")).to_have_value("Half a thought")
     press(page, "Reject")
     assert completed(tocsin, incident["id"])["reviews"][-1]["decision"]["comment"]
+
+
+def replaced(tocsin, incident):
+    def is_another(now):
+        return now["review"] and now["review"]["id"] != incident["review"]["id"]
+
+    return tocsin.until(incident["id"], is_another)["review"]["id"]
+
+
+def edit_arguments(page, tocsin, incident, typed):
+    opened(page, tocsin, incident)
+    page.get_by_text("Edit the arguments").click()
+    page.get_by_label("Arguments, as JSON").fill(typed)
+
+
+def test_edited_arguments_outlive_a_rise_in_severity(page, tocsin, receiver, monkeypatch):
+    def fire(severity):
+        with monkeypatch.context() as patch:
+            patch.setitem(tocsin.http.headers, "Authorization", f"Bearer {SECRETS['intake']}")
+            return send(tocsin, "CheckoutIsSlow", service="checkout", severity=severity)
+
+    incident = tocsin.settled(fire("low"), "waiting")
+    edit_arguments(page, tocsin, incident, '{"build": 7}')
+    fire("critical")
+    expect(page.locator(f"#decision[action$='{replaced(tocsin, incident)}']")).to_be_visible()
+    press(page, "Approve")
+    completed(tocsin, incident["id"])
+    assert [call.json["arguments"] for call in receiver.calls_for(incident["id"])] == [{"build": 7}]
+
+
+def test_approve_is_refused_once_if_the_edits_were_for_another_question(page, tocsin, receiver):
+    incident = waiting(tocsin)
+    edit_arguments(page, tocsin, incident, '{"build": 7}')
+    receiver.reply = lambda call: 504
+    tocsin.decide(incident)
+    expect(page.locator(f"#decision[action$='{replaced(tocsin, incident)}']")).to_be_visible()
+    receiver.reply = lambda call: 200
+    press(page, "Call it again")
+    expect(page.locator("#decision output[role=alert]")).to_contain_text('{"build": 7}')
+    assert len(receiver.calls_for(incident["id"])) == 1
+    press(page, "Call it again")
+    assert completed(tocsin, incident["id"])["actions"][0]["tries"] == 2
 
 
 def test_a_second_persons_other_words_are_refused_and_not_dropped(tocsin):

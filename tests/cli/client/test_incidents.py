@@ -45,6 +45,19 @@ def test_show_prints_the_exact_action_and_a_command_that_decides_it(tocsin, run,
         run("incidents", "reject", waiting["id"])
 
 
+def test_an_approval_that_names_no_review_does_not_answer_a_changed_question(
+    tocsin, run, waiting, receiver, monkeypatch
+):
+    monkeypatch.setattr(receiver, "reply", lambda call: 504)
+    run("incidents", "approve", waiting["id"])
+    review = tocsin.settled(waiting["id"], "waiting")["review"]
+    for words in (["approve"], ["approve", "--yes"], ["edit", "--arguments", '{"replicas": 3}']):
+        with pytest.raises(Conflict, match=f"--review {review['id']}"):
+            run("incidents", *words, waiting["id"])
+    run("incidents", "reject", waiting["id"])
+    assert tocsin.settled(waiting["id"])["actions"][0]["tries"] == 1
+
+
 def test_edit_mends_the_report_and_runs_the_action_with_other_arguments(tocsin, run, waiting):
     with pytest.raises(BadInput, match="replicas"):
         run("incidents", "edit", waiting["id"], "--arguments", '{"replicas": "many"}')
