@@ -46,6 +46,9 @@ class Subject(TypedDict):
     # A few of each sort that the settings tell apart, the leading one first.
     alerts: list[Alert]
     firing_count: NotRequired[int]
+    # The first of the workloads, machines and the like that its firing alerts are about.
+    things: NotRequired[list[str]]
+    thing_count: NotRequired[int]
     # True when a person asked in free text, and the title is the question.
     asked: bool
     # Of a recorded incident: the moment that stands for "now".

@@ -38,6 +38,7 @@ SPELLINGS: dict[Level, tuple[str, ...]] = {
     ),
 }  # fmt: skip
 LEVELS: tuple[Level, ...] = tuple(SPELLINGS)
+_LEVEL_OF: dict[str, str] = {name: level for level in LEVELS for name in SPELLINGS[level]}
 
 _SAME_ENV = {
     "production": "prod", "prd": "prod", "stage": "staging", "stg": "staging", "development": "dev",
@@ -58,6 +59,14 @@ def place_key(place: Place) -> tuple[str, ...]:
     """Equal for two spellings of one place. An unknown level is empty."""
     env, *rest = (place.get(level, "").casefold() for level in LEVELS)
     return (_SAME_ENV.get(env, env), *rest)
+
+
+def values_in(labels: Mapping[str, str], names: Iterable[str]) -> dict[str, str]:
+    """The values of these labels, by sorted name. Any spelling of a level stands for the level."""
+    place = dict(zip(LEVELS, place_key(place_of(labels)), strict=True))
+    wanted = {_LEVEL_OF.get(name, name) for name in names}
+    known: dict[str, str] = {**labels, **{str(level): value for level, value in place.items()}}
+    return {name: known[name] for name in sorted(wanted) if known.get(name)}
 
 
 def are_apart(one: Place, other: Place, levels: Iterable[Level] = LEVELS) -> bool:

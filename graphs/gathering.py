@@ -29,6 +29,9 @@ warnings.filterwarnings("ignore", "`durability` has no effect")
 Result = TypeVar("Result")
 Subgraph = CompiledStateGraph[Any, Any, Any, Any]
 
+# It is news when this ends, since a member has had no investigation of its own.
+_IN_OUTAGE = "part of an outage"
+
 # Each stands in for the `gather` of the source whose name it has.
 SUBGRAPHS: dict[str, Subgraph] = {"runbooks": runbooks.graph, "data": data.graph}
 
@@ -144,7 +147,8 @@ def after_comparing(state: State) -> Literal["route_model", "draft"]:
 
 def _news(state: State) -> set[str]:
     """What has been found, and what is no longer so."""
-    return set(facts_of(state)) ^ set(state.get("known", []))
+    news = set(facts_of(state)) ^ set(state.get("known", []))
+    return news - {_IN_OUTAGE} if state.get("part_of") else news
 
 
 def facts_of(state: State) -> list[str]:
@@ -152,7 +156,8 @@ def facts_of(state: State) -> list[str]:
         claimed = f" {finding['claim']['kind']}" if "claim" in finding else ""
         return f"{finding['id']} {finding['kind']} {finding['conclusive']}{claimed}"
 
-    return [
+    membership = [_IN_OUTAGE] if state.get("part_of") else []
+    return membership + [
         fact(one)
         for one in current(state.get("findings", []))
         if one["kind"] != "clean" and one["source"] != "incidents" and not is_looked_up(one)

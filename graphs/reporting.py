@@ -5,6 +5,7 @@ from domain.incidents import RISK_LEVELS, Message
 from domain.reports import Report
 from domain.reviews import Question
 from graphs.context import RunContext
+from graphs.left_out import with_left_out
 from graphs.proposals import proposals_for, proposed_again
 from graphs.reviewing import next_proposal
 from graphs.state import State
@@ -12,6 +13,7 @@ from graphs.state import State
 
 async def draft(state: State, context: RunContext) -> State:
     report, update = _placed(state)
+    report = with_left_out(report, state["subject"], context.settings)
     if not state.get("effects", True):
         return {**update, "report": report}
 

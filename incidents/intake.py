@@ -10,9 +10,11 @@ from opentelemetry.trace import Span, SpanKind
 from ulid import ULID
 
 from domain.alerts import Alert, Severity, digest_of, identity_of
+from domain.labels import thing_of
 from domain.limits import fits
 from graphs.risk import assess_risk
 from incidents.admitting import admitted, limit_field
+from incidents.grouping import groups_of
 from incidents.stores import IncidentStores
 from infra.settings import Settings
 from infra.settings.section import LabelMatch, matches
@@ -116,19 +118,19 @@ async def _take(
     alerts = [admitted(settings, stores.limit, one, asked="asked" in fields) for one in alerts]
     arrivals: dict[int, Arrival] = {}
     roots: dict[str, Span] = {}
-    for position, given in enumerate(alerts):
-        if (alert := _ruled(settings, given)) is None:
-            continue
+    ruled = {at: alert for at, given in enumerate(alerts) if (alert := _ruled(settings, given))}
+    groups = groups_of(settings, [*ruled.values()]) if grouped else [None] * len(ruled)
+    for (position, alert), group in zip(ruled.items(), groups, strict=True):
         opening = None
         if alert["status"] == "firing":
             opening, root = plan_opening(settings, alert, origin, fields)
             roots[opening.id] = root
-        group = _group(settings.incidents.group_by, alert) if grouped else None
+        thing = thing_of(alert["labels"], settings.services.labels)
         # Alerts share an incident only if the same people may see them.
         if group and (seers := [m for m in settings.access_matches if fits(m, alert["labels"])]):
             group = digest_of([group, seers])
         arrivals[position] = Arrival(
-            alert, identity_of(alert), group, opening, *_profile(settings, alert)
+            alert, identity_of(alert), group, opening, *_profile(settings, alert), thing
         )
         if position % _ALERTS_A_TURN == _ALERTS_A_TURN - 1:
             await asyncio.sleep(0)
@@ -156,13 +158,6 @@ def _ruled(settings: Settings, alert: Alert) -> Alert | None:
             alert["labels"] = alert["labels"] | rule.labels
             alert["severity"] = rule.severity or alert["severity"]
     return alert
-
-
-def _group(group_by: Sequence[str], alert: Alert) -> str | None:
-    # Where a sender names no rule, the title stands in, or all of a service's alerts would merge.
-    labels = {"alertname": alert["title"], **alert["labels"]}
-    shared = {name: labels[name] for name in sorted(group_by) if labels.get(name)}
-    return digest_of(shared) if shared else None
 
 
 def _profile(settings: Settings, alert: Alert) -> tuple[str, bool]:

@@ -76,11 +76,14 @@ class DeliveryAttempt:
         thread = thread if is_in_outage or was_asked_here else None
         is_covered = was_asked_here or self._destination.covers(incident)
         has_spoken = any(entry.delivery["status"] == "delivered" for entry in entries)
-        is_told = self._channel.tells_outage_once and thread is not None and not has_spoken
+        is_graver = bool(is_in_outage) and incident["id"] in claim.graver
+        is_news = has_spoken or is_graver or thread is None
+        is_told = self._channel.tells_outage_once and not is_news
         pending = [entry for entry in entries if entry.delivery["status"] == "pending"]
         latest = {entry.delivery["kind"]: entry for entry in pending}
         for entry in pending:
-            notice, kind = Notice(entry.delivery, incident, thread), entry.delivery["kind"]
+            notice = Notice(entry.delivery, incident, thread, is_graver)
+            kind = entry.delivery["kind"]
             overtaken = kind in ("report", "failed") and entry is not latest[kind]
             if overtaken or not (is_covered and _still_holds(notice)):
                 settlement.dropped.append(entry.delivery["id"])

@@ -24,6 +24,8 @@ class Notice:
     incident: Incident
     # The receipt of the first message here about its outage, or of the question that opened it.
     thread: MessageReceipt | None = None
+    # Whether it is graver than all that was told here of its outage.
+    is_graver: bool = False
 
     @property
     def review(self) -> Review | None:

@@ -60,8 +60,9 @@ class Slack:
         begun = (one for one in (*earlier, notice.thread or {}) if "thread" not in one)
         thread = next((receipt["ts"] for receipt in begun if "ts" in receipt), None)
         asks = bool(notice.review and "decision" not in notice.review)
-        # A reply is easily missed, and a question must not be.
-        reply: dict[str, Any] = {"thread_ts": thread, "reply_broadcast": asks} if thread else {}
+        # A reply is easily missed, and a question or a turn for the worse must not be.
+        is_loud = asks or notice.is_graver
+        reply: dict[str, Any] = {"thread_ts": thread, "reply_broadcast": is_loud} if thread else {}
         if asked_in := (notice.thread or {}).get("asked_in"):
             reply["channel"] = asked_in
         receipt = await self._post(self._message(notice), reply)

@@ -104,9 +104,10 @@ def exactly(action: Proposal) -> str:
     return f"Action: {action['name']}\n{action['target']}{arguments}"
 
 
-def _urgency(incident: Incident) -> tuple[bool, bool, int]:
-    status = incident["status"]
-    return status != "waiting", status != "failed", -SEVERITIES.index(incident["severity"])
+def _urgency(incident: Incident) -> tuple[bool, bool, bool, int]:
+    status, severity = incident["status"], incident["severity"]
+    is_milder = severity != "critical"
+    return is_milder, status != "waiting", status != "failed", -SEVERITIES.index(severity)
 
 
 def _listed(heading: str, items: Sequence[str]) -> str:

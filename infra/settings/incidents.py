@@ -4,12 +4,16 @@ from pydantic import Field, NonNegativeInt
 
 from domain.alerts import Severity
 from domain.incidents import RiskLevel
+from domain.places import LEVELS
 from infra.settings.section import LabelMatch, Period, Seconds, Section
+
+_PLACE = (*LEVELS, "account", "project_id")
 
 
 class IncidentSettings(Section):
+    # A level of a place is read in any spelling, and `workload` from any label that names one.
     group_by: tuple[str, ...] = (
-        *("alertname", "env", "environment", "cluster", "namespace", "service", "job"),
+        *("alertname", *_PLACE, "team", "service", "job", "workload"),
         *("warehouse", "table", "field", "date"),
     )
     reopen_window: Seconds = 15 * 60
@@ -21,7 +25,7 @@ class IncidentSettings(Section):
     # After these, looks are made only for news, and ever more rarely.
     max_second_looks: NonNegativeInt = 3
     # Incidents are one outage only if they agree in these labels.
-    outage_scope: tuple[str, ...] = ("env", "environment", "cluster", "namespace")
+    outage_scope: tuple[str, ...] = _PLACE
     max_messages: NonNegativeInt = 50
 
 

@@ -17,6 +17,9 @@ from infra.store.room import Room
 
 # Redis serves nobody else while a script runs.
 _BATCH = 200
+# More of a group's workloads than this, failing within this time, are a storm.
+_MOST_APART = 10
+STORM_MILLIS = 5 * 60_000
 
 
 @dataclass(frozen=True)
@@ -32,17 +35,29 @@ class Opening:
 
 
 @dataclass(frozen=True)
+class Group:
+    # Hex digests: of the group, and of its part for one workload. A storm shares the former.
+    key: str
+    own: str | None = None
+    # How many of its workloads began to fail together, as far as this request shows.
+    together: int = 0
+    place: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Arrival:
     alert: Alert
-    # Hex digests.
+    # A hex digest.
     identity: str
-    group: str | None
+    group: Group | None
     # None for a resolve, which opens nothing.
     opening: Opening | None
     # The same for alerts that every rule, destination and action treats alike.
     profile: str = ""
     # Whether an action's `match` fits it.
     proposes: bool = False
+    # The workload, machine or the like that it is about.
+    thing: str | None = None
 
 
 class Arrivals:
@@ -71,6 +86,8 @@ class Arrivals:
                 "intake",
                 alerts=[_for_script(arrival) for arrival in arrivals[start : start + _BATCH]],
                 has_room=has_room,
+                most_apart=_MOST_APART,
+                storm_lasts=STORM_MILLIS,
                 **lifetimes(self._settings),
             )
         return [incident_id.decode() or None for incident_id in ids]
@@ -99,9 +116,10 @@ def _for_script(arrival: Arrival) -> dict[str, Any]:
     given: dict[str, Any] = {name: millis_of_stamp(at) for name, at in times.items() if at}
     given["identity"] = arrival.identity
     if arrival.group:
-        given["group"] = arrival.group
+        given["group"] = {k: v for k, v in vars(arrival.group).items() if v is not None}
     if opening := arrival.opening:
         sample = orjson.dumps([arrival.identity, alert, arrival.profile, opening.lane]).decode()
         given |= {"id": opening.id, "opening": opening, "sample": sample}
         given |= {"profile": arrival.profile, "proposes": arrival.proposes}
+        given |= {"thing": arrival.thing} if arrival.thing else {}
     return given

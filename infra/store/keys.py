@@ -12,6 +12,7 @@ turn:<job>          string held for a moment by the one worker that does a share
 index               zset   "<term>\\0<incident id>", all scored 0, for listing and search
 alerts              hash   alert identity -> the latest incident that held it
 groups              hash   group key -> the latest incident of that group
+storm:<group key>   string how many of the group's workloads have lately begun to fail; expires
 resolved:<identity> string a resolve that came before its firing; expires
 events              (pub/sub channel) the id of each incident whose timeline grows
 ended               zset   incident id -> when it ended
@@ -23,6 +24,7 @@ incident:<id>       hash   the alert side, the run's lease and counters, and the
   :samples          list   the first alerts, whole
   :latest           hash   alert identity -> a later alert, or a later form of one, whole; bounded
   :terms            set    the search terms that later alerts brought
+  :things           zset   a workload, machine or the like -> how many alerts about it fire
   :members          zset   the other incidents of the outage that this one leads
   :turns            list   turns asked for from outside; the run applies them in order
   :reviews          hash   review id -> the question; "<review id>:decision" -> its answer
@@ -44,7 +46,7 @@ ALONE = "alone"
 # Deleted with their incident.
 INCIDENT_PARTS = (
     *("alerts", "samples", "latest", "terms", "members", "turns", "reviews", "actions"),
-    *("journal", "events", "ledger", "links", "deliveries"),
+    *("journal", "events", "ledger", "links", "deliveries", "things"),
 )
 
 

@@ -47,6 +47,8 @@ class Claim:
     entries: dict[str, list[Entry]]
     # By incident id: the receipt of the first message about it or its outage.
     threads: dict[str, dict[str, str]]
+    # The incidents that are graver than all that this destination has heard of their outage.
+    graver: frozenset[str]
 
 
 @dataclass
@@ -147,9 +149,10 @@ class Outbox:
         if not claimed:
             return None
         fence, incidents = claimed
-        entries = {name.decode(): read_entries(stored) for name, stored, _ in incidents}
-        threads = {name.decode(): orjson.loads(first) for name, _, first in incidents if first}
-        return Claim(fence, entries, threads)
+        entries = {name.decode(): read_entries(stored) for name, stored, *_ in incidents}
+        threads = {name.decode(): orjson.loads(first) for name, _, first, _ in incidents if first}
+        graver = frozenset(name.decode() for name, *_, is_graver in incidents if is_graver)
+        return Claim(fence, entries, threads, graver)
 
     async def renew(self, claim: Claim) -> bool:
         """False if another worker has taken any of it over."""

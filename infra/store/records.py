@@ -57,7 +57,7 @@ class Record:
                 f"incident {incident_id} is stored in format {stored}, and this Tocsin reads "
                 f"format {FORMAT} and older: upgrade Tocsin"
             )
-        samples, standings = alerts
+        samples, standings, self._things, self._thing_count = alerts
         self._alerts = KeptAlerts(samples, standings, self.count("created_at"))
 
     def text(self, name: TextField) -> str:
@@ -89,6 +89,8 @@ class Record:
             alert_count=self.count("alert_count"),
             firing_count=self._firing_count(),
             alerts=alerts,
+            things=[thing.decode() for thing in self._things],
+            thing_count=self._thing_count,
             asked=bool(self.count("asked")),
         )
         return subject | {"limit": limit} if (limit := self.json("limit")) else subject

@@ -16,7 +16,9 @@ from testsupport.receiver import Receiver
 from testsupport.stack import AT_REST, Stack
 from testsupport.waiting import wait_for
 
-LOGS = ("api", "web", "shop", "flappy", "cart", "mail", "feed", "chat", "maps", "ads")
+# Two outages, and a workload that fails for no visible reason.
+NEEDS = {"ant": "kv", "bee": "kv", "cat": "kv", "dog": "mq", "eel": "mq", "fox": None}
+LOGS = ("api", "web", "shop", "flappy", "cart", "mail", "feed", "chat", "maps", "ads", *NEEDS)
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +37,7 @@ def tocsin(tmp_path_factory):
             {
                 "workers": {"lease": 1},
                 "incidents": {"second_look_after": 0.2},
-                "rules": [{"match": {"team": "payments"}, "risk": "high"}],
+                "rules": [{"match": {"tier": "3"}, "risk": "high"}],
                 "logs": {"files": {name: f"{name}.log" for name in LOGS}},
                 "actions": {
                     "auto": restart | {"match": {"fix": "auto"}, "auto_approve_up_to": "high"},
@@ -176,15 +178,16 @@ def test_a_critical_alert_in_an_old_warnings_group_is_investigated_at_its_own_ti
 
 
 def test_rules_destinations_and_search_see_every_alert(tocsin):
-    tocsin.settled(tell(tocsin, "HostDown", host="web-1", team="ci")["id"])
-    tell(tocsin, "HostDown", host="web-2", team="ci")
-    incident = tell(tocsin, "HostDown", host="web-3", team="payments")
+    other = tocsin.settled(tell(tocsin, "HostDown", host="ci-1", team="ci")["id"])
+    for host in ("web-1", "web-2", "web-3"):
+        incident = tell(tocsin, "HostDown", host=host, team="payments", tier=host[-1])
+        tocsin.settled(incident["id"])
     tocsin.until(incident["id"], lambda now: now["risk"]["level"] == "high")
     wait_for(lambda: any(b"web-3" in c.body for c in tocsin.target.calls if c.path == "/payments"))
     for query in ({"q": "web-3"}, {"label": "host=web-3"}):
-        assert [one["id"] for one in found(tocsin, **query)] == [incident["id"]]
+        assert [one["id"] for one in found(tocsin, **query)] == [incident["id"]] != [other["id"]]
 
-    tell(tocsin, "HostDown", resolved=True, host="web-1", team="ci")
+    tell(tocsin, "HostDown", resolved=True, host="web-1", team="payments", tier="1")
     assert "2 of 3 firing" in tocsin.http.get(f"/incidents/{incident['id']}").text
 
 
@@ -218,16 +221,14 @@ def test_incidents_with_one_diagnosis_are_one_outage_until_taken_out(tocsin):
     first, second, elsewhere, unrelated = (
         tocsin.settled(send(tocsin, "Failing", starts=stamp(), **labels))
         for labels in (
-            {"service": "web"},
-            {"service": "shop", "severity": "critical"},
+            {"service": "web", "severity": "critical"},
+            {"service": "shop"},
             {"service": "shop", "cluster": "us"},
             {"service": "other"},
         )
     )
     assert [one["part_of"] for one in (second, elsewhere, unrelated)] == [first["id"], None, None]
     assert tocsin.get(first["id"])["members"] == [second["id"]]
-    row = tocsin.http.get("/").text.partition(f'id="incident-{first["id"]}"')[2]
-    assert (first["severity"], "critical" in row.partition("</td>")[0]) == ("medium", True)
     tocsin.post(f"/v1/incidents/{second['id']}/detach")
     assert (tocsin.get(second["id"])["part_of"], tocsin.get(first["id"])["members"]) == (None, [])
 
@@ -279,18 +280,23 @@ def test_an_outage_that_loses_its_lead_is_investigated_by_a_member_that_fires(to
 @pytest.mark.parametrize("seed", range(4))
 def test_in_any_sequence_each_firing_alert_is_looked_at_and_no_resolved_one_acted_on(tocsin, seed):
     chance, name, firing, homes = random.Random(seed), f"Random{seed}", {}, {}
-    resolved_at, excused = {}, set()
+    resolved_at, excused, labels = {}, set(), {}
+    for workload in filter(NEEDS.get, NEEDS):
+        refused = f"ERROR dial tcp {NEEDS[workload]}:6379: connect: connection refused"
+        log(tocsin, workload, refused, 30)
     for step in range(40):
         move = chance.choices(["fire", "resolve", "cancel", "approve", "crash"], [8, 6, 1, 8, 0.6])[
             0
         ]
         incident = homes and tocsin.get(chance.choice([*homes.values()]))
-        if move == "fire" and len(firing) < 4:
-            firing[pod := f"pod-{step}"] = stamp()
-            homes[pod] = send(tocsin, name, starts=firing[pod], pod=pod, fix="asked")
+        if move == "fire" and len(firing) < 5:
+            firing[pod := f"{chance.choice([*NEEDS])}-{step}"] = stamp()
+            labels[pod] = {"pod": pod, "fix": "asked", "job": "kube-state-metrics"}
+            labels[pod] |= {"namespace": name, "severity": chance.choice(["info", "critical"])}
+            homes[pod] = send(tocsin, name, starts=firing[pod], **labels[pod])
         elif move == "resolve" and firing:
             pod = chance.choice([*firing])
-            send(tocsin, name, "resolved", firing.pop(pod), stamp(), pod=pod, fix="asked")
+            send(tocsin, name, "resolved", firing.pop(pod), stamp(), **labels[pod])
             # An intent that was recorded before the resolve may still be on its way out.
             intents = tocsin.redis.client.hvals(f"tocsin:incident:{homes[pod]}:actions")
             resolved_at[pod] = any(f'"{pod}"'.encode() in intent for intent in intents)
@@ -319,3 +325,21 @@ def test_in_any_sequence_each_firing_alert_is_looked_at_and_no_resolved_one_acte
     called = [pod for home in set(homes.values()) for pod in restarted(tocsin, home)]
     assert [pod for pod in called if not resolved_at.get(pod, True)] == []
     assert len(called) == len(set(called))
+
+    def is_answered_for(pod):
+        incident, needed = tocsin.get(homes[pod]), NEEDS[pod.partition("-")[0]]
+        lead = tocsin.get(incident["part_of"] or incident["id"])
+        for one in (incident, lead):
+            if one["review"]:
+                tocsin.decide(one, "reject")
+        return (
+            (incident["report"]["diagnosis"] or {}).get("component") == needed
+            and (lead["status"], lead["part_of"]) == ("completed", None)
+            and lead["decisions"][-1]["wanted"] != "none"
+            and (labels[pod]["severity"] == "info" or lead["risk"]["level"] == "high")
+        )
+
+    for pod in firing:
+        wait_for(lambda pod=pod: homes[pod] in excused or is_answered_for(pod), f"{pod}'s cause")
+    workloads = {(home, pod.partition("-")[0]) for pod, home in homes.items()}
+    assert len(workloads) == len(set(homes.values()))

@@ -68,6 +68,15 @@ local function withdraw_stale_review(id)
   end
 end
 
+-- Returns how many alerts about the thing now fire.
+local function count_thing(id, thing, change)
+  local firing = thing and tonumber(redis.call('ZINCRBY', incident_key(id, 'things'), change, thing))
+  if firing == 0 then
+    redis.call('ZREM', incident_key(id, 'things'), thing)
+  end
+  return firing
+end
+
 -- `episode` marks the firing that has ended, so that a late copy of it can be told from a new one.
 -- Call withdraw_stale_review afterwards.
 local function resolve_alert(id, identity, known, episode)
@@ -75,9 +84,12 @@ local function resolve_alert(id, identity, known, episode)
   known.status, known.episode = 'resolved', episode
   redis.call('HSET', incident_key(id, 'alerts'), identity, cjson.encode(known))
   clear_timer('lapse', id, identity)
+  local has_recovered = was_firing and count_thing(id, known.thing, -1) == 0
   if was_firing and redis.call('HINCRBY', incident_key(id), 'firing', -1) == 0 then
     set_indexed(id, 'alert_status', 'resolved')
     redis.call('HSET', incident_key(id), 'resolved_at', now)
     add_alert_event(id, {type = 'alerts_resolved'})
+  elseif has_recovered and redis.call('EXISTS', incident_key(id, 'things')) == 1 then
+    plan_second_look(id, true) -- the report may be about it
   end
 end

@@ -1,5 +1,7 @@
 -- Steps that several transitions of an incident share.
 local ENDED = {completed = true, failed = true, cancelled = true}
+-- Of severities and lanes alike.
+local RANK = {info = 1, low = 2, medium = 3, high = 4, critical = 5}
 
 local function field(id, name)
   return redis.call('HGET', incident_key(id), name)

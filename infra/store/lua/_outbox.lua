@@ -20,6 +20,13 @@ local function leader_key(id)
   return incident_key(redis.call('HGET', incident_key(id), 'part_of') or id)
 end
 
+-- What the destination has heard of an outage is kept with its lead: the gravest severity and lane.
+local GRAVITIES = {'severity', 'lane'}
+
+local function told_field(gravity)
+  return 'told:' .. gravity .. ':' .. args.destination
+end
+
 local function holds(id)
   return redis.call('HGET', claims, id) == tostring(args.fence)
 end

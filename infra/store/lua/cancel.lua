@@ -1,5 +1,6 @@
 #!lua flags=allow-oom
 --include incidents
+--include outages
 local status = field(args.id, 'status')
 if not status then
   return 'missing'
@@ -12,5 +13,6 @@ end
 -- A run, live or crashed, may have a call to account for, so a lease holder ends those.
 if status ~= 'running' and count(args.id, 'crashes') == 0 then
   finish(args.id, 'cancelled')
+  give_up_lead(args.id)
 end
 return 'done'

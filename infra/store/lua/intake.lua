@@ -3,20 +3,13 @@
 -- Returns each alert's incident id, or ''. Whether there is room is for the caller to check.
 --include incidents
 --include alerts
+--include groups
 check_format()
 
-local RANK = {info = 1, low = 2, medium = 3, high = 4, critical = 5}
 local SAMPLES, LATEST = 20, 20
 local MOST_TERMS = 20000
 local EARLY_RESOLVE_MEMORY = 15 * 60 * 1000
 local touched = {}
-
--- Whether it would investigate another alert.
-local function takes_news(id)
-  local state = redis.call('HMGET', incident_key(id), 'status', 'cancel', 'created_at')
-  return state[1] ~= 'failed' and state[1] ~= 'cancelled' and not state[2]
-    and now - state[3] < args.max_age
-end
 
 local function is_graver(id, opening)
   return RANK[opening.severity] > RANK[field(id, 'severity')]
@@ -27,27 +20,30 @@ local function is_late_copy(alert, known)
   return known.episode and alert.started and alert.started <= known.episode
 end
 
-local function incident_for(alert)
-  local id = redis.call('HGET', prefix .. 'alerts', alert.identity)
-  if id and is_open(id) then
-    local known = known_alert(id, alert.identity)
-    local is_repeat = known.status == 'firing' and not is_graver(id, alert.opening)
-    if is_repeat or is_late_copy(alert, known) or takes_news(id) then
-      return id, known
-    end
-    resolve_alert(id, alert.identity, known, known.episode) -- it moves on
-    touched[id] = true
-  end
-  id = alert.group and redis.call('HGET', prefix .. 'groups', alert.group)
-  if not (id and is_open(id) and takes_news(id)) then
-    id = alert.id
-    create(id, alert.opening)
-    if alert.group then
-      redis.call('HSET', prefix .. 'groups', alert.group, id)
-      redis.call('HSET', incident_key(id), 'group', alert.group)
+local function incident_for(alert, holders)
+  for _, id in ipairs(holders) do
+    if is_open(id) and not is_elsewhere(id, alert) then
+      local known = known_alert(id, alert.identity)
+      local is_repeat = known.status == 'firing' and not is_graver(id, alert.opening)
+      if is_repeat or is_late_copy(alert, known) or takes_news(id) then
+        return id, known
+      end
+      resolve_alert(id, alert.identity, known, known.episode) -- it moves on
+      touched[id] = true
     end
   end
+  local id = join_group(alert)
   return id, known_alert(id, alert.identity)
+end
+
+local function held_elsewhere(id, alert, holders)
+  local others = {}
+  for _, other in ipairs(holders) do
+    if other ~= id and is_open(other) and known_alert(other, alert.identity).status == 'firing' then
+      others[#others + 1] = other
+    end
+  end
+  return others[1] and others
 end
 
 local function raise(id, opening)
@@ -104,7 +100,8 @@ local function make_room(id, is_repeat)
 end
 
 local function fire(alert)
-  local id, known = incident_for(alert)
+  local holders = holders_of(alert.identity)
+  local id, known = incident_for(alert, holders)
   local incident, latest = incident_key(id), incident_key(id, 'latest')
   redis.call('HSET', incident, 'last_alert_at', now, 'updated_at', now)
   if known then
@@ -115,9 +112,17 @@ local function fire(alert)
   end
 
   local is_repeat = known and known.status == 'firing'
-  local is_changed = not is_repeat or known.profile ~= alert.profile
+  local has_moved = is_repeat and known.thing ~= alert.thing
+  local is_changed = not is_repeat or has_moved or known.profile ~= alert.profile
+  local is_new_thing = (not is_repeat or has_moved) and count_thing(id, alert.thing, 1) == 1
+  if has_moved and known.thing then
+    count_thing(id, known.thing, -1)
+    plan_second_look(id, true)
+  end
+  note_place(id, alert)
   local is_new_sort = stands_for_profile(id, alert)
-  local firing = {status = 'firing', started = alert.started, profile = alert.profile}
+  local firing = {status = 'firing', started = alert.started, profile = alert.profile,
+    thing = alert.thing, also = held_elsewhere(id, alert, holders)}
   if known then
     firing.place, firing.at = known.place, is_repeat and known.at or now
     if known.started and known.started > (alert.started or 0) then
@@ -125,6 +130,8 @@ local function fire(alert)
     end
   else
     firing.place, firing.at = redis.call('HINCRBY', incident, 'alert_count', 1), now
+  end
+  if holders[1] ~= id then
     redis.call('HSET', prefix .. 'alerts', alert.identity, id)
   end
   redis.call('HSET', incident_key(id, 'alerts'), alert.identity, cjson.encode(firing))
@@ -151,7 +158,8 @@ local function fire(alert)
     end
     local withdrew = redis.call('HDEL', incident, 'withdrew') == 1
     local is_back = known and args.max_second_looks > 0
-    plan_second_look(id, withdrew or is_back or alert.proposes or (is_new_sort and not known))
+    local is_unseen = not known and (is_new_sort or (is_new_thing and args.max_second_looks > 0))
+    plan_second_look(id, withdrew or is_back or alert.proposes or is_unseen)
     -- After a real pause it may have another cause, and nothing speaks for waiting.
     if resolved_at and now - resolved_at >= args.second_look_after
       and count(id, 'second_looks') < args.max_second_looks then
@@ -181,23 +189,26 @@ local function later(one, other)
 end
 
 local function resolve(alert)
-  local id = redis.call('HGET', prefix .. 'alerts', alert.identity)
-  local known = id and known_alert(id, alert.identity)
   local episode, ended = alert.started or alert.ended, alert.ended or alert.started
-  if episode and args.has_room and not (known and is_open(id)) then
+  local holders, found = holders_of(alert.identity), nil
+  for _, id in ipairs(holders) do
+    -- A rule may have given the firing a place that its resolve does not get.
+    if #holders == 1 or not is_elsewhere(id, alert) then
+      local known = known_alert(id, alert.identity)
+      found = found or id
+      if not (ended and known.started and ended < known.started) then
+        resolve_alert(id, alert.identity, known, later(episode, known.episode))
+        touched[id] = true
+      end
+    end
+  end
+  if episode and args.has_room and not (found and is_open(found)) then
     -- Its firing may still be on the way.
     local key = prefix .. 'resolved:' .. alert.identity
     local newest = later(episode, tonumber(redis.call('GET', key)))
     redis.call('SET', key, newest, 'PX', EARLY_RESOLVE_MEMORY)
   end
-  if not known then
-    return ''
-  end
-  if not (ended and known.started and ended < known.started) then
-    resolve_alert(id, alert.identity, known, later(episode, known.episode))
-    touched[id] = true
-  end
-  return id
+  return found or ''
 end
 
 local ids = {}

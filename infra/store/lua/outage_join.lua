@@ -43,4 +43,20 @@ if field(id, 'outage') ~= diagnosis then
     redis.call('HSET', incident_key(id), 'outage', diagnosis)
   end
 end
+
+-- Only the lead gets a model, and by its own risk, so a graver member takes its place.
+local leader = field(id, 'part_of') or id
+local heir = leader ~= id and id or take_heir(redis.call('ZRANGE', incident_key(id, 'members'), 0, -1))
+if heir and fires(heir) and gravity(heir) > gravity(leader) then
+  local members = redis.call('ZRANGE', incident_key(leader, 'members'), 0, -1)
+  redis.call('DEL', incident_key(leader, 'members'))
+  if redis.call('GET', outage_key(diagnosis)) == leader then
+    redis.call('SET', outage_key(diagnosis), heir, 'PX', args.max_age)
+  end
+  pass_lead(leader, heir, {leader, unpack(members)})
+  add_event(leader, {type = 'outage_joined', leader = heir})
+  if heir ~= id then
+    reassess(heir)
+  end
+end
 return field(id, 'part_of')

@@ -1,6 +1,7 @@
 #!lua flags=allow-oom
 -- Leases what one incident owes a destination. Past `burst` messages in a window nothing is given
 -- out until the window ends, and then everything at once, for a digest.
+--include incidents
 --include outbox
 local window_open = now < paced('ends')
 local storm = args.burst and paced('sent') >= args.burst
@@ -13,6 +14,15 @@ local function must_wait(id)
   local other = redis.call('HGET', leader_key(id), 'telling:' .. args.destination)
   return other and other ~= id and redis.call('HEXISTS', claims, other) == 1
     and (tonumber(redis.call('ZSCORE', due, other)) or 0) > now
+end
+
+local function is_graver_than_told(id)
+  for _, gravity in ipairs(GRAVITIES) do
+    if RANK[field(id, gravity)] > (RANK[redis.call('HGET', leader_key(id), told_field(gravity))] or 0) then
+      return true
+    end
+  end
+  return false
 end
 
 local wanted, taken = storm and args.most or 1, {}
@@ -31,7 +41,8 @@ for _, id in ipairs(redis.call('ZRANGE', due, '-inf', now, 'BYSCORE', 'LIMIT', 0
   else
     local leader = leader_key(id)
     redis.call('HSET', leader, 'telling:' .. args.destination, id)
-    taken[#taken + 1] = {id, entries, redis.call('HGET', leader, 'thread:' .. args.destination)}
+    taken[#taken + 1] = {id, entries, redis.call('HGET', leader, 'thread:' .. args.destination),
+      is_graver_than_told(id)}
     if #taken == wanted then
       break
     end

@@ -15,6 +15,12 @@ for _, outcome in ipairs(args.outcomes) do
       end
       if outcome.thread then
         redis.call('HSETNX', leader_key(id), 'thread:' .. args.destination, outcome.thread)
+        for _, gravity in ipairs(GRAVITIES) do
+          local told = redis.call('HGET', leader_key(id), told_field(gravity))
+          if RANK[field(id, gravity)] > (RANK[told] or 0) then
+            redis.call('HSET', leader_key(id), told_field(gravity), field(id, gravity))
+          end
+        end
         local receipt = cjson.decode(outcome.thread)
         if receipt.ts and receipt.channel then
           local thread = prefix .. 'thread:' .. receipt.channel .. ':' .. (receipt.thread or receipt.ts)

@@ -3,6 +3,7 @@
 -- is the whole journal, packed. Returns the new status.
 --include incidents
 --include alerts
+--include outages
 check_fence()
 
 local id, incident, status = args.id, incident_key(args.id), args.status
@@ -51,4 +52,8 @@ elseif status == 'completed' and unseen_input then
 else
   finish(id, status)
 end
-return field(id, 'status')
+status = field(id, 'status')
+if status == 'cancelled' or status == 'failed' then
+  give_up_lead(id)
+end
+return status
