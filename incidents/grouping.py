@@ -7,6 +7,7 @@ from dataclasses import replace
 from domain.alerts import Alert, digest_of
 from domain.clock import millis_of_stamp
 from domain.labels import workload_named
+from domain.limits import fits
 from domain.places import LEVELS, values_in
 from infra.settings import Settings
 from infra.settings.section import matches
@@ -50,11 +51,12 @@ def _workload(settings: Settings, labels: dict[str, str]) -> str | None:
     return workload_named(known, settings.services.labels)
 
 
-def _audience(settings: Settings, alert: Alert) -> list[str]:
-    """The destinations that pick it by its labels. All who hear of an incident get one report."""
+def _audience(settings: Settings, alert: Alert) -> list[object]:
+    """Who hears of it, or may see it, for its labels. All of them get an incident's one report."""
     picked = []
     for name, destination in settings.notifications.destinations.items():
         tests = {label: test for label, test in destination.match.items() if label != "severity"}
         if tests and matches(tests, alert["labels"], alert["severity"]):
             picked.append(name)
-    return sorted(picked)
+    seers = (match for match in settings.access_matches if fits(match, alert["labels"]))
+    return [*sorted(picked), *seers]

@@ -11,7 +11,6 @@ from ulid import ULID
 
 from domain.alerts import Alert, Severity, digest_of, identity_of
 from domain.labels import thing_of
-from domain.limits import fits
 from graphs.risk import assess_risk
 from incidents.admitting import admitted, limit_field
 from incidents.grouping import groups_of
@@ -126,9 +125,6 @@ async def _take(
             opening, root = plan_opening(settings, alert, origin, fields)
             roots[opening.id] = root
         thing = thing_of(alert["labels"], settings.services.labels)
-        # Alerts share an incident only if the same people may see them.
-        if group and (seers := [m for m in settings.access_matches if fits(m, alert["labels"])]):
-            group = digest_of([group, seers])
         arrivals[position] = Arrival(
             alert, identity_of(alert), group, opening, *_profile(settings, alert), thing
         )
