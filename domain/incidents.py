@@ -55,6 +55,8 @@ class Subject(TypedDict):
     recorded_at: NotRequired[str]
     # That of whoever opened it or is asking. Questions and tools look no further.
     limit: NotRequired[Limit]
+    # True when no source does either, though it is no question.
+    confined: NotRequired[bool]
 
 
 def alerts_of(subject: Subject) -> list[Alert]:
@@ -192,3 +194,8 @@ def has_resolved(incident: Incident, action: ActionRecord) -> bool:
         alert["status"] == "resolved" and identity_of(alert) == bound
         for alert in incident["alerts"]
     )
+
+
+def reading_limit(subject: Subject) -> Limit | None:
+    """That to which the sources keep. A sender's alert is followed wherever it leads."""
+    return subject.get("limit") if subject.get("asked") or subject.get("confined") else None

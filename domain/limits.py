@@ -4,25 +4,23 @@ import re
 from collections.abc import Iterable, Mapping
 
 from domain.errors import Forbidden
-from domain.places import SPELLINGS, env_spellings, place_of
+from domain.places import env_spellings, level_of, place_of
 
 # Label name to value, or to "~" and a regular expression. A place goes by its level's name.
 Match = dict[str, str]
 # Labels are within it if they pass any one of its matches. None stands for no limit.
 Limit = list[Match]
 
-_LEVEL_OF: dict[str, str] = {name: level for level, names in SPELLINGS.items() for name in names}
-
 
 def usual_name(label: str) -> str:
     """`namespace` for `kube_namespace`, and so on. Any other label keeps its name."""
-    return _LEVEL_OF.get(label, label)
+    return level_of(label) or label
 
 
-def with_place(labels: Mapping[str, str]) -> dict[str, str]:
+def by_usual_names(labels: Mapping[str, str]) -> dict[str, str]:
     """The labels, with their place under its usual names and no others."""
     place = {level: str(value) for level, value in place_of(labels).items()}
-    return {name: value for name, value in labels.items() if name not in _LEVEL_OF} | place
+    return {name: value for name, value in labels.items() if not level_of(name)} | place
 
 
 def passes(name: str, test: str, value: str) -> bool:
@@ -31,7 +29,7 @@ def passes(name: str, test: str, value: str) -> bool:
 
 
 def fits(match: Match, labels: Mapping[str, str]) -> bool:
-    known = with_place(labels)
+    known = by_usual_names(labels)
     return all(passes(name, test, known.get(name, "")) for name, test in match.items())
 
 
@@ -46,7 +44,7 @@ def may_share(matches: Iterable[Match], source: Mapping[str, str], to: Mapping[s
 
 def filled(match: Match, labels: Mapping[str, str]) -> dict[str, str]:
     """The labels, with those that they lack and for which the match has a single value."""
-    known = with_place(labels)
+    known = by_usual_names(labels)
     exact = {name: test for name, test in match.items() if test and not test.startswith("~")}
     return {**labels, **{name: value for name, value in exact.items() if not known.get(name)}}
 

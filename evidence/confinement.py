@@ -7,9 +7,9 @@ from typing import Any
 from domain.diagnosis import Claim
 from domain.errors import Forbidden
 from domain.findings import Evidence
-from domain.incidents import Subject
+from domain.incidents import Subject, reading_limit
 from domain.labels import SERVICE_LABELS, WORKLOAD_LABELS, service_named, workload_of
-from domain.limits import Limit, Match, filled, limit_in_words, passes, with_place
+from domain.limits import Limit, Match, by_usual_names, filled, limit_in_words, passes
 from domain.places import LEVELS
 from evidence.findings import merged
 from evidence.source import EvidenceSource
@@ -44,9 +44,13 @@ def limited(subject: Subject, limit: Limit | None = None) -> Subject:
     """
     if not (limit := limit or subject.get("limit")):
         return subject
+    if all(map(places_in, limit)) and any(one.get("source") == "api" for one in subject["alerts"]):
+        # An incident that is opened by hand could name anything, as a question could.
+        labels = placed(limit, subject["labels"]) or subject["labels"]
+        return subject | {"limit": limit, "confined": True, "labels": labels}
     own: Match = {}
     if not subject["asked"]:
-        labels = with_place(subject["labels"])
+        labels = by_usual_names(subject["labels"])
         service = service_named(labels, SERVICE_LABELS)
         things = {"table": labels.get("table"), "service": service}
         own = {name: labels[name] for name in ("cluster", "namespace") if name in labels}
@@ -76,23 +80,22 @@ def may_read(source: EvidenceSource, limit: Limit, labels: Mapping[str, str]) ->
 
 
 def refusal(source: EvidenceSource, subject: Subject) -> str | None:
-    """Why a question may not be put to the source, if it may not."""
-    limit = subject.get("limit")
-    if not (limit and subject["asked"]) or may_read(source, limit, subject["labels"]):
+    """Why the source may not be read for this subject, if it may not."""
+    if not (limit := reading_limit(subject)) or may_read(source, limit, subject["labels"]):
         return None
-    return f"not read: {out_of_bounds(limit)}"
+    return f"the {source.name} source was not read, since {out_of_bounds(limit)}."
 
 
 def out_of_bounds(limit: Limit) -> str:
     if not any(map(places_in, limit)):
         return f"the asker is limited to {limit_in_words(limit)}, which names no place or service"
-    return f"it is not known to be within {limit_in_words(limit)}, to which the asker is limited"
+    return f"this is not known to be within the asker's limit, {limit_in_words(limit)}"
 
 
 def _fitting(limit: Limit, labels: Mapping[str, str]) -> list[tuple[Match, dict[str, str]]]:
     found = []
     for tests in filter(None, map(places_in, limit)):
-        own = filled({n: test for n, test in tests.items() if n in LEVELS}, with_place(labels))
+        own = filled({n: test for n, test in tests.items() if n in LEVELS}, by_usual_names(labels))
         given = [
             (_THINGS.get(name, name), workload_of(value) if name == "pod" else value)
             for name, value in own.items()
@@ -131,10 +134,10 @@ class Confined:
             return self._source.tools(subject)
         if not any(map(places_in, limit)):
             return []
-        labels = placed(limit, subject["labels"]) or with_place(subject["labels"])
+        labels = placed(limit, subject["labels"]) or by_usual_names(subject["labels"])
         return [
             self._checked(tool, limit, labels)
-            for tool in self._source.tools(subject | {"labels": labels})
+            for tool in self._source.tools(subject | {"labels": labels, "confined": True})
             if {*tool.parameters.get("properties", ())} <= {*_POINTING, *_HARMLESS}
         ]
 

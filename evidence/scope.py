@@ -6,7 +6,9 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from domain.clock import seconds_of_stamp
+from domain.incidents import reading_limit
 from domain.labels import PLACE_LABELS, WORKLOAD_LABELS, service_named
+from domain.limits import Limit, passes
 from domain.places import Place, level_of, place_of
 from evidence.prometheus.signals import symptoms_named
 
@@ -31,6 +33,8 @@ class AlertScope:
     now: float
     # Those of `latency` and `errors` that the alert speaks of.
     symptoms: frozenset[str] = frozenset()
+    # Of a limited asker. What is not known to be within it is not read.
+    limit: Limit | None = None
 
     @classmethod
     def of(cls, subject: "Subject", settings: "Settings", at: float | None = None) -> "AlertScope":
@@ -41,7 +45,8 @@ class AlertScope:
         start = max(0, at - settings.services.baseline)
         words = f"{subject['labels'].get('alertname', '')} {subject['title']}"
         end = min(now, at + HORIZON)
-        return cls(service, subject["labels"], start, at, end, now, symptoms_named(words))
+        limit = reading_limit(subject)
+        return cls(service, subject["labels"], start, at, end, now, symptoms_named(words), limit)
 
     @classmethod
     def around(cls, subject: "Subject", settings: "Settings", suspect: "Claim") -> "AlertScope":
@@ -53,6 +58,16 @@ class AlertScope:
     @property
     def place(self) -> Place:
         return place_of(self.labels)
+
+    @property
+    def required_levels(self) -> frozenset[str]:
+        """Those that a log's stream must state, where otherwise it may leave them open."""
+        return frozenset(level for level in self.place if any(level in m for m in self.limit or ()))
+
+    def may_enter(self, namespace: str) -> bool:
+        return self.limit is None or any(
+            passes("namespace", match.get("namespace", "~.*"), namespace) for match in self.limit
+        )
 
     @property
     def namespace(self) -> str | None:

@@ -6,10 +6,9 @@ import orjson
 from typing_extensions import TypedDict
 
 from domain.alerts import Severity
-from domain.errors import Conflict, NotFound
+from domain.errors import Conflict, Forbidden, NotFound
 from domain.findings import Finding
 from domain.incidents import ForkOrigin
-from domain.limits import confined
 from domain.reports import Route
 from evidence.confinement import limited
 from graphs.fork_state import Seed, seed_from
@@ -66,12 +65,14 @@ async def fork(
 ) -> str:
     """Open a new incident from a checkpoint, by default from the gathered evidence."""
     record = await stores.incidents.record(incident_id)
+    if stores.limit and {"labels", "findings"} & {*(changes or ())}:
+        raise Forbidden(
+            "changes: labels and findings say where to look, and your access is limited"
+        )
     values, after = await _starting_point(stores, record, checkpoint_id)
     seed = seed_from(stores.settings, values, after, changes or {}, effects=effects)
     subject = seed["values"]["subject"]
-    if limit := stores.limit:
-        subject["labels"] = confined(limit, subject["labels"], asked=subject["asked"])
-        subject |= limited(subject, limit)
+    subject |= limited(subject, stores.limit)
     first = subject["alerts"][0] | {key: subject[key] for key in ("title", "description", "labels")}
     first["severity"] = subject["severity"]
 

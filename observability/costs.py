@@ -9,13 +9,16 @@ from typing_extensions import TypedDict
 
 from domain.clock import stamp_of_millis
 from domain.incidents import RISK_LEVELS, RiskLevel
+from domain.limits import Limit
 from domain.reports import ROUTES, Route
 from domain.usage import MEASURES, NANO, Usage, usage_of
 from infra.models.exchange import Tokens
 from infra.settings import Settings
 from infra.settings.models import BudgetSettings
 from infra.store.database import Database
+from infra.store.incident_reader import IncidentReader
 from infra.store.ledger import day_caps
+from infra.store.own_sums import Share, read_shares, sums_within
 from infra.store.periods import DAY, Period, Sums, Today, read_series, read_sums, read_today
 from observability.experiments import VariantComparison, compare_groups
 from observability.figures import Results, results_of
@@ -117,18 +120,27 @@ class Costs(TypedDict):
 
 
 async def read_costs(
-    database: Database, settings: Settings, since: int | None = None, until: int | None = None
+    database: Database,
+    settings: Settings,
+    since: int | None = None,
+    until: int | None = None,
+    limit: Limit | None = None,
 ) -> Costs:
-    """`since` and `until` are minutes from 1970."""
+    """`since` and `until` are minutes from 1970. Under a limit, only kept incidents count."""
     today = await read_today(database)
     period = Period.around(since, until, today)
     recorded = period.recorded(today)
     # The chart shows the quiet days that were asked for, but not decades of them.
     drawn = Period(max(period.since, min(recorded.since, today.now - 366 * DAY)), recorded.until)
     step = drawn.step(today.now)
-    sums, series = await asyncio.gather(
-        read_sums(database, recorded), _read_points(database, drawn, step)
-    )
+    if limit is None:
+        sums, series = await asyncio.gather(
+            read_sums(database, recorded), _read_points(database, drawn, step)
+        )
+    else:
+        shares = await read_shares(database, IncidentReader(database, limit), recorded)
+        sums = sums_within(shares, recorded)
+        series = await asyncio.to_thread(_points_of, shares, drawn, step)
     total: Counter[str] = sum((sums["route"][route] for route in ROUTES), Counter())
     return Costs(
         since=_stamp(period.since),
@@ -172,6 +184,18 @@ async def _read_points(database: Database, period: Period, step: int) -> list[Po
         Point(since=_stamp(each.since), routes=[row(route, amounts) for route in ROUTES])
         for each, amounts in zip(steps, await read_series(database, steps, wanted), strict=True)
     ]
+
+
+def _points_of(shares: list[Share], period: Period, step: int) -> list[Point]:
+    shares = [share for share in shares if share[1].startswith("route|")]
+    points = []
+    for each in period.split(step) if period.since < period.until else ():
+        sums = sums_within(shares, each)["route"]
+        rows = [
+            PointRow(route=r, incidents=sums[r]["incidents"], **usage_of(sums[r])) for r in ROUTES
+        ]
+        points.append(Point(since=_stamp(each.since), routes=rows))
+    return points
 
 
 def _always_strong(settings: Settings, sums: Sums, total: Counter[str]) -> AlwaysStrong:

@@ -6,6 +6,7 @@ from urllib.parse import urlencode
 
 from fastapi import Request, Response
 
+from api.access import KeepsToLimit
 from api.console import Reader, page_router, render
 from api.costs import charts
 from api.costs.routes import costs_between
@@ -19,7 +20,7 @@ router = page_router()
 _PRESETS = {"24h": "24 hours", "7d": "7 days", "30d": "30 days", "365d": "A year"}
 
 
-@router.get("/costs")
+@router.get("/costs", dependencies=[KeepsToLimit])
 async def costs_page(
     request: Request,
     _: Reader,
@@ -31,7 +32,7 @@ async def costs_page(
     if all(re.fullmatch(r"\d{4}-\d\d-\d\d", day) for day in (since, until)):
         since, until = sorted((since, until))  # a person who picks two days means those between
     costs = await costs_between(stores, since, until)
-    replays = await read_results(stores.database)
+    replays = [] if stores.limit else await read_results(stores.database)
     shown = next((each for each in replays if replay in ("", each["id"])), None)
     if replay and not shown:
         raise NotFound(f"there is no replay {replay[:40]!r}; only the last few are kept")

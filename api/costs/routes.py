@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, ConfigDict, Field
 from typing_extensions import TypedDict
 
-from api.access import Viewer
+from api.access import KeepsToLimit, Viewer
 from api.costs.spreadsheet import Table, as_csv
 from api.dependencies import StoresDep
 from incidents.stores import IncidentStores
@@ -48,17 +48,21 @@ async def costs_between(stores: IncidentStores, since: str | None, until: str | 
         stores.settings,
         None if start is None else math.floor(start / 60),
         None if end is None else math.ceil(end / 60),
+        stores.limit,
     )
 
 
-@router.get("/v1/costs")
+@router.get("/v1/costs", dependencies=[KeepsToLimit])
 async def get_costs(_: Viewer, stores: StoresDep, period: Annotated[Period, Query()]) -> Costs:
     """Spend and results by route, model, node and service. By default, of all time."""
     return await costs_between(stores, period.since, period.until)
 
 
 @router.get(
-    "/v1/costs.csv", response_class=Response, responses={200: {"content": {"text/csv": {}}}}
+    "/v1/costs.csv",
+    dependencies=[KeepsToLimit],
+    response_class=Response,
+    responses={200: {"content": {"text/csv": {}}}},
 )
 async def get_costs_csv(
     _: Viewer, stores: StoresDep, query: Annotated[TableQuery, Query()]

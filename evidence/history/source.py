@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Self
 
 from domain.findings import Evidence
-from domain.incidents import Subject
+from domain.incidents import Subject, reading_limit
 from domain.limits import Match, is_within, may_share
 from evidence.history.past_causes import recalled, terms_of
 from evidence.source import EvidenceSource
@@ -39,6 +39,6 @@ class HistorySource(EvidenceSource):
             cause
             for cause in candidates
             if may_share(self._matches, cause["labels"], subject["labels"])
-            and (not subject["asked"] or is_within(subject.get("limit"), cause["labels"]))
+            and is_within(reading_limit(subject), cause["labels"])
         ]
         return Evidence(findings=recalled(subject, candidates), unchecked=[])

@@ -51,7 +51,7 @@ class Inspector:
                 return merged()
             if not (workload := surveys[0].home.workload(name)):
                 return merged()
-            survey = await self.survey(surveys[0].home, Target([workload]))
+            survey = await self.survey(surveys[0].home, Target([workload]), scope)
         except SourceUnavailable:
             return merged()
         found = await self._evidence(survey, scope, is_traced=False)
@@ -69,12 +69,16 @@ class Inspector:
             names, labels = await self._namespaces_of(scope), self._settings.services.labels
             homes = [await self.namespace(name, scope.now) for name in names]
             targets = [await asyncio.to_thread(target_of, h, scope.labels, labels) for h in homes]
-            return [await self.survey(*pair) for pair in zip(homes, targets, strict=True)]
+            return [await self.survey(*pair, scope) for pair in zip(homes, targets, strict=True)]
 
-        return await self._shared.get(tuple(scope.labels.items()), take)
+        return await self._shared.get((*scope.labels.items(), str(scope.limit)), take)
 
-    async def survey(self, home: Namespace, target: Target) -> Survey:
-        read = partial(self.namespace, now=home.now)
+    async def survey(self, home: Namespace, target: Target, scope: AlertScope) -> Survey:
+        async def read(name: str) -> Namespace:
+            if not scope.may_enter(name):
+                raise SourceUnavailable(f"the asker may not look into {name}")
+            return await self.namespace(name, home.now)
+
         return await Survey.take(self.cluster, read, home, target, self._settings)
 
     async def namespace(self, name: str, now: float) -> Namespace:

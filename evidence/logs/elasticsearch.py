@@ -81,7 +81,7 @@ class Elasticsearch(JsonClient):
                 lacking = {"bool": {"must_not": [{"exists": {"field": one}} for one in fields]}}
                 terms = ({"value": value, "case_insensitive": True} for value in values)
                 equal = [clause for term in terms for clause in _equal(fields, term)]
-                clauses.append(_any([*equal, lacking]))
+                clauses.append(_any(equal if label in query.required else [*equal, lacking]))
         if text := query.containing:
             phrase = {"query": text, "type": "phrase", "lenient": True}
             clauses.append({"multi_match": {**phrase, "fields": list(own.message_fields)}})

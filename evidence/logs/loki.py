@@ -3,10 +3,11 @@
 import asyncio
 import re
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from domain.errors import AnswerTooLarge, SourceUnavailable
-from domain.places import level_of, place_of
+from domain.places import are_apart, level_of, place_of
 from domain.query_templates import fill, literal, place_patterns, quoted
 from domain.wording import counted
 from evidence.checks import CheckResult, server_check
@@ -33,7 +34,7 @@ class Loki(JsonClient):
         deadline, most = self.deadline(), query.most or self._own.max_lines
         for selector in self._selectors(query):
             pages = await asyncio.gather(
-                *(self._page(selector + test, *period, most, deadline) for period in periods)
+                *(self._page(query, selector + test, *period, most, deadline) for period in periods)
             )
             if any(page.streams for page in pages):
                 break
@@ -68,7 +69,9 @@ class Loki(JsonClient):
         named = ([f"{name}={quoted(value)}" for name, value in one.items()] for one in choices)
         return ["{" + ",".join([*matchers, *place]) + "}" for matchers in named]
 
-    async def _page(self, logql: str, start: float, end: float, most: int, deadline: float) -> Page:
+    async def _page(
+        self, query: LogQuery, logql: str, start: float, end: float, most: int, deadline: float
+    ) -> Page:
         if int(start) >= int(end):
             return Page([], is_cut=False)
         parameters = {
@@ -79,15 +82,17 @@ class Loki(JsonClient):
             "direction": "backward",
         }
         try:
-            streams = await self.ask("/loki/api/v1/query_range", parameters, deadline, _streams)
+            streams = await self.ask(
+                "/loki/api/v1/query_range", parameters, deadline, partial(_streams, query)
+            )
         except AnswerTooLarge:
             if most <= _FEWEST_LINES:
                 raise
-            return await self._page(logql, start, end, most // 4, deadline)
+            return await self._page(query, logql, start, end, most // 4, deadline)
         return Page(streams, is_cut=sum(map(len, streams)) >= most)
 
 
-def _streams(data: dict[str, Any]) -> list[list[Line]]:
+def _streams(query: LogQuery, data: dict[str, Any]) -> list[list[Line]]:
     """Loki parts one writer's lines by their metadata, which would tear its stack traces."""
     writers: dict[tuple[str, ...], list[tuple[int, Line]]] = {}
     for stream in data["result"]:
@@ -100,7 +105,14 @@ def _streams(data: dict[str, Any]) -> list[list[Line]]:
         # They come newest first, and lines of one moment must get their order back too.
         for nanos, text, *more in stream["values"][::-1]:
             known = labels | (more[0].get("structuredMetadata", more[0]) if more else {})
+            if query.required and not _is_placed(known, query):
+                continue
             level = next(filter(None, (level_named(known.get(n)) for n in _LEVEL_LABELS)), None)
             line = Line(int(nanos) / 1e9, str(text), level)
             writers.setdefault(writer, []).append((int(nanos), line))
     return [[line for _, line in sorted(own, key=lambda e: e[0])] for own in writers.values()]
+
+
+def _is_placed(labels: dict[str, str], query: LogQuery) -> bool:
+    place = place_of(labels)
+    return query.required <= place.keys() and not are_apart(place, place_of(query.labels))

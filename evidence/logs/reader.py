@@ -58,7 +58,10 @@ class Logs:
     async def before_exit(
         self, scope: AlertScope, workload: str, pod: str, container: str, exited_at: float
     ) -> Evidence:
-        query, name = LogQuery(scope.labels, workload, pod, container), f"exit-{workload}"
+        query, name = (
+            LogQuery(scope.labels, workload, pod, container, required=scope.required_levels),
+            f"exit-{workload}",
+        )
         try:
             # Times of exit are whole seconds.
             events = await self._last(query, scope.start, exited_at + 1, _LAST_EVENTS)
@@ -76,7 +79,9 @@ class Logs:
 
     async def search(self, scope: AlertScope, service: str, text: str, most: int) -> list[str]:
         """The last events that hold the text, in any case. Raises SourceUnavailable."""
-        query = LogQuery(scope.labels, service, containing=text, most=most)
+        query = LogQuery(
+            scope.labels, service, containing=text, most=most, required=scope.required_levels
+        )
         events = await self._last(query, scope.start, scope.now + 1, most)
         lines = (one.lines[0] if len(one.lines) == 1 else one.gist for one in events)
         return [
@@ -122,7 +127,8 @@ class Logs:
         else:
             # One query would spend its whole limit on the latest lines, and leave no baseline.
             periods = list(pairwise((*miner.bounds[:3], scope.end + 1)))
-            pages = await self._pages(LogQuery(scope.labels, service), periods)
+            query = LogQuery(scope.labels, service, required=scope.required_levels)
+            pages = await self._pages(query, periods)
             await asyncio.to_thread(from_pages, pages)
 
     async def _last(self, query: LogQuery, start: float, end: float, most: int) -> list[Event]:

@@ -61,12 +61,10 @@ class LogSource(EvidenceSource):
         return bool(service and (self._store or service in self._settings.logs.files))
 
     def keeps_to(self, labels: Mapping[str, str]) -> set[str]:
-        loki, search = self._settings.loki, self._settings.elasticsearch
         if service_named(labels, self._settings.services.labels) in self._settings.logs.files:
             return {"service"}
-        if loki and loki.selector:
-            return {"service", *(level for level in LEVELS if f"${level}" in loki.selector)}
-        return {"service", *(loki.scope_labels if loki else search.scope_fields if search else ())}
+        search = self._settings.elasticsearch
+        return {"service", *(search.scope_fields if search else LEVELS)}
 
     async def applies(self, subject: Subject) -> bool:
         return self.has(AlertScope.of(subject, self._settings).service)

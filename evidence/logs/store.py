@@ -20,6 +20,8 @@ class LogQuery:
     containing: str = ""
     # Lines for each period. Default: the store's own setting.
     most: int | None = None
+    # Levels of place that a line must be known to share with the labels.
+    required: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,12 @@ import re
 from collections.abc import Iterable, Sequence
 
 from domain.errors import BadInput, SourceUnavailable
+from domain.masking import MASK, is_secret_name
 from domain.wording import cut
 from evidence.warehouse.calendar import day_named
 from evidence.warehouse.catalog import plan, read_catalog
-from evidence.warehouse.job_context import JobContext
+from evidence.warehouse.declared import confined_query, declared_table, declared_tables
+from evidence.warehouse.job_context import JobContext, Raw
 from evidence.warehouse.source_files import SourceFiles
 from evidence.warehouse.wording import clipped, counted, listed
 
@@ -23,7 +25,7 @@ _MISTAKE = re.compile(
 
 
 def query(job: JobContext, sql: str) -> str:
-    limit = job.options["query_rows"]
+    limit, sql = job.options["query_rows"], confined_query(job, sql)
     try:
         names, rows = job.client.guarded(sql, limit + 1)
     except SourceUnavailable as error:
@@ -33,9 +35,10 @@ def query(job: JobContext, sql: str) -> str:
 
 
 def describe(job: JobContext, table: str | None) -> str:
+    declared = declared_tables(job)
     if not table:
-        return _bounded([f"{job.client.dialect} tables:", *job.client.table_names()])
-    found = job.client.table(table)
+        return _bounded([f"{job.client.dialect} tables:", *declared])
+    found = declared_table(job.client, declared, table)
     lines = [f"{column.name} {column.type}".strip() for column in found.columns]
     if found.primary_key:
         lines.append(f"primary key: {', '.join(found.primary_key)}")
@@ -45,7 +48,7 @@ def describe(job: JobContext, table: str | None) -> str:
 
 
 def lineage(job: JobContext, table: str) -> str:
-    catalog, name = read_catalog(job), job.client.table(table).name
+    catalog, name = read_catalog(job), declared_table(job.client, declared_tables(job), table).name
     edges = catalog.feeding(job.client, name)
     edges += [edge for edge in catalog.edges if edge["source_table"] == name and edge not in edges]
     layout = "{target_table}.{target_field} <- {source_table}.{source_field} {transform} {etl_job}"
@@ -87,7 +90,8 @@ def _no_rows(table: str, day: str, *, is_empty: bool) -> str:
 
 def source_file(job: JobContext, table: str, day: str | None, row: int | None) -> str:
     """A profile of the day's file, or its rows from `row` on. No caller ever gives a path."""
-    found, sources = job.client.table(table), read_catalog(job).sources
+    found = declared_table(job.client, declared_tables(job), table)
+    sources = read_catalog(job).sources
     if found.name not in sources:
         raise BadInput(f"{table} has no source files; these do: {listed(sources, 20)}")
     day = plan(job, found.name, None, day, None)["date"]
@@ -98,7 +102,14 @@ def source_file(job: JobContext, table: str, day: str | None, row: int | None) -
     file = files.reader.read(parts)
     if file is None:
         return _no_rows(table, day, is_empty=bool(parts))
-    raw = file.raw
+    loaded_as = job.overrides(found.name).get("columns", {})
+    cells = [
+        f"CASE WHEN r{at} IS NOT NULL THEN '{MASK}' END"
+        if is_secret_name(name) or is_secret_name(loaded_as.get(name, ""))
+        else f"r{at}"
+        for at, name in enumerate(file.raw.names)
+    ]
+    raw = Raw.of(cells, file.raw.sql, file.raw.names)
     if row is not None:
         rows = job.rows(
             f"SELECT COLUMNS(*)::VARCHAR FROM {raw.sql}"

@@ -6,9 +6,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from domain.masking import is_secret_name
 from evidence.warehouse.results import Fault, fault
 from evidence.warehouse.sides import Sides
-from evidence.warehouse.wording import clipped, counted, listed, shown
+from evidence.warehouse.wording import clipped, counted, listed, shown, shown_in
 from infra.warehouse import literal, quoted
 
 _MOST_RULES = 3
@@ -198,13 +199,15 @@ class _Losses:
         for sign, bound, word in ((">", high, more), ("<", low, less)):
             if bound is not None:
                 test = f"{column.sql} {sign} {literal(bound)}"
-                words = f"every row where {column.name} is {word} {shown(bound)}"
+                words = f"every row where {column.name} is {word} {shown_in(column.name, bound)}"
                 yield _Rule(column.name, test, words, math.log(2 * rivals), rank=3, least=2)
         if isinstance(low, float) and low >= 0:
             words = f"every row where {column.name} is negative"
             yield _Rule(column.name, f"{column.sql} < 0", words, 0, rank=1)
 
     def _by_value(self, column: _Column) -> Iterator[_Rule]:
+        if is_secret_name(column.name):
+            return
         v = column.sql
         # Most values are ruled out by the first kept rows, which spares a look at all of them.
         for kept in ("some_kept", "kept"):
@@ -244,7 +247,8 @@ class _Losses:
             f"SELECT id, {key[0].v if key else 'NULL'} FROM {rows} ORDER BY id LIMIT {_EXAMPLES}"
         )
         examples = [
-            {"row": row + 1} | ({"key": shown(value)} if key else {}) for row, value in found
+            {"row": row + 1} | ({"key": shown_in(key[0].name, value)} if key else {})
+            for row, value in found
         ]
         return fault("missing_rows", column, int(-effect["*"]), explanation, effect, examples)
 

@@ -9,7 +9,7 @@ from evidence.warehouse.row_pairing import signature
 from evidence.warehouse.rows import Outcome
 from evidence.warehouse.sides import Sides
 from evidence.warehouse.source_files import SourceFiles
-from evidence.warehouse.wording import counted, shown
+from evidence.warehouse.wording import counted, shown, shown_in
 from infra.warehouse import literal
 
 _UNDATED = is_undated("moment")
@@ -109,7 +109,8 @@ def _repeated_keys(sides: Sides) -> Fault | None:
         return None
     name = sides.columns.key[0].name
     words = f"the table has {counted(keys, 'value')} of the key {name} on another day too"
-    return fault("duplicate_rows", None, _take(sides, again), f"{words}, such as {shown(example)}")
+    words += f", such as {shown_in(name, example)}"
+    return fault("duplicate_rows", None, _take(sides, again), words)
 
 
 def _header(sides: Sides) -> Fault | None:

@@ -12,7 +12,7 @@ from evidence.warehouse.source_files import SourceFiles
 from evidence.warehouse.value_diffs import explain_value_diffs
 from evidence.warehouse.values import Spelling
 from evidence.warehouse.versions import mark_stale, set_aside_outdated
-from evidence.warehouse.wording import counted, shown
+from evidence.warehouse.wording import counted, shown, shown_in
 from infra.warehouse import literal
 
 
@@ -124,7 +124,7 @@ def _merged_fields(pairing: RowPairing) -> list[Fault]:
             was = pairing.sides.totals("pairs WHERE merged", prefix="f")
             explanation = (
                 f"fields separated by {delimiter!r} were merged into {column.name}"
-                f" in {counted(rows)} ({shown(example)})"
+                f" in {counted(rows)} ({shown_in(column.name, example)})"
             )
             effect = {name: now[name] - was[name] for name in now}
             return [fault("schema_change", column.name, rows, explanation, effect)]

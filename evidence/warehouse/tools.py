@@ -37,7 +37,7 @@ def warehouse_tools(
         ),
         tool(
             "describe_table",
-            "A table's columns and SQL dialect; with no table, all tables.",
+            "A table's columns and SQL dialect; with no table, their names.",
             lambda warehouse, given: warehouse.ask("describe", given.get("table")),
             None,
             table=_TEXT,

@@ -4,13 +4,14 @@ import json
 import math
 import re
 from datetime import date
+from functools import partial
 from typing import Any
 
 from evidence.warehouse.columns import Shared
 from evidence.warehouse.damage import Pattern, patterns_for
 from evidence.warehouse.results import Fault, fault
 from evidence.warehouse.sides import Sides
-from evidence.warehouse.wording import counted, shown
+from evidence.warehouse.wording import counted, shown, shown_in
 
 _SAMPLE_ROWS = 2000
 _EXAMPLES = 3
@@ -93,7 +94,7 @@ class _ValueDiffs:
         self._drop(unclear, count)
         return [
             f"{counted(count, 'value')} of {column.name} could not be compared:"
-            f" {shown(example)!r} in the file {why}"
+            f" {shown_in(column.name, example)!r} in the file {why}"
         ]
 
     def explain(self, stale_since: date | None) -> list[Fault]:
@@ -168,8 +169,9 @@ class _ValueDiffs:
         count, total = self._job.row(f"SELECT count(*), {change if measured else 0} FROM {rows}")
         if not count:
             return
+        show = partial(shown_in, column.name)
         examples = [
-            {"row": row + 1, "file": shown(f), "table": shown(t if text is None else text)}
+            {"row": row + 1, "file": show(f), "table": show(t if text is None else text)}
             for row, f, t, text in self._job.rows(
                 f"SELECT id, f, t, t_text FROM {rows} ORDER BY id LIMIT {_EXAMPLES}"
             )

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from domain import wording
+from domain.masking import MASK, is_secret_name
 
 
 def counted(count: float, noun: str = "row") -> str:
@@ -18,6 +19,10 @@ def number(value: float) -> str:
 def clipped(value: object, length: int = 40) -> str:
     """One short line, with no control characters."""
     return "".join(c if c.isprintable() else " " for c in wording.cut(str(value), length))
+
+
+def shown_in(column: str, value: object) -> str:
+    return MASK if is_secret_name(column) else shown(value)
 
 
 def shown(value: object) -> str:

@@ -137,4 +137,6 @@ def _turn(number: int, stored: bytes) -> Turn:
     turn = Turn(number=number, kind=given["kind"])
     if "text" in given:
         turn["text"], turn["by"] = given["text"], given["by"]
+    if "limit" in given:
+        turn["limit"] = given["limit"]
     return turn

@@ -112,3 +112,48 @@ async def test_a_job_over_its_memory_ends_alone_and_says_so(world):
         assert await warehouses.named(None).ask("query", "SELECT 7 AS n") == "n\n7"
     finally:
         await warehouses.aclose()
+
+
+USERS = {"id": "INTEGER", "name": "TEXT", "password": "TEXT"}
+
+
+def test_sql_reads_declared_tables_only(stocked):
+    stocked.table("staff", USERS, [{"id": 1, "name": "Nobody", "password": "hunter22"}])
+    for statement in (
+        "SELECT name FROM staff",
+        "SELECT (SELECT max(name) FROM STAFF) FROM orders",
+        "SELECT customer FROM orders UNION ALL SELECT name FROM staff",
+        "WITH staff AS (SELECT name FROM staff) SELECT * FROM staff",
+        "SELECT name FROM staff, (WITH staff AS (SELECT 1 AS n) SELECT n FROM staff) AS inside",
+        "SELECT * FROM query_table('staff')",
+        "SELECT table_to_xml('staff', true, true, '')",
+        "SELECT (1, 'Nobody', 'hunter22') IN staff",
+        "SELECT name FROM sqlite_master",
+        "SELECT table_name FROM information_schema.tables",
+    ):
+        assert "error" in stocked.job("query", statement), statement
+    assert "staff" not in stocked.job("describe", None)["result"]
+    assert "not a declared table; these are: orders" in stocked.job("describe", "staff")["error"]
+    fair = (
+        "WITH big AS (SELECT * FROM orders WHERE amount > 0)"
+        " SELECT count(*) FROM big JOIN orders o ON o.order_id = big.order_id"
+    )
+    assert stocked.job("query", fair)["result"].endswith("\n30")
+
+
+def test_a_secret_column_is_masked_however_it_is_asked_for(each_engine):
+    rows = [{"id": n, "name": f"user{n}", "password": f"hunter{n}x"} for n in range(1, 9)]
+    each_engine.source([*rows[:7], rows[7] | {"password": "hunter"}], "users", USERS)
+    each_engine.file(rows, source="users")
+    for job in (
+        ("query", "SELECT * FROM users"),
+        ("query", "SELECT lower(u.password) AS harmless FROM users u"),
+        ("query", "SELECT name FROM users UNION ALL SELECT password FROM users"),
+        ("source_file", "users", DAY, 1),
+        ("source_file", "users", DAY, None),
+        ("compare", "users", DAY),
+    ):
+        answer = str(each_engine.job(*job))
+        assert ("hunter" in answer, "[masked]" in answer) == (False, True), answer
+    guess = "SELECT count(*) FROM users WHERE password LIKE 'h%'"
+    assert each_engine.job("query", guess)["result"].endswith("\n0")
