@@ -70,7 +70,8 @@ async def fork(
             "changes: labels and findings say where to look, and your access is limited"
         )
     values, after = await _starting_point(stores, record, checkpoint_id)
-    seed = seed_from(stores.settings, values, after, changes or {}, effects=effects)
+    changes = stores.settings.alert_mask(changes or Changes())
+    seed = seed_from(stores.settings, values, after, changes, effects=effects)
     subject = seed["values"]["subject"]
     subject |= limited(subject, stores.limit)
     first = subject["alerts"][0] | {key: subject[key] for key in ("title", "description", "labels")}

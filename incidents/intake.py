@@ -145,7 +145,7 @@ async def _take(
 
 
 def _ruled(settings: Settings, alert: Alert) -> Alert | None:
-    """The alert as the rules leave it. A resolve is never ignored: its firing may have got in."""
+    """The alert after the rules, masked. No resolve is ignored: its firing may have got in."""
     for rule in settings.rules:
         if matches(rule.match, alert["labels"], alert["severity"]):
             if rule.ignore and alert["status"] == "firing":
@@ -153,7 +153,7 @@ def _ruled(settings: Settings, alert: Alert) -> Alert | None:
             alert = alert.copy()
             alert["labels"] = alert["labels"] | rule.labels
             alert["severity"] = rule.severity or alert["severity"]
-    return alert
+    return settings.alert_mask(alert)
 
 
 def _profile(settings: Settings, alert: Alert) -> tuple[str, bool]:

@@ -28,10 +28,18 @@ class OfflineRunner:
         self._models = Models(settings)
 
     @asynccontextmanager
-    async def context(self, bundle: Bundle | None) -> AsyncIterator[OfflineContext]:
-        """With no bundle, the sources are the live ones."""
+    async def context(
+        self, bundle: Bundle | None, route: Route | None = None
+    ) -> AsyncIterator[OfflineContext]:
+        """With no bundle, the sources are the live ones.
+
+        With no route, only models that the settings name are called: a key that happens to be
+        in the shell is no consent to send evidence away.
+        """
         # An MCP server tells of the present, which a recorded incident must not be judged by.
         settings = self._settings.model_copy(update={"mcp": {}} if bundle else {})
+        if route is None:
+            settings = settings.model_copy(update={"models": settings.models.if_named()})
         ledger = MemoryLedger(settings.budget, self.allowance)
         async with aclosing(Sources(settings, bundle=bundle)) as sources:
             yield OfflineContext(settings, sources, lambda *_: None, ledger, self._models)
@@ -42,12 +50,12 @@ class OfflineRunner:
         """By `route`, or else by the router's policy."""
         began = stamp()
         start = {
-            "subject": subject,
+            "subject": self._settings.alert_mask(subject),
             "turn": Turn(number=0, kind="open"),
             "effects": False,
             "forced_route": route,
         }
-        async with self.context(bundle) as context:
+        async with self.context(bundle, route) as context:
             steps = self._settings.workers.max_steps
             state = await self.graph.ainvoke(start, {"recursion_limit": steps}, context=context)  # type: ignore[call-overload]
             return _incident(state, context.ledger.usage, began)

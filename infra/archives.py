@@ -1,4 +1,4 @@
-"""Packs a folder as a `.tar.gz`, and unpacks one that anybody may have made."""
+"""Packs a folder as a `.tar.gz`, and unpacks archives and files that anybody may have made."""
 
 import gzip
 import shutil
@@ -8,9 +8,12 @@ from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
 from domain.errors import BadInput
+from domain.text import decoded
 
 MOST_FILES = 20_000
 MOST_BYTES = 1024**3
+# Of a file that is parsed in one piece, which takes several times its size.
+MOST_TEXT_BYTES = 256 * 1024**2
 _LONGEST_READ = 1024**2
 
 
@@ -45,6 +48,22 @@ def unpack(archive: Path, into: Path) -> None:
         raise BadInput("the archive's headers or folders are nested too deeply") from None
     except OSError as error:
         raise BadInput(f"it cannot be unpacked: {error.strerror or error}") from None
+
+
+def read_text(path: Path) -> str:
+    """A file, gzipped or not. Raises `BadInput` for one that is too large or cannot be read."""
+    try:
+        with path.open("rb") as file:
+            stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
+            pieces = []
+            while piece := stream.read(_LONGEST_READ):
+                pieces.append(piece)
+                if len(pieces) * _LONGEST_READ > MOST_TEXT_BYTES:
+                    raise BadInput(f"{path.name} holds more than {MOST_TEXT_BYTES // 1024**2} MiB")
+    except (OSError, EOFError, zlib.error) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise BadInput(f"cannot read {path.name}: {reason}") from None
+    return decoded(b"".join(pieces))
 
 
 def pack(folder: Path, into: BinaryIO) -> None:

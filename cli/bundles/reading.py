@@ -20,7 +20,7 @@ from domain.errors import BadInput
 from domain.incidents import Subject
 from domain.text import decoded
 from evidence.bundle import Bundle
-from infra.archives import unpack
+from infra.archives import read_text, unpack
 
 Document = TypeVar("Document")
 
@@ -160,8 +160,8 @@ def _last_moment(bundle: Bundle) -> datetime:
     if cluster := bundle.part("cluster"):
         for path in (*cluster.glob("*.*"), *cluster.glob("*/*.*")):
             if path.suffix in (".json", ".yaml", ".yml") and path.is_file():
-                with suppress(ValueError):
-                    last = max(_HAPPENED.findall(decoded(path.read_bytes())))
+                with suppress(ValueError, BadInput):
+                    last = max(_HAPPENED.findall(read_text(path)))
                     seen.append(datetime.fromisoformat(f"{last}Z").timestamp())
     if metrics := bundle.part("metrics.csv") or bundle.part("metrics.csv.gz"):
         from evidence.metrics.exports import read_export  # numpy is slow to import

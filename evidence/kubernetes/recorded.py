@@ -10,13 +10,15 @@ from typing import Any
 import orjson
 import yaml
 
+from domain.errors import BadInput
 from domain.masking import Masker
-from domain.text import decoded
 from evidence.kubernetes.cluster import RESOURCES, NotRecorded
 from evidence.kubernetes.logs import LogName
 from evidence.kubernetes.namespace import Namespace
 from evidence.kubernetes.objects import Object, dig
 from evidence.kubernetes.reduction import Reducer
+from infra.archives import read_text
+from infra.bounded_yaml import OversizedYaml, yaml_documents
 
 _KIND_OF_FILE = {resource.plural: kind for kind, resource in RESOURCES.items()}
 _SECTION = re.compile(
@@ -57,7 +59,10 @@ class RecordedCluster:
         path = self._folder / namespace / pod / _log_name(previous)
         if ".." in (namespace, pod) or "/" in namespace + pod or not path.is_file():
             raise NotRecorded(f"the bundle has no {path.name} of {pod}")
-        text = await asyncio.to_thread(lambda: _section(decoded(path.read_bytes()), container))
+        try:
+            text = await asyncio.to_thread(lambda: _section(read_text(path), container))
+        except BadInput as error:
+            raise NotRecorded(f"{pod}: {error}") from None
         if text is None or text.startswith(_NO_LOG):
             raise NotRecorded(f"the bundle has no log of {container} in {pod}")
         return "\n".join(text.splitlines()[-self._log_lines :])
@@ -80,6 +85,10 @@ class RecordedCluster:
                 continue
             try:
                 self._read(path)
+            except OversizedYaml as error:
+                self.unreadable[str(path.relative_to(self._folder))] = str(error)
+            except BadInput as error:
+                self.unreadable[str(path.relative_to(self._folder))] = f"is left out: {error}"
             except (ValueError, yaml.YAMLError, RecursionError):  # their messages quote the file
                 self.unreadable[str(path.relative_to(self._folder))] = "is not valid JSON or YAML"
             except (OSError, LookupError, TypeError, AttributeError):
@@ -107,11 +116,11 @@ class RecordedCluster:
 
 
 def _documents(path: Path) -> Iterator[Any]:
-    text = decoded(path.read_bytes())
+    text = read_text(path)
     if path.suffix.lower() == ".json":
         yield orjson.loads(text)
         return
-    for document in yaml.load_all(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
+    for document in yaml_documents(text):
         # YAML reads a time that is not quoted as a datetime.
         yield orjson.loads(
             orjson.dumps(document, option=orjson.OPT_NON_STR_KEYS | orjson.OPT_NAIVE_UTC)

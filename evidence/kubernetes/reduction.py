@@ -20,8 +20,10 @@ _HEAP = re.compile(r"-Xm[sx]\d{1,12}[kKmMgG]?\b")
 _KUBEADM_NAME = re.compile(r"(?m)^clusterName: ([\w.-]{1,100})$")
 _KEPT_ANNOTATIONS = re.compile(
     r"deployment\.kubernetes\.io/|kubectl\.kubernetes\.io/(?:default-container|restartedAt)"
-    r"|endpoints\.kubernetes\.io/|storageclass\.kubernetes\.io/|kubernetes\.io/change-cause"
+    r"|endpoints\.kubernetes\.io/|storageclass\.kubernetes\.io/"
 )
+# The kubelet quotes a hook's whole command line in its event.
+_HOOK_COMMAND = re.compile(r"(?s)(?<=lifecycle hook \().*?(?=\) for Container|\Z)")
 _SPEC_OF = {
     "Pod": ("spec",),
     "CronJob": ("spec", "jobTemplate", "spec", "template", "spec"),
@@ -74,11 +76,22 @@ class Reducer:
                 item["clusterName"] = named[1]
             item["data"] = {key: masked_value(key, str(value)) for key, value in data.items()}
         elif self._kind == "PersistentVolume":
-            (dig(item, "spec", "csi") or {}).pop("volumeAttributes", None)
+            _reduce_volume(item.get("spec") or {})
+        elif self._kind == "StorageClass":
+            item.pop("parameters", None)
+        elif self._kind == "Event" and isinstance(item.get("message"), str):
+            item["message"] = _HOOK_COMMAND.sub(MASK, item["message"])
+        for inner in (
+            dig(item, "spec", "jobTemplate"),
+            *each(item, "spec", "volumeClaimTemplates"),
+        ):
+            _reduce_annotations(dig(inner or {}, "metadata") or {}, keeps_names=False)
         *template, spec = _SPEC_OF.get(self._kind, ("spec", "template", "spec"))
         if pod := dig(item, *template):
             _reduce_annotations(pod.get("metadata") or {}, keeps_names=True)
             _mask_containers(pod.get(spec) or {})
+            for volume in each(pod, spec, "volumes"):
+                _reduce_volume(volume)
         elif self._kind == "ControllerRevision":
             item.pop("data", None)  # an operator's own, of unknown shape
         return item
@@ -101,7 +114,10 @@ class Reducer:
         revision = dig(pod, "metadata", "labels", "controller-revision-hash")
         key = pod["metadata"].get("namespace"), owner_of(pod), revision
         may_share = is_ready and key[1] and key[1][0] in ("ReplicaSet", "DaemonSet", "StatefulSet")
+        for volume in spec["volumes"]:
+            _reduce_volume(volume)
         if may_share and key in self._containers:
+            spec.pop("ephemeralContainers", None)
             spec["initContainers"], spec["containers"] = self._containers[key]
             return
         _mask_containers(spec)
@@ -117,6 +133,13 @@ def _reduce_annotations(metadata: Object, *, keeps_names: bool) -> None:
             for name, value in annotations.items()
             if keeps_names or _KEPT_ANNOTATIONS.match(name)
         }
+
+
+def _reduce_volume(volume: Object) -> None:
+    """A driver's options may hold its login."""
+    (volume.get("csi") or {}).pop("volumeAttributes", None)
+    (volume.get("flexVolume") or {}).pop("options", None)
+    volume.pop("mountOptions", None)
 
 
 def _mask_containers(spec: Object) -> None:

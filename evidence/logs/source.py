@@ -101,8 +101,9 @@ class LogSource(EvidenceSource):
     async def record(self, subject: Subject, suspects: list[Claim], into: Path) -> list[Unchecked]:
         scope = AlertScope.of(subject, self._settings)
         named = [scope.service, *(suspect["component"] for suspect in suspects)]
+        named += self._settings.services.calls.get(scope.service or "", ())
         gaps = []
-        for service in dict.fromkeys([*filter(None, named), *self._settings.logs.files]):
+        for service in dict.fromkeys(filter(None, named)):
             if not self.has(service):
                 continue
             try:

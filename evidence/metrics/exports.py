@@ -1,9 +1,7 @@
 """Reads exported metrics and call graphs, for a ranking after the fact."""
 
 import csv
-import gzip
 import json
-import zlib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,19 +11,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from domain.errors import BadInput
-from domain.text import decoded
 from evidence.metrics.callgraph import CallGraph
 from evidence.metrics.columns import says_its_service, split_labelled, split_names
 from evidence.metrics.sheet import Sheet
 from evidence.prometheus.series import Floats, Metric, Table, rates
 from evidence.prometheus.signals import is_named_as_counter, signal_of, unit_of
+from infra.archives import read_text
 
 _METRIC_NAMES = ("metric", "metric_name", "__name__", "name")
 
 
 def read_call_graph(path: Path) -> CallGraph:
     try:
-        calls = _calls(json.loads(_text(path)))
+        calls = _calls(json.loads(read_text(path)))
         return CallGraph((caller.strip(), callee.strip()) for caller, callee in calls)
     except json.JSONDecodeError as error:
         raise BadInput(f"{path} is not valid JSON: {error}") from None
@@ -51,7 +49,7 @@ class Export:
 
 def read_export(path: Path, services: Collection[str] = ()) -> Export:
     """`services` are some that are known to exist, which helps to take names apart."""
-    text = _text(path)
+    text = read_text(path)
     try:
         return _parse(text, services)
     except (BadInput, csv.Error) as error:
@@ -66,14 +64,6 @@ def table_of(names: Sequence[tuple[str, str]], times: Floats, values: Floats) ->
         values[row] = rates(times, values[row])
         metrics[row] = replace(metrics[row], unit=f"{metrics[row].unit}/s")
     return Table(metrics, times, values)
-
-
-def _text(path: Path) -> str:
-    try:
-        raw = path.read_bytes()
-        return decoded(gzip.decompress(raw) if raw.startswith(b"\x1f\x8b") else raw)
-    except (OSError, EOFError, zlib.error) as error:
-        raise BadInput(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
 
 
 def _parse(text: str, services: Collection[str]) -> Export:

@@ -11,9 +11,10 @@ import yaml
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
+from infra.bounded_yaml import yaml_documents
+
 # Blocks only: it is several times faster, and leaves commands exactly as they were written.
 _PARSER = MarkdownIt("commonmark").enable("table").disable(["inline", "text_join"])
-_YAML = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _FRONT_MATTER = re.compile(r"\A\s*(---|\+\+\+)[ \t]*\n(.*?\n)??(?:\1|\.\.\.)[ \t]*(?:\n|\Z)", re.S)
 _FIELD = re.compile(r"^([\w-]+)[ \t]*[:=][ \t]*(.*)$", re.M)
 # Begun only at the first of a run of backticks, or a long run would take quadratic time.
@@ -78,9 +79,10 @@ def read_page(text: str) -> Page:
 
 def _fields(fence: str, source: str) -> dict[Any, Any] | None:
     try:
-        fields = tomllib.loads(source) if fence == "+++" else yaml.load(source, _YAML) or {}
+        documents = [tomllib.loads(source)] if fence == "+++" else yaml_documents(source)
     except (yaml.YAMLError, ValueError):
         return None
+    fields = next(filter(None, documents), {})
     return fields if isinstance(fields, dict) else None
 
 

@@ -1,10 +1,9 @@
 """A bundle's `spans.json`, with the lines of its logs that carry a span's id."""
 
 import asyncio
-import gzip
-import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,14 +11,15 @@ from typing import Any
 import orjson
 
 from domain.errors import BadInput
-from domain.text import decoded
 from evidence.bundle import Bundle
 from evidence.scope import AlertScope
 from evidence.traces.jaeger import spans_of_jaeger
+from evidence.traces.kept import as_recorded
 from evidence.traces.lines import with_lines
 from evidence.traces.otlp import as_otlp, spans_of_otlp
 from evidence.traces.spans import Span
 from evidence.traces.store import Sample, TraceStore
+from infra.archives import read_text
 
 SPANS = "spans.json"
 
@@ -56,20 +56,18 @@ class RecordedTraces(TraceStore):
             by_service[span.service].append(span)
         for log in self._bundle.folder.glob("logs/*.log"):
             if log.stem in by_service:
-                lines = decoded(log.read_bytes()).splitlines()
-                by_service[log.stem] = with_lines(by_service[log.stem], lines)
+                # The spans are of use without a log that is too large.
+                with suppress(BadInput):
+                    lines = read_text(log).splitlines()
+                    by_service[log.stem] = with_lines(by_service[log.stem], lines)
         return [span for own in by_service.values() for span in own]
 
 
 def read_spans(path: Path) -> list[Span]:
     """OTLP JSON or Jaeger's download: one document, a list of them, or one on each line."""
+    text = read_text(path)
     try:
-        raw = path.read_bytes()
-        text = decoded(gzip.decompress(raw) if raw.startswith(b"\x1f\x8b") else raw)
         return [span for document in _documents(text) for span in _spans(document)]
-    except (OSError, EOFError, zlib.error) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise BadInput(f"cannot read {path.name}: {reason}") from None
     except orjson.JSONDecodeError as error:
         raise BadInput(f"{path.name} is not valid JSON: {error}") from None
     except (LookupError, TypeError, ValueError, AttributeError) as error:
@@ -78,7 +76,7 @@ def read_spans(path: Path) -> list[Span]:
 
 
 def write_spans(spans: Iterable[Span], folder: Path, mask: Callable[[str], str]) -> None:
-    (folder / SPANS).write_bytes(orjson.dumps(as_otlp(spans, cache(mask))))
+    (folder / SPANS).write_bytes(orjson.dumps(as_otlp(map(as_recorded, spans), cache(mask))))
 
 
 def _documents(text: str) -> list[Any]:

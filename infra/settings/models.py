@@ -2,11 +2,14 @@
 
 import os
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import (
     Field,
+    ModelWrapValidatorHandler,
     NonNegativeInt,
     PositiveInt,
+    PrivateAttr,
     SecretStr,
     field_validator,
     model_validator,
@@ -26,6 +29,14 @@ _OPENAI_MODELS = {"cheap": {"model": "gpt-6-luna"}, "strong": {"model": "gpt-6.2
 
 def _standard_key() -> SecretStr | None:
     return SecretStr(key) if (key := os.environ.get("OPENAI_API_KEY")) else None
+
+
+def _takes_standard_key(base_url: str) -> bool:
+    url = urlsplit(base_url)
+    if url.scheme == "https" and f".{url.hostname}".endswith(".api.openai.com"):
+        return True
+    named = os.environ.get("OPENAI_BASE_URL", "").strip()
+    return bool(named) and base_url.rstrip("/") == named.rstrip("/")
 
 
 class ModelSettings(ConnectionSettings):
@@ -61,6 +72,13 @@ class ModelSettings(ConnectionSettings):
             raise ValueError("the key holds a character that cannot be sent in a header")
         return SecretStr(text) if text else None
 
+    @model_validator(mode="after")
+    def _keeps_standard_key_at_home(self) -> Self:
+        if "api_key" not in self.model_fields_set and not _takes_standard_key(self.base_url):
+            # The model is frozen, and the key must go on counting as not given.
+            vars(self)["api_key"] = None
+        return self
+
 
 class ModelsSettings(Section):
     enabled: bool = True
@@ -76,11 +94,21 @@ class ModelsSettings(Section):
     outage_memory: Seconds = 30
     trace_prompts: bool = False
 
-    @model_validator(mode="before")
+    _are_implied: bool = PrivateAttr(default=False)
+
+    @model_validator(mode="wrap")
     @classmethod
-    def _default_to_openai(cls, values: Any) -> Any:
+    def _default_to_openai(cls, values: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
         unnamed = isinstance(values, dict) and not values.keys() & _OPENAI_MODELS.keys()
-        return values | _OPENAI_MODELS if unnamed and _standard_key() else values
+        if not (unnamed and _standard_key()):
+            return validate(values)
+        models = validate(values | _OPENAI_MODELS)
+        models._are_implied = True
+        return models
+
+    def if_named(self) -> Self:
+        """Without the models that only `OPENAI_API_KEY` brought in."""
+        return self.model_copy(update={"cheap": None, "strong": None} if self._are_implied else {})
 
     @property
     def configured(self) -> dict[Tier, ModelSettings]:

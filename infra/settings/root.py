@@ -2,10 +2,11 @@
 
 import re
 from functools import cached_property
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, SecretStr, model_validator
 
+from domain.alert_masking import AlertMasker
 from domain.limits import Match
 from domain.masking import Masker
 from infra.settings.actions import ActionSettings, ReviewSettings
@@ -121,5 +122,18 @@ class Settings(Section):
 
     @cached_property
     def mask(self) -> Masker:
+        return Masker(self._own_patterns())
+
+    @cached_property
+    def alert_mask(self) -> AlertMasker:
+        matching: list[Any] = [*self.rules, *self.router.rules, *self.actions.values()]
+        matching += [*self.databases.values(), *self.notifications.destinations.values()]
+        matches = [*(one.match or {} for one in matching), *self.access_matches]
+        used = [*self.incidents.group_by, *(name for match in matches for name in match)]
+        for action in self.actions.values():
+            used += re.findall(r"\{labels\.([^{}]+)\}", str(action.arguments))
+        return AlertMasker(self._own_patterns(), [*used, *self.services.labels])
+
+    def _own_patterns(self) -> list[str]:
         secrets = [re.escape(secret.get_secret_value()) for secret in self.masking.secrets]
-        return Masker([*filter(None, secrets), *self.masking.patterns])
+        return [*filter(None, secrets), *self.masking.patterns]

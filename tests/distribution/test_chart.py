@@ -8,8 +8,10 @@ from pathlib import Path
 
 import httpx
 import pytest
+import yaml
 
 from cli.local.redis import REDIS
+from infra.settings.warehouses import WarehouseSettings
 from testsupport.forks import TOCSIN
 from testsupport.kubernetes import control_plane
 from testsupport.programs import HELM
@@ -56,6 +58,13 @@ def test_it_lints_with_its_defaults_and_with_everything_switched():
     rendered = helm("template", CHART, "--set", switched)
     assert ("StatefulSet" in rendered, "ClusterRole" in rendered) == (False, False)
     assert "kind: Ingress" in rendered
+
+
+def test_a_worker_has_room_for_the_comparisons_that_it_may_run():
+    limit = yaml.safe_load((CHART / "values.yaml").read_text())["worker"]["resources"]["limits"]
+    usual = WarehouseSettings(url="duckdb:///a.db")
+    comparisons = usual.max_comparisons * usual.memory_mb * 10**6
+    assert int(limit["memory"].removesuffix("Gi")) * 2**30 >= 2**30 + comparisons
 
 
 def test_restricted_pods_are_admitted_and_roll_when_the_settings_change(plane):

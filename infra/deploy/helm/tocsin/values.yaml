@@ -43,10 +43,11 @@ worker:
   replicas: 2
   # Seconds for the steps in flight after SIGTERM. The grace period is 15 s longer.
   drain: 25
-  # A warehouse comparison takes up to its memory_mb besides.
+  # 1Gi for the worker, and for each warehouse max_comparisons times memory_mb: 2 x 2,000 MB.
+  # With no warehouse, a limit of 1Gi is enough.
   resources:
     requests: {cpu: 250m, memory: 384Mi}
-    limits: {memory: 1Gi}
+    limits: {memory: 5Gi}
 
 service:
   type: ClusterIP
