@@ -61,6 +61,15 @@ def merged(*parts: Evidence) -> Evidence:
     return evidence
 
 
+def unproved(evidence: Evidence) -> Evidence:
+    """Makes what it proves no more than likely, in place."""
+    for found in evidence["findings"]:
+        found["conclusive"] = False
+        if "claim" in found and found["claim"]["strength"] == "proved":
+            found["claim"]["strength"] = "likely"
+    return evidence
+
+
 def _id(source: str, name: str) -> str:
     """Short and plain enough for a model to copy, whatever a service is called."""
     plain = re.sub(r"[^A-Za-z0-9_.-]+", "-", name)[:32]

@@ -3,24 +3,21 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from contextvars import ContextVar
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, TypeVar, cast
 
 import httpx
 import orjson
-from cachetools import TTLCache
 
 from domain.errors import AnswerTooLarge, SourceUnavailable
 from domain.findings import Evidence
 from domain.wording import clipped
 from evidence.findings import unchecked
 from evidence.server_queue import ServerQueue
+from evidence.sharing import SharedAnswers, shared_ticket
 from infra.connection import client_options
-from infra.priority import Ticket
 from infra.settings.services import ServerSettings
 
-_REMEMBERED_SECONDS = 5
 _REMEMBERED_BYTES = 16_000_000
 # Longer queries go in a POST body; some read-only proxies pass only GET.
 _LONGEST_GET = 4000
@@ -35,13 +32,6 @@ class _Answer(NamedTuple):
     size: int
     result: Any
     warnings: list[str]
-
-
-@dataclass
-class _Request:
-    answer: asyncio.Task[_Answer]
-    ticket: Ticket
-    askers: int = 0
 
 
 _warnings: ContextVar[list[str]] = ContextVar("warnings")
@@ -83,10 +73,7 @@ class JsonClient:
         self._settings = settings
         self._client: httpx.AsyncClient | None = None
         self._queue = ServerQueue(settings.max_parallel, settings.timeout)
-        self._asking: dict[_Question, _Request] = {}
-        self._answers = TTLCache[_Question, _Answer](
-            _REMEMBERED_BYTES, _REMEMBERED_SECONDS, getsizeof=lambda answer: answer.size
-        )
+        self._answers = SharedAnswers(_REMEMBERED_BYTES, lambda one: one.size, keeps_failures=False)
 
     def deadline(self) -> float:
         """For all the questions of one piece of work that begins now."""
@@ -106,51 +93,25 @@ class JsonClient:
         """
         pairs = tuple((name, str(value)) for name, value in parameters.items())
         question = path, pairs, orjson.dumps(body) if body else b""
-        answer = self._answers.get(question)
-        if answer is None:
-            try:
-                answer = await self._queue.until_silent(
-                    partial(self._join, question, read), deadline
-                )
-            except TimeoutError:
-                raise SourceUnavailable(
-                    f"{self.name} did not answer within {self._settings.timeout:g} s "
-                    f"({self._section}.timeout)"
-                ) from None
+        join = partial(self._answers.get, question, partial(self._answer, question, read))
+        try:
+            answer = await self._queue.until_silent(join, deadline)
+        except TimeoutError:
+            raise SourceUnavailable(
+                f"{self.name} did not answer within {self._settings.timeout:g} s "
+                f"({self._section}.timeout)"
+            ) from None
         _warnings.get([]).extend(answer.warnings)
         return cast(Result, answer.result)
 
     async def aclose(self) -> None:
-        for request in (requests := [one.answer for one in self._asking.values()]):
-            request.cancel()
-        await asyncio.gather(*requests, return_exceptions=True)
+        await self._answers.aclose()
         if self._client:
             await self._client.aclose()
 
-    async def _join(self, question: _Question, read: Callable[[Any], Any]) -> _Answer:
-        """The last to give up takes the request out of the line."""
-        if (request := self._asking.get(question)) is None:
-            ticket = Ticket()
-            answer = asyncio.create_task(self._answer(question, read, ticket))
-            request = self._asking[question] = _Request(answer, ticket)
-        request.ticket.share()
-        request.askers += 1
-        try:
-            found = await asyncio.shield(request.answer)
-            if found.size <= _REMEMBERED_BYTES:
-                self._answers[question] = found
-            return found
-        finally:
-            request.askers -= 1
-            if not request.askers:
-                del self._asking[question]
-                request.answer.cancel()
-
-    async def _answer(
-        self, question: _Question, read: Callable[[Any], Any], ticket: Ticket
-    ) -> _Answer:
+    async def _answer(self, question: _Question, read: Callable[[Any], Any]) -> _Answer:
         # Parsed JSON is many times its text's size, so parsing also waits for a slot.
-        async with self._queue.turn(ticket):
+        async with self._queue.turn(shared_ticket.get()):
             body = await self._fetch(question[0], dict(question[1]), question[2])
             try:
                 return await asyncio.to_thread(self._parse, body, read)

@@ -14,6 +14,7 @@ from evidence.tools import Tool
 from infra.settings import Settings
 
 if TYPE_CHECKING:
+    from evidence.scope import AlertScope
     from evidence.sources import Sources
 
 
@@ -54,6 +55,19 @@ class EvidenceSource:
         It is asked whether or not the source applied. Leave out what `gather` has covered.
         """
         return merged()
+
+    async def calls(self, scope: "AlertScope") -> list[tuple[str, str]]:
+        """The callers and callees that it sees around the alert, for other sources to use."""
+        return []
+
+    async def container_log(
+        self, scope: "AlertScope", workload: str, pod: str, container: str
+    ) -> str | None:
+        """Its last lines up to the scope's end, dated and not masked, for other sources to use.
+
+        None if the source has no logs of that workload. It may raise SourceUnavailable.
+        """
+        return None
 
     async def recognise(self, question: str) -> list[Mention]:
         """Those of its own names that a question holds: `mentions_in(question, names)`.

@@ -11,10 +11,10 @@ from evidence.changes.source import ChangeSource
 from evidence.confinement import Confined
 from evidence.databases.source import DatabaseSource
 from evidence.history.source import HistorySource
+from evidence.kubernetes.pod_source import PodSource
 from evidence.kubernetes.source import ClusterSource
 from evidence.logs.source import LogSource
 from evidence.metrics.source import MetricSource
-from evidence.pods.source import PodSource
 from evidence.runbooks.source import RunbookSource
 from evidence.source import EvidenceSource
 from evidence.tools import Tool

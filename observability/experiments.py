@@ -9,6 +9,7 @@ from typing import Literal, NotRequired
 
 from typing_extensions import TypedDict
 
+from domain.statistics import chance_of_rise
 from domain.usage import NANO
 from observability.figures import histogram, percentile, ratio, results_of
 
@@ -130,18 +131,7 @@ def _student(freedom: int) -> float:
 
 def _fisher(one: Standing, other: Standing) -> float:
     """Fisher's exact test, as twice the tail in which `one` does this well or better."""
-
-    def log_ways(size: int, chosen: int) -> float:
-        return math.lgamma(size + 1) - math.lgamma(chosen + 1) - math.lgamma(size - chosen + 1)
-
-    right, tail = one["right"] + other["right"], 0.0
-    every = log_ways(one["scored"] + other["scored"], right)
-    for count in range(one["right"], min(one["scored"], right) + 1):
-        ways = log_ways(one["scored"], count) + log_ways(other["scored"], right - count)
-        tail += (chance := math.exp(ways - every))
-        if chance < 1e-12:  # they only get smaller
-            break
-    return 2 * tail
+    return 2 * chance_of_rise(other["right"], other["scored"], one["right"], one["scored"])
 
 
 def _group_standing(name: str, row: Counter[str]) -> Standing:

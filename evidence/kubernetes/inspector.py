@@ -20,14 +20,12 @@ from evidence.scope import AlertScope
 from evidence.sharing import SharedAnswers
 from infra.settings import Settings
 
-_SHARED_SECONDS = 5
-
 
 class Inspector:
     def __init__(self, cluster: Cluster, settings: Settings) -> None:
         self.cluster = cluster
         self._settings = settings
-        self._shared = SharedAnswers(_SHARED_SECONDS)
+        self._shared = SharedAnswers()
 
     async def explain(self, scope: AlertScope) -> Evidence:
         try:

@@ -19,7 +19,6 @@ from evidence.server_queue import ServerQueue
 from evidence.sharing import SharedAnswers, shared_ticket
 from infra.settings.kubernetes import KubernetesSettings
 
-_SHARED_SECONDS = 5
 _PAGE = 500
 # A ConfigMap may hold a megabyte.
 _CONFIGMAP_PAGE = 50
@@ -41,7 +40,7 @@ class LiveCluster:
         self._name = name
         self._client: httpx2.AsyncClient | None = None
         self._queue = ServerQueue(settings.max_parallel, settings.timeout)
-        self._answers = SharedAnswers(_SHARED_SECONDS)
+        self._answers = SharedAnswers()
 
     async def items(self, kind: str, namespace: str | None = None, where: str = "") -> list[Object]:
         question = kind, namespace, where

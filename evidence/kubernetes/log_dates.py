@@ -1,35 +1,31 @@
 """When a log's lines were written. A dump has only the program's own dates, often with no zone."""
 
 import math
-import re
 
-from domain.clock import read_time
 from evidence.kubernetes.objects import each
 from evidence.kubernetes.workloads import Container, Pod
+from evidence.logtext.dates import Stamp, stamp_in
 from evidence.logtext.events import Line
 
-_ZONED = re.compile(r"(\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d))")
-_LOCAL = re.compile(
-    r"[\w\[\] ]{0,12}?(\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\d\d:\d\d)(?![\d.]*(?:Z|[+-]\d\d))"
-)
+# A date with no zone that comes later in its line is the message's, and not the line's own.
+_LAST_COLUMN = 12
 _ZONE_STEP, _FARTHEST_ZONE, _SKEW = 1800, 14 * 3600, 60
 
 
-def dated_lines(text: str, shift: float | None) -> list[Line]:
+def dated_lines(text: str, shift: float | None, now: float) -> list[Line]:
     """Dates with no zone are moved by `shift`, and not read without one."""
     lines, at = [], 0.0
     for line in text.splitlines():
-        if shift is not None and (local := _seconds(_LOCAL.match(line))):
-            at = local + shift
-        else:
-            at = _seconds(_ZONED.search(line, 0, 2000)) or at
+        if (stamp := _stamp(line, now)) and (stamp.has_zone or shift is not None):
+            at = stamp.seconds + (0 if stamp.has_zone else shift or 0)
         lines.append(Line(at, line))
     return lines
 
 
 def zone_shift(text: str, pod: Pod, container: Container, now: float) -> float | None:
     """The seconds that make dates with no zone fit the life of the pod, if any do."""
-    times = list(filter(None, (_seconds(_LOCAL.match(line)) for line in text.splitlines())))
+    stamps = (_stamp(line, now) for line in text.splitlines())
+    times = [stamp.seconds for stamp in stamps if stamp and not stamp.has_zone]
     if not times:
         return None
     least = math.ceil(((pod.created_at or 0) - _SKEW - times[0]) / _ZONE_STEP) * _ZONE_STEP
@@ -45,8 +41,6 @@ def _has_zone(container: Container) -> bool:
     return "TZ" in variables or "/etc/localtime" in mounts
 
 
-def _seconds(stamp: re.Match[str] | None) -> float | None:
-    try:
-        return read_time(stamp[1]).timestamp() if stamp else None
-    except ValueError:
-        return None
+def _stamp(line: str, now: float) -> Stamp | None:
+    stamp = stamp_in(line, now)
+    return stamp if stamp and (stamp.has_zone or stamp.column <= _LAST_COLUMN) else None

@@ -63,7 +63,8 @@ class Logs:
         name = LogName.of(pod, container, previous)
         if name not in self._events:
             text = self.texts.get(name, "")
-            self._events[name] = events_in_log(text, zone_shift(text, pod, container, self.now))
+            shift = zone_shift(text, pod, container, self.now)
+            self._events[name] = events_in_log(text, shift, self.now)
         return self._events[name]
 
     def last_run(self, pod: Pod, container: Container) -> list[Event]:
@@ -81,5 +82,5 @@ class Logs:
         return {int(said[1]) for line in lines if (said := _LISTENING.search(line))}
 
 
-def events_in_log(text: str, shift: float | None = None) -> list[Event]:
-    return list(events_of(dated_lines(text, shift)))
+def events_in_log(text: str, shift: float | None = None, now: float = 0) -> list[Event]:
+    return list(events_of(dated_lines(text, shift, now)))

@@ -18,6 +18,7 @@ _IGNORED = (*_HASH_LABELS, "creationTimestamp", "$patch")
 class Rollout:
     workload: Workload
     at: float | None
+    # 0 where the numbers are not known.
     revision: int
     good_revision: int
     good_template: Object
@@ -26,13 +27,14 @@ class Rollout:
 
     @property
     def undo(self) -> str:
-        target = f"{self.workload.reference} --to-revision={self.good_revision}"
-        return f"{self.workload.kubectl} rollout undo {target}"
+        target = f" --to-revision={self.good_revision}" if self.good_revision else ""
+        return f"{self.workload.kubectl} rollout undo {self.workload.reference}{target}"
 
     @property
     def summary(self) -> str:
         told = [_told(change) for change in self.changes]
-        return f"revision {self.revision} {listed(told, 2) or 'changed nothing that is shown'}"
+        which = f"revision {self.revision}" if self.revision else "the last revision"
+        return f"{which} {listed(told, 2) or 'changed nothing that is shown'}"
 
     def container_before(self, name: str) -> Object:
         return next((one for one in pod_containers(self.good_template) if one["name"] == name), {})

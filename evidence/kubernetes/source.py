@@ -12,7 +12,7 @@ from domain.errors import SourceUnavailable
 from domain.findings import Evidence, Unchecked
 from domain.incidents import Subject
 from evidence.checks import CheckResult, guarded, together
-from evidence.findings import merged, not_checked, unchecked
+from evidence.findings import merged, not_checked, unchecked, unproved
 from evidence.mentions import Mention, mentions_in
 from evidence.scope import AlertScope
 from evidence.source import EvidenceSource
@@ -66,6 +66,11 @@ class ClusterSource(EvidenceSource):
         is_placed = scope.service or scope.namespace or scope.labels.get("node")
         return bool(is_placed or "recorded_at" in subject)
 
+    def surely_covers(self, scope: AlertScope) -> bool:
+        """Whether the settings name the alert's cluster, or the alert names none."""
+        name, place = self._own.cluster_of(scope.labels), self._own.place_of(scope.labels)
+        return bool(name) or (name is not None and place.keys() <= {"namespace"})
+
     async def covers(self, scope: AlertScope) -> bool:
         """False if the alert is from a cluster that cannot be looked into."""
         try:
@@ -79,10 +84,10 @@ class ClusterSource(EvidenceSource):
         from evidence.kubernetes.identity import Identity, doubt_about
         from evidence.kubernetes.live import LiveCluster
 
-        place, inspector = self._own.place_of(scope.labels), self._inspectors.get("")
-        is_asked = self._own.cluster_of(scope.labels) == "" and place.keys() - {"namespace"}
-        if not (is_asked and inspector and isinstance(cluster := inspector.cluster, LiveCluster)):
+        inspector = None if self.surely_covers(scope) else self._inspector(scope.labels)
+        if not (inspector and isinstance(cluster := inspector.cluster, LiveCluster)):
             return None
+        place = self._own.place_of(scope.labels)
         return await doubt_about(cluster, await Identity.read(cluster), place, scope.labels)
 
     async def _if_it_fits(
@@ -95,11 +100,7 @@ class ClusterSource(EvidenceSource):
         evidence = await look()
         if doubt and evidence["findings"]:
             evidence["unchecked"].insert(0, unchecked(self.name, "unknown", doubt))
-            for found in evidence["findings"]:
-                found["conclusive"] = False
-                if "claim" in found and found["claim"]["strength"] == "proved":
-                    found["claim"]["strength"] = "likely"
-        return evidence
+        return unproved(evidence) if doubt else evidence
 
     async def gather(self, subject: Subject) -> Evidence:
         scope = AlertScope.of(subject, self._settings)

@@ -2,65 +2,37 @@
 
 import glob
 import gzip
-import re
 import time
 import zlib
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import datetime
 from functools import lru_cache
 from pathlib import Path
 
 from domain.errors import SourceUnavailable
+from evidence.logtext.dates import stamp_in
 from evidence.logtext.events import Event, Line, events_in, events_of
 from infra.settings.logs import LogSettings
 
 _MOST_FILES = 50
 _MOST_UNDATED = 300
 _LONGEST_READ = 65536
-_STAMP = re.compile(
-    rb"(?P<iso>\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\d\d:\d\d)(?:[.,]\d+)?"
-    rb"(?P<zone>Z| UTC| ?[+-]\d\d:?\d\d)?"
-    rb"|\[(?P<access>\d\d/\w{3}/\d{4}:\d\d:\d\d:\d\d [+-]\d{4})"
-    rb"|(?P<day_first>\d\d[- ][A-Z][a-z]{2}[- ]\d{4} \d\d:\d\d:\d\d)"
-    rb"|^\[\w{3} (?P<apache>\w{3} \d\d \d\d:\d\d:\d\d)"
-    rb"|^(?P<syslog>[A-Z][a-z]{2} [ \d]\d \d\d:\d\d:\d\d)"
-    rb"|^[IWEF](?P<klog>\d{4} \d\d:\d\d:\d\d)"
-    rb'|(?:^|^\d+:signal-handler \(|\b(?:ts|time|timestamp)"?[=:] ?"?)'
-    rb"(?P<unix>[12]\d{9})(?:\d{3}){0,3}\b"
-)
-_YEARLESS = {"syslog": "%b %d %H:%M:%S", "apache": "%b %d %H:%M:%S", "klog": "%m%d %H:%M:%S"}
+
+
+def _time_of(line: str, now: float) -> float | None:
+    """A time with no zone is this machine's, as the file is."""
+    if not (stamp := stamp_in(line, now)):
+        return None
+    return stamp.seconds if stamp.has_zone else _as_local(stamp.seconds)
 
 
 @lru_cache(maxsize=256)
-def _moment(form: str, stamp: bytes, zone: bytes | None, now: float) -> float | None:
-    """A time with no zone is this machine's, as the file is. With no year, it is the last such."""
-    text = stamp.decode()
+def _as_local(seconds: float) -> float | None:
     try:
-        if form == "unix":
-            return float(text)
-        if form == "access":
-            return datetime.strptime(text, "%d/%b/%Y:%H:%M:%S %z").timestamp()
-        if form == "day_first":
-            return time.mktime(time.strptime(text.replace("-", " "), "%d %b %Y %H:%M:%S"))
-        if form in _YEARLESS:
-            for year in (time.localtime(now).tm_year, time.localtime(now).tm_year - 1):
-                moment = time.mktime(time.strptime(f"{year} {text}", f"%Y {_YEARLESS[form]}"))
-                if moment <= now + 86400:
-                    break
-            return moment
-        offset = (zone or b"").decode().strip().replace("UTC", "Z")
-        return datetime.fromisoformat(text.replace("/", "-") + offset).timestamp()
-    except (ValueError, OverflowError, OSError):
+        return time.mktime((*time.gmtime(seconds)[:8], -1))
+    except (OverflowError, OSError):
         return None
-
-
-def time_of(line: bytes, now: float) -> float | None:
-    if not (match := _STAMP.search(line, 0, 2000 if line.startswith(b"{") else 200)):
-        return None
-    form = "iso" if match["iso"] else str(match.lastgroup)
-    return _moment(form, match[form], match["zone"], now)
 
 
 @dataclass
@@ -115,7 +87,7 @@ class Tail:
                     continue
                 text = line.decode(errors="replace").removeprefix("\ufeff")
                 # A time in an indented line is part of the record above it.
-                if not (moment := (not line[:1].isspace() and time_of(line, now)) or moment):
+                if not (moment := (not line[:1].isspace() and _time_of(text, now)) or moment):
                     undated.append(text)
                     continue
                 if is_cut:

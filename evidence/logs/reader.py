@@ -13,19 +13,19 @@ from domain.clock import stamp_of_seconds
 from domain.errors import SourceUnavailable
 from domain.findings import Evidence
 from domain.wording import clipped, clock
-from evidence.findings import finding, not_checked, unchecked
+from evidence.findings import not_checked, unchecked
 from evidence.logs.files import Tail
 from evidence.logs.findings import LogReading
 from evidence.logs.mining import Miner
 from evidence.logs.store import LogQuery, LogStore, Page
-from evidence.logtext.events import Event, events_of, last_words
+from evidence.logtext.events import Event, events_of
 from evidence.scope import AlertScope
 from evidence.server_queue import ServerQueue
 from infra.settings import Settings
 
 Result = TypeVar("Result")
 
-_LAST_EVENTS = 5
+_LAST_EVENTS = 20
 # Enough for a stack trace of Java's.
 _LAST_LINES = 300
 
@@ -55,27 +55,12 @@ class Logs:
             evidence["unchecked"].append(unchecked("logs", service, reason))
         return evidence
 
-    async def before_exit(
-        self, scope: AlertScope, workload: str, pod: str, container: str, exited_at: float
-    ) -> Evidence:
-        query, name = (
-            LogQuery(scope.labels, workload, pod, container, required=scope.required_levels),
-            f"exit-{workload}",
-        )
-        try:
-            # Times of exit are whole seconds.
-            events = await self._last(query, scope.start, exited_at + 1, _LAST_EVENTS)
-            if not events:
-                raise SourceUnavailable("none were found")
-        except SourceUnavailable as error:
-            return not_checked("logs", name, self._shown(f"last lines of {pod}: {error}", 400))
-        lines = [self._shown(event.gist, 300) for event in events]
-        told = " ⏎ ".join(clipped(line, 140) for line in lines[-3:])
-        if (words := last_words(events)) and (words.is_fatal or len(words.unfolded) > 1):
-            told = self._shown(words.gist, 300)
-        summary = f"Last lines of {pod} before it exited: {told}"
-        found = finding("logs", name, "context", summary, {"pod": pod, "lines": lines})
-        return Evidence(findings=[found], unchecked=[])
+    async def of_container(self, scope: AlertScope, workload: str, pod: str, container: str) -> str:
+        """Its last lines, dated and not masked. Raises SourceUnavailable."""
+        query = LogQuery(scope.labels, workload, pod, container, required=scope.required_levels)
+        events = await self._last(query, scope.start, scope.end, _LAST_EVENTS)
+        dated = (f"{stamp_of_seconds(one.at)} {line}" for one in events for line in one.lines)
+        return "\n".join(dated)
 
     async def search(self, scope: AlertScope, service: str, text: str, most: int) -> list[str]:
         """The last events that hold the text, in any case. Raises SourceUnavailable."""

@@ -81,6 +81,13 @@ class LogSource(EvidenceSource):
         end = max(scope.end, AlertScope.of(subject, self._settings).end)
         return await self.reader.read(replace(scope, end=end), name)
 
+    async def container_log(
+        self, scope: AlertScope, workload: str, pod: str, container: str
+    ) -> str | None:
+        if not self.has(workload):
+            return None
+        return await self.reader.of_container(scope, workload, pod, container)
+
     async def recognise(self, question: str) -> list[Mention]:
         return services_in(question, self._settings.logs.files)
 

@@ -15,6 +15,7 @@ from domain.query_templates import fill
 from domain.wording import clipped, listed
 from evidence.checks import CheckResult, server_check, together
 from evidence.findings import unchecked
+from evidence.jaeger import Jaeger
 from evidence.metrics.callgraph import CallGraph
 from evidence.metrics.queries import DEFAULT_QUERIES
 from evidence.metrics.reading import MetricReader, Reading
@@ -26,7 +27,6 @@ from evidence.prometheus.series import Floats, Metric, Table
 from evidence.prometheus.signals import signal_of
 from evidence.scope import AlertScope
 from evidence.tools import Tool
-from evidence.traces.jaeger import Jaeger
 from infra.settings import Settings
 from infra.settings.services import PrometheusSettings, QuerySettings
 

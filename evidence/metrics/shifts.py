@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from domain.errors import BadInput
+from evidence.onsets import onsets
 from evidence.prometheus.series import Floats, Metric, Table
 from evidence.scope import HORIZON
 
@@ -115,9 +116,9 @@ def _moves(table: Table, start: int, judged: NDArray[np.bool_], is_fresh: bool) 
     if is_fresh:
         # A rule with no `for` fires on the first bad sample, which has had no time to hold.
         after = np.fmax(after, harm[:, -1])
-    onsets = _onsets(harm, (usual * sign + after) / 2, after, start)
+    began = _onsets(harm, (usual * sign + after) / 2, after, start)
 
-    is_past = np.arange(start) < np.maximum(onsets, start // 4 + 1)[:, None]
+    is_past = np.arange(start) < np.maximum(began, start // 4 + 1)[:, None]
     before, noise = _level_and_noise(np.where(is_past, harm[:, :start], np.nan), table.metrics)
     move = np.where(judged, np.nan_to_num(after - before), 0)
     noise = np.fmax(noise, _PEER_NOISE * _largest_among_peers(table.metrics, move, noise))
@@ -133,7 +134,7 @@ def _moves(table: Table, start: int, judged: NDArray[np.bool_], is_fresh: bool) 
             int(row),
             before=float(before[row] * sign[row]) + 0.0,
             after=float(after[row] * sign[row]) + 0.0,
-            onset=float(table.times[onsets[row]]),
+            onset=float(table.times[began[row]]),
             deviations=float(deviations[row]),
             persistence=float(persistence[row]),
             precedents=float(times),
@@ -206,9 +207,7 @@ def _onsets(harm: Floats, halfway: Floats, after: Floats, start: int) -> NDArray
     peak = start + (harm[:, start:] >= after[:, None]).argmax(axis=1)
     votes = (harm > halfway[:, None]).astype(np.int8) - (harm <= halfway[:, None])
     votes[columns > peak[:, None]] = 0
-    from_the_end = np.cumsum(votes[:, ::-1], axis=1, dtype=np.int32)
-    result: NDArray[np.intp] = columns[-1] - from_the_end.argmax(axis=1)
-    return result
+    return onsets(votes)
 
 
 def _level_and_noise(past: Floats, metrics: list[Metric]) -> tuple[Floats, Floats]:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -17,7 +18,6 @@ from evidence.prometheus import shared_prometheus
 from evidence.scope import AlertScope
 from evidence.source import EvidenceSource
 from evidence.tools import Tool
-from evidence.traces.source import TraceSource
 from infra.settings import Settings
 
 if TYPE_CHECKING:
@@ -28,10 +28,8 @@ if TYPE_CHECKING:
 class MetricSource(EvidenceSource):
     name = "metrics"
 
-    def __init__(
-        self, settings: Settings, reader: "MetricReader", traces: TraceSource | None
-    ) -> None:
-        self._traces = traces
+    def __init__(self, settings: Settings, reader: "MetricReader", sources: "Sources") -> None:
+        self._sources = sources
         self._settings = settings
         self._reader = reader
 
@@ -42,13 +40,13 @@ class MetricSource(EvidenceSource):
                 return None
             from evidence.metrics.recorded import RecordedMetrics
 
-            return cls(settings, RecordedMetrics(sources.bundle), sources.get(TraceSource))
+            return cls(settings, RecordedMetrics(sources.bundle), sources)
         if not (own := settings.prometheus):
             return None
         from evidence.metrics.reader import LiveMetrics
 
         reader = LiveMetrics(settings, own, shared_prometheus(own, sources))
-        return cls(settings, reader, sources.get(TraceSource))
+        return cls(settings, reader, sources)
 
     def keeps_to(self, labels: Mapping[str, str]) -> set[str]:
         own = self._settings.prometheus
@@ -99,12 +97,11 @@ class MetricSource(EvidenceSource):
         await self._reader.aclose()
 
     async def _read(self, subject: Subject, scope: AlertScope) -> "Reading":
-        """With the calls that traces show added to its call graph."""
+        """With the calls that other sources see added to its call graph."""
         from evidence.metrics.callgraph import CallGraph
 
-        if not self._traces:
-            return await self._reader.read(subject, scope)
         reading, calls = await asyncio.gather(
-            self._reader.read(subject, scope), self._traces.calls(scope)
+            self._reader.read(subject, scope),
+            asyncio.gather(*(source.calls(scope) for source in self._sources.all)),
         )
-        return replace(reading, calls=CallGraph([*reading.calls.pairs(), *calls]))
+        return replace(reading, calls=CallGraph(chain(reading.calls.pairs(), *calls)))

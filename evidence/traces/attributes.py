@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
+from domain.statistics import chance_of_rise
 from domain.wording import clipped
-from evidence.statistics import chance_of_rise
 from evidence.traces.requests import Step
 from evidence.traces.samples import CHANCE, Culprit
 

@@ -15,8 +15,8 @@ from typing import Literal, NamedTuple
 
 from domain.diagnosis import FaultKind
 from domain.exhibits import BarPair
+from domain.statistics import chance_of_rise
 from domain.wording import amount, clipped
-from evidence.statistics import chance_of_rise
 from evidence.traces.lines import statement_of
 from evidence.traces.peers import was_served
 from evidence.traces.requests import Visit

@@ -7,8 +7,8 @@ from statistics import median
 
 from domain.diagnosis import FaultKind
 from domain.exhibits import BarPair
+from domain.statistics import chance_of_rise
 from domain.wording import clipped
-from evidence.statistics import chance_of_rise
 from evidence.traces.attributes import is_of_one_process
 from evidence.traces.nodes import sick_node, silent_node
 from evidence.traces.peers import (

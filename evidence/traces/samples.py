@@ -7,7 +7,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from domain.diagnosis import FaultKind
 from domain.exhibits import BarPair
-from evidence.statistics import turning_point
+from evidence.onsets import turning_point
 from evidence.traces.requests import Step, Visit
 
 Item = TypeVar("Item")

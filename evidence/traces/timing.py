@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from domain.exhibits import BarPair
+from domain.statistics import chance_of_rise
 from domain.wording import amount
-from evidence.statistics import chance_of_rise
 from evidence.traces.attributes import is_of_one_process
 from evidence.traces.nodes import sick_node
 from evidence.traces.peers import is_poll, is_query

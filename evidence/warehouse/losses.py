@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from domain.masking import is_secret_name
+from domain.statistics import log_choose
 from evidence.warehouse.results import Fault, fault
 from evidence.warehouse.sides import Sides
 from evidence.warehouse.wording import clipped, counted, listed, shown, shown_in
@@ -127,7 +128,7 @@ class _Losses:
         counts = self._job.row(f"SELECT {tests} FROM suspects WHERE {rest}")
         convincing: list[tuple[int, int, float, int, _Rule]] = []
         for rule, met in zip(rules, counts, strict=True):
-            surprise = _log_choose(among, met) - _log_choose(left, met) if 0 < met <= left else 0
+            surprise = log_choose(among, met) - log_choose(left, met) if 0 < met <= left else 0
             needed = _SURPRISE_OF_WHOLE if met == left else _SURPRISE_OF_PART
             if surprise - rule.freedom > needed and met >= rule.least:
                 convincing.append((-met, rule.rank, rule.freedom, len(convincing), rule))
@@ -227,7 +228,7 @@ class _Losses:
             texts = [bool(value) if column.kind == "flag" else value for value in some]
             words = f"every row where {column.name} is {listed(map(shown, texts), last='or')}"
             test = f"{v} IN ({', '.join(map(literal, some))})"
-            freedom = _log_choose(max(kinds, len(some) + 1), len(some))
+            freedom = log_choose(max(kinds, len(some) + 1), len(some))
             rank = 1 if len(some) == 1 else 3 if column.kind == "text" else 4
             kept = ""
             if column.kind == "flag" or _UNWANTED.search(words):
@@ -251,7 +252,3 @@ class _Losses:
             for row, value in found
         ]
         return fault("missing_rows", column, int(-effect["*"]), explanation, effect, examples)
-
-
-def _log_choose(n: int, k: int) -> float:
-    return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(max(0, n - k) + 1)

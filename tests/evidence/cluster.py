@@ -46,9 +46,8 @@ class Cluster:
         pod = {"namespace": "prod", "pod": name, "uid": f"uid-{name}"}
         own = {**pod, "container": state.get("container", name.split("-")[0])}
         prefix = "kube_pod_init_container" if state.get("init") else "kube_pod_container"
-        self.series(
-            "kube_pod_info", {**pod, "node": node, "created_by_kind": "ReplicaSet"}, 1, **life
-        )
+        made_by = "Job" if "failed" in state else "ReplicaSet"
+        self.series("kube_pod_info", {**pod, "node": node, "created_by_kind": made_by}, 1, **life)
         self.series("kube_pod_created", pod, self.ago(5000 if since == MINUTES else since), **life)
         if state.get("pending"):
             return self.series("kube_pod_status_phase", {**pod, "phase": "Pending"}, 1, **life)
@@ -56,9 +55,14 @@ class Cluster:
             unready = lambda ago: int(ago <= state["unready"])  # noqa: E731
             self.series("kube_pod_status_ready", {**pod, "condition": "false"}, unready, **life)
             self.series("kube_pod_status_phase", {**pod, "phase": "Running"}, 1, **life)
+        evicted = lambda ago: int(ago <= state.get("evicted", -1))  # noqa: E731
+        if ended := state.get("failed"):
+            self.series("kube_pod_status_phase", {**pod, "phase": "Failed"}, 1, ended)
+            self.series(f"{prefix}_status_terminated_reason", {**own, "reason": "Error"}, 1, ended)
+            self.series(f"{prefix}_status_last_terminated_exitcode", own, 2, ended)
         if state.get("unschedulable"):
             return self.series("kube_pod_status_unschedulable", pod, 1, **life)
-        self.series("kube_pod_status_reason", {**pod, "reason": "Evicted"}, 0, **life)
+        self.series("kube_pod_status_reason", {**pod, "reason": "Evicted"}, evicted, **life)
         image = f"registry.example.com/shop/{own['container']}:{image}"
         self.series(f"{prefix}_info", {**own, "image": image, "image_spec": image}, 1, **life)
         for resource, unit, size in (("cpu", "core", 1), ("memory", "byte", limit * MI)):
@@ -102,9 +106,13 @@ class Cluster:
         self.pod("thumbs-0", peak=250, exits=(24,), **oom)
         self.pod("web-5d8f7c6b9d-bbbbb", image="v7")
         self.pod("web-7c9b5f4d88-ccccc", image="v8-typo", since=16, waiting="ImagePullBackOff")
+        self.pod("web-5d8f7c6b9d-ddddd", image="v7", since=10)
         self.pod("batch-7c9b5f4d88-ccccc", node="", since=16, unschedulable=True)
         self.pod("uploads-0", waiting="ContainerCreating", waited=MINUTES)
         self.pod("fresh-0", since=2, waiting="ContainerCreating", unready=2)
+        self.pod("billing-0", waiting="CreateContainerConfigError", waited=10)
+        self.pod("reports-0", evicted=8)
+        self.pod("backup-29012345-x2x7k", since=12, failed=9)
         self.pod("gateway-0", unready=20)
         self.pod("indexer-0", pending=True)
         self.pod("db-0", container="migrate", init=True, reason="Error", code=1, **looping)

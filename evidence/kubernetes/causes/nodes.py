@@ -100,6 +100,8 @@ def eviction_fault(namespace: Namespace, workload: Workload, pod: Pod) -> Fault 
         fault.since = at
     if not fault or at < namespace.now - 2 * CURRENT:
         return None
+    if not said:  # it may have filled its own storage
+        fault.strength = "likely"
     fault.quoted, fault.has_passed = [said], len(workload.ready) >= (workload.wanted or 1)
     return fault
 

@@ -48,7 +48,10 @@ def workload_faults(namespace: Namespace, workload: Workload, logs: Logs) -> lis
     found = []
     for pods in troubled_pods(namespace, workload):
         if fault := _pod_fault(namespace, workload, pods[0], logs):
-            fault.pods = pods
+            fault.pods, nodes = pods, {pod.node for pod in pods}
+            is_confined = len(pods) > 1 == len(nodes) and pods[0].node and not fault.culprit
+            if is_confined and any(pod.node not in nodes for pod in workload.ready):
+                fault.statement += f" Its {len(pods)} failing pods are all on {pods[0].node}."
             onsets = (_failing_since(pod, namespace.now) for pod in pods)
             fault.since = fault.since or min(filter(None, onsets), default=None)
             # Pods on a dead node stay listed, long after others have taken their place.

@@ -3,13 +3,13 @@
 import re
 
 from domain.diagnosis import FaultKind
-from domain.wording import span
+from domain.wording import amount, span
 from evidence.kubernetes.causes.probes import Probe, failing_probes
 from evidence.kubernetes.failures import ending_of, quotation
 from evidence.kubernetes.faults import CURRENT, Fault, Strength, proved_if, times
 from evidence.kubernetes.logs import Logs
 from evidence.kubernetes.namespace import Namespace
-from evidence.kubernetes.objects import dig, each, moment
+from evidence.kubernetes.objects import dig, each, moment, quantity
 from evidence.kubernetes.workloads import Container, Pod, Workload
 from evidence.logtext.complaints import complaint_in, engine_in
 from evidence.logtext.events import Event
@@ -26,6 +26,8 @@ _OWN_TROUBLES: dict[FaultKind, str] = {
 _RBAC = re.compile(r'is forbidden: User \\?"system:serviceaccount:')
 # A JVM may take this long to become ready.
 _SLOW_START = 300
+# Memory is sampled now and then, so its last sample before a kill is short of the limit.
+_AT_LIMIT = 0.8
 
 
 def has_failed_lately(namespace: Namespace, container: Container) -> bool:
@@ -90,13 +92,14 @@ def _ended(
 
     who, code = workload.subject(container), container.last_exit.get("exitCode")
     signal = f" ({_SIGNALS[code]})" if code in _SIGNALS else ""
+    exits = "exits" if code is None else f"exits with code {code}{signal}"
     restarted = f"; it has been restarted {times(container.restarts)}" if container.restarts else ""
     previous = " --previous" if container.restarts else ""
     steps = [f"Read its log: `{workload.kubectl} logs {pod.name} -c {container.name}{previous}`."]
     if words is None:
         events = logs.last_run(pod, container)
         last = f', after "{events[-1].gist}"' if events else ""
-        statement = f"{who} exits with code {code}{signal}{last}{restarted}."
+        statement = f"{who} {exits}{last}{restarted}."
         return Fault(workload, "crash", "likely", statement, steps, is_vague=True)
 
     kind = _own_trouble(words, container)
@@ -105,7 +108,7 @@ def _ended(
         workload,
         kind or "crash",
         proved_if(kind or (words.is_fatal and not is_of_another)),
-        f"{who} exits with code {code}{signal}: {quotation(words)}{restarted}.",
+        f"{who} {exits}: {quotation(words)}{restarted}.",
         [_OWN_TROUBLES[kind], *steps] if kind else steps,
         quoted=words.unfolded,
         is_vague=is_of_another or not (kind or words.is_fatal or words.has_exception),
@@ -140,7 +143,15 @@ def _out_of_memory(
     raise_it = f"{workload.kubectl} set resources {workload.reference} -c {container.name}"
     step = f"Raise the limit, or find what uses the memory: `{raise_it} --limits=memory=SIZE`."
     statement = f"{who} is OOMKilled {where}{lived}{restarted}.{heap}"
-    return Fault(workload, "oom", proved_if(limit), statement, [step])
+    is_certain = bool(limit)
+    if limit and "memoryPeak" in container.status:
+        peak = container.status["memoryPeak"]
+        is_certain = peak >= _AT_LIMIT * quantity(limit)
+        if not is_certain:
+            statement = statement.replace(" at its memory limit", " with a memory limit", 1)
+        doubt = "" if is_certain else ": a spike between samples, or its node ran out"
+        statement += f" Memory peaked at {amount(peak, 'B')}{doubt}." if peak else ""
+    return Fault(workload, "oom", proved_if(is_certain), statement, [step])
 
 
 def _unready(

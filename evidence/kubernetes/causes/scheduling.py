@@ -61,6 +61,10 @@ def scheduling_fault(namespace: Namespace, workload: Workload, pod: Pod) -> Faul
     if not (events or refusal) and (fault := pending.ignored()):
         return fault
     fault = claim_fault(namespace, workload, pod) or pending.from_nodes() or pending.as_told()
+    if not (fault or said) and refusal and namespace.now - (pod.created_at or 0) > _SCALE_UP:
+        step = f"Read its events: `{workload.kubectl} describe pod/{pod.name}`."
+        statement = f"{workload.name} cannot be scheduled, and no event says why."
+        return Fault(workload, "other", "likely", statement, [step])
     if fault and said:
         fault.quoted = [said]
     return fault

@@ -150,7 +150,7 @@ def _pull_fault(namespace: Namespace, workload: Workload, pod: Pod, container: C
         why, step = f"the disk of node {pod.node} is full", f"Free disk space on {pod.node}."
         fault.kind, fault.culprit = "node_pressure", pod.node
     else:
-        why = f"{registry} has no such image" if kind else "the events that said why have expired"
+        why = f"{registry} has no such image" if kind else "no event says why"
     fault.statement, fault.steps = f"{who} cannot pull {image}: {why}.", [step]
     fault.broken = f"Image {image.rpartition('/')[2]}"
     return fault
@@ -180,6 +180,9 @@ def _refused(
         fault.kind, fault.broken = "missing_config", missing["holder"]
         fault.statement = f"{who} cannot start: it needs the key {key}, which {holder} lacks."
         fault.steps = [f"Add the key {key} to {holder}, or correct its name in {reference}."]
+    elif said == "CreateContainerConfigError":
+        fault.kind, fault.strength = "missing_config", "likely"
+        fault.steps = [f"See which ConfigMap or Secret it lacks: {describe}."]
     elif _TOO_LITTLE_MEMORY.search(said):
         limits = [dig(one.spec, "resources", "limits", "memory") for one in pod.containers]
         limit = f" of {limits[0]}" if len(limits) == 1 and limits[0] else ""

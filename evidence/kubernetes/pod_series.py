@@ -1,4 +1,4 @@
-"""The state of a workload's containers, as kube-state-metrics and cAdvisor tell it."""
+"""The series that kube-state-metrics and cAdvisor have of a workload's containers."""
 
 import asyncio
 from collections import defaultdict
@@ -31,13 +31,10 @@ _STATES = [
     *_of_containers("status_last_terminated_reason"),
 ]
 _OF_THE_POD = ("pod_info", "created", "reason", "unschedulable", "phase", "ready")
-_ORDINARY = {"ContainerCreating", "PodInitializing", "Completed"}
-# Every pod passes through those states, and is unready at first, but not for this many seconds.
-_LONG_WAIT = 300
 
 
 @dataclass(frozen=True)
-class Container:
+class ContainerSeries:
     """Its own series and its pod's, by name without `kube_pod_`, `container_` and `status_`."""
 
     pod: str
@@ -72,65 +69,36 @@ class Container:
         info = self.latest("pod_info") or self.latest("resource_limits")
         return info.labels.get("node") if info else None
 
+    def label(self, name: str, label: str, *, ever: bool = False) -> str:
+        series = self.latest(name) if ever else self.now(name)
+        return series.labels.get(label, "") if series else ""
+
+    def began(self, name: str) -> float | None:
+        """When its present series last appeared, unless that was before the first sample."""
+        if not (series := self.now(name)):
+            return None
+        gaps = np.flatnonzero(np.isnan(series.values[: _known(series)[-1]]))
+        return float(self.times[gaps[-1] + 1]) if len(gaps) else None
+
     @property
-    def exit_reason(self) -> str | None:
-        series = self.now("terminated_reason") or self.latest("last_terminated_reason")
-        return series.labels.get("reason") if series else None
+    def is_init(self) -> bool:
+        own = (one for found in self.series.values() for one in found)
+        return any("_init_" in one.labels.get("metric", "") for one in own)
 
-    def stuck_in(self, since: float) -> str | None:
-        """A state that keeps it from running. A crash loop shows only between its attempts."""
-        if self.now("unschedulable"):
-            return "Unschedulable"
-        for name in ("reason", "waiting_reason", "terminated_reason"):
-            for series in self.series.get(name, ()):
-                reason, seen = series.labels.get("reason"), self.seen(series)
-                # A pod that has ended stays listed for days, so it is its start that counts.
-                moment = seen[-1] if name == "waiting_reason" else self._began(series)
-                if reason and reason not in _ORDINARY and moment >= since:
-                    return reason
-        return self._long_wait()
+    @property
+    def created_at(self) -> float:
+        firsts = (self.seen(one)[0] for found in self.series.values() for one in found)
+        return self.value("created") or float(min(firsts))
 
-    def _long_wait(self) -> str | None:
-        phase = self.now("phase")
-        is_running = not phase or phase.labels.get("phase") == "Running"
-        waiting = self.now("waiting_reason")
-        states = [
-            (waiting, waiting.labels.get("reason") if waiting else None),
-            (phase, "Pending" if phase and phase.labels.get("phase") == "Pending" else None),
-            (self.now("ready"), "NotReady" if is_running else None),
-        ]
-        for series, state in states:
-            if series and state and not np.isnan(series.values[self._last(_LONG_WAIT)]).any():
-                return state
-        return None
-
-    def _last(self, seconds: float) -> NDArray[np.bool_]:
-        """The newest step may have no sample yet."""
-        newest = float(self.times[-1])
-        return (self.times >= newest - seconds) & (self.times < newest)
-
-    def _began(self, series: Series) -> float:
-        first = float(self.seen(series)[0])
-        return first if first > self.times[0] else -np.inf
-
-    def restarts(self, since: float) -> tuple[int, float | None]:
-        """How many there were since then, and when the last one was seen."""
-        series = self.latest("restarts_total")
-        if not series:
-            return 0, None
-        times, growth = self.seen(series)[1:], np.diff(series.values[_known(series)])
-        recent = (growth > 0) & (times >= since)
-        return int(growth[recent].sum()), float(times[recent][-1]) if recent.any() else None
-
-    def history(self, name: str) -> list[tuple[float, Series]]:
-        """Each series of that name with its start: for the first, the pod's creation if known."""
-        starts = sorted(
-            ((float(self.seen(series)[0]), series) for series in self.series.get(name, ())),
-            key=lambda item: item[0],
-        )
-        if starts and (created := self.value("created")):
-            starts[0] = created, starts[0][1]
-        return starts
+    @property
+    def exited_at(self) -> float | None:
+        """When its last run ended, or else when that was seen."""
+        if at := self.began("terminated_reason") or self.value("last_terminated_timestamp"):
+            return at
+        if not (counter := self.latest("restarts_total")):
+            return None
+        restarts = self.seen(counter)[1:][np.diff(counter.values[_known(counter)]) > 0]
+        return float(restarts[-1]) if len(restarts) else None
 
 
 def _known(series: Series) -> NDArray[np.intp]:
@@ -142,7 +110,7 @@ async def read_containers(
     scope: AlertScope,
     workload: str,
     pod: str | None,
-) -> list[Container]:
+) -> list[ContainerSeries]:
     """A pod that has no container yet counts as one."""
     place = await server.matchers(scope.labels, scope.start)
     place += f",namespace={quoted(scope.namespace or '')}"
@@ -170,7 +138,7 @@ async def read_containers(
             found[(owner[0], "") if is_pods else owner].setdefault(name, []).append(series)
     started = {name for name, container in found if container}
     return [
-        Container(name, container, grid.times, {**found.get((name, ""), {}), **series})
+        ContainerSeries(name, container, grid.times, {**found.get((name, ""), {}), **series})
         for (name, container), series in sorted(found.items())
         if container or name not in started
     ]

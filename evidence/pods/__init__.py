@@ -1,1 +1,0 @@
-"""Pods, as kube-state-metrics and cAdvisor show them."""
