@@ -63,7 +63,7 @@ _NEWS = re.compile(
     r"|\[masked(?: \w{6})?\]|\W?"
 )
 _PROSE = re.compile(r"[A-Za-z][a-z]{1,11}:? [a-z\d\"](?![\w.-]{0,64}+=)")
-_PORT = re.compile(r":\d{2,5}\b")
+_PORT_OR_TAG = re.compile(r":(?:\d{2,5}|v?\d{1,4}\.\d{1,4})\b")
 _COOKIE = re.compile(r"[\w.-]{1,64}+=")
 
 
@@ -118,7 +118,7 @@ def _after_name(
     elif kind == "assigned":
         if name == "pwd" and text.startswith("/", at):
             return nothing
-        if secrecy != "password" and _PORT.match(text, link.start()):
+        if secrecy != "password" and _PORT_OR_TAG.match(text, link.start()):
             return nothing
         is_sentence = link[0].endswith(": ") and secrecy != "password" and _PROSE.match(text, at)
         if before.endswith("/") or (is_sentence and not _SCHEME.match(text, at)):
@@ -170,7 +170,8 @@ def _lines_below(text: str, at: int, secrecy: Secrecy) -> tuple[list[Stretch], i
 
 def _structure(text: str, at: int, secrecy: Secrecy) -> tuple[list[Stretch], int]:
     """Every value of a list or a map, up to its closing bracket."""
-    found, depth, key = [], 0, ""
+    found: list[Stretch] = []
+    depth, key = 0, ""
     for token in _IN_STRUCTURE.finditer(text, at):
         depth += bool(token["open"]) - bool(token["close"])
         if token["end"] or not depth:

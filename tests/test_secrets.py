@@ -64,6 +64,7 @@ ORDINARY = [
     "secretKeyRef: {name: db, key: password}", "credentials:8443", "author=ann2024",
     "couldn't find key password in Secret shop/db", 'secret "db2login" not found',
     'missing keys: ["password", "username"]', "password_min_length=12", "Unexpected token '<'",
+    "image auth-token:v1.2 is missing",
 ]  # fmt: skip
 
 

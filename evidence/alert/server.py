@@ -3,13 +3,14 @@
 import math
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 import orjson
 from pydantic import BaseModel, ValidationError
 
 from domain.errors import BadInput, SourceUnavailable
+from domain.masking import Masker
 from evidence.prometheus.client import Grid, Prometheus, RuleDefinition, Sample, Series
 
 
@@ -50,15 +51,14 @@ class Recording(BaseModel):
             place = ".".join(map(str, first["loc"]))[:80]
             raise BadInput(f"{file.name} cannot be read: {place} {first['msg']}") from None
 
-    def write(self, file: Path, mask: Callable[[str], str]) -> None:
-        def masked(value: Any) -> Any:
-            if isinstance(value, dict):
-                return {mask(key): masked(inner) for key, inner in value.items()}
-            if isinstance(value, list):
-                return [masked(inner) for inner in value]
-            return mask(value) if isinstance(value, str) else value
-
-        file.write_bytes(orjson.dumps(masked(self.model_dump())))
+    def write(self, file: Path, mask: Masker) -> None:
+        fields = self.model_dump()
+        # Their keys are queries, which may hold a secret but name none.
+        answers = {
+            part: {mask(query): mask.within(answer) for query, answer in fields.pop(part).items()}
+            for part in ("instants", "ranges", "scrape_errors")
+        }
+        file.write_bytes(orjson.dumps(mask.within(fields) | answers))
 
 
 class LiveServer:
