@@ -10,7 +10,7 @@ PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check 
 # Test processes. Each starts servers of its own, so more than this gains little.
 JOBS ?= 3
 
-.PHONY: help install demo test lint test-model test-wheel chaos drills bench constraints
+.PHONY: help install demo test lint test-model test-wheel chaos drills lab bench constraints
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{printf "  make %-12s %s\n", $$1, $$2}'
@@ -44,6 +44,9 @@ chaos: $(VENV)/.installed-dev ## Kill workers and Redis under load, and count th
 
 drills: $(VENV)/.installed-dev ## Cause outages on real servers, and score the reports (ARGS=--quick)
 	$(BIN)/python -m benchmarks.drills $(ARGS)
+
+lab: $(VENV)/.installed-dev ## Break workloads on a real Kubernetes node, and try the advice (ARGS=--help)
+	$(BIN)/python -m benchmarks.lab $(ARGS)
 
 bench: $(VENV)/.installed-dev ## Measure speed and memory
 	$(BIN)/python -m benchmarks.speed $(ARGS)

@@ -28,13 +28,13 @@ class LocalServer:
     It returns a status, `(status, body)` or `(status, body, headers)`; None drops the connection.
     """
 
-    def __init__(self, respond=None, *, keep_alive=False, tls=None):
-        self._http = _Server(("127.0.0.1", 0), _KeptAlive if keep_alive else _Handler)
+    def __init__(self, respond=None, *, keep_alive=False, tls=None, address="127.0.0.1"):
+        self._http = _Server((address, 0), _KeptAlive if keep_alive else _Handler)
         self._http.respond = respond or self.respond
         self.port = self._http.server_port
         if tls:
             self._http.socket = tls.wrap_socket(self._http.socket, server_side=True)
-        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.port}"
+        self.url = f"{'https' if tls else 'http'}://{address}:{self.port}"
 
     def __enter__(self):
         threading.Thread(target=self._http.serve_forever, args=(0.02,), daemon=True).start()
