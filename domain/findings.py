@@ -61,6 +61,14 @@ def current(findings: Iterable[Finding]) -> list[Finding]:
     return [finding for finding in findings if not finding.get("superseded")]
 
 
+def with_claim(finding: Finding) -> Finding:
+    """One that is only marked conclusive, as by hand, claims to prove the alert's cause."""
+    if "claim" in finding or not finding["conclusive"]:
+        return finding
+    claim = Claim(component=None, kind="other", strength="proved", since=None, link="traced")
+    return finding | {"claim": claim}
+
+
 def is_looked_up(finding: Finding) -> bool:
     """True of a tool's result and of what a follow-up looked up: no source gathered it."""
     return "tool" in finding["data"] or "question" in finding["data"]

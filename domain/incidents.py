@@ -189,7 +189,7 @@ class Incident(TypedDict):
 
 def has_resolved(incident: Incident, action: ActionRecord) -> bool:
     """Whether the alert that the action is bound to is known to be over."""
-    bound = action["proposal"].get("alert") if "proposal" in action else None
+    bound = action["proposal"]["alert"]
     return incident["alert_status"] == "resolved" or any(
         alert["status"] == "resolved" and identity_of(alert) == bound
         for alert in incident["alerts"]

@@ -27,7 +27,7 @@ class Report(TypedDict):
     cause: str | None
     # proved: a conclusive finding. likely: cited, not proved. unknown: no cause found.
     basis: Basis
-    # None when no component is named. Reports stored by the first release lack both fields.
+    # None when no component is named.
     diagnosis: NotRequired[Diagnosis | None]
     # The other leads, best first.
     suspects: NotRequired[list[Suspect]]

@@ -11,7 +11,7 @@ Verdict = Literal["approve", "reject", "edit", "request_info"]
 Lapse = Literal["expired", "withdrawn", "superseded", "cancelled"]
 
 
-class Proposal(TypedDict):
+class Call(TypedDict):
     """A declared action with arguments that fit its schema."""
 
     name: str
@@ -21,12 +21,14 @@ class Proposal(TypedDict):
     target: str
     idempotent: bool
     proposed_by: Literal["rule", "runbook", "model"]
-    # The first release stored none of the following.
+
+
+class Proposal(Call):
     # The id that its record gets.
-    id: NotRequired[str]
+    id: str
     # The alert with which it lapses, by its identity, and that alert's labels.
-    alert: NotRequired[str]
-    labels: NotRequired[dict[str, str]]
+    alert: str
+    labels: dict[str, str]
 
 
 class Question(TypedDict):
@@ -88,7 +90,7 @@ class ActionRecord(TypedDict):
     decision: Verdict | Lapse
     decided_by: str
     # As it was decided on.
-    proposal: NotRequired[Proposal]
+    proposal: Proposal
     # Of an action that was called: its last request, and whether the alerts have resolved since.
     request: NotRequired[Request]
     alert_cleared: NotRequired[bool]
@@ -98,7 +100,7 @@ def what_is_asked(question: Question) -> list[Any]:
     """Equal for two questions about the same call, however grave its alert has become."""
     if (action := question["action"]) is None:
         return [question["kind"]]
-    labels = sorted(one for one in action.get("labels", {}).items() if one[0] != "severity")
+    labels = sorted(one for one in action["labels"].items() if one[0] != "severity")
     return [question["kind"], action["name"], action["target"], action["arguments"], labels]
 
 

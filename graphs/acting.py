@@ -4,7 +4,6 @@ import asyncio
 from typing import cast
 from urllib.parse import quote
 
-from domain.alerts import identity_of
 from domain.errors import TocsinError
 from domain.masking import MASK
 from domain.reviews import ActionRecord, Decision, Proposal, Question, Request
@@ -59,17 +58,11 @@ async def _on_approval(state: State, context: RunContext) -> State:
 
 def _request_for(record: ActionRecord, state: State) -> Request:
     """A call that may have happened is repeated word for word. Any other gets a key of its own."""
+    call = record["id"], record["proposal"]["target"], record["arguments"]
     for earlier in state.get("actions", []):
-        if earlier["id"] == record["id"] and earlier["status"] == "unknown":
-            target = earlier.get("proposal", record["proposal"])["target"]
-            if (target, earlier["arguments"]) == (
-                record["proposal"]["target"],
-                record["arguments"],
-            ):
-                title, by = state["subject"]["title"], earlier["decided_by"]
-                return earlier.get(
-                    "request", Request(key=quote(record["id"]), title=title, approved_by=by)
-                )
+        is_same = call == (earlier["id"], earlier["proposal"]["target"], earlier["arguments"])
+        if is_same and earlier["status"] == "unknown":
+            return earlier["request"]
     key = record["id"] if record["tries"] == 1 else f"{record['id']}-try{record['tries']}"
     return Request(
         key=quote(key), title=state["subject"]["title"], approved_by=record["decided_by"]
@@ -80,13 +73,12 @@ async def _carry_out(
     proposal: Proposal, record: ActionRecord, state: State, context: RunContext
 ) -> ActionRecord | str:
     """The outcome, or the reason why a person must approve it anew."""
-    alert = proposal.get("alert") or identity_of(state["subject"]["alerts"][0])
     known = await intend(
         context.run,
         context.settings,
         record,
         # An unknown outcome is asked about, and may be mended, even after its alert has resolved.
-        alert=None if state.get("doubt") else alert,
+        alert=None if state.get("doubt") else proposal["alert"],
         approved_at=cast(Decision, state["approval"])["at"],
         turn=state["turn"]["number"],
         is_unattended=record["decided_by"] == BY_SETTINGS,
@@ -152,7 +144,7 @@ async def _call(
         "arguments": arguments,
         "incident_id": subject["incident_id"],
         "title": request["title"],
-        "labels": record["proposal"].get("labels", subject["labels"]),
+        "labels": record["proposal"]["labels"],
         "approved_by": request["approved_by"],
     }
     return await call_url(action, url_of(action, arguments), request["key"], body)

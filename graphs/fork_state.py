@@ -5,12 +5,12 @@ from typing import Any
 
 from typing_extensions import TypedDict
 
-from domain.findings import is_looked_up
+from domain.findings import is_looked_up, with_claim
 from graphs.gathering import GATHERERS
 from graphs.risk import risk_of
 from infra.settings import Settings
 
-_BEFORE_ROUTING = (None, "assess", *GATHERERS, "look_into", "services", "weigh")
+_BEFORE_ROUTING = (None, "assess", *GATHERERS, "look_into", "weigh")
 _AFTER_THE_ANSWER = ("draft", "review", "act", "report")
 
 _EVIDENCE = (
@@ -59,11 +59,12 @@ def seed_from(
     values["subject"], values["effects"] = subject, effects
     values["turn"] = {**turn, "number": 0} if "text" in turn else {"number": 0, "kind": "open"}
     values["risk"] = risk_of(settings.rules, subject)
-    for change, name in (("route", "forced_route"), ("variant",) * 2, ("findings",) * 2):
+    for change, name in (("route", "forced_route"), ("variant",) * 2):
         if change in changes:
             values[name] = changes[change]
     if changes.get("route") == "auto":
         values["forced_route"] = None
     if "findings" in changes:
+        values["findings"] = [with_claim(one) for one in changes["findings"]]
         values["look"] = 0  # or they would count as an earlier look's
     return Seed(values=values, after=after)

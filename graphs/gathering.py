@@ -121,13 +121,7 @@ def to_gatherers(state: State) -> list[str]:
     if state["plan"]:
         return state["plan"]
     is_stale = state.get("findings") and state["turn"]["kind"] != "message"
-    return [after_gathering(state) if is_stale else after_weighing(state)]
-
-
-def after_gathering(state: State) -> Literal["weigh", "route_model", "compare"]:
-    # A turn that the first release began has no `look`. Some of its gatherers may have stored
-    # their way on to the router already, and the others must go the same way.
-    return "weigh" if "look" in state else after_weighing(state)
+    return ["weigh" if is_stale else after_weighing(state)]
 
 
 def after_weighing(state: State) -> Literal["route_model", "compare"]:

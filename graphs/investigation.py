@@ -1,4 +1,4 @@
-"""The whole graph. Its node names are part of the stored format."""
+"""The whole graph. Its node names are stored, so a change to one needs a migration."""
 
 from typing import Any
 
@@ -8,12 +8,10 @@ from langgraph.graph.state import CompiledStateGraph
 from graphs.acting import act
 from graphs.assessing import assess
 from graphs.context import RunContext
-from graphs.format_1 import gather_services
 from graphs.gathering import (
     GATHERERS,
     SUBGRAPHS,
     after_comparing,
-    after_gathering,
     after_weighing,
     compare,
     to_gatherers,
@@ -24,7 +22,7 @@ from graphs.reasoning.investigate import LOOP_STEPS
 from graphs.reporting import draft, report
 from graphs.reviewing import after_review, next_step, review
 from graphs.state import State
-from graphs.steps import FORMER_NAMES, add_step, keep_routes_on_the_loop
+from graphs.steps import add_step, keep_routes_on_the_loop
 from graphs.weighing import weigh
 
 Graph = CompiledStateGraph[State, RunContext, Any, Any]
@@ -41,16 +39,15 @@ def build_graph() -> Graph:
     after_assessing = [
         *GATHERERS,
         "look_into",
-        "services",
         "weigh",
         "route_model",
         "compare",
         "draft",
     ]
     builder.add_conditional_edges("assess", to_gatherers, after_assessing)
-    for name, gatherer in (GATHERERS | {"services": gather_services}).items():
+    for name, gatherer in GATHERERS.items():
         add_step(builder, name, gatherer)
-        builder.add_conditional_edges(name, after_gathering)
+        builder.add_edge(name, "weigh")
     add_step(builder, "weigh", weigh)
     builder.add_conditional_edges("weigh", after_weighing)
     add_step(builder, "compare", compare)
@@ -73,5 +70,4 @@ def build_graph() -> Graph:
 def node_names(graph: Graph) -> list[str]:
     """The graph's own, then those of its subgraphs."""
     inner = [name for subgraph in SUBGRAPHS.values() for name in subgraph.builder.nodes]
-    own = [name for name in graph.builder.nodes if name not in FORMER_NAMES]
-    return [*own, *inner, "specialist", *(step.__name__ for step in LOOP_STEPS)]
+    return [*graph.builder.nodes, *inner, "specialist", *(step.__name__ for step in LOOP_STEPS)]

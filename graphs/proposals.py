@@ -17,7 +17,7 @@ from domain.errors import BadInput
 from domain.findings import current
 from domain.incidents import Subject, alerts_of
 from domain.reports import Suggestion
-from domain.reviews import ActionRecord, Proposal
+from domain.reviews import ActionRecord, Call, Proposal
 from graphs.state import State
 from infra.settings import Settings
 from infra.settings.actions import ActionSettings
@@ -35,12 +35,12 @@ def proposals_for(state: State, settings: Settings) -> tuple[list[Proposal], lis
     for proposer, suggestion, alert in _suggestions(state, settings):
         name = suggestion["name"]
         try:
-            new = propose(settings, suggestion, proposer, alert["labels"])
+            call = propose(settings, suggestion, proposer, alert["labels"])
         except BadInput as error:
             refusals[name] = settings.mask(f"actions: {name[:80]} was not proposed: {error}")
             continue
-        new["alert"], new["labels"] = identity_of(alert), alert["labels"]
-        earlier = [*proposals, *(_as_proposed(record, new) for record in settled)]
+        new = Proposal(**call, id="", alert=identity_of(alert), labels=alert["labels"])
+        earlier = [*proposals, *(record["proposal"] for record in settled)]
         if not any(_is_same(one, new) for one in earlier):
             new["id"] = _id_for(new, subject, records, proposals)
             proposals.append(new)
@@ -55,27 +55,15 @@ def proposals_for(state: State, settings: Settings) -> tuple[list[Proposal], lis
 def proposed_again(state: State, settings: Settings) -> list[Proposal]:
     """The action that a person wants to be asked about once more, as the settings now call it."""
     record = next(one for one in state["actions"] if one["id"] == state["turn"]["text"])
-    first = record.get("proposal")
-    labels = first.get("labels", {}) if first else state["subject"]["labels"]
     try:
-        suggestion = Suggestion(name=record["name"], arguments=record["arguments"])
-        again = propose(settings, suggestion, None, labels)
+        return [_with_arguments(settings, record["proposal"], record["arguments"])]
     except BadInput:  # the API has checked it, under settings that have changed since
         return []
-    by = first["proposed_by"] if first else again["proposed_by"]
-    return [(first or again) | again | {"id": record["id"], "proposed_by": by}]
 
 
 def _is_same(one: Proposal, other: Proposal) -> bool:
-    alike = one["arguments"] == other["arguments"] or one.get("alert") == other.get("alert")
+    alike = one["arguments"] == other["arguments"] or one["alert"] == other["alert"]
     return one["name"] == other["name"] and alike
-
-
-def _as_proposed(record: ActionRecord, beside: Proposal) -> Proposal:
-    """The first release kept only the arguments that were sent, which may have been edited."""
-    alert = beside["alert"] if record["decision"] == "edit" else ""
-    guess = beside | {"name": record["name"], "arguments": record["arguments"], "alert": alert}
-    return record.get("proposal", guess)
 
 
 def _id_for(
@@ -83,7 +71,7 @@ def _id_for(
 ) -> str:
     """An action's first call has the plain id, and its calls for other alerts have their own."""
     for record in records:
-        if _is_same(_as_proposed(record, new), new):
+        if _is_same(record["proposal"], new):
             return record["id"]
     plain = f"{subject['incident_id']}-{new['name']}"
     is_taken = any(one["id"] == plain for one in (*records, *pending))
@@ -107,14 +95,14 @@ def _suggestions(state: State, settings: Settings) -> Iterator[tuple[Proposer, S
     if (suggested := state.get("suggestion")) and state.get("answer"):
         yield "model", suggested, alerts[0]
     elif suggested:
-        withdrawn = (r.get("proposal") for r in state.get("actions", []) if not r["tries"])
-        bound = {one.get("alert") for one in withdrawn if one and one["proposed_by"] == "model"}
+        withdrawn = (r["proposal"] for r in state.get("actions", []) if not r["tries"])
+        bound = {one["alert"] for one in withdrawn if one["proposed_by"] == "model"}
         yield from (("model", suggested, a) for a in alerts if identity_of(a) in bound)
 
 
 def propose(
     settings: Settings, suggestion: Suggestion, proposer: Proposer | None, labels: Mapping[str, str]
-) -> Proposal:
+) -> Call:
     """Raises `BadInput` unless the settings allow exactly this call.
 
     With no proposer, a person has given all the arguments, and no default is added to them.
@@ -138,7 +126,7 @@ def propose(
         validator = Draft202012Validator(schema, registry=Registry())
         if fault := best_match(validator.iter_errors(arguments)):
             raise BadInput(f"{fault.json_path.replace('$', 'arguments')}: {fault.message[:200]}")
-    return Proposal(
+    return Call(
         name=suggestion["name"],
         description=action.description,
         arguments=arguments,
@@ -148,15 +136,17 @@ def propose(
     )
 
 
-def edited(
-    settings: Settings, proposal: Proposal, arguments: dict[str, Any], labels: Mapping[str, str]
-) -> Proposal:
+def edited(settings: Settings, proposal: Proposal, arguments: dict[str, Any]) -> Proposal:
     """With exactly these arguments. Raises `BadInput` unless the settings allow them."""
     if as_shown(settings, proposal) is None:
         raise BadInput("the action's settings have changed since it was proposed")
+    return _with_arguments(settings, proposal, arguments)
+
+
+def _with_arguments(settings: Settings, proposal: Proposal, arguments: dict[str, Any]) -> Proposal:
     suggestion = Suggestion(name=proposal["name"], arguments=arguments)
-    new = propose(settings, suggestion, None, proposal.get("labels", labels))
-    return proposal | new | {"proposed_by": proposal["proposed_by"]}
+    call = propose(settings, suggestion, None, proposal["labels"])
+    return {**proposal, **call, "proposed_by": proposal["proposed_by"]}
 
 
 def as_shown(settings: Settings, proposal: Proposal) -> ActionSettings | None:

@@ -119,7 +119,7 @@ def _on_action(proposal: Proposal, decision: Decision, state: State, context: Ru
         return {"approval": decision}
     if (arguments := edited_arguments(proposal, decision)) is not None:
         try:
-            changed = edited(context.settings, proposal, arguments, state["subject"]["labels"])
+            changed = edited(context.settings, proposal, arguments)
         except BadInput as error:  # the settings changed after the API had checked the edit
             detail = str(error)
         else:
@@ -141,7 +141,7 @@ def _on_action(proposal: Proposal, decision: Decision, state: State, context: Ru
 
 def record_of(proposal: Proposal, decision: Decision, state: State) -> ActionRecord:
     """The record of a proposal that has not been called under this decision."""
-    key = proposal.get("id") or f"{state['subject']['incident_id']}-{proposal['name']}"
+    key = proposal["id"]
     earlier = [action["tries"] for action in state.get("actions", []) if action["id"] == key]
     return ActionRecord(
         id=key,

@@ -1,4 +1,4 @@
-"""What the graph keeps between steps. Field names are part of the stored format."""
+"""What the graph keeps between steps. It is stored, so a change to a field needs a migration."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any, NotRequired, TypeVar

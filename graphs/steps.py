@@ -16,23 +16,13 @@ from observability.tracing import mark_failed, span
 
 Step = Callable[[Any, Any], Awaitable[Mapping[str, Any]]]
 
-# Names that `review.pause_before` still takes, with the nodes that now do that work.
-FORMER_NAMES = {
-    "services": ("metrics", "pods", "logs"),
-    "services_metrics": ("metrics",),
-    "services_pods": ("pods",),
-    "services_logs": ("logs",),
-    "services_follow_suspects": ("weigh",),
-}
-
 
 def add_step(builder: StateGraph[Any, Any, Any, Any], name: str, step: Step) -> None:
     """Add `async def step(state, context) -> update` as a node.
 
-    The name is part of the stored format, and is unique across the graph and its subgraphs.
+    The name is stored, and is unique across the graph and its subgraphs.
     The node reads the fields of the type that annotates `state`.
     """
-    names = {name, *(former for former, nodes in FORMER_NAMES.items() if name in nodes)}
 
     async def node(state: Any, runtime: Runtime[GatherContext]) -> Any:
         context = runtime.context
@@ -40,7 +30,7 @@ def add_step(builder: StateGraph[Any, Any, Any, Any], name: str, step: Step) -> 
         if isinstance(context, RunContext):
             attributes["tocsin.incident.id"] = context.run.incident_id
             attributes["tocsin.worker"] = context.run.worker
-            if not names.isdisjoint(context.settings.review.pause_before):
+            if name in context.settings.review.pause_before:
                 interrupt(Question(kind="breakpoint", question=f"Go on to {name}?", action=None))
 
         context.record("node_started", {"node": name})

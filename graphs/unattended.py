@@ -28,9 +28,7 @@ def reason_to_ask(proposal: Proposal, state: State, settings: Settings) -> str |
 def _as_a_repeat(proposal: Proposal, state: State) -> str | None:
     records = [one for one in state.get("actions", []) if one["name"] == proposal["name"]]
     # The person may be at the form still, with other arguments in it.
-    was_asked = any(
-        r["id"] == proposal.get("id") and r["decided_by"] != BY_SETTINGS for r in records
-    )
+    was_asked = any(r["id"] == proposal["id"] and r["decided_by"] != BY_SETTINGS for r in records)
     if was_asked or state["turn"]["kind"] == "propose_again":
         return "a person was asked about it before"
     called = [one for one in records if one["tries"]]
@@ -39,7 +37,7 @@ def _as_a_repeat(proposal: Proposal, state: State) -> str | None:
     firing = {identity_of(alert) for alert in state["subject"]["alerts"]}
     has_unseen = state["subject"].get("firing_count", 0) > len(firing)
     # When several alerts fire together, the cause is seldom one that each call would mend.
-    if any(has_unseen or one.get("proposal", {}).get("alert") in firing for one in called):
+    if any(has_unseen or one["proposal"]["alert"] in firing for one in called):
         return "it has been called for another alert that still fires"
     return None
 
@@ -61,7 +59,7 @@ def _by_the_diagnosis(
     proposal: Proposal, diagnosis: Diagnosis, state: State, settings: Settings
 ) -> str | None:
     """A call's target is the component that its arguments name, or else that of its alert."""
-    labels = proposal.get("labels", state["subject"]["labels"])
+    labels = proposal["labels"]
     blamed, place = diagnosis["component"] or diagnosis["kind"], place_of(labels)
     if are_apart(diagnosis.get("place", {}), place):
         return f"the diagnosis points to {blamed} in {place_in_words(diagnosis['place'])}"

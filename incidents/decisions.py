@@ -87,7 +87,7 @@ def _check(
         if (action := review["action"]) is None:
             raise BadInput("arguments: this review has no action")
         arguments = edited_arguments(action, cast(Decision, given)) or {}
-        edited(stores.settings, action, arguments, incident["labels"])
+        edited(stores.settings, action, arguments)
 
 
 async def ask(stores: IncidentStores, incident_id: str, text: str, *, by: str) -> None:
@@ -110,7 +110,7 @@ async def propose_again(
         raise Conflict(f"the incident is {incident['status']}; this needs it to be completed")
     if has_resolved(incident, action):
         raise Conflict(f"the alert for which {action['name']} was proposed has resolved")
-    labels = action.get("proposal", {}).get("labels", incident["labels"])
+    labels = action["proposal"]["labels"]
     suggestion = Suggestion(name=action["name"], arguments=action["arguments"])
     propose(stores.settings, suggestion, None, labels)
     _raise_unless_added(await stores.inputs.propose_again(incident_id, action_id, by))

@@ -7,10 +7,10 @@ from langgraph.graph import START, StateGraph
 
 from domain.clock import stamp
 from domain.errors import BadInput
+from domain.findings import with_claim
 from graphs.context import OfflineContext
 from graphs.gathering import SUBGRAPHS
 from graphs.risk import risk_of
-from graphs.steps import FORMER_NAMES
 from incidents.offline import OfflineRunner
 from infra.settings import Settings
 
@@ -24,7 +24,7 @@ async def run_node(settings: Settings, name: str, given: Any) -> dict[str, Any]:
             node: graph.builder
             for graph in (runner.graph, *SUBGRAPHS.values())
             for node in graph.builder.nodes
-            if node not in (*FORMER_NAMES, *_NEED_A_RUN)
+            if node not in _NEED_A_RUN
         }
         if name not in owners:
             why = "asks a person or acts" if name in _NEED_A_RUN else "is no node"
@@ -67,4 +67,6 @@ def _completed(state: dict[str, Any], settings: Settings) -> dict[str, Any]:
         "risk": risk_of(settings.rules, cast(Any, subject)),
         "setbacks": [],
     }
+    if findings := state.get("findings"):
+        state["findings"] = [with_claim({"conclusive": False} | one) for one in findings]
     return usual | state | {"subject": subject, "effects": False}

@@ -7,7 +7,7 @@ from copy import copy
 from typing import Self
 
 from domain.limits import Limit
-from infra.checkpoints.bodies import Bodies, CoreBodies
+from infra.checkpoints.bodies import Bodies, open_bodies
 from infra.settings import Settings
 from infra.store.arrivals import Arrivals
 from infra.store.database import Database
@@ -49,13 +49,7 @@ class IncidentStores:
 
     async def bodies(self) -> Bodies:
         if not self._bodies:
-            if await self.backend() == "core":
-                self._bodies[:] = [CoreBodies()]
-            else:
-                # Slow to import, and of no use on a server without the modules.
-                from infra.checkpoints.modules import ModuleBodies
-
-                self._bodies[:] = [await ModuleBodies.open(self.database)]
+            self._bodies[:] = [await open_bodies(self.database, await self.backend())]
         return self._bodies[0]
 
 

@@ -7,6 +7,7 @@ from uuid import uuid4
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import END, START, StateGraph
 
+from domain.findings import with_claim
 from domain.usage import MEASURES
 from evidence.sources import Sources
 from evidence.tools import Tool
@@ -23,7 +24,7 @@ from infra.store.run import Run
 def finding(id, kind="fault", source="metrics", conclusive=False, summary=None, steps=()):  # noqa: A002
     summary = summary or f"The summary of {id}."
     fields = {"source": source, "kind": kind, "conclusive": conclusive, "summary": summary}
-    return {"id": id, **fields, "data": {}, "steps": list(steps)}
+    return with_claim({"id": id, **fields, "data": {}, "steps": list(steps)})
 
 
 def accusing(component, kind="cpu", strength="likely", source="metrics"):

@@ -17,7 +17,6 @@ from domain.errors import BadSettings, StoreUnavailable
 from domain.wording import mask_cuts_with
 from evidence.sources import Sources
 from graphs.investigation import build_graph, node_names
-from graphs.steps import FORMER_NAMES
 from incidents.stores import IncidentStores, open_stores
 from infra.checkpoints.bodies import Bodies
 from infra.models import Models
@@ -48,7 +47,7 @@ async def open_runner(
     mask_cuts_with(settings.mask)
     start_tracing(name)
     graph = build_graph()
-    if unknown := set(settings.review.pause_before).difference(node_names(graph), FORMER_NAMES):
+    if unknown := set(settings.review.pause_before).difference(node_names(graph)):
         nodes = ", ".join(node_names(graph))
         raise BadSettings(f"review.pause_before: no node {min(unknown)}; the nodes are {nodes}")
     async with (

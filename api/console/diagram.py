@@ -16,7 +16,7 @@ _ROUTES = ("conclude", "diagnose", "investigate")
 _ENDING = ("draft", "review", "act", "report")
 _ROWS = (("weigh",), ("route_model",), _ROUTES, ("verify",), _ENDING)
 # These are drawn only if they ran.
-_SECOND_LOOK, _RARE_SOURCES = "compare", ("look_into", "services")
+_SECOND_LOOK, _RARE_SOURCES = "compare", ("look_into",)
 _LINKS = (
     ("weigh", "route_model"),
     *(("route_model", name) for name in _ROUTES),

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from api.console.charts import Chart, chart_of
-from api.console.older_findings import exhibits_in
-from domain.exhibits import Exhibit, LineageExhibit, LineageNode
+from domain.exhibits import Exhibit, LineageExhibit, LineageNode, TextExhibit
 from domain.findings import Finding
 from domain.incidents import Incident
 
@@ -68,7 +67,7 @@ def finding_views(incident: Incident) -> dict[str, FindingView]:
 
 def _drawings(finding: Finding, lineages: list[LineageExhibit]) -> Iterator[Drawing]:
     """Several findings may carry one lineage. `lineages` grows by those drawn, each only once."""
-    for exhibit in finding.get("exhibits") or exhibits_in(finding["data"]):
+    for exhibit in finding.get("exhibits") or _tool_result(finding):
         match exhibit["type"]:
             case "series":
                 if chart := chart_of(exhibit):
@@ -82,6 +81,12 @@ def _drawings(finding: Finding, lineages: list[LineageExhibit]) -> Iterator[Draw
                     yield Drawing(exhibit)
             case _:
                 yield Drawing(exhibit)
+
+
+def _tool_result(finding: Finding) -> list[Exhibit]:
+    """It is too long to be stored a second time, as an exhibit."""
+    result = finding["data"].get("result")
+    return [TextExhibit(type="text", title="", lines=[result])] if isinstance(result, str) else []
 
 
 def _trees(nodes: list[LineageNode]) -> list[Branch]:

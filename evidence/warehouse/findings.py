@@ -4,6 +4,7 @@ import json
 import re
 from typing import Any
 
+from domain.data_exhibits import exhibits_of
 from domain.diagnosis import Claim
 from domain.diagnosis import FaultKind as CauseKind
 from domain.findings import Evidence, Finding, FindingKind, Unchecked
@@ -366,6 +367,7 @@ def _level(figure: Figure) -> str:
 
 
 def _finding(name: str, kind: FindingKind, summary: str, data: dict[str, Any]) -> Finding:
-    return Finding(
+    made = Finding(
         id=f"data:{name}", source=SOURCE, kind=kind, conclusive=False, summary=summary, data=data
     )
+    return made | {"exhibits": exhibits} if (exhibits := list(exhibits_of(data))) else made

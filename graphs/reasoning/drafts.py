@@ -29,7 +29,7 @@ class ModelAnswer(TypedDict):
 
     summary: str
     cause: str | None
-    # What the cause blames. Drafts stored by the first release lack both.
+    # What the cause blames.
     component: NotRequired[str | None]
     kind: NotRequired[FaultKind | None]
     citations: list[str]

@@ -7,6 +7,7 @@ from langgraph.checkpoint.base import ChannelVersions, Checkpoint
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
 from domain.errors import NotFound
+from infra.store.database import Database
 from infra.store.journal import Journal, StoredCheckpoint
 from infra.store.server import Backend
 
@@ -72,6 +73,15 @@ class CoreBodies:
 
     async def delete(self, incident_id: str, up_to_fence: int) -> None:
         return
+
+
+async def open_bodies(database: Database, backend: Backend) -> Bodies:
+    if backend == "core":
+        return CoreBodies()
+    # Slow to import, and of no use on a server without the modules.
+    from infra.checkpoints.modules import ModuleBodies
+
+    return await ModuleBodies.open(database)
 
 
 def _ancestors(journal: Journal, stored: StoredCheckpoint) -> Iterator[StoredCheckpoint]:

@@ -94,7 +94,7 @@ class Arrivals:
 
     async def store_fork(self, opening: Opening, alerts: Sequence[Alert]) -> None:
         await self.room.require()
-        samples = [orjson.dumps(["0", alert]).decode() for alert in alerts]
+        samples = [orjson.dumps(["0", alert, "", opening.lane]).decode() for alert in alerts]
         await self._store_durably("fork", id=opening.id, opening=opening, samples=samples)
 
     async def _store_durably(self, script: str, **named: Any) -> Any:

@@ -12,6 +12,7 @@ from domain.incidents import Incident, Status
 from domain.limits import Limit
 from domain.places import LEVELS
 from infra.store.database import Database
+from infra.store.migrations import is_outdated, migrate
 from infra.store.outbox import read_entries
 from infra.store.records import Record, read_reviews
 from infra.store.terms import label_term, spellings
@@ -49,7 +50,7 @@ class IncidentReader:
     async def get_many(self, ids: Sequence[str]) -> list[Incident]:
         """Those that exist, in the order given."""
         incidents = []
-        stored = await self._database.call("read", ids=ids)
+        stored = await self._read(ids)
         for incident_id, parts in zip(ids, stored, strict=True):
             if parts:
                 fields, alerts, reviews, links, members, outbox, turns = parts
@@ -63,6 +64,14 @@ class IncidentReader:
                     record.incident(read_reviews(reviews), linked, others, deliveries, turns)
                 )
         return incidents if self.limit is None else await self._without_hidden_kin(incidents)
+
+    async def _read(self, ids: Sequence[str]) -> list[Any]:
+        stored: list[Any] = await self._database.call("read", ids=ids)
+        found = zip(ids, stored, strict=True)
+        if outdated := [name for name, parts in found if parts and is_outdated(parts[0])]:
+            await migrate(self._database, outdated)
+            return await self._read(ids)
+        return stored
 
     async def _without_hidden_kin(self, incidents: list[Incident]) -> list[Incident]:
         kin = {n for one in incidents for n in (one["part_of"], *one["members"], *one["linked"])}
@@ -83,7 +92,7 @@ class IncidentReader:
         found: list[Record] = []
         for start in range(0, len(ids), _TRIED_AT_ONCE):
             batch = ids[start : start + _TRIED_AT_ONCE]
-            stored = zip(batch, await self._database.call("read", ids=batch), strict=True)
+            stored = zip(batch, await self._read(batch), strict=True)
             found += (Record(name, parts[0], parts[1]) for name, parts in stored if parts)
         return [record for record in found if record.is_within(self.limit)]
 

@@ -104,7 +104,7 @@ class Journal:
         """One entry to replace them all, if any was added. Steps repeat much of each other."""
         if not self._changed:
             return None
-        return ormsgpack.packb(["packed", zlib.compress(ormsgpack.packb(self._entries), 1)])
+        return _packed(self._entries)
 
     def _append(self, fields: list[Any]) -> Command:
         entry = ormsgpack.packb(fields)
@@ -131,3 +131,12 @@ class Journal:
             # Errors, interrupts and resumes have negative positions, and their latest counts.
             if position < 0 or (task_id, position) not in kept:
                 kept[task_id, position] = StoredWrite(task_path, task_id, position, channel, value)
+
+
+def packed(entries: Iterable[list[Any]]) -> bytes:
+    """One entry that holds all of these."""
+    return _packed([ormsgpack.packb(fields) for fields in entries])
+
+
+def _packed(entries: list[bytes]) -> bytes:
+    return ormsgpack.packb(["packed", zlib.compress(ormsgpack.packb(entries), 1)])

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import orjson
 
@@ -18,8 +17,7 @@ _MOST_SHOWN = 20
 class KeptAlert:
     # With its present status.
     alert: Alert
-    # The first release stored none.
-    profile: str | None
+    profile: str
     lane: int
     # In order of arrival.
     place: int
@@ -38,9 +36,7 @@ class KeptAlerts:
     ) -> None:
         kept: dict[object, KeptAlert] = {}
         for position, (sample, stored) in enumerate(zip(samples, standings, strict=True), 1):
-            # Format 1 stored the first two only.
-            parts: list[Any] = [*orjson.loads(sample), None, "low"]
-            identity, alert, profile, lane = parts[:4]
+            identity, alert, profile, lane = orjson.loads(sample)
             standing = orjson.loads(stored) if stored else {}
             alert["status"] = standing.get("status", alert["status"])
             own_start = alert.get("starts_at")
@@ -59,15 +55,9 @@ class KeptAlerts:
     def lead(self) -> KeptAlert:
         return self._ranked[0]
 
-    @property
-    def shown_lead(self) -> Alert:
-        """What the first release stored keeps its title until another alert arrives."""
-        is_untouched = not any(one.profile for one in self._arrived)
-        return (self._arrived[0] if is_untouched else self.lead).alert
-
     def for_subject(self) -> list[Alert]:
         """A few of each profile that fire, gravest first. If none fires, the last to have led."""
-        seen, chosen = Counter[str | None](), []
+        seen, chosen = Counter[str](), []
         for one in self._ranked:
             seen[one.profile] += 1
             if one.alert["status"] == "firing" and seen[one.profile] <= MOST_ALERTS_ALIKE:

@@ -38,7 +38,7 @@ incident:<id>       hash   the alert side, the run's lease and counters, and the
 A store module that owns keys of its own lists them in its docstring.
 """
 
-FORMAT = 2
+FORMAT = 3
 
 LANES = ("high", "medium", "low")
 ALONE = "alone"

@@ -15,7 +15,8 @@ from infra.store.database import Database
 from infra.store.journal import Journal
 from infra.store.keys import FORMAT
 from infra.store.lifetimes import lifetimes
-from infra.store.records import Record, read_reviews
+from infra.store.migrations import is_outdated, migrate
+from infra.store.records import Record, pairs, read_reviews
 from infra.store.run import Run
 
 Standing = Literal["held", "lost", "cancel"]
@@ -75,7 +76,14 @@ class Leases:
         )
         if reply is None:
             return None
-        incident_id, now, queued_for, fields, alerts, turns, reviews, journal = reply
+        incident_id, now, queued_for, parts = reply
+        if is_outdated(parts[0]):
+            await migrate(self._database, [incident_id.decode()])
+            fence = pairs(parts[0])["fence"]
+            parts = await self._database.call("claim_read", id=incident_id.decode())
+            if not parts[0] or pairs(parts[0])["fence"] != fence:
+                return None  # the lease ran out meanwhile, and another worker has it
+        fields, alerts, turns, reviews, journal = parts
         record = Record(incident_id.decode(), fields, alerts)
         run = Run(self._database, record.id, record.count("fence"), self._worker)
         return Claim(

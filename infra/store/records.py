@@ -77,13 +77,11 @@ class Record:
 
     def subject(self) -> Subject:
         first, alerts = self._alerts.lead.alert, self._alerts.for_subject()
-        severity = cast(Severity, self.text("severity"))
         subject = Subject(
             incident_id=self.id,
             title=first["title"],
             description=first["description"],
-            # The first release kept a rise in severity only with the incident.
-            severity=first["severity"] if self._alerts.lead.profile else severity,
+            severity=first["severity"],
             labels=first["labels"],
             started_at=first.get("starts_at") or stamp_of_millis(self._alerts.lead.began),
             alert_count=self.count("alert_count"),
@@ -110,7 +108,7 @@ class Record:
         deliveries: list[Delivery],
         later_turns: Sequence[bytes],
     ) -> Incident:
-        first, status = self._alerts.shown_lead, cast(Status, self.text("status"))
+        first, status = self._alerts.lead.alert, cast(Status, self.text("status"))
         return Incident(
             id=self.id,
             title=first["title"],

@@ -290,6 +290,15 @@ def test_forks_from_every_checkpoint_do_nothing_and_leave_the_original(stack, re
     assert stack.settled(live, "waiting")["review"]["action"]["name"] == "restart"
 
 
+def test_a_finding_that_a_fork_marks_conclusive_is_its_proof(stack):
+    origin = stack.settled(stack.open(labels={"alertname": "DiskFull"}, severity="low"))
+    proof = {"id": "own", "source": "own", "kind": "fault", "conclusive": True, "data": {}}
+    changes = {"route": "none", "findings": [proof | {"summary": "The cache leaks."}]}
+    fork = stack.settled(stack.post(f"/v1/incidents/{origin['id']}/forks", changes=changes)["id"])
+    assert (fork["report"]["basis"], fork["report"]["cause"]) == ("proved", "The cache leaks.")
+    assert fork["findings"][0]["claim"]["strength"] == "proved"
+
+
 def test_a_cancelled_incident_stops_and_a_retry_goes_on_from_its_step(stack, model_server):
     held = model_server.hold()
     incident_id = stack.open(labels={"alertname": "DiskFull"}, severity="low")

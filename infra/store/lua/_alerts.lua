@@ -42,12 +42,12 @@ local function plan_second_look(id, is_news)
   set_timer('second_look', id, '', math.floor(at))
 end
 
--- The alert with which the open review's action lapses. The first release bound it to the first.
+-- The alert with which the open review's action lapses.
 local function alert_under_review(id)
   local review = field(id, 'review')
   local action = review and cjson.decode(redis.call('HGET', incident_key(id, 'reviews'), review)).action
   if type(action) == 'table' then
-    return action.alert or cjson.decode(redis.call('LINDEX', incident_key(id, 'samples'), 0))[1]
+    return action.alert
   end
 end
 

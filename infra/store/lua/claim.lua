@@ -3,6 +3,7 @@
 -- If the reply is lost, nobody renews the lease and a sweeper takes it back.
 --include incidents
 --include samples
+--include claimed
 check_format()
 
 local id, lane, due_at
@@ -25,16 +26,7 @@ redis.call('ZREM', prefix .. 'due:' .. lane, id)
 redis.call('ZADD', prefix .. 'leases', now + args.lease, id)
 redis.call('SADD', prefix .. 'workers', args.worker)
 redis.call('HINCRBY', incident, 'fence', 1)
-redis.call('HSET', incident, 'worker', args.worker, 'write', 0)
+redis.call('HSET', incident, 'worker', args.worker, 'worker_format', args.format, 'write', 0)
 set_indexed(id, 'status', 'running')
 add_event(id, {type = 'status', status = 'running', worker = args.worker})
-return {
-  id,
-  now,
-  now - due_at,
-  redis.call('HGETALL', incident),
-  kept_alerts(id),
-  redis.call('LRANGE', incident_key(id, 'turns'), 0, -1),
-  redis.call('HGETALL', incident_key(id, 'reviews')),
-  redis.call('LRANGE', incident_key(id, 'journal'), 0, -1),
-}
+return {id, now, now - due_at, claimed(id)}

@@ -1,6 +1,6 @@
 #!lua flags=allow-oom
 -- Records the format, and on first start the checkpoint backend. Returns the backend in force.
--- Older data is read as it is, but an older release must not take up what this one stores.
+-- An older release must not take up what this one stores.
 --include incidents
 check_format()
 redis.call('HSET', prefix .. 'meta', 'format', args.format)

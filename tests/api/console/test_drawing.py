@@ -8,6 +8,7 @@ from api.console.exhibits import finding_views
 from api.console.timeline import Timeline
 from api.console.wording import duration, prose, web_url
 from domain.clock import stamp_of_millis
+from domain.data_exhibits import exhibits_of
 from graphs.investigation import build_graph
 
 
@@ -26,8 +27,8 @@ def timeline(*events):
 
 
 def drawings(data):
-    """Of a finding as the first release stored it."""
     finding = {"id": "f", "source": "s", "kind": "fault", "summary": "", "data": data}
+    finding["exhibits"] = list(exhibits_of(data))
     return finding_views({"report": None, "findings": [finding]})["f"].drawings
 
 
@@ -89,6 +90,11 @@ def test_any_series_is_drawn_inside_its_chart(series, onset, unit):
 )
 def test_data_of_another_shape_is_left_undrawn(data):
     assert drawings(data) == []
+
+
+def test_a_tools_result_is_shown_whole():
+    [drawn] = drawings({"tool": "read_logs", "result": "one\ntwo"})
+    assert drawn.exhibit["lines"] == ["one\ntwo"]
 
 
 def test_the_onset_of_a_count_is_not_drawn_after_its_spike():

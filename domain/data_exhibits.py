@@ -1,7 +1,4 @@
-"""Exhibits for findings that have none, as the first release stored them: read from their `data`.
-
-A fork may supply `data` of any shape, so each exhibit checks the fields that it reads.
-"""
+"""The exhibits of a data check's finding: one for each part that its `data` has."""
 
 from collections.abc import Iterator
 from typing import Annotated, Any, TypeVar
@@ -16,7 +13,6 @@ from domain.exhibits import (
     LineageNode,
     SeriesExhibit,
     TableExhibit,
-    TextExhibit,
     Tone,
 )
 
@@ -31,13 +27,9 @@ class _Series(BaseModel):
     series: list[list[float]]
     onset: float | None = None
     unit: str | None = None
-    metric: str | None = None
-    expression: str | None = None
-    date: str | None = None
     field: str | None = None
     table: str | None = None
     usual: float | None = None
-    memory_limit: float | None = None
 
 
 class _Load(BaseModel):
@@ -75,20 +67,7 @@ class _Lineage(BaseModel):
     sources: list[_Load] = []
 
 
-class _LogTemplate(BaseModel):
-    count: int
-    example: str
-
-
-class _Text(BaseModel):
-    """Log templates, a tool's result, or a pod's last lines."""
-
-    templates: list[_LogTemplate] = []
-    result: str | None = None
-    lines: list[str] = []
-
-
-def exhibits_in(data: dict[str, Any]) -> Iterator[Exhibit]:
+def exhibits_of(data: dict[str, Any]) -> Iterator[Exhibit]:
     if series := _read(_Series, data):
         yield _series(series)
     if lineage := _read(_Lineage, data):
@@ -102,10 +81,6 @@ def exhibits_in(data: dict[str, Any]) -> Iterator[Exhibit]:
         )
     if comparison := _read(_Comparison, data):
         yield from _compared(comparison)
-    if text := _read(_Text, data):
-        templates = [f"{each.count:,}× {each.example}" for each in text.templates]
-        if lines := templates or ([text.result] if text.result else text.lines):
-            yield TextExhibit(type="text", title="", lines=lines)
 
 
 def _read(shape: type[Shape], data: dict[str, Any]) -> Shape | None:
@@ -116,16 +91,12 @@ def _read(shape: type[Shape], data: dict[str, Any]) -> Shape | None:
 
 
 def _series(data: _Series) -> SeriesExhibit:
-    unit = data.unit or ""
-    title = data.metric or data.expression or {"B": "memory", "/min": "lines"}.get(unit, "value")
-    if data.date:
-        title = f"{data.table} {'rows' if data.field == _ALL else data.field}"
+    title = f"{data.table} {'rows' if data.field == _ALL else data.field}"
     made = SeriesExhibit(
-        type="series", title=title, points=data.series, unit=unit, onset=data.onset
+        type="series", title=title, points=data.series, unit=data.unit or "", onset=data.onset
     )
-    if reference := data.memory_limit or data.usual:
-        made["reference"] = reference
-        made["reference_label"] = "limit" if data.memory_limit else "usual"
+    if data.usual:
+        made["reference"], made["reference_label"] = data.usual, "usual"
     return made
 
 
