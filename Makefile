@@ -42,7 +42,7 @@ test-wheel: $(VENV)/.installed-dev ## Install a wheel and a git URL elsewhere, a
 chaos: $(VENV)/.installed-dev ## Kill workers and Redis under load, and count the damage
 	$(BIN)/python -m benchmarks.chaos $(ARGS)
 
-drills: $(VENV)/.installed-dev ## Cause outages on real servers, and score the reports (ARGS=--quick)
+drills: $(VENV)/.installed-dev ## Cause outages on real servers, and score the reports (ARGS=--help)
 	$(BIN)/python -m benchmarks.drills $(ARGS)
 
 lab: $(VENV)/.installed-dev ## Break workloads on a real Kubernetes node, and try the advice (ARGS=--help)

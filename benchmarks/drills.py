@@ -7,12 +7,23 @@ from pathlib import Path
 
 import click
 
+from benchmarks import estate
 from testsupport.drills.outages import run
 
 
-@click.command()
+@click.group(invoke_without_command=True, commands=[estate.estate, estate.hold, estate.ask])
 @click.option("--quick", is_flag=True, help="Half a minute of calm and 10 s windows, as in CI.")
-def main(quick):
+@click.pass_context
+def main(context, quick):
+    """With no command, both estates; with --quick, only the first."""
+    if not context.invoked_subcommand:
+        has_passed = _first_estate(quick)
+        if not quick:
+            context.invoke(estate.estate)
+        sys.exit(not has_passed)
+
+
+def _first_estate(quick):
     calm, window, interval = (30, "10s", "1s") if quick else (300, "1m", "5s")
     print(f"Recording {calm} s of ordinary traffic, then breaking everything at once ...")
     with tempfile.TemporaryDirectory() as folder, redirect_stdout(None):
@@ -29,7 +40,7 @@ def main(quick):
         f"\n{right} of {len(outages)} outages right, {declined} of {len(quiet)} quiet drills with"
         f" no diagnosis, and the bystander in {bystanders} summaries."
     )
-    sys.exit(right < len(outages) - 1 or declined < len(quiet) or bystanders > 0)
+    return right >= len(outages) - 1 and declined == len(quiet) and not bystanders
 
 
 if __name__ == "__main__":

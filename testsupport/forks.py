@@ -30,10 +30,11 @@ _reading_status = threading.Lock()
 _enabled_under = None
 
 
-def enable():
+def enable(*also):
+    """A fork imports the main module again, so `also` names what that needs."""
     global _enabled_under
     _enabled_under = _read_at_start(os.environ)
-    _context.set_forkserver_preload(_LOADED)
+    _context.set_forkserver_preload([*_LOADED, *also])
 
 
 def can_fork(argv, environment):
