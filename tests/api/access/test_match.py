@@ -18,6 +18,7 @@ HOLDERS = {
     "shop": ("admin", SHOP),
     "shop-sender": ("intake", SHOP),
     "team": ("approver", {"team": "shop"}),
+    "squad": ("viewer", {"squad": "shop"}),
     "wide": ("approver", {"kube_namespace": "~shop-.*", "environment": "prod"}),
 }
 TOKENS = [
@@ -184,11 +185,11 @@ def test_a_borrowed_key_neither_joins_nor_resolves_another_teams_incident(api):
 
 
 def test_two_teams_alerts_of_one_group_are_two_incidents(api):
-    alerts = [{"labels": {"alertname": "Down", "team": team}} for team in ("shop", "hr")]
+    alerts = [{"labels": {"alertname": "Down", "squad": name}} for name in ("shop", "hr")]
     answer = api.post("/v1/webhooks/alertmanager", json={"alerts": alerts}, headers=by("sender"))
     ours, theirs = (one["incident_id"] for one in answer.json()["alerts"])
     assert ours != theirs
-    assert read(api, ours, "team")["alert_count"] == 1
+    assert read(api, ours, "squad")["alert_count"] == 1
 
 
 def test_an_outage_shows_only_the_members_that_the_reader_may_see(api, own_redis):
