@@ -15,7 +15,7 @@ from domain.incidents import ConfirmedCause, Feedback
 from domain.reports import Report
 from infra.settings import Settings
 from infra.store.database import Database
-from infra.store.incident_reader import checked_id, no_such_incident
+from infra.store.ids import checked_id, no_such_incident
 from infra.store.records import conclusion_digest
 
 # The latest holders of each term that a search weighs, since Redis serves nobody else meanwhile.

@@ -1,17 +1,16 @@
 """Reads incidents: by id, by search terms, and their timelines."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
 import orjson
 
 from domain.clock import stamp_of_millis
-from domain.errors import NotFound
 from domain.incidents import Incident, Status
 from domain.limits import Limit
 from domain.places import LEVELS
 from infra.store.database import Database
+from infra.store.ids import checked_id, no_such_incident
 from infra.store.migrations import is_outdated, migrate
 from infra.store.outbox import read_entries
 from infra.store.records import Record, read_reviews
@@ -22,17 +21,6 @@ _SEARCH_EFFORT = 20_000
 _EVENTS_PER_READ = 500
 # Incidents that one search under a limit reads for their labels, and how many at a time.
 _MOST_TRIED, _TRIED_AT_ONCE = 2000, 100
-
-
-def checked_id(incident_id: str) -> str:
-    """An id becomes part of a key, so one with a colon would name another key."""
-    if not re.fullmatch(r"[0-9A-Za-z]{1,40}", incident_id):
-        raise no_such_incident(incident_id)
-    return incident_id
-
-
-def no_such_incident(incident_id: str) -> NotFound:
-    return NotFound(f"there is no incident {incident_id[:40]!r}; it may have expired")
 
 
 class IncidentReader:

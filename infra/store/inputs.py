@@ -10,7 +10,7 @@ from domain.limits import Limit
 from domain.reviews import Decision
 from infra.settings import Settings
 from infra.store.database import Database
-from infra.store.incident_reader import checked_id, no_such_incident
+from infra.store.ids import checked_id, no_such_incident
 from infra.store.lifetimes import lifetimes
 from infra.store.records import read_decision
 
