@@ -21,15 +21,16 @@ from infra.settings import Settings, load_settings
 @click.command("investigate")
 @click.argument("bundles", nargs=-1, required=True, type=click.Path(path_type=Path, readable=False))
 @click.option("--route", type=click.Choice(ROUTES), help="By default, the router's choice.")
+@click.option("--explain", is_flag=True, help="Also print each hypothesis' score, by feature.")
 @as_json
-def command(bundles: tuple[Path, ...], route: Route | None, as_json: bool) -> None:
+def command(bundles: tuple[Path, ...], route: Route | None, explain: bool, as_json: bool) -> None:
     """Investigate recorded incidents, with no Redis, no action and no notification.
 
     A bundle is a folder or a .tar.gz, from `tocsin record` or from
     `kubectl cluster-info dump --output-directory`. Runbooks and models come from the settings,
     if there are any.
     """
-    if not asyncio.run(_investigate(load_settings(), bundles, route, as_json)):
+    if not asyncio.run(_investigate(load_settings(), bundles, route, explain, as_json)):
         sys.exit(2)
 
 
@@ -47,7 +48,7 @@ async def outcome_of(
 
 
 async def _investigate(
-    settings: Settings, paths: Sequence[Path], route: Route | None, as_json: bool
+    settings: Settings, paths: Sequence[Path], route: Route | None, explain: bool, as_json: bool
 ) -> bool:
     console, errors = printing.terminal(), printing.terminal(stderr=True)
     all_read = True
@@ -62,4 +63,6 @@ async def _investigate(
             else:
                 printing.print_incident(outcome | {"id": str(path)}, console)
                 console.print()
+                if explain and outcome["report"]:
+                    printing.print_hypotheses(outcome["report"], console)
     return all_read

@@ -14,7 +14,7 @@ from rich.text import Text
 from cli.client import Client
 from domain.alerts import firing_of
 from domain.clock import millis_of_stamp
-from domain.fault_names import change_line, fault_name, lead_line
+from domain.fault_names import change_line, fault_name, lead_line, points_line
 from domain.findings import current
 from domain.incidents import Incident, Message
 from domain.reports import Report
@@ -94,6 +94,22 @@ def print_incident(incident: Incident, console: Console, client: Client | None =
     if client:
         for words in _choices(incident):
             console.print(one_line(client.hint(*words), "cyan"), soft_wrap=True)
+
+
+def print_hypotheses(report: Report, console: Console) -> None:
+    """Each with its points by feature, and why it won or lost."""
+    rows = [
+        (
+            f"{one['score']:.2f}",
+            [
+                one_line(fault_name(one), "bold"),
+                one_line(points_line(one), "dim"),
+                one_line(one["verdict"]),
+            ],
+        )
+        for one in report.get("hypotheses", [])
+    ]
+    _print_rows(console, rows or [("Score", [Text("No fault was tied to this alert.")])])
 
 
 def print_review(review: Review, console: Console) -> None:

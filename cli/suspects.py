@@ -13,6 +13,7 @@ from evidence.metrics.callgraph import CallGraph
 from evidence.metrics.exports import read_call_graph, read_export
 from evidence.metrics.ranking import rank
 from evidence.metrics.sheet import read_time
+from evidence.prometheus.signals import symptoms_named
 
 
 @click.command("suspects")
@@ -20,9 +21,19 @@ from evidence.metrics.sheet import read_time
 @click.option("--at", required=True, metavar="TIME", help="The alert's time: Unix or RFC 3339.")
 @click.option("--topology", type=click.Path(path_type=Path), help="JSON: [{caller, callee}].")
 @click.option("--service", help="The service that the alert named.")
+@click.option(
+    "--signal",
+    type=click.Choice(["latency", "errors", "availability"]),
+    help="The symptom that the alert named.",
+)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def command(
-    metrics: Path, at: str, topology: Path | None, service: str | None, as_json: bool
+    metrics: Path,
+    at: str,
+    topology: Path | None,
+    service: str | None,
+    signal: str | None,
+    as_json: bool,
 ) -> None:
     """Rank services in exported metrics, likeliest cause first.
 
@@ -45,7 +56,7 @@ def command(
     if topology and (strangers := sorted(name for name in services if name not in graph)):
         click.echo(f"tocsin: {topology} does not name {listed(strangers)}", err=True)
     try:
-        ranking = rank(table, moment, graph, service)
+        ranking = rank(table, moment, graph, service, symptoms=symptoms_named(signal or ""))
     except BadInput as error:
         first, last, asked = (_stamp(time) for time in (table.times[0], table.times[-1], moment))
         raise BadInput(f"{error}: --at is {asked}; {metrics} covers {first} to {last}") from None

@@ -1,6 +1,6 @@
 """A diagnosis and its leads in a few words, for a heading or a line of a list."""
 
-from domain.diagnosis import Diagnosis, FaultKind, RecentChange, Suspect
+from domain.diagnosis import Diagnosis, FaultKind, RecentChange, Scored, Suspect
 
 FAULT_NAMES: dict[FaultKind, str] = {
     "image_missing": "image not found",
@@ -25,6 +25,15 @@ FAULT_NAMES: dict[FaultKind, str] = {
     "cordon": "nodes cordoned",
     "volume_unbound": "volume not bound",
     "quota": "quota exceeded",
+    "volume_attach": "volume cannot be attached",
+    "stuck_terminating": "stuck terminating",
+    "autoscaling": "autoscaler cannot scale",
+    "admission": "refused at admission",
+    "disruption_budget": "disruption budget blocks eviction",
+    "rate_limited": "rate limited",
+    "traffic": "flooded with requests",
+    "backlog": "work piles up",
+    "file_descriptors": "out of file descriptors",
     "service_selector": "Service selects no pods",
     "service_port": "Service has the wrong port",
     "service_protocol": "Service has the wrong protocol",
@@ -55,7 +64,7 @@ FAULT_NAMES: dict[FaultKind, str] = {
 }
 
 
-def fault_name(fault: Diagnosis | Suspect) -> str:
+def fault_name(fault: Diagnosis | Suspect | Scored) -> str:
     """Such as "cart: out of memory". A kind from a later release is shown as it is stored."""
     kind = FAULT_NAMES.get(fault["kind"], fault["kind"].replace("_", " "))
     return f"{fault['component']}: {kind}" if fault["component"] else kind
@@ -63,6 +72,11 @@ def fault_name(fault: Diagnosis | Suspect) -> str:
 
 def lead_line(suspect: Suspect) -> str:
     return f"{fault_name(suspect)}. {suspect['reason']}"
+
+
+def points_line(hypothesis: Scored) -> str:
+    points = hypothesis["features"].items()
+    return ", ".join(f"{name.replace('_', ' ')} {value:+g}" for name, value in points)
 
 
 def change_line(change: RecentChange) -> str:

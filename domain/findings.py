@@ -5,7 +5,7 @@ from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict
 
-from domain.diagnosis import Claim, Dependency, Precedent, RecentChange, Symptom
+from domain.diagnosis import Claim, Dependency, Health, Precedent, RecentChange, Symptom
 from domain.exhibits import Exhibit
 
 FindingKind = Literal[
@@ -31,6 +31,7 @@ class Finding(TypedDict):
     exhibits: NotRequired[list[Exhibit]]
     # What `weigh` reads.
     claim: NotRequired[Claim]
+    healthy: NotRequired[list[Health]]
     symptom: NotRequired[Symptom]
     change: NotRequired[RecentChange]
     precedent: NotRequired[Precedent]

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from ipaddress import ip_address
+from urllib.parse import urlsplit
 
 SERVICE_LABELS = (
     *("service", "service_name", "app"),
@@ -44,6 +46,18 @@ def workload_of(pod: str) -> str:
     return match[1] if match else pod
 
 
+def host_of(target: str) -> str | None:
+    """The host of an instance or a URL. Loopback names no machine."""
+    try:
+        host = urlsplit(target if "//" in target else f"//{target}").hostname
+    except ValueError:
+        return None
+    try:
+        return None if host == "localhost" or ip_address(host or "").is_loopback else host
+    except ValueError:
+        return host
+
+
 def is_exporter(name: str) -> bool:
     return bool(_EXPORTERS.search(name))
 
@@ -78,6 +92,13 @@ def thing_of(
     """What an alert is about: its workload, or else a volume, table, machine or probed address."""
     others = filter(None, map(labels.get, _OTHER_THINGS))
     return workload_named(labels, service_labels) or next(others, None)
+
+
+def is_about_state(labels: Mapping[str, str]) -> bool:
+    """Whether an alert is about the state of pods, such as a crash loop, and not their requests."""
+    of_pods = (*_CONTROLLERS, *_INSTANCES, "replicaset", "persistentvolumeclaim")
+    is_scraped = service_named(labels, ("service", "service_name", "app", "job"))
+    return any(map(labels.get, of_pods)) and not is_scraped
 
 
 def _is_measurer(name: str, value: str, labels: Mapping[str, str]) -> bool:

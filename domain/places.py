@@ -39,6 +39,8 @@ SPELLINGS: dict[Level, tuple[str, ...]] = {
 }  # fmt: skip
 LEVELS: tuple[Level, ...] = tuple(SPELLINGS)
 _LEVEL_OF: dict[str, str] = {name: level for level in LEVELS for name in SPELLINGS[level]}
+# Calls often lead to another namespace, but seldom across these.
+WIDER: tuple[Level, ...] = ("env", "region", "cluster")
 
 _SAME_ENV = {
     "production": "prod", "prd": "prod", "stage": "staging", "stg": "staging", "development": "dev",

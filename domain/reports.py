@@ -4,7 +4,7 @@ from typing import Any, Literal, NotRequired, get_args
 
 from typing_extensions import TypedDict
 
-from domain.diagnosis import Basis, Diagnosis, Suspect
+from domain.diagnosis import Basis, Diagnosis, Scored, Suspect
 
 Route = Literal["none", "cheap", "strong"]
 ROUTES: tuple[Route, ...] = get_args(Route)
@@ -31,6 +31,8 @@ class Report(TypedDict):
     diagnosis: NotRequired[Diagnosis | None]
     # The other leads, best first.
     suspects: NotRequired[list[Suspect]]
+    # What code weighed, best first.
+    hypotheses: NotRequired[list[Scored]]
     citations: list[str]
     steps: list[str]
     unchecked: list[str]

@@ -4,9 +4,10 @@ import re
 from hashlib import blake2s
 from typing import Any, Literal
 
-from domain.diagnosis import Claim, Dependency
+from domain.diagnosis import Claim, Dependency, Health
 from domain.exhibits import Exhibit
 from domain.findings import Evidence, Finding, FindingKind, Unchecked
+from domain.places import Place
 
 
 def finding(
@@ -18,6 +19,7 @@ def finding(
     steps: list[str] | None = None,
     *,
     claim: Claim | None = None,
+    healthy: list[Health] | None = None,
     exhibits: list[Exhibit] | None = None,
 ) -> Finding:
     made = Finding(
@@ -32,15 +34,24 @@ def finding(
         made["steps"] = steps
     if claim:
         made["claim"] = claim
+    if healthy:
+        made["healthy"] = healthy
     if exhibits:
         made["exhibits"] = exhibits
     return made
 
 
 def dependency(
-    component: str, needs: str, how: Literal["calls", "runs_on", "contains", "watches"] = "calls"
+    component: str,
+    needs: str,
+    how: Literal["calls", "runs_on", "contains", "watches"] = "calls",
+    places: tuple[Place, Place] | None = None,
 ) -> Dependency:
-    return Dependency(id=f"{component} {how} {needs}", component=component, needs=needs, how=how)
+    edge = Dependency(id=f"{component} {how} {needs}", component=component, needs=needs, how=how)
+    if places:
+        edge["place"], edge["needs_place"] = places
+        edge["id"] += f" ({', '.join(place.get('namespace', '') for place in places)})"
+    return edge
 
 
 def unchecked(source: str, name: str, reason: object) -> Unchecked:

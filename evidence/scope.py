@@ -1,13 +1,13 @@
 """Where and when to look, as read from an incident's labels and start."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from domain.clock import seconds_of_stamp
 from domain.incidents import reading_limit
-from domain.labels import PLACE_LABELS, WORKLOAD_LABELS, service_named
+from domain.labels import PLACE_LABELS, WORKLOAD_LABELS, is_about_state, service_named
 from domain.limits import Limit, passes
 from domain.places import Place, level_of, place_of
 from evidence.prometheus.signals import symptoms_named
@@ -20,6 +20,22 @@ if TYPE_CHECKING:
 # How long after the alert things are judged, in seconds.
 HORIZON = 600
 _OTHER_THINGS = (*PLACE_LABELS, "job_name", "table", "device", "persistentvolumeclaim")
+
+
+def signals_of(subject: "Subject", service_labels: Sequence[str]) -> frozenset[str]:
+    """What an alert measures, as a claim's `signals` name it. `any` if it names nothing at all."""
+    labels = subject["labels"]
+    if is_about_state(labels):
+        return frozenset(("state",))
+    if service_named(labels, service_labels):
+        return _symptoms_of(subject) or frozenset(("state", "other"))
+    if any(map(labels.get, _OTHER_THINGS)):
+        return frozenset(("state", "other"))
+    return (_symptoms_of(subject) or frozenset(("any", "other"))) | {"state"}
+
+
+def _symptoms_of(subject: "Subject") -> frozenset[str]:
+    return symptoms_named(f"{subject['labels'].get('alertname', '')} {subject['title']}")
 
 
 @dataclass(frozen=True)
@@ -43,17 +59,20 @@ class AlertScope:
         at = min(now, at or seconds_of_stamp(subject["started_at"]))
         service = service_named(subject["labels"], settings.services.labels)
         start = max(0, at - settings.services.baseline)
-        words = f"{subject['labels'].get('alertname', '')} {subject['title']}"
         end = min(now, at + HORIZON)
         limit = reading_limit(subject)
-        return cls(service, subject["labels"], start, at, end, now, symptoms_named(words), limit)
+        return cls(service, subject["labels"], start, at, end, now, _symptoms_of(subject), limit)
 
     @classmethod
     def around(cls, subject: "Subject", settings: "Settings", suspect: "Claim") -> "AlertScope":
-        """At the suspect's own onset, where that lies within the alert's window."""
+        """In the suspect's namespace, and at its onset if that lies within the alert's window."""
         scope, since = cls.of(subject, settings), suspect["since"]
         at = seconds_of_stamp(since) if since else scope.at
-        return cls.of(subject, settings, at) if scope.start < at <= scope.end else scope
+        scope = cls.of(subject, settings, at) if scope.start < at <= scope.end else scope
+        namespace = suspect.get("place", {}).get("namespace", scope.namespace)
+        if namespace and namespace != scope.namespace and scope.may_enter(namespace):
+            return scope.in_namespace(namespace)
+        return scope
 
     @property
     def place(self) -> Place:

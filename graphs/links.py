@@ -6,9 +6,9 @@ from domain.alerts import digest_of
 from domain.diagnosis import Claim
 from domain.findings import Evidence
 from domain.incidents import Subject
+from domain.names import key_of
 from domain.wording import counted
 from evidence.findings import finding, merged
-from evidence.reach import key_of
 from infra.settings import Settings
 from infra.store.links import join_outage, link
 from infra.store.run import Run

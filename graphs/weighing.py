@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
+from diagnosis.scoring import Weighing
 from domain.diagnosis import Claim
 from domain.findings import Evidence, Finding, is_looked_up
+from domain.names import key_of
 from evidence.findings import merged
-from evidence.reach import key_of
-from evidence.weighing import Weighing
 from graphs.context import GatherContext, RunContext
 from graphs.gathering import dated, from_source
 from graphs.links import link_by_suspect, outage_leader
@@ -53,12 +53,10 @@ async def follow_suspects(state: State, context: GatherContext) -> Evidence:
     found, seen = merged(), set[str]()
     for _ in range(_MOST_ROUNDS):
         weighing = weighing_of(with_evidence(state, found), context.settings)
-        suspects = [
-            one for one in worth_following(weighing) if key_of(one["component"]) not in seen
-        ]
+        suspects = [one for one in worth_following(weighing) if _key(one) not in seen]
         if not suspects:
             break
-        seen |= {key_of(suspect["component"]) for suspect in suspects}
+        seen |= set(map(_key, suspects))
         looks = (
             from_source(source, context, partial(source.follow, state["subject"], suspect))
             for suspect in suspects
@@ -70,16 +68,23 @@ async def follow_suspects(state: State, context: GatherContext) -> Evidence:
 
 def worth_following(weighing: Weighing) -> list[Claim]:
     """The best suspects, then what the first of them or the alerted service needs."""
-    candidates = [*weighing.causes, *weighing.leads][:_MOST_SUSPECTS]
-    claims = [one.claim | {"since": one.since} for one in candidates if one.claim["component"]]
-    callers = [*(claim["component"] for claim in claims[:1]), *weighing.reach.services]
-    needed = [name for caller in callers for name in weighing.reach.needs_of(caller)]
-    since = claims[0]["since"] if claims else None
-    distinct = {key_of(claim["component"]): claim for claim in claims}
-    for name in needed[:_MOST_DEPENDENCIES]:
-        lead = Claim(component=name, kind="other", strength="weak", since=since)
-        distinct.setdefault(key_of(name), lead)
-    return list(distinct.values())
+    best = [one for one in (*weighing.causes, *weighing.leads) if one.claim["component"]]
+    best = best[:_MOST_SUSPECTS]
+    claims = {one.entity: one.claim | {"since": one.since} for one in reversed(best)}
+    callers = [*(one.entity for one in best[:1]), *weighing.topology.alerted]
+    needed = [callee for caller in callers for callee in caller.callees][:_MOST_DEPENDENCIES]
+    since = best[0].since if best else None
+    return [
+        claims.get(entity, Claim(component=entity.name, kind="other", strength="weak", since=since))
+        | {"place": entity.place}
+        for entity in dict.fromkeys(
+            [*(one.entity for one in best), *weighing.topology.alerted, *needed]
+        )
+    ]
+
+
+def _key(suspect: Claim) -> str:
+    return f"{suspect['place'].get('namespace')}/{key_of(suspect['component'])}"
 
 
 def with_evidence(state: State, evidence: Evidence) -> State:
@@ -111,8 +116,7 @@ def _as_weighed(findings: Iterable[Finding], weighing: Weighing) -> list[Finding
     proofs = {one["id"] for one in weighing.proofs}
     causes = [one["id"] for cause in weighing.causes for one in cause.findings]
     marked = [
-        one | {"conclusive": one["id"] in proofs} if "claim" in one or one["conclusive"] else one
-        for one in findings
+        one | {"conclusive": one["id"] in proofs} if "claim" in one else one for one in findings
     ]
     if not any("claim" in one or one.get("superseded") for one in marked):
         return marked

@@ -2,10 +2,8 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from ipaddress import ip_address
-from urllib.parse import urlsplit
 
-from domain.labels import service_named
+from domain.labels import host_of, service_named
 
 _EXPORTER_AFFIX = re.compile(r"^prometheus[-_]|^exporter[-_]|[-_]?(exporter|metrics)s?$")
 _PRODUCTS = {"pg": "postgres", "mysqld": "mysql"}
@@ -55,15 +53,3 @@ def _watched(name: str, labels: Mapping[str, str], known: Collection[str]) -> st
     if listed := next((one for one in (host, name, product) if one in known), None):
         return listed
     return host if product in host and "exporter" not in host else product
-
-
-def host_of(target: str) -> str | None:
-    """The host of an instance or a URL. Loopback names no machine."""
-    try:
-        host = urlsplit(target if "//" in target else f"//{target}").hostname
-    except ValueError:
-        return None
-    try:
-        return None if host == "localhost" or ip_address(host or "").is_loopback else host
-    except ValueError:
-        return host

@@ -1,4 +1,4 @@
-"""What is wrong in one snapshot. Whether that bears on an alert is decided in `relevance`."""
+"""What is wrong in one snapshot."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence

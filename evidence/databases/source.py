@@ -9,11 +9,11 @@ from domain.diagnosis import Claim
 from domain.errors import BadInput
 from domain.findings import Evidence, Unchecked
 from domain.incidents import Subject
+from domain.names import key_of
 from domain.places import level_of, values_here
 from evidence.checks import CheckResult
 from evidence.findings import merged, not_checked
 from evidence.mentions import Mention, services_in
-from evidence.reach import key_of
 from evidence.scope import AlertScope
 from evidence.source import EvidenceSource
 from evidence.tools import Tool, as_result, name_argument, text_parameters
@@ -21,7 +21,7 @@ from infra.settings import Settings
 from infra.settings.section import matches
 
 if TYPE_CHECKING:
-    from evidence.databases.relevance import Seen
+    from evidence.databases.findings import Seen
     from evidence.databases.survey import Survey
     from evidence.sources import Sources
 
@@ -63,7 +63,7 @@ class DatabaseSource(EvidenceSource):
         return await self._look(subject, [suspect["component"], *filter(None, [service])])
 
     async def _look(self, subject: Subject, troubled: list[str]) -> Evidence:
-        from evidence.databases.relevance import evidence_of
+        from evidence.databases.findings import evidence_of
 
         try:
             seen = await self._seen(subject, troubled)

@@ -8,11 +8,11 @@ from pydantic import TypeAdapter, ValidationError
 from domain.errors import BadInput
 from domain.incidents import Subject
 from domain.labels import service_named
+from domain.names import is_named_for, key_of
 from domain.text import decoded
 from domain.wording import counted
 from evidence.checks import CheckResult
-from evidence.databases.relevance import Seen, alerted_databases, is_named_for, with_callees
-from evidence.reach import key_of
+from evidence.databases.findings import Seen, alerted_databases, with_callees
 from infra.databases.reader import DatabaseReader
 from infra.databases.snapshot import Snapshot
 from infra.settings import Settings

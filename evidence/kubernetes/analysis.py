@@ -1,7 +1,8 @@
-"""Finds the faults in a survey, and puts first the one that explains the alert."""
+"""Finds the faults in a survey."""
 
 from collections.abc import Iterator
 
+from domain.diagnosis import STRENGTHS
 from evidence.kubernetes.calls import Call
 from evidence.kubernetes.causes.addresses import address_fault, unserved_fault
 from evidence.kubernetes.causes.controllers import autoscaler_fault
@@ -15,19 +16,17 @@ from evidence.kubernetes.causes.services import (
     is_routed,
     service_fault,
 )
-from evidence.kubernetes.faults import STRENGTHS, Fault
+from evidence.kubernetes.claims import namespace_of
+from evidence.kubernetes.faults import Fault
 from evidence.kubernetes.namespace import Namespace
 from evidence.kubernetes.objects import name_of
-from evidence.kubernetes.relevance import Relevance
 from evidence.kubernetes.survey import SYSTEM, Survey
 from evidence.kubernetes.workloads import Workload
-from evidence.scope import AlertScope
 
 
-def explain(survey: Survey, scope: AlertScope) -> list[Fault]:
-    """Best first."""
-    faults = _distinct(list(_faults(survey, scope.at)))
-    return Relevance(survey, scope.at, bool(scope.symptoms)).ranked(faults)
+def faults_in(survey: Survey, alerted_at: float) -> list[Fault]:
+    """The surest first."""
+    return _distinct(list(_faults(survey, alerted_at)))
 
 
 def _faults(survey: Survey, alerted_at: float) -> Iterator[Fault]:
@@ -52,7 +51,9 @@ def _faults(survey: Survey, alerted_at: float) -> Iterator[Fault]:
         if of_call := _call_fault(survey, call, calls, failing, ill):
             if call.failures and (call.is_stray or not call.fails_anew(alerted_at)):
                 of_call.strength = "weak"
-            of_call.is_standing = call.has_long_failed(alerted_at)
+            if call.has_long_failed(alerted_at):
+                of_call.since = min(one.since or alerted_at for one in call.failures)
+            of_call.until = call.ceased_at(survey.home.now)
             yield of_call
     scaled = target.workloads[:1] if target.autoscaler else []
     for fault in filter(None, (autoscaler_fault(one, target.autoscaler or {}) for one in scaled)):
@@ -116,6 +117,7 @@ def _distinct(faults: list[Fault]) -> list[Fault]:
     faults.sort(key=lambda one: (-STRENGTHS.index(one.strength), one.has_passed, not one.is_outage))
     distinct: dict[object, Fault] = {}
     for fault in faults:
-        first = distinct.setdefault((fault.component, fault.kind), fault)
+        first = distinct.setdefault((fault.component, fault.kind, namespace_of(fault)), fault)
         first.sufferers |= set(filter(None, [fault.workload, fault.caller]))
+        first.callers |= set(filter(None, [fault.caller]))
     return list(distinct.values())

@@ -46,6 +46,14 @@ class Call:
         onsets = [one.since if one.pod.is_ready else None for one in self.failures]
         return bool(onsets) and all(at and at < alerted_at - CURRENT for at in onsets)
 
+    def ceased_at(self, now: float) -> float | None:
+        """When its last error was logged, if ready pods have since had time to log many more."""
+        times = sorted(event.at for one in self.failures for event in one.events)
+        if not (times and times[0] and all(one.pod.is_ready for one in self.failures)):
+            return None
+        usual_gap = (times[-1] - times[0]) / len(times)
+        return times[-1] if now - times[-1] > max(120, 10 * usual_gap) else None
+
     @property
     def is_stray(self) -> bool:
         """To what only a log names: a bare number, or an outside host such as a customer's."""

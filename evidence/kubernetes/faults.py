@@ -3,13 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from difflib import get_close_matches
-from typing import Literal
 
-from domain.diagnosis import FaultKind
+from domain.diagnosis import FaultKind, Strength
 from evidence.kubernetes.workloads import Pod, Workload
 
-Strength = Literal["proved", "likely", "weak"]
-STRENGTHS: tuple[Strength, ...] = ("weak", "likely", "proved")
 # What began within this many seconds of the alert may be why it fired.
 RECENT = 3600
 # What last happened longer ago than this has stopped. A crash loop's back-off is 5 minutes.
@@ -37,14 +34,15 @@ class Fault:
     is_vague: bool = False
     # The containers run again, for now.
     has_passed: bool = False
-    # Ready pods had been logging it for a good while when the alert fired.
-    is_standing: bool = False
+    # When the last of the errors that show it was logged, if they have stopped.
+    until: float | None = None
     # Requests cannot get through, however healthy the pods are.
     blocks_traffic: bool = False
     # The workload whose calls show the fault, where that is not the one that has it.
     caller: Workload | None = None
     # All the workloads that were found to suffer from it.
     sufferers: set[Workload] = field(default_factory=set)
+    callers: set[Workload] = field(default_factory=set)
 
     @property
     def component(self) -> str | None:

@@ -6,17 +6,19 @@ from domain.clock import stamp_of_seconds
 from domain.diagnosis import Claim, Dependency, RecentChange
 from domain.exhibits import DiffExhibit, Exhibit, LineageExhibit, LineageNode, TextExhibit
 from domain.findings import Evidence, Finding, Unchecked
+from domain.places import Place
 from domain.wording import clipped, clock, counted, cut, listed
 from evidence.findings import dependency, finding, unchecked
+from evidence.kubernetes.claims import claim_of, health_of
 from evidence.kubernetes.cluster import RESOURCES, NotRecorded
-from evidence.kubernetes.faults import RECENT, Fault
+from evidence.kubernetes.faults import CURRENT, RECENT, Fault
 from evidence.kubernetes.objects import name_of
 from evidence.kubernetes.rollouts import Rollout, rollout_of
 from evidence.kubernetes.survey import Survey
 from evidence.kubernetes.workloads import Workload
 
 SOURCE = "cluster"
-_MOST_FAULTS = 6
+_MOST_FAULTS = 12
 _MOST_DEPENDENCIES = 200
 _MOST_QUOTED = 24
 
@@ -24,25 +26,33 @@ Mask = Callable[[str], str]
 
 
 def evidence_of(
-    survey: Survey, faults: list[Fault], alerted_at: float, mask: Mask, *, is_traced: bool
+    survey: Survey, faults: list[Fault], alerted_at: float, mask: Mask, *, is_from_alert: bool
 ) -> Evidence:
-    """`is_traced` is false of a closer look, which starts at a suspect and not at the alert."""
-    findings = [_finding(survey, fault, mask, is_traced) for fault in faults[:_MOST_FAULTS]]
+    """`is_from_alert` is false of a closer look, which starts at a suspect."""
+    # Pods that restarted as a system came up would crowd out the rest.
+    long_ago = alerted_at - CURRENT if survey.target.is_whole else 0
+    faults = [one for one in faults if not one.has_passed or (one.since or alerted_at) > long_ago]
+    faults = sorted(faults, key=lambda one: (one.has_passed, one.strength == "weak"))[:_MOST_FAULTS]
+    findings = [
+        _finding(
+            survey, fault, claim_of(survey, fault, alerted_at, is_from_alert=is_from_alert), mask
+        )
+        for fault in faults
+    ]
     named = [] if survey.target.is_whole else survey.target.workloads
-    blamed = [one.workload for one in faults[:1] if one.workload and not one.culprit]
+    blamed = [one.workload for one in faults if one.workload and not one.culprit]
     for workload in dict.fromkeys([*blamed, *named[:3]]):
         rollout = rollout_of(workload)
         if rollout and rollout.at and alerted_at - RECENT < rollout.at:
-            is_blamed = any(_is_of(rollout, fault) for fault in faults[:1])
+            own = [fault for fault in faults if fault.workload is workload and not fault.culprit]
             # A Service's selector is not mended by rolling its pods back.
-            if is_blamed or workload not in blamed:
+            if not own or _is_of(rollout, own[0]):
                 findings.append(_change(rollout, rollout.at, mask))
-    if not any(fault.strength != "weak" for fault in faults):
-        findings += _clean(survey, faults)
+    findings += _clean(survey, faults)
     return Evidence(findings=findings, unchecked=_gaps(survey, mask), dependencies=_edges(survey))
 
 
-def _finding(survey: Survey, fault: Fault, mask: Mask, is_traced: bool) -> Finding:
+def _finding(survey: Survey, fault: Fault, claim: Claim, mask: Mask) -> Finding:
     statement = clipped(mask(fault.statement), 600)
     others = sorted(one.name for one in fault.sufferers if one.name not in statement)
     ready = len(fault.workload.ready) if fault.workload else 0
@@ -50,14 +60,6 @@ def _finding(survey: Survey, fault: Fault, mask: Mask, is_traced: bool) -> Findi
         statement += f" This affects {listed(others)}."
     elif ready and fault.pods and not fault.is_outage and not fault.has_passed:
         statement += f" It still has {counted(ready, 'ready pod')}."
-    claim = Claim(
-        component=fault.component,
-        kind=fault.kind,
-        strength=fault.strength,
-        since=stamp_of_seconds(fault.since) if fault.since else None,
-    )
-    if is_traced:
-        claim["link"] = "traced"
     exhibits: list[Exhibit] = [_path(survey, fault)]
     if fault.quoted:
         lines = mask("\n".join(fault.quoted)).splitlines()
@@ -71,7 +73,12 @@ def _finding(survey: Survey, fault: Fault, mask: Mask, is_traced: bool) -> Findi
         "pods": [pod.name for pod in fault.pods[:5]],
     }
     name, steps = f"{fault.component or 'cluster'}-{fault.kind}", [*map(mask, fault.steps)]
-    return finding(SOURCE, name, "fault", statement, data, steps, claim=claim, exhibits=exhibits)
+    if (namespace := claim["place"].get("namespace", survey.home.name)) != survey.home.name:
+        name = f"{namespace}.{name}"
+    found = finding(SOURCE, name, "fault", statement, data, steps, claim=claim, exhibits=exhibits)
+    if claim.get("hearsay") and fault.workload and fault.workload.name == fault.component:
+        found["healthy"] = health_of(survey, [fault.workload])
+    return found
 
 
 def _path(survey: Survey, fault: Fault) -> LineageExhibit:
@@ -127,6 +134,7 @@ def _change(rollout: Rollout, at: float, mask: Mask) -> Finding:
     found["change"] = RecentChange(
         component=name, kind="rollout", summary=summary, at=stamp_of_seconds(at), url=None
     )
+    found["change"]["place"] = _place(rollout.workload)
     return found
 
 
@@ -146,7 +154,8 @@ def _clean(survey: Survey, faults: list[Fault]) -> list[Finding]:
     led = ", and its Services lead to it." if pods == 1 else ", and their Services lead to them."
     summary += led if "Service" in home.objects else "."
     name = home.name if target.is_whole else well[0].name
-    return [finding(SOURCE, name, "clean", summary, {"workloads": len(well), "pods": pods})]
+    data = {"workloads": len(well), "pods": pods}
+    return [finding(SOURCE, name, "clean", summary, data, healthy=health_of(survey, well))]
 
 
 def _gaps(survey: Survey, mask: Mask) -> list[Unchecked]:
@@ -165,14 +174,19 @@ def _gaps(survey: Survey, mask: Mask) -> list[Unchecked]:
     ]
 
 
+def _place(workload: Workload) -> Place:
+    return Place(namespace=workload.namespace)
+
+
 def _edges(survey: Survey) -> list[Dependency]:
     edges = [
-        dependency(call.caller.name, callee.name)
+        dependency(call.caller.name, callee.name, places=(_place(call.caller), _place(callee)))
         for call in survey.all_calls
         for callee in call.callees
     ]
     for workload in survey.calls:
         # Trouble on one node of many does not explain a workload that is spread over them.
         if len(nodes := {pod.node for pod in workload.active}) <= 2:
-            edges += (dependency(workload.name, node, "runs_on") for node in nodes if node)
+            places = _place(workload), Place()
+            edges += (dependency(workload.name, node, "runs_on", places) for node in nodes if node)
     return list({edge["id"]: edge for edge in edges}.values())[:_MOST_DEPENDENCIES]

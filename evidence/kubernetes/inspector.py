@@ -5,10 +5,11 @@ from functools import partial
 
 from domain.errors import SourceUnavailable
 from domain.findings import Evidence
+from domain.names import spelt_as
 from domain.places import envs_in
 from domain.wording import clipped, listed
 from evidence.findings import merged, not_checked, unchecked
-from evidence.kubernetes.analysis import explain
+from evidence.kubernetes.analysis import faults_in
 from evidence.kubernetes.cluster import Cluster
 from evidence.kubernetes.findings import SOURCE, evidence_of
 from evidence.kubernetes.namespace import Namespace
@@ -32,7 +33,9 @@ class Inspector:
             surveys = await self.surveys(scope)
         except SourceUnavailable as error:
             return not_checked(SOURCE, "api", clipped(self._settings.mask(str(error)), 400))
-        evidence = merged(*[await self._evidence(one, scope, is_traced=True) for one in surveys])
+        evidence = merged(
+            *[await self._evidence(one, scope, is_from_alert=True) for one in surveys]
+        )
         if any(not one.calls and not one.target.node for one in surveys[:1]) and scope.workload:
             reason = f"namespace {surveys[0].home.name} has no workload or Service {scope.workload}"
             evidence["unchecked"].append(unchecked(SOURCE, "workload", clipped(reason, 300)))
@@ -47,12 +50,14 @@ class Inspector:
             surveys = await self.surveys(scope)
             if not surveys or any(one.name == name for s in surveys for one in s.calls):
                 return merged()
-            if not (workload := surveys[0].home.workload(name)):
+            home = surveys[0].home
+            spelt = spelt_as(name, [one.name for one in home.workloads])
+            if not (workload := home.workload(spelt or name)) or workload in surveys[0].calls:
                 return merged()
             survey = await self.survey(surveys[0].home, Target([workload]), scope)
         except SourceUnavailable:
             return merged()
-        found = await self._evidence(survey, scope, is_traced=False)
+        found = await self._evidence(survey, scope, is_from_alert=False)
         # What both lead to has been judged from the alert, and must stay so.
         known = {one.name for first in surveys for one in first.calls}
         found["findings"] = [
@@ -109,9 +114,13 @@ class Inspector:
             return [SYSTEM]
         return await self.cluster.namespaces() if isinstance(self.cluster, RecordedCluster) else []
 
-    async def _evidence(self, survey: Survey, scope: AlertScope, *, is_traced: bool) -> Evidence:
+    async def _evidence(
+        self, survey: Survey, scope: AlertScope, *, is_from_alert: bool
+    ) -> Evidence:
         def work() -> Evidence:
-            faults = explain(survey, scope)
-            return evidence_of(survey, faults, scope.at, self._settings.mask, is_traced=is_traced)
+            faults = faults_in(survey, scope.at)
+            return evidence_of(
+                survey, faults, scope.at, self._settings.mask, is_from_alert=is_from_alert
+            )
 
         return await asyncio.to_thread(work)

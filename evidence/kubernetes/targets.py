@@ -25,8 +25,6 @@ class Target:
     node: Object | None = None
     # It names nothing narrower than the namespace.
     is_whole: bool = False
-    # It is about the state of pods, such as a crash loop, and not about their requests.
-    is_of_state: bool = False
 
 
 def target_of(
@@ -46,11 +44,10 @@ def target_of(
         users = (
             w for w in namespace.workloads if any(claim in claims_of(p.item) for p in w.active)
         )
-        return Target(list(users), is_of_state=True)
-    is_of_state = not any(map(labels.get, ("service", "service_name", "app")))
+        return Target(list(users))
     for name in filter(None, map(labels.get, _WORKLOAD_LABELS)):
         if workload := namespace.workload(name) or namespace.workload(workload_of(name)):
-            return Target([workload], is_of_state=is_of_state)
+            return Target([workload])
     for name in filter(None, map(labels.get, service_labels)):
         if workloads := _behind(namespace, name.rpartition("/")[2]):
             return Target(workloads)

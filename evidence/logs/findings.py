@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from domain.clock import stamp_of_seconds
-from domain.diagnosis import Claim, FaultKind
+from domain.diagnosis import Claim, FailedCall, FaultKind, Health
 from domain.exhibits import Exhibit, SeriesExhibit, TableExhibit, TextExhibit
 from domain.fault_names import FAULT_NAMES
 from domain.findings import Evidence, Finding
@@ -32,6 +32,8 @@ _DATABASE_FAULTS = ("connections", "lock", "read_only", "disk_full", "memory")
 _ONLY_WHEN_FATAL = ("permission", "port_conflict")
 # A log with a line this close to the end of what was read is still being written, in seconds.
 _LATELY = 60
+# Any busy log has a few errors that the hour before had not: under this many, and this part of it.
+_STRAYS, _PART_OF_LOG = 10, 0.01
 _VERDICTS: dict[FaultKind, str] = {
     "down": "is down",
     "slow": "answers too slowly",
@@ -57,6 +59,8 @@ class _Trouble:
     wording: str
     # How many such errors there were. None of a crash or a stop.
     count: int | None = None
+    # When the last of them was logged, if they have stopped.
+    until: float | None = None
 
 
 class LogReading:
@@ -73,7 +77,8 @@ class LogReading:
         evidence = Evidence(findings=[own], unchecked=[])
         if trouble is None:
             last, end = self._miner.last, self._miner.bounds[-1]
-            own["data"]["is_running"] = bool(last) and last[-1].at > end - _LATELY
+            if last and last[-1].at > end - _LATELY:
+                own["healthy"] = [Health(component=self._service, respect="running")]
             return evidence
         gist, service = trouble.event.gist, self._service
         quote = f"“{self._shown(gist, 300)}”"
@@ -88,9 +93,11 @@ class LogReading:
         party = complaint and party_of(complaint, gist, service, self._settings)
         party = self._shown(party, 253) if party and party != service else None
         if trouble.count:
-            own["data"] |= {"errors": trouble.count, "are_warnings": _is_warning(trouble.event)}
+            claim["count"] = own["data"]["errors"] = trouble.count
+        if trouble.until:
+            claim["until"] = stamp_of_seconds(trouble.until)
         if complaint and not is_database(service):
-            own["data"]["failed_call"] = {"kind": complaint.kind, "party": party}
+            claim["failed_call"] = FailedCall(kind=complaint.kind, peers=[party] if party else [])
         if complaint and party and complaint.kind == "dns" and "." not in party:
             evidence["dependencies"] = [dependency(service, party)]
         if complaint and party and complaint.blames_dependency:
@@ -102,7 +109,17 @@ class LogReading:
             claim["kind"] = self._own_kind(trouble, complaint)
         if is_database(service) and claim["kind"] == "errors":
             claim["strength"] = "weak"
+        if claim["kind"] == "errors" and self._is_stray(trouble, complaint):
+            claim["extent"] = "stray"
         return evidence
+
+    def _is_stray(self, trouble: _Trouble, complaint: Complaint | None) -> bool:
+        """Whether the errors are few, or are warnings of anything but a peer that is gone."""
+        if not trouble.count:
+            return False
+        is_few = trouble.count < min(_STRAYS, _PART_OF_LOG * sum(self._miner.lines))
+        is_gone = complaint and complaint.kind in ("down", "dns")
+        return is_few or (_is_warning(trouble.event) and not is_gone)
 
     def _ending(self) -> _Trouble | None:
         last = list(self._miner.last)
@@ -124,6 +141,7 @@ class LogReading:
         if not errors:
             return None
         errors = [one for one in errors if self._is_firm(one)] or errors
+        errors = [one for one in errors if not self._end(one)] or errors
         errors = [one for one in errors if not self._is_coped_with(one.template.example)] or errors
         # Of errors that come together, an exception says more than an access log's 500.
         major = [one for one in errors if one.count >= _MINOR * max(e.count for e in errors)]
@@ -133,7 +151,15 @@ class LogReading:
         rate = ", at its usual rate," if is_usual else ""
         wording = f"has logged{rate} {counted(best.count, 'error')} like"
         event = best.template.example
-        return _Trouble(event, "errors", strength, self._onset(best), wording, best.count)
+        since, until = self._onset(best), self._end(best)
+        return _Trouble(event, "errors", strength, since, wording, best.count, until)
+
+    def _end(self, standout: Standout) -> float | None:
+        """When an error stopped, if the log has since gone on for long enough to show that."""
+        last, miner = standout.template.last_at, self._miner
+        quiet = (miner.last[-1].at if miner.last else last) - last
+        usual_gap = (last - standout.since) / max(1, standout.count - 1)
+        return last if quiet > max(2 * _LATELY, 10 * usual_gap) else None
 
     def _is_coped_with(self, event: Event) -> bool:
         return _is_warning(event) and not any(self._tells(event))
@@ -192,7 +218,8 @@ class LogReading:
         verdict = f" {_VERDICTS[kind]}" if kind in _VERDICTS else f": {FAULT_NAMES[kind]}"
         statement = f"{party}{verdict}. {own['statement']}"
         claim = own | {"component": party, "kind": complaint.kind, "statement": statement}
-        claim["hearsay"] = True
+        claim["hearsay"], claim["witnesses"] = True, [self._service]
+        claim.pop("failed_call", None)
         data = {"service": self._service, "dependency": party}
         return finding("logs", f"{self._service}-of-{party}", "fault", statement, data, claim=claim)
 

@@ -48,6 +48,7 @@ class Template:
     counts: list[int] = field(default_factory=lambda: [0, 0, 0])
     buckets: list[int] = field(default_factory=lambda: [0] * BUCKETS)
     first_at: float = math.inf
+    last_at: float = 0
 
 
 class Miner:
@@ -86,6 +87,8 @@ class Miner:
             template.example = event
         if not self.last or time >= self.last[-1].at:
             self.last.append(event)
+        if time > template.last_at:
+            template.last_at = time
         if time < template.first_at:
             template.first_at = time
             self.first_at = min(self.first_at, time)

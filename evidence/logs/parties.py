@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from evidence.databases.relevance import is_named_for
+from domain.names import is_named_for, spelt_as
 from evidence.logtext.complaints import ENGINES, Complaint
 from infra.settings import Settings
 
@@ -30,7 +30,7 @@ def party_of(complaint: Complaint, text: str, service: str, settings: Settings) 
     known = [name for name in names if name != service]
     if host := complaint.host_name:
         first = host.partition(".")[0]
-        return first if first in (*known, service) else host
+        return spelt_as(first, [*known, service]) or host
     if is_database(service):
         return service
     if engine := complaint.engine:

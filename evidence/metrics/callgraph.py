@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Container, Iterable
 
+from domain.names import spelt_as
+
 
 class CallGraph:
     def __init__(self, calls: Iterable[tuple[str, str]] = ()) -> None:
@@ -21,10 +23,11 @@ class CallGraph:
         return {*self._callees, *self._callers}
 
     def spelt_as(self, services: Iterable[str]) -> "CallGraph":
-        """Traces and metrics often name one service in two cases."""
+        """Traces and metrics often name one service in two spellings."""
         known = set(services)
-        folded = {name.casefold(): name for name in sorted(known)}
-        new = {name: folded.get(name.casefold(), name) for name in self.services - known}
+        new = {
+            name: spelt_as(name, known - self.services) or name for name in self.services - known
+        }
         return CallGraph((new.get(one, one), new.get(other, other)) for one, other in self.pairs())
 
     def pairs(self) -> list[tuple[str, str]]:

@@ -5,6 +5,7 @@ its resources. Each counts in full only if it is felt on the way up to the alert
 milliseconds or failures, at the same moment.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from domain.errors import BadInput
@@ -29,6 +30,8 @@ class Suspect:
     shift: Shift
     # True when a dependency accounts for that evidence.
     is_victim: bool
+    # Its own series moved, by enough to be the cause.
+    is_sure: bool
     # False only of a first suspect that is sure, and well ahead of the next.
     is_weak: bool
 
@@ -51,8 +54,9 @@ def rank(
     graph: CallGraph,
     alerted: str | None = None,
     tuning: Parameters = _DEFAULTS,
+    symptoms: Collection[str] = (),
 ) -> Ranking:
-    """Raises BadInput when no series has samples both before and around `at`."""
+    """`symptoms` are the alerted ones. Raises BadInput if no series has samples around `at`."""
     comparison = compare(table, at)
     if not comparison.judged:
         raise BadInput("no series has samples both before and after the alert")
@@ -67,7 +71,7 @@ def rank(
             troubles[kind], waits, troubles["strain"], measured, graph, alerted, tuning
         )
     related = graph.dependencies(alerted) | {alerted} if alerted and alerted in graph else None
-    scoring = _Scoring(troubles, paths, alerted, related, tuning)
+    scoring = _Scoring(troubles, paths, alerted, related, tuning, symptoms)
     shows_alert = any(alerted in troubles[kind] for kind in (*SYMPTOMS, "strain"))
     is_calm = not shows_alert and any(metric.service == alerted for metric in comparison.judged)
     return Ranking(
@@ -87,14 +91,26 @@ class _Scoring:
         alerted: str | None,
         related: set[str] | None,
         tuning: Parameters,
+        symptoms: Collection[str],
     ) -> None:
         self._troubles, self._paths, self._tuning = troubles, paths, tuning
         self._alerted, self._related = alerted, related
+        # Slowness causes errors and errors slowness, so the signal that was not alerted on is
+        # discounted only where some dependency accounts for the one that was.
+        is_explained = any(
+            own.own(name) * own.reach(name) >= tuning.clear / 2
+            for kind, own in paths.items()
+            for name in own.ill
+            if kind in symptoms and name != alerted
+        )
+        self._discount = {
+            kind: tuning.untied if is_explained and kind not in symptoms else 1 for kind in paths
+        }
         self._quiet: dict[str, tuple[float, list[str], Paths]] = {}
-        for own in paths.values():
+        for kind, own in paths.items():
             for callee, (score, callers) in own.quiet_callees().items():
                 # A caller that is short of CPU or memory needs no dependency to explain it.
-                score *= 1 - max(map(self._strain, callers))
+                score *= self._discount[kind] * (1 - max(map(self._strain, callers)))
                 if score > self._quiet.get(callee, (0,))[0]:
                     self._quiet[callee] = score, callers, own
 
@@ -122,6 +138,7 @@ class _Scoring:
 
         paths = self._paths
         parts = {kind: tied(own.own(service), own.reach(service)) for kind, own in paths.items()}
+        parts = {kind: part * self._discount[kind] for kind, part in parts.items()}
         # Strain matters where it hurts: in the service's own requests, or in its callers'.
         hurts = [max(own.felt(service), own.felt_above(service)) for own in paths.values()]
         tie = 1 if service == self._alerted else min(1, max(hurts) / self._tuning.clear)
@@ -145,7 +162,7 @@ class _Scoring:
             _, callers, paths = lead
             shift = paths.ill[max(callers, key=paths.own)].shifts[0]
             reason = f"{service} is called by {listed(callers)}, and nothing else explains "
-            return Suspect(service, score, reason + _told(shift), shift, False, is_weak=True)
+            return Suspect(service, score, reason + _told(shift), shift, False, False, True)
 
         ill = {**self._troubles, **{kind: paths.ill for kind, paths in self._paths.items()}}
         own = {kind: ill[kind][service] for kind in parts if service in ill.get(kind, ())}
@@ -164,7 +181,8 @@ class _Scoring:
             told.append(f"it waits on {listed(needs[kinds[0]])}")
         elif followers:
             told.append(f"{listed(sorted(followers))} follow{'s' * (len(followers) == 1)}")
-        return Suspect(service, score, "; ".join(told), own[kinds[0]].shifts[0], is_victim, is_weak)
+        shift, is_sure = own[kinds[0]].shifts[0], score >= self._tuning.clear
+        return Suspect(service, score, "; ".join(told), shift, is_victim, is_sure, is_weak)
 
 
 def _told(shift: Shift) -> str:

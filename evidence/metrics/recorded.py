@@ -4,16 +4,22 @@ import asyncio
 import csv
 import json
 import math
+import re
 from collections.abc import Callable
 from pathlib import Path
 
 from domain.incidents import Subject
+from domain.places import WIDER, are_apart, place_of
 from evidence.bundle import Bundle
 from evidence.findings import merged
 from evidence.metrics.callgraph import CallGraph
 from evidence.metrics.exports import read_call_graph, read_export
 from evidence.metrics.reading import MetricReader, Reading
+from evidence.prometheus.series import Table
 from evidence.scope import AlertScope
+
+# An exported series keeps its other labels in its name.
+_LABEL = re.compile(r'([\w.]+)="([^"]*)"')
 
 
 class RecordedMetrics(MetricReader):
@@ -27,7 +33,11 @@ class RecordedMetrics(MetricReader):
         topology = self._bundle.part("topology.json")
         calls = read_call_graph(topology) if topology else CallGraph()
         export = read_export(self._bundle.folder / "metrics.csv", calls.services)
-        return Reading(export.table, calls, scope.at, merged())
+        table = export.table
+        places = (place_of(dict(_LABEL.findall(metric.name))) for metric in table.metrics)
+        rows = [n for n, place in enumerate(places) if not are_apart(place, scope.place, WIDER)]
+        table = Table([table.metrics[n] for n in rows], table.times, table.values[rows])
+        return Reading(table, calls, scope.at, merged())
 
 
 def write_reading(reading: Reading, folder: Path, mask: Callable[[str], str]) -> None:

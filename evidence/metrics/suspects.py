@@ -4,7 +4,8 @@ from domain.clock import stamp_of_seconds
 from domain.diagnosis import Claim, Dependency, FaultKind
 from domain.errors import BadInput
 from domain.exhibits import SeriesExhibit
-from domain.findings import Evidence, Finding, FindingKind
+from domain.findings import Evidence, Finding
+from domain.names import spelt_as
 from evidence.findings import dependency, finding, merged, not_checked
 from evidence.metrics.callgraph import CallGraph
 from evidence.metrics.ranking import Ranking, Suspect, rank
@@ -19,16 +20,17 @@ _MOST_DEPENDENCIES = 300
 def evidence_of(reading: Reading, scope: AlertScope) -> Evidence:
     table = reading.table
     calls = reading.calls.spelt_as(metric.service for metric in table.metrics)
+    service = spelt_as(scope.service, {metric.service for metric in table.metrics}) or scope.service
     try:
         if not table.metrics:
             raise BadInput("no query found series around the alert; see prometheus.queries")
-        ranking = rank(table, reading.at, calls, scope.service)
+        ranking = rank(table, reading.at, calls, service, symptoms=scope.symptoms)
     except BadInput as error:
         gap = not_checked("metrics", "ranking", f"services were not compared: {error}")
         return merged(reading.evidence, gap)
     is_tied = scope.names_symptom or ranking.shows_alert
     reported = worth_reporting(ranking, is_tied)
-    named = [scope.service] if scope.service else [suspect.service for suspect in reported]
+    named = [service] if service else [suspect.service for suspect in reported]
     ranked = Evidence(
         findings=suspect_findings(reported, ranking, table, is_tied),
         unchecked=[],
@@ -94,28 +96,28 @@ def suspect_findings(
             "unit": shift.metric.unit,
             **compared,
         }
+        is_firm = is_tied and suspect.is_sure
         claim = Claim(
             component=service,
             kind=_fault_kind(suspect),
-            strength="weak",
+            strength="likely" if is_firm else "weak",
             since=stamp_of_seconds(shift.onset),
             link="correlated",
+            propagation=suspect.score,
             statement=f"{suspect.reason}.",
         )
-        kind: FindingKind = "fault"
-        steps: list[str] = []
-        if not is_tied:
-            kind, lead = "context", "At the same time"
-        elif place > 1 and not reported[0].is_weak:
-            lead = "Also suspect"
-        elif suspect.is_weak:
-            kind, lead = "context", "Weak lead"
-        else:
-            lead, steps = "Likeliest suspect", [f"Look at {service} first."]
-            claim["strength"] = "likely"
-        summary, claimed = f"{lead}: {suspect.reason}.", claim if is_tied else None
+        lead = "Suspect" if is_firm else "Weak lead" if is_tied else "At the same time"
         findings.append(
-            finding("metrics", service, kind, summary, data, steps, claim=claimed, exhibits=[chart])
+            finding(
+                "metrics",
+                service,
+                "fault" if is_firm else "context",
+                f"{lead}: {suspect.reason}.",
+                data,
+                [f"Look at {service} first."] if is_firm else None,
+                claim=claim if is_tied else None,
+                exhibits=[chart],
+            )
         )
     return findings
 

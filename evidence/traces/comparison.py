@@ -1,4 +1,4 @@
-"""Compares requests from before and after an onset, and picks what explains the difference."""
+"""Compares requests from before and after an onset, and finds the services that differ."""
 
 import math
 from bisect import bisect_left
@@ -25,7 +25,7 @@ _LATEST = 0.15
 
 @dataclass(frozen=True)
 class TraceComparison:
-    # Best first. Only the first can be clear.
+    # The clear ones first.
     culprits: list[Culprit]
     # How many were compared, before and after.
     requests: tuple[int, int]
@@ -117,7 +117,7 @@ def _culprits(
     best: dict[str, Culprit] = {}
     for one in found:
         if one.service not in best and len(best) < _MOST_CULPRITS:
-            one.is_clear &= not best and fits(one) and _bad_since(one, alert) >= FEWEST_REQUESTS
+            one.is_clear &= _bad_since(one, alert) >= FEWEST_REQUESTS
             phrase, went_well = ("", True) if one.residents else set_apart(one, mask)
             one.statement += f", {phrase}" if phrase else ""
             one.is_clear &= went_well or one.kind != "slow"

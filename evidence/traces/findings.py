@@ -75,9 +75,10 @@ def _finding(
     claim = Claim(
         component=service,
         kind=culprit.kind,
-        strength="likely" if is_likely else "weak",
+        strength="likely" if culprit.is_clear else "weak",
         since=stamp_of_seconds(culprit.since),
         link="traced",
+        signals=sorted(culprit.explains),
         statement=statement,
     )
     if culprit.share is not None and culprit.is_clear:

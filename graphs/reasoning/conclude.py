@@ -1,5 +1,6 @@
 """The `none` route: a report written by code, from the findings alone."""
 
+from diagnosis.outline import report_of
 from domain.findings import Finding, current
 from domain.reports import Report
 from graphs.context import GatherContext
@@ -15,7 +16,7 @@ from graphs.reasoning.questions import (
 )
 from graphs.recognising import names_a_thing
 from graphs.state import ReasoningState
-from graphs.summary import from_findings, report_of
+from graphs.summary import from_findings
 
 _MOST_QUOTED = 3
 

@@ -3,13 +3,14 @@
 import re
 from typing import NamedTuple
 
+from diagnosis.hypotheses import Hypothesis
+from diagnosis.outline import diagnosis_of
+from diagnosis.scoring import Weighing
 from domain.diagnosis import Diagnosis, FaultKind, Suspect
 from domain.findings import Finding
+from domain.names import key_of
 from evidence.mentions import words_of
-from evidence.reach import key_of
-from evidence.weighing import Candidate, Weighing, claim_of
 from graphs.reasoning.drafts import ModelAnswer
-from graphs.summary import diagnosis_of
 
 # Whatever the fault is, its component may fairly be called these.
 _LOOSE_KINDS = (None, "other", "slow", "errors", "down")
@@ -100,22 +101,19 @@ def _is_measurement(finding: Finding) -> bool:
     return finding["kind"] in ("fault", "context") and not restates
 
 
-def _open_leads(weighing: Weighing) -> list[Candidate]:
+def _open_leads(weighing: Weighing) -> list[Hypothesis]:
     """Those that code could not tell apart. What a person has marked wrong is not open."""
-    firm = [lead for lead in weighing.leads if lead.claim["strength"] != "weak"]
-    if weighing.causes or weighing.doubt:
-        return []
-    return [lead for lead in firm if lead.standing == firm[0].standing]
+    return [] if weighing.doubt else weighing.tied
 
 
-def _is_meant(candidate: Candidate, component: str | None, cited: list[Finding]) -> bool:
+def _is_meant(candidate: Hypothesis, component: str | None, cited: list[Finding]) -> bool:
     if component is None or candidate.claim["component"] is None:
         return any(finding in cited for finding in candidate.findings)
     return key_of(component) == key_of(candidate.claim["component"])
 
 
-def _kinds_of(candidate: Candidate) -> set[FaultKind]:
-    kinds = {claim_of(finding)["kind"] for finding in candidate.findings}
+def _kinds_of(candidate: Hypothesis) -> set[FaultKind]:
+    kinds = {finding["claim"]["kind"] for finding in candidate.findings}
     return kinds | {"crash", "memory"} if "oom" in kinds else kinds
 
 

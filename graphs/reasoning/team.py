@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 from domain.diagnosis import Claim
 from domain.findings import Finding, current
 from domain.masking import Masker
-from evidence.reach import key_of
+from domain.names import key_of
 from graphs.context import GatherContext
 from graphs.reasoning.drafts import ModelAnswer
 from graphs.reasoning.metering import Spent

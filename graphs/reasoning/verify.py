@@ -3,6 +3,7 @@
 import re
 from typing import cast
 
+from diagnosis.outline import steps_of
 from domain.findings import Finding, current, note_of
 from domain.reports import Report, Route
 from graphs.context import ReasoningContext
@@ -13,7 +14,7 @@ from graphs.reasoning.questions import is_opening
 from graphs.reasoning.router import choose, decide
 from graphs.recognising import asks_for_origin, names_a_thing
 from graphs.state import ReasoningState
-from graphs.summary import from_findings, steps_of, weighing_of
+from graphs.summary import from_findings, weighing_of
 
 _NO_CAUSE = re.compile(r"no cause(?! for (?:alarm|concern|worry))", re.I)
 
@@ -120,6 +121,8 @@ def _report(
         unchecked=[],
         written_by=draft["written_by"],
     )
+    if "hypotheses" in weighed:
+        report["hypotheses"] = weighed["hypotheses"]
     if _asks_back(draft, cited, state) and (question := draft["question_back"]):
         # Whatever else it said is uncited.
         return report | {"summary": question, "cause": None, "question_back": question}

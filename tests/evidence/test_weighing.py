@@ -2,8 +2,8 @@
 
 import pytest
 
+from diagnosis.scoring import weigh
 from evidence.findings import dependency, finding
-from evidence.weighing import weigh
 from graphs.summary import from_findings
 from graphs.weighing import weigh as weigh_node
 from infra.settings import settings_from

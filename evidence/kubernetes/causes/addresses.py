@@ -2,11 +2,12 @@
 
 import re
 
+from domain.diagnosis import Strength
 from domain.wording import listed
 from evidence.kubernetes.addresses import service_named_by
 from evidence.kubernetes.calls import Call
 from evidence.kubernetes.causes.quotas import service_quota_fault
-from evidence.kubernetes.faults import Fault, Strength, nearest, proved_if
+from evidence.kubernetes.faults import Fault, nearest, proved_if
 from evidence.kubernetes.namespace import Namespace, Setting
 from evidence.kubernetes.objects import dig, each, edited_at, name_of
 from evidence.kubernetes.rollouts import rollout_of
@@ -61,8 +62,21 @@ def _no_service(call: Call, there: Namespace) -> Fault | None:
         if (service := there.service_at(address.host))
     }
     meant = by_setting or nearest(named[0], services.keys() - called, 0.85)
+    # A like name will do for a Service that has lost all its callers.
+    own = set(map(name_of, there.services_of(call.caller)))
+    uncalled = [name for name in services if not there.callers.get(name) and name not in own]
+    meant = meant or (nearest(named[0], uncalled, 0.7) if call.failures else None)
     if not (meant or call.failures or _is_new(call)):
         return None  # an address of something that was never deployed, and is never called
+    if not (meant or _is_new(call)):
+        # Nothing shows the address to be wrong: what it names may have been removed.
+        statement = f"{call.caller.name} calls {call.address}, and no such Service exists."
+        step = f"Restore {named[0]}, or correct the address in {call.caller.reference}."
+        fault = Fault(
+            call.caller, "down", "likely", statement, [step], named[0], caller=call.caller
+        )
+        fault.quoted, fault.blocks_traffic = call.failures[0].events[-1].unfolded, True
+        return fault
     hint = f"; there is a {meant}" if meant else ""
     return _wrong_address(call, f"and no such Service exists{hint}")
 

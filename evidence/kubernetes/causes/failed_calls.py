@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from domain.diagnosis import FaultKind
+from domain.diagnosis import FaultKind, Strength
 from domain.fault_names import FAULT_NAMES
 from domain.wording import listed
 from evidence.kubernetes.calls import Call
@@ -11,7 +11,7 @@ from evidence.kubernetes.causes.nodes import broken_network_agent
 from evidence.kubernetes.causes.pods import workload_faults
 from evidence.kubernetes.causes.probes import probed_ports
 from evidence.kubernetes.failures import Failure, quotation
-from evidence.kubernetes.faults import Fault, Strength, proved_if
+from evidence.kubernetes.faults import Fault, proved_if
 from evidence.kubernetes.logs import Logs
 from evidence.kubernetes.namespace import Namespace
 from evidence.kubernetes.objects import dig, each, name_of, spelt
@@ -42,7 +42,8 @@ def answered_fault(call: Call, failing: Sequence[Call], here: Namespace) -> Faul
             step = f"Check the user and password that {caller.reference} is given."
             # Over HTTP, the login may be one that a visitor mistyped.
             is_passed_on = failure.pod.is_ready and _OVER_HTTP.search(failure.gist)
-            fault = Fault(caller, kind, "weak" if is_passed_on else "proved", statement, [step])
+            strength = proved_if(failure.is_fatal or failure.events[1:])
+            fault = Fault(caller, kind, "weak" if is_passed_on else strength, statement, [step])
             if not is_passed_on and _refuses_others(call, party, failing):
                 fault.strength, fault.culprit = "likely", party
                 fault.steps = [
@@ -194,9 +195,7 @@ def _path_fault(
         return Fault(caller, "node_network", "likely", statement, [step], node, f"Node {node}")
     if kind == "dns":
         return Fault(caller, "dns", "likely", statement, [f"Check the name {party}."])
-    # Nothing vouches for the other side, which is outside the cluster or has no probe.
-    is_vouched_for = is_up and not (kind == "down" and _refuses_many(call, node, fellows))
-    strength: Strength = "weak" if is_vouched_for or party == "a dependency" else "likely"
+    strength: Strength = "weak" if party == "a dependency" else "likely"
     callee = next(iter(call.callees), None)
     fault = Fault(callee or caller, "down", strength, statement, [f"Look at {party}."], party)
     fault.caller = caller
@@ -217,16 +216,6 @@ def _neighbour_gets_through(
 ) -> bool:
     quiet = (one for one in all_calls if one.service is call.service and not one.failures)
     return any(pod.node == node and logs.has(pod) for one in quiet for pod in one.caller.ready)
-
-
-def _refuses_many(call: Call, node: str | None, fellows: Sequence[Call]) -> bool:
-    """Several callers on several nodes outweigh a probe."""
-    return any(
-        one.complaint.kind == "down" and one.pod.node != node
-        for other in fellows
-        if other.callees == call.callees
-        for one in other.failures
-    )
 
 
 def _holders_of_address(call: Call) -> tuple[str, ...]:

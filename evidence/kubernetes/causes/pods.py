@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 
+from domain.diagnosis import STRENGTHS
 from evidence.kubernetes.causes import controllers
 from evidence.kubernetes.causes.nodes import eviction_fault, is_in_passing, node_fault
 from evidence.kubernetes.causes.running import has_failed_lately, running_fault
 from evidence.kubernetes.causes.scheduling import scheduling_fault
 from evidence.kubernetes.causes.starting import starting_fault
-from evidence.kubernetes.faults import STRENGTHS, Fault
+from evidence.kubernetes.faults import Fault
 from evidence.kubernetes.logs import Logs
 from evidence.kubernetes.namespace import Namespace
 from evidence.kubernetes.objects import dig, name_of, owner_of

@@ -1,7 +1,8 @@
 """Network policies that block a call. Whether the cluster's network enforces them is not known."""
 
+from domain.diagnosis import Strength
 from evidence.kubernetes.calls import Call
-from evidence.kubernetes.faults import Fault, Strength
+from evidence.kubernetes.faults import Fault
 from evidence.kubernetes.namespace import Namespace
 from evidence.kubernetes.objects import (
     Labels,

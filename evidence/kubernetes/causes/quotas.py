@@ -1,6 +1,7 @@
 """Quotas that are used up, and so may be why something was never created."""
 
-from evidence.kubernetes.faults import Fault, Strength
+from domain.diagnosis import Strength
+from evidence.kubernetes.faults import Fault
 from evidence.kubernetes.namespace import Namespace
 from evidence.kubernetes.objects import Object, dig, name_of, quantity
 from evidence.kubernetes.workloads import Workload

@@ -2,11 +2,11 @@
 
 import re
 
-from domain.diagnosis import FaultKind
+from domain.diagnosis import FaultKind, Strength
 from domain.wording import amount, span
 from evidence.kubernetes.causes.probes import Probe, failing_probes
 from evidence.kubernetes.failures import ending_of, quotation
-from evidence.kubernetes.faults import CURRENT, Fault, Strength, proved_if, times
+from evidence.kubernetes.faults import CURRENT, Fault, proved_if, times
 from evidence.kubernetes.logs import Logs
 from evidence.kubernetes.namespace import Namespace
 from evidence.kubernetes.objects import dig, each, moment, quantity

@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 
+from diagnosis.scoring import weigh
 from evidence.kubernetes.cluster import RESOURCES
 from evidence.kubernetes.inspector import Inspector
 from evidence.kubernetes.recorded import RecordedCluster
@@ -75,15 +76,16 @@ class Sketch:
         path.write_text(dated or text)
 
     async def blamed(self, **labels):
-        """The claims that are more than leads, for an alert of high latency."""
+        """The diagnosis, or the hypotheses that tie for it, for an alert of high latency."""
         for (namespace, kind), items in self._items.items():
             path = self.folder / namespace / f"{RESOURCES[kind].plural}.json"
             path.parent.mkdir(exist_ok=True)
             path.write_text(json.dumps({"items": items}))
         settings = settings_from({})
-        scope = AlertScope.of(subject({"namespace": "shop", **labels}), settings)
+        alert = subject({"namespace": "shop", **labels})
+        scope = AlertScope.of(alert, settings)
         evidence = await Inspector(RecordedCluster(self.folder, 300), settings).explain(scope)
         assert evidence["findings"], evidence["unchecked"]
-        claims = [one["claim"] for one in evidence["findings"] if "claim" in one]
-        firm = (one for one in claims if one["strength"] != "weak")
-        return [(one["component"], one["kind"], one["strength"]) for one in firm]
+        weighing = weigh(alert, evidence["findings"], evidence.get("dependencies", []))
+        best = weighing.causes or weighing.tied
+        return [(one.claim["component"], one.claim["kind"], weighing.basis) for one in best]

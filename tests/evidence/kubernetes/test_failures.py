@@ -87,7 +87,7 @@ async def test_a_node_is_cleared_by_a_neighbour_whose_calls_get_through(shop):
     shop.log(shop.run("cart", env=DB), "ERROR dial tcp db:3306: i/o timeout", LATELY)
     assert await shop.blamed() == [("a", "node_network", "likely")]
     shop.log(shop.run("search", env=DB), "INFO ok")
-    assert await shop.blamed() == []
+    assert await shop.blamed() == [("cart", "wrong_address", "likely")]
 
 
 async def test_a_leaders_service_that_selects_no_pod(shop):

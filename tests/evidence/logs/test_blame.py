@@ -2,6 +2,7 @@
 
 import pytest
 
+from diagnosis.scoring import weigh
 from domain.clock import stamp_of_seconds
 from evidence.findings import dependency, finding
 from evidence.logs.findings import LogReading
@@ -9,7 +10,6 @@ from evidence.logs.mining import Miner
 from evidence.logs.source import LogSource
 from evidence.logtext.complaints import complaint_in, complaint_of
 from evidence.logtext.events import Line, events_in, events_of
-from evidence.weighing import weigh
 from infra.settings import settings_from
 from tests.evidence.support import context_for, subject
 
@@ -91,7 +91,7 @@ CASES = {
     "a new address for a running service": (
         {"web": running("ERROR dial tcp api:8081: connection refused"), "api": running()},
         [deploy("web")],
-        ("web", "errors"),
+        ("web", "wrong_address"),
     ),
     "a deploy while it died": (
         {"web": running("ERROR dial tcp api:80: connection refused"), "api": running(until=ONSET)},

@@ -117,7 +117,7 @@ def test_the_alerts_own_symptom_is_the_one_explained():
 
     assert named(both, symptoms={"latency"}).service == "stock"
     assert named(both, symptoms={"errors"}).service == "payments"
-    assert named(traffic(SLOW_QUERY), symptoms={"errors"}) is None
+    assert named(traffic(SLOW_QUERY), symptoms={"errors"}).explains == {"latency"}
 
 
 def test_trouble_shared_by_the_services_of_one_node_is_the_nodes():

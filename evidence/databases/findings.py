@@ -1,4 +1,4 @@
-"""What a database has to do with an alert, and so how much its faults may claim."""
+"""Words a database's snapshot as findings, and matches databases to an alert's labels."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -8,14 +8,14 @@ from urllib.parse import urlsplit
 from pydantic import BaseModel
 
 from domain.clock import stamp_of_seconds
-from domain.diagnosis import Claim, Strength
+from domain.diagnosis import Claim, Health
 from domain.findings import Evidence, Finding
 from domain.incidents import Subject
-from evidence.alert.components import host_of
+from domain.labels import host_of
+from domain.names import is_named_for, key_of
 from evidence.databases.faults import Fault, Topic, faults_of
 from evidence.findings import dependency, finding, unchecked
 from evidence.prometheus.links import metric_names
-from evidence.reach import key_of
 from infra.databases.snapshot import Session, Snapshot
 from infra.settings import Settings
 from infra.settings.databases import DatabaseSettings, Engine
@@ -97,12 +97,6 @@ def with_callees(services: Iterable[str], settings: Settings) -> set[str]:
     return set(found)
 
 
-def is_named_for(name: str, service: str) -> bool:
-    """As the role `orders_rw` and the database `orders-db` are for the service `orders`."""
-    name, service = (re.sub(r"[\W_]+", "-", key_of(text)) for text in (name, service))
-    return f"{name}-".startswith(f"{service}-")
-
-
 def _belongs(session: Session, services: Iterable[str]) -> bool:
     """A database is often shared, so its name counts only for a session that has no other."""
     names = (session.application or session.database, session.user)
@@ -133,60 +127,58 @@ def evidence_of(name: str, seen: Seen, subject: Subject) -> Evidence:
 
     words = " ".join(words_of(subject)).lower() if seen.is_alerted else ""
     topics = {topic for topic, pattern in _TOPICS.items() if re.search(pattern, words)}
-    is_explained = False
-    for fault in faults_of(name, snapshot):
-        if fault.is_usual and fault.topic not in topics:
-            continue
-        if is_explained:  # Sessions pile up behind a lock: the first firm fault is the one to mend.
-            strength: Strength = "weak"
-        elif seen.is_alerted:
-            strength = _for_own_alert(fault, snapshot, topics)
-        else:
-            strength = _for_clients(fault, snapshot, users)
-        is_explained |= strength != "weak"
-        evidence["findings"].append(_finding(name, seen, fault, strength))
+    evidence["findings"] = [
+        _finding(name, seen, fault, _share(fault, seen, topics, users))
+        for fault in faults_of(name, snapshot)
+        if not fault.is_usual or fault.topic in topics
+    ]
     if not evidence["findings"]:
-        data = {"service": name, "is_running": True}
-        evidence["findings"].append(finding(SOURCE, name, "clean", _in_order(name, snapshot), data))
+        others = [one for one in clients if not _belongs(one, users)]
+        well = [Health(component=name, respect="serving" if others else "running")]
+        summary, data = _in_order(name, snapshot), {"service": name}
+        evidence["findings"].append(finding(SOURCE, name, "clean", summary, data, healthy=well))
     return evidence
 
 
-def _for_own_alert(fault: Fault, snapshot: Snapshot, topics: set[Topic]) -> Strength:
-    if fault.topic in topics:
-        return "likely" if fault.topic == "down" or fault.is_usual else "proved"
-    if fault.topic == "lock" and topics & {"connections", "transaction"}:
-        return "proved" if len(fault.victims or ()) > len(snapshot.sessions) / 2 else "weak"
-    # An exporter that is turned away says that its server is down.
-    if fault.topic == "connections" and fault.harm == "fails" and "down" in topics:
-        return "proved"
-    return "weak" if topics or fault.harm == "none" else "likely"
-
-
-def _for_clients(fault: Fault, snapshot: Snapshot, users: set[str]) -> Strength:
+def _share(fault: Fault, seen: Seen, topics: set[Topic], users: set[str]) -> float | None:
+    """1 if the fault is what the alert measures or holds up its service, 0 if not, else None."""
+    sessions = seen.snapshot.sessions
+    if topics:
+        shows_in = {fault.topic}
+        if fault.topic == "lock" and len(fault.victims or ()) > len(sessions) / 2:
+            shows_in |= {"connections", "transaction"}
+        # An exporter that is turned away says that its server is down.
+        if fault.topic == "connections" and fault.harm == "fails":
+            shows_in.add("down")
+        return float(not topics.isdisjoint(shows_in))
     if fault.harm == "none":
-        return "weak"
-    if fault.victims is None:
-        return "likely"
+        return 0
+    if fault.victims is None or seen.is_alerted:
+        return None
     if any(_belongs(session, users) for session in fault.victims):
-        return "proved"
+        return 1
     # Their sessions can be told apart, and it is others that wait.
-    return "weak" if any(_belongs(session, users) for session in snapshot.sessions) else "likely"
+    return 0 if any(_belongs(session, users) for session in sessions) else None
 
 
-def _finding(name: str, seen: Seen, fault: Fault, strength: Strength) -> Finding:
+def _finding(name: str, seen: Seen, fault: Fault, share: float | None) -> Finding:
     snapshot = seen.snapshot
     since = stamp_of_seconds(snapshot.at - fault.age) if fault.age else None
-    claim = Claim(component=name, kind=fault.kind, strength=strength, since=since)
-    if seen.is_alerted:
+    is_read = share is not None and fault.topic != "down" and not fault.is_usual
+    claim = Claim(
+        component=name, kind=fault.kind, strength="proved" if is_read else "likely", since=since
+    )
+    if share is not None:
+        claim["share"] = share
+    if share or seen.is_alerted:
         claim["link"] = "traced"
-    is_firm = strength != "weak"
     return finding(
         SOURCE,
         f"{name}-{fault.topic}",
-        "fault" if is_firm else "context",
+        "context" if share == 0 else "fault",
         fault.statement,
         {"database": name, "engine": snapshot.engine},
-        [fault.step] if fault.step and is_firm else None,
+        [fault.step] if fault.step and share != 0 else None,
         claim=claim,
         exhibits=fault.exhibits,
     )
