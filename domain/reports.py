@@ -8,6 +8,11 @@ from domain.diagnosis import Basis, Diagnosis, Scored, Suspect
 
 Route = Literal["none", "cheap", "strong"]
 ROUTES: tuple[Route, ...] = get_args(Route)
+# agreed: it named code's cause, or none where code had none. added: it named a cause where code
+# had none. refined: it kept code's component, with another kind or a deeper cause. replaced: it
+# blamed another component. refused: its answer did not pass the check, and code's stands.
+Stance = Literal["agreed", "added", "refined", "replaced", "refused"]
+STANCES: tuple[Stance, ...] = get_args(Stance)
 
 
 class RouteDecision(TypedDict):
@@ -20,6 +25,25 @@ class RouteDecision(TypedDict):
     tools: bool
     escalation: bool
     reason: str
+
+
+class ModelSay(TypedDict):
+    """How the last model that answered stood to code."""
+
+    stance: Stance
+    route: Route
+    # What the report would have said with no model.
+    code_diagnosis: Diagnosis | None
+    code_basis: Basis
+    # What a refused answer blamed, if it named a component.
+    refused_diagnosis: NotRequired[Diagnosis]
+
+
+class Quote(TypedDict):
+    """Words that stand in a finding."""
+
+    text: str
+    finding: str
 
 
 class Report(TypedDict):
@@ -38,6 +62,10 @@ class Report(TypedDict):
     unchecked: list[str]
     # "code", or the name of the model that wrote the summary and the cause.
     written_by: str
+    # Absent if no model answered.
+    model_say: NotRequired[ModelSay]
+    # What a cause that a model named rests on.
+    quote: NotRequired[Quote]
     # Set when the question was too vague to act on.
     question_back: NotRequired[str]
     # True until any review and action are over.
