@@ -21,6 +21,7 @@ from infra.settings.intake import (
     check_senders,
     check_tokens,
 )
+from infra.settings.knowledge import KnowledgeSettings
 from infra.settings.kubernetes import KubernetesSettings
 from infra.settings.logs import ElasticsearchSettings, LogSettings, LokiSettings
 from infra.settings.mcp import McpServerSettings
@@ -79,6 +80,7 @@ class Settings(Section):
     elasticsearch: ElasticsearchSettings | None = None
     traces: TraceSettings | None = None
     logs: LogSettings = Field(default_factory=LogSettings)
+    knowledge: KnowledgeSettings = Field(default_factory=KnowledgeSettings)
     databases: dict[str, DatabaseSettings] = Field(default_factory=dict)
     services: ServiceSettings = Field(default_factory=ServiceSettings)
     mcp: dict[str, McpServerSettings] = Field(default_factory=dict)

@@ -1,0 +1,81 @@
+"""The sections of a knowledge file."""
+
+import re
+from functools import cached_property
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from domain.diagnosis import FaultKind
+from infra.settings.logs import ComplaintSettings
+from infra.settings.section import OneOrMany, Pattern, Section
+
+Role = Literal["proxy", "server", "runtime", "pool", "database", "cache", "broker", "host", "other"]
+_Samples = Annotated[tuple[str, ...], OneOrMany]
+
+
+class Recognition(Section):
+    # Matches, in any case, its name, its image, its drivers and wording that only it uses.
+    pattern: Pattern | None = None
+    ports: tuple[int, ...] = ()
+    # What the names of its exporter's metrics begin with.
+    metrics: Annotated[tuple[str, ...], OneOrMany] = ()
+
+    @cached_property
+    def signs(self) -> re.Pattern[str]:
+        signs = [self.pattern, *(rf"\b{port}\b" for port in self.ports)]
+        return re.compile("|".join(filter(None, signs)) or "(?!)", re.IGNORECASE)
+
+
+class ClientError(ComplaintSettings):
+    """An error that a program logs, in any log, when it uses the software."""
+
+    sample: _Samples = ()
+
+
+class LogLine(Section):
+    """A line of the software's own log that shows a fault, whatever its level."""
+
+    # Case counts. A group named `peer` is the backend, server or client that it speaks of.
+    pattern: Annotated[Pattern, Field(min_length=1)]
+    kind: FaultKind
+    blames: Literal["service", "peer"] = "service"
+    # Follows the name of what is blamed: "is blocking publishers".
+    means: str
+    # For a state that is logged once: the line that ends it.
+    until: Pattern | None = None
+    # Default: the file's remedy for the kind.
+    remedy: str | None = None
+    sample: _Samples = ()
+
+
+class Metric(Section):
+    """A query whose series show a fault."""
+
+    query: str
+    kind: FaultKind
+    means: str
+    remedy: str | None = None
+    sample: _Samples = ()
+
+
+class Peers(Section):
+    """A metric whose labels say that one thing needs another."""
+
+    metric: str
+    # Label names. Without `component`, it is the software itself that needs the other.
+    component: str | None = None
+    needs: str
+    how: Literal["calls", "runs_on", "contains", "watches"] = "calls"
+
+
+class Software(Section):
+    # The file's name, without its suffix.
+    name: str
+    role: Role = "other"
+    recognise: Recognition = Field(default_factory=Recognition)
+    remedies: dict[FaultKind, str] = Field(default_factory=dict)
+    errors: tuple[ClientError, ...] = ()
+    lines: tuple[LogLine, ...] = ()
+    metrics: tuple[Metric, ...] = ()
+    peers: tuple[Peers, ...] = ()
