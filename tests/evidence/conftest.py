@@ -66,5 +66,6 @@ async def store(changes_redis):
     values = {"redis_url": changes_redis, "store": {"prefix": uuid4().hex, "timeout": 30}}
     settings = settings_from(values)
     database = Database(settings)
-    yield SimpleNamespace(settings=settings, database=database)
+    store = SimpleNamespace(settings=settings, database=database, within=lambda limit: store)
+    yield store
     await database.aclose()

@@ -1,4 +1,4 @@
-"""The four rules, on claims written by hand."""
+"""The scorer, on claims that are written out."""
 
 import pytest
 

@@ -2,7 +2,7 @@
 
 from graphs.summary import from_findings
 from infra.settings import settings_from
-from tests.evidence.test_weighing import ALERT, accused
+from tests.diagnosis.test_scoring import ALERT, accused
 
 
 def report_on(*findings):
