@@ -24,7 +24,7 @@ SPELLINGS: dict[Level, tuple[str, ...]] = {
     "env": (
         "exported_env", "exported_environment", "env", "environment",
         "deployment.environment.name", "deployment.environment", "deployment_environment_name",
-        "deployment_environment", "service.environment",
+        "deployment_environment", "service.environment", "Environment",
     ),
     "region": ("exported_region", "region", "cloud.region", "cloud_region", "aws_region"),
     "cluster": (
@@ -35,10 +35,10 @@ SPELLINGS: dict[Level, tuple[str, ...]] = {
         "exported_namespace", "namespace", "k8s.namespace.name", "k8s_namespace_name",
         "kube_namespace", "kubernetes_namespace", "kubernetes.namespace", "namespace_name",
         "kubernetes.namespace_name", "kubernetes_namespace_name", "k8s_namespace",
+        "Kubernetes namespace",
     ),
 }  # fmt: skip
 LEVELS: tuple[Level, ...] = tuple(SPELLINGS)
-_LEVEL_OF: dict[str, str] = {name: level for level in LEVELS for name in SPELLINGS[level]}
 # Calls often lead to another namespace, but seldom across these.
 WIDER: tuple[Level, ...] = ("env", "region", "cluster")
 
@@ -66,7 +66,7 @@ def place_key(place: Place) -> tuple[str, ...]:
 def values_in(labels: Mapping[str, str], names: Iterable[str]) -> dict[str, str]:
     """The values of these labels, by sorted name. Any spelling of a level stands for the level."""
     place = dict(zip(LEVELS, place_key(place_of(labels)), strict=True))
-    wanted = {_LEVEL_OF.get(name, name) for name in names}
+    wanted = {level_of(name) or name for name in names}
     known: dict[str, str] = {**labels, **{str(level): value for level, value in place.items()}}
     return {name: known[name] for name in sorted(wanted) if known.get(name)}
 

@@ -6,7 +6,6 @@ from domain.clock import stamp
 from domain.errors import Conflict, NotFound
 from domain.incidents import ENDED, ConfirmedCause, Feedback, Incident
 from domain.limits import usual_name
-from domain.places import LEVELS
 from evidence.history.past_causes import MATCHED_LABELS, terms_of
 from incidents.stores import IncidentStores
 from infra.store.causes import Causes
@@ -61,7 +60,7 @@ def _confirmed(
     # It is kept for long and shown on other incidents.
     mask = stores.settings.mask
     # Those by which access goes say who may see it.
-    kept = MATCHED_LABELS.union(LEVELS, *stores.settings.access_matches)
+    kept = MATCHED_LABELS.union(*stores.settings.access_matches)
     labels = incident["labels"].items()
     return ConfirmedCause(
         incident_id=incident["id"],

@@ -13,7 +13,12 @@ log = logging.getLogger(__name__)
 _SUBJECT = re.compile(r'(ALARM|OK|INSUFFICIENT_DATA): "(.+)" in ')
 _ARN = re.compile(r"arn:(aws[\w-]*):cloudwatch:([a-z0-9-]+):(\d*):alarm:(.+)")
 _ALARM_KEYS = {"AlarmName", "AlarmArn", "NewStateValue"}
-_USUAL_NAMES = {"ServiceName": "service", "FunctionName": "service", "ClusterName": "cluster"}
+_USUAL_NAMES = {
+    "ServiceName": "service",
+    "FunctionName": "service",
+    "ClusterName": "cluster",
+    "Namespace": "namespace",
+}
 
 
 def is_envelope(message: Json) -> bool:

@@ -1,11 +1,14 @@
 """Google Cloud Monitoring, and Error Reporting, which uses the same channels."""
 
+import re
 from collections.abc import Iterator
 
 from api.senders.drafts import AlertDraft, Unusable, severity_of
 from api.senders.values import Json, inner, items, labels_of, link, moment, runbook_in, text, word
 
 _USUAL_NAMES = {"service_name": "service", "cluster_name": "cluster", "namespace_name": "namespace"}
+# A location is a region, one of its zones, or `global`.
+_REGION = re.compile(r"[a-z]+-[a-z]+\d+")
 
 
 def read(message: Json) -> Iterator[AlertDraft | Unusable]:
@@ -24,7 +27,9 @@ def read(message: Json) -> Iterator[AlertDraft | Unusable]:
 def _incident(incident: Json) -> AlertDraft:
     name = text(incident.get("policy_name"), incident.get("condition_name"))
     resource = labels_of(inner(incident, "resource").get("labels"))
+    region = _REGION.match(resource.get("location") or resource.get("zone", ""))
     labels = labels_of(
+        {"region": region and region[0]},
         resource,
         {usual: resource.get(theirs) for theirs, usual in _USUAL_NAMES.items()},
         inner(incident, "metric").get("labels"),

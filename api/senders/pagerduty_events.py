@@ -3,16 +3,20 @@
 import re
 from collections.abc import Iterator
 from hashlib import sha256
+from itertools import chain
 from typing import Any
 from uuid import uuid4
 
 from api.senders.drafts import AlertDraft, Unusable, severity_of
 from api.senders.values import Json, inner, items, labels_of, link, moment, runbook_link, text, word
+from domain.labels import WORKLOAD_LABELS
+from domain.places import SPELLINGS
 
 _LABEL_FIELDS = ("source", "component", "group", "class")
 # Details that the investigation can use as labels. The rest are often readings, which change.
 _LABEL_DETAILS = (
-    *("alertname", "service", "env", "environment", "cluster", "namespace", "job", "team"),
+    *("alertname", "service", "app", "job", "team", *WORKLOAD_LABELS),
+    *chain.from_iterable(SPELLINGS.values()),
     *("warehouse", "table", "field", "date"),
 )
 _LISTED_ALERT = re.compile(

@@ -6,25 +6,26 @@ from dataclasses import dataclass
 from domain.diagnosis import Precedent
 from domain.findings import Finding
 from domain.incidents import ConfirmedCause, Subject
+from domain.labels import THING_LABELS, is_exporter, service_named, workload_named
+from domain.places import LEVELS, values_in
 from domain.wording import clipped
 from evidence.words import compact, terms
 
 _MOST_FINDINGS = 3
 _MOST_WORDS = 24
-# Labels that say what is in trouble, under the names that senders give them.
-_PLACES = (
-    ("service", "app", "application", "deployment", "component", "job"),
-    ("table",),
-)
-# Labels that only rank causes: what broke staging last week may well break production.
-_SURROUNDINGS = ("env", "environment", "cluster", "namespace", "instance", "host", "field")
-MATCHED_LABELS = frozenset({"alertname", *_SURROUNDINGS}).union(*_PLACES)
+# Where an alert names no workload, these may name what is in trouble.
+_OTHER_NAMES = ("application", "component")
+# A cause is of no use to another owner, and not theirs to see.
+_OWNERS = ("team", "account", "project_id")
+# These only rank causes.
+_SURROUNDINGS = (*LEVELS, "instance", "host", "field")
+MATCHED_LABELS = frozenset({"alertname", *THING_LABELS, *_OTHER_NAMES, *_OWNERS, *_SURROUNDINGS})
 # Said of any trouble, so that sharing them makes nothing similar.
 _EMPTY_WORDS = frozenset(
     terms("alert firing critical warning high low very many rate issue problem")
 )
-# The share of words that two titles need in common, at one named place and at none.
-_ALIKE_AT_ONE_PLACE = 0.4
+# The share of words that two titles need in common, about one named thing and otherwise.
+_ALIKE_FOR_ONE_THING = 0.4
 _ALIKE = 0.6
 
 
@@ -32,32 +33,41 @@ _ALIKE = 0.6
 class _Trouble:
     rule: str
     words: frozenset[str]
-    places: tuple[str, ...]
+    # Its service and its table, either of which may be empty.
+    things: tuple[str, ...]
+    where: dict[str, str]
+    is_of_exporter: bool
 
     @classmethod
     def of(cls, title: str, labels: Mapping[str, str]) -> "_Trouble":
         rule = labels.get("alertname", "")[:200]
         words = [word for word in terms(f"{title[:500]} {rule}") if word not in _EMPTY_WORDS]
-        places = (next(filter(None, map(labels.get, names)), "")[:200] for names in _PLACES)
         kept = list(dict.fromkeys(words))[:_MOST_WORDS] or [compact(title[:200]) or title[:200]]
-        return cls(compact(rule), frozenset(kept), tuple(place.casefold() for place in places))
+        service = workload_named(labels) or service_named(labels, _OTHER_NAMES) or ""
+        things = tuple(name[:200].casefold() for name in (service, labels.get("table", "")))
+        where = values_in(labels, (*LEVELS, *_OWNERS))
+        return cls(
+            compact(rule), frozenset(kept), things, where, is_exporter(labels.get("job", ""))
+        )
 
 
 def terms_of(title: str, labels: Mapping[str, str]) -> list[str]:
     """The terms under which a cause is kept, and by which it is looked for."""
     trouble = _Trouble.of(title, labels)
-    named = [f"{name}={value}" for name, value in enumerate(trouble.places) if value]
+    named = [f"{name}={value}" for name, value in enumerate(trouble.things) if value]
     rule = [f"rule={trouble.rule}"] if trouble.rule else []
-    # With the pair, a busy rule at a busy place still finds its own old cause.
-    pairs = [f"{place} {what}" for place in named for what in rule or sorted(trouble.words)[:8]]
-    return [*sorted(trouble.words), *named, *rule, *pairs]
+    # With the pairs, a busy rule of a busy service, or of a common name, still finds its own cause.
+    pairs = [f"{thing} {what}" for thing in named for what in rule or sorted(trouble.words)[:8]]
+    placed = [f"{trouble.where} {what}" for what in pairs or rule] if trouble.where else []
+    return [*sorted(trouble.words), *named, *rule, *pairs, *placed]
 
 
 def recalled(subject: Subject, candidates: Iterable[ConfirmedCause]) -> list[Finding]:
     """The most similar first, and of those the latest. A cause confirmed often is told once."""
-    trouble, labels = _Trouble.of(subject["title"], subject["labels"]), subject["labels"]
+    trouble = _Trouble.of(subject["title"], subject["labels"])
+    around = values_in(subject["labels"], _SURROUNDINGS).items()
     scored = [
-        (score, sum(labels.get(name) == c["labels"].get(name) for name in _SURROUNDINGS), c)
+        (score, -len(around ^ values_in(c["labels"], _SURROUNDINGS).items()), c)
         for c in candidates
         if c["incident_id"] != subject["incident_id"]
         and (score := _similarity(trouble, _Trouble.of(c["title"], c["labels"])))
@@ -71,24 +81,27 @@ def recalled(subject: Subject, candidates: Iterable[ConfirmedCause]) -> list[Fin
 
 def _similarity(new: _Trouble, old: _Trouble) -> float:
     """From 0, for not alike, to 1."""
-    both = [(a, b) for a, b in zip(new.places, old.places, strict=True) if a and b]
-    if any(a != b for a, b in both):
+    both = [(a, b) for a, b in zip(new.things, old.things, strict=True) if a and b]
+    if any(a != b for a, b in both) or any(old.where.get(k, v) != v for k, v in new.where.items()):
+        return 0
+    # An exporter's rule fires for any workload, so a cause that names none may be of any.
+    if new.is_of_exporter and old.is_of_exporter and new.things != old.things:
         return 0
     # A question names its service in words where an alert has a label.
-    places = {place for place in (*new.places, *old.places) if place}
-    place_words = frozenset(terms(" ".join(places)))
-    here = bool(places) and all(
-        place in trouble.places or trouble.words >= (set(terms(place)) or {place})
-        for place in places
+    things = {thing for thing in (*new.things, *old.things) if thing}
+    thing_words = frozenset(terms(" ".join(things)))
+    here = bool(things) and all(
+        thing in trouble.things or trouble.words >= (set(terms(thing)) or {thing})
+        for thing in things
         for trouble in (new, old)
     )
     if new.rule and new.rule == old.rule:
-        return 1 if here or not places else _ALIKE
-    ours, theirs = new.words - place_words, old.words - place_words
+        return 1 if here or not things else _ALIKE
+    ours, theirs = new.words - thing_words, old.words - thing_words
     if not (ours or theirs):
         ours, theirs = new.words, old.words
     shared = 2 * len(ours & theirs) / (len(ours) + len(theirs))
-    enough = _ALIKE_AT_ONE_PLACE if here or both else _ALIKE
+    enough = _ALIKE_FOR_ONE_THING if here or both else _ALIKE
     return round(shared, 2) if shared >= enough else 0
 
 

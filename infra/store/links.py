@@ -1,7 +1,7 @@
 """Links between incidents that are open together and share a suspect, or a whole diagnosis.
 
 diagnosed:<digest>    string the incident that leads the outage with that diagnosis; expires
-suspected:<suspect>   zset   incident id -> when it named that suspect; expires
+suspected:<digest>    zset   incident id -> when it named that suspect; expires
 """
 
 from domain.clock import millis

@@ -3,7 +3,7 @@
 import pytest
 
 from domain.errors import LeaseLost
-from graphs.links import link_by_suspect
+from graphs.links import link_by_suspect, outage_leader
 from infra.settings import settings_from
 from infra.store.arrivals import Arrival, Arrivals, Opening
 from infra.store.incident_reader import IncidentReader
@@ -64,3 +64,15 @@ async def test_a_worker_that_lost_its_lease_links_nothing(store):
     with pytest.raises(LeaseLost):
         await link_by_suspect(run, WATCHED, "payments", {})
     assert await linked(store.database, "a") == []
+
+
+async def test_namesakes_in_two_places_are_two_causes(store):
+    async def blaming(name, namespace):
+        run, place = await running(store, name), {"namespace": namespace}
+        links = await link_by_suspect(run, WATCHED, "redis", {}, place)
+        cause = {"component": "redis", "kind": "down"}
+        leader = await outage_leader(run, WATCHED, {"asked": False, "labels": {}}, cause, place)
+        return leader, bool(links["findings"])
+
+    assert await blaming("a", "shop") == await blaming("b", "billing") == (None, False)
+    assert await blaming("c", "shop") == ("a", True)
