@@ -5,16 +5,17 @@ import time
 import pytest
 
 from domain.clock import stamp, stamp_of_seconds
+from tests.workers.snapshots import CENTURY, STORED, load, settings
 from tests.workers.support import send
-from testsupport.stack import Stack
+from testsupport.stack import RedisServer, Stack
 
 APART = [
     ({"namespace": "monitoring", "exported_namespace": "a"}, {"exported_namespace": "b"}),
     ({"region": "eu"}, {"region": "us"}),
     ({"deployment_environment": "prod"}, {"deployment_environment": "staging"}),
-    ({"kube_namespace": "a"}, {"kube_namespace": "b"}),
+    ({"kube_namespace": "c"}, {"kube_namespace": "d"}),
     ({"kube_cluster_name": "eu"}, {"kube_cluster_name": "us"}),
-    ({"Environment": "prod"}, {"Environment": "staging"}),
+    ({"Environment": "qa"}, {"Environment": "uat"}),
     ({"account": "1"}, {"account": "2"}),
 ]
 
@@ -80,3 +81,19 @@ def test_places_are_read_from_pagerduty_details_and_google_locations(tocsin):
 
     assert paged("eu") != paged("us")
     assert opened("us-east1-b") == opened("us-east1-c") != opened("europe-west1")
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_what_a_release_left_open_is_still_joined_and_resolved(stack, model_server, version):
+    stack.redis = RedisServer(stack.folder)
+    ids = load(stack.redis.client, STORED / f"format-{version}-core.json.gz")
+    lasting = {"incidents": {"stale_after": CENTURY, "max_age": CENTURY}}
+    stack.start(settings(stack, model_server) | lasting)
+    for name, labels in {
+        "waiting": {"service": "checkout"},
+        "queued": {"severity": "low", "cluster": "c"},
+    }.items():
+        for status in ("firing", "resolved"):
+            for more in ({"instance": "new"}, {}):
+                assert send(stack, "DiskFull", status, **labels, **more) == ids[name]
+            assert stack.get(ids[name])["alert_status"] == status

@@ -76,7 +76,9 @@ def test_alerts_that_join_late_cause_one_second_look(tocsin):
     tocsin.settled(incident_id)
     began = time.monotonic()
     for wave in range(2):
-        send(tocsin, *(pod_alert("Spreading", f"late-{wave}-{number}") for number in range(25)))
+        send(
+            tocsin, *(pod_alert("Spreading", f"pod-{wave + 1}{number:02}") for number in range(25))
+        )
     # On a stalled machine the waves may come far enough apart to earn a look each.
     most = 2 if time.monotonic() - began < SECOND_LOOK_AFTER else 3
     wait_for(lambda: assessments(tocsin, incident_id) > 1, "the second look")
