@@ -99,6 +99,15 @@ def test_a_message_opens_with_the_diagnosis_and_leaves_out_what_does_not_bear_on
     assert texts[0] in json.dumps(digest_message([one], SETTINGS))
 
 
+def test_a_digest_lists_a_critical_incident_however_many_milder_ones_wait():
+    notices = [notice(f"mild {number}") for number in range(20)]
+    for number, one in enumerate(notices):
+        one.incident["id"] = str(number)
+    notices[-1].incident.update(title="grave", severity="critical", status="completed")
+
+    assert "[critical] grave" in json.dumps(digest_message(notices, SETTINGS))
+
+
 def test_retry_after_is_read_in_both_forms_and_within_reason():
     headers = ["7", None, "soon", "-3", "²", "9" * 5000, "999999", formatdate(0, usegmt=True)]
 
