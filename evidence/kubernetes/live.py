@@ -11,9 +11,9 @@ import orjson
 from lightkube.core.exceptions import ConfigError
 
 from domain.errors import SourceUnavailable
-from evidence.kubernetes.cluster import RESOURCES
+from evidence.kubernetes.cluster import BUILT_IN, Resource
 from evidence.kubernetes.connecting import connect, kubeconfig_names
-from evidence.kubernetes.objects import Object
+from evidence.kubernetes.objects import Object, dig, each
 from evidence.kubernetes.reduction import Reducer
 from evidence.server_queue import ServerQueue
 from evidence.sharing import SharedAnswers, shared_ticket
@@ -22,6 +22,12 @@ from infra.settings.kubernetes import KubernetesSettings
 _PAGE = 500
 # A ConfigMap may hold a megabyte.
 _CONFIGMAP_PAGE = 50
+# All groups and their kinds in one answer, since Kubernetes 1.27.
+_DISCOVERY = ",".join(
+    f"application/json;g=apidiscovery.k8s.io;v={version};as=APIGroupDiscoveryList"
+    for version in ("v2", "v2beta1")
+)
+_MOST_TRIES = 4
 _LONGEST_LOG = 2_000_000
 
 Result = TypeVar("Result")
@@ -42,8 +48,14 @@ class LiveCluster:
         self._queue = ServerQueue(settings.max_parallel, settings.timeout)
         self._answers = SharedAnswers()
 
-    async def items(self, kind: str, namespace: str | None = None, where: str = "") -> list[Object]:
-        question = kind, namespace, where
+    async def resources(self) -> list[Resource]:
+        return await self._shared("resources", self._discover)
+
+    async def items(
+        self, kind: str | Resource, namespace: str | None = None, where: str = ""
+    ) -> list[Object]:
+        resource = BUILT_IN[kind] if isinstance(kind, str) else kind
+        question = resource, namespace if resource.is_namespaced else None, where
         return await self._shared(question, partial(self._pages, *question))
 
     async def log(self, namespace: str, pod: str, container: str, previous: bool) -> str:
@@ -84,8 +96,25 @@ class LiveCluster:
             # A proxy's login page also comes with status 200.
             raise SourceUnavailable("the answer is not an API server's") from None
 
-    async def _pages(self, kind: str, namespace: str | None, where: str) -> list[Object]:
-        resource, reduce = RESOURCES[kind], Reducer(kind)
+    async def _discover(self) -> list[Resource]:
+        found: dict[str, Resource] = {}
+        for root in ("/api", "/apis"):
+            for group in orjson.loads(await self._request(root, {}, accept=_DISCOVERY))["items"]:
+                # The preferred version comes first.
+                for served in each(group, "versions"):
+                    version = f"{dig(group, 'metadata', 'name') or ''}/{served['version']}"
+                    for one in each(served, "resources"):
+                        kind = dig(one, "responseKind", "kind")
+                        if kind and kind != "Secret" and "list" in each(one, "verbs"):
+                            resource = Resource(
+                                *(kind, one["resource"], version.lstrip("/")),
+                                *(one["scope"] == "Namespaced", tuple(each(one, "shortNames"))),
+                            )
+                            found.setdefault(resource.key, resource)
+        return list(found.values())
+
+    async def _pages(self, resource: Resource, namespace: str | None, where: str) -> list[Object]:
+        kind, reduce = resource.key, Reducer(resource.kind, resource.version)
         place = f"/namespaces/{quote(namespace, safe='')}" if namespace else ""
         root = f"/{'apis' if resource.group else 'api'}/{resource.version}"
         path = f"{root}{place if resource.is_namespaced else ''}/{resource.plural}"
@@ -120,7 +149,23 @@ class LiveCluster:
         except Refused:
             raise Refused(refusal("get", "", "pods/log")) from None
 
-    async def _request(self, path: str, query: Object, body: Object | None = None) -> bytes:
+    async def _request(
+        self, path: str, query: Object, body: Object | None = None, accept: str = "*/*"
+    ) -> bytes:
+        """A busy server answers 429, and says when to ask again."""
+        for tries in range(1, _MOST_TRIES + 1):
+            response = await self._send(path, query, body, accept)
+            if response.status_code != 429 or tries == _MOST_TRIES:
+                break
+            asked = response.headers.get("Retry-After", "")
+            await asyncio.sleep(
+                min(int(asked) if asked.isdecimal() else 1, self._settings.timeout / 2)
+            )
+        return _content(response)
+
+    async def _send(
+        self, path: str, query: Object, body: Object | None, accept: str
+    ) -> httpx2.Response:
         """Every request passes here, and waits here for its turn."""
         given = {name: value for name, value in query.items() if value}
         async with self._queue.turn(shared_ticket.get()):
@@ -128,18 +173,23 @@ class LiveCluster:
             self.requests += 1
             try:
                 method = "POST" if body else "GET"
-                response = await self._client.request(method, path, params=given, json=body)
+                return await self._client.request(
+                    method, path, params=given, json=body, headers={"Accept": accept}
+                )
             except (httpx2.HTTPError, httpx2.InvalidURL, ConfigError, OSError) as error:
                 cause = str(error) or type(error).__name__
                 raise SourceUnavailable(f"cannot reach the API server: {cause}") from None
-        if response.is_success:
-            return response.content
-        try:
-            said = str(orjson.loads(response.content)["message"])
-        except (ValueError, LookupError, TypeError):
-            said = response.reason_phrase
-        fault = Refused if response.status_code == 403 else SourceUnavailable
-        raise fault(f"the API server answered {response.status_code}: {said}")
+
+
+def _content(response: httpx2.Response) -> bytes:
+    if response.is_success:
+        return response.content
+    try:
+        said = str(orjson.loads(response.content)["message"])
+    except (ValueError, LookupError, TypeError):
+        said = response.reason_phrase
+    fault = Refused if response.status_code == 403 else SourceUnavailable
+    raise fault(f"the API server answered {response.status_code}: {said}")
 
 
 def rule_for(verb: str, group: str, resource: str) -> str:

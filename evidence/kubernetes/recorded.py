@@ -12,7 +12,7 @@ import yaml
 
 from domain.errors import BadInput
 from domain.masking import Masker
-from evidence.kubernetes.cluster import RESOURCES, NotRecorded
+from evidence.kubernetes.cluster import BUILT_IN, RESOURCES, NotRecorded, Resource, key_of
 from evidence.kubernetes.logs import LogName
 from evidence.kubernetes.namespace import Namespace
 from evidence.kubernetes.objects import Object, dig
@@ -20,7 +20,7 @@ from evidence.kubernetes.reduction import Reducer
 from infra.archives import read_text
 from infra.bounded_yaml import OversizedYaml, yaml_documents
 
-_KIND_OF_FILE = {resource.plural: kind for kind, resource in RESOURCES.items()}
+_KIND_OF_FILE = {resource.plural: kind for kind, resource in BUILT_IN.items()}
 _SECTION = re.compile(
     r"^==== (START|END) logs for container (\S+) of pod \S+ ====\r?$", re.MULTILINE
 )
@@ -37,15 +37,23 @@ class RecordedCluster:
         self._items: defaultdict[tuple[str, str], dict[str, Object]] = defaultdict(dict)
         # The kinds that were listed, and where. "" stands for the whole cluster.
         self._known: set[tuple[str, str]] = set()
+        self._resources = dict(BUILT_IN)
         self._loading: asyncio.Task[None] | None = None
 
-    async def items(self, kind: str, namespace: str | None = None, where: str = "") -> list[Object]:
+    async def resources(self) -> list[Resource]:
         await self._loaded()
-        namespace = namespace if RESOURCES[kind].is_namespaced else None
+        return list(self._resources.values())
+
+    async def items(
+        self, kind: str | Resource, namespace: str | None = None, where: str = ""
+    ) -> list[Object]:
+        await self._loaded()
+        resource = BUILT_IN[kind] if isinstance(kind, str) else kind
+        kind, namespace = resource.key, namespace if resource.is_namespaced else None
         if not any(
             one == kind and (not namespace or at in ("", namespace)) for one, at in self._known
         ):
-            raise NotRecorded(f"the bundle has no {RESOURCES[kind].plural}")
+            raise NotRecorded(f"the bundle has no {resource.plural}")
         field, _, value = where.partition("=")
         return [
             item
@@ -97,15 +105,17 @@ class RecordedCluster:
     def _read(self, path: Path) -> None:
         folder = path.parent.name if path.parent != self._folder else ""
         named = _KIND_OF_FILE.get(re.sub("[-_]", "", path.stem.lower()))
-        reducers = {kind: Reducer(kind) for kind in RESOURCES}
+        reducers: dict[str, Reducer] = {}
         found = []
         for document in filter(None, _documents(path)):
             whole: Any = {"items": document} if isinstance(document, list) else document
             listed = str(whole.get("kind", "")).removesuffix("List") or named
             for item in (whole["items"] or ()) if "items" in whole else [whole]:
-                if (kind := item.get("kind") or listed) in RESOURCES:
+                if resource := self._resource_of(item, item.get("kind") or listed, folder):
+                    kind = resource.key
+                    reducers.setdefault(kind, Reducer(resource.kind, resource.version))
                     at = item["metadata"].get("namespace") or folder or "default"
-                    at = at if RESOURCES[kind].is_namespaced else ""
+                    at = at if resource.is_namespaced else ""
                     item["metadata"] |= {"namespace": at} if at else {}
                     found.append((kind, at, item["metadata"]["name"], reducers[kind](item)))
             if named:
@@ -113,6 +123,18 @@ class RecordedCluster:
         for kind, at, name, item in found:
             self._items[kind, at][name] = item
             self._known.add((kind, at))
+
+    def _resource_of(self, item: Object, kind: str | None, folder: str) -> Resource | None:
+        """None of a Secret, and of what is no object. A file does not say a kind's plural."""
+        version = item.get("apiVersion")
+        if not kind or kind == "Secret":
+            return None
+        key = key_of(kind, version)
+        if key not in self._resources and version and dig(item, "metadata", "name"):
+            plural = re.sub("(?<=[^aeiou])ys$", "ies", re.sub("ss$", "ses", f"{kind.lower()}s"))
+            is_namespaced = bool(item["metadata"].get("namespace") or folder)
+            self._resources[key] = Resource(kind, plural, version, is_namespaced)
+        return self._resources.get(key)
 
 
 def _documents(path: Path) -> Iterator[Any]:

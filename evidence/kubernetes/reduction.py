@@ -3,9 +3,11 @@
 import hmac
 import re
 import secrets
+from typing import Any
 
 from domain.masking import MASK
 from evidence.kubernetes.addresses import addresses_in
+from evidence.kubernetes.cluster import BUILT_IN, key_of
 from evidence.kubernetes.objects import Object, dig, each, owner_of
 
 # A digest shows that a value changed. Its key is never stored, so no value can be guessed from it.
@@ -21,9 +23,17 @@ _KUBEADM_NAME = re.compile(r"(?m)^clusterName: ([\w.-]{1,100})$")
 _KEPT_ANNOTATIONS = re.compile(
     r"deployment\.kubernetes\.io/|kubectl\.kubernetes\.io/(?:default-container|restartedAt)"
     r"|endpoints\.kubernetes\.io/|storageclass\.kubernetes\.io/"
+    r"|[\w.-]+/revision$"
 )
 # The kubelet quotes a hook's whole command line in its event.
 _HOOK_COMMAND = re.compile(r"(?s)(?<=lifecycle hook \().*?(?=\) for Container|\Z)")
+# In a kind of unknown shape, the fields that name another object or hold one of a few words.
+_NAMING_FIELD = re.compile(
+    r"(?:name|namespace|kind|group|apiVersion|type|status|state|phase|reason|mode|operator|image"
+    r"|protocol|resource|\w*(?:Time|Timestamp|Policy|Strategy|Phase|Class)|not(?:After|Before)"
+    r"|(?!user|login|account)\w+Name)s?"
+)
+_NAME = re.compile(r"[\w./:*-]{1,253}")
 _SPEC_OF = {
     "Pod": ("spec",),
     "CronJob": ("spec", "jobTemplate", "spec", "template", "spec"),
@@ -51,16 +61,19 @@ def masked_value(name: str, value: str) -> str:
 class Reducer:
     """For one list. Replicas share one copy of their containers, which is most of a pod."""
 
-    def __init__(self, kind: str) -> None:
+    def __init__(self, kind: str, version: str | None = None) -> None:
         self._kind = kind
+        self._custom_version = None if key_of(kind, version) in BUILT_IN else version
         self._containers: dict[object, tuple[list[Object], list[Object]]] = {}
 
     def __call__(self, item: Object) -> Object:
-        """Changes the object in place."""
+        """The object that is given may be changed."""
         item["kind"] = self._kind
         metadata = item["metadata"]
         writes = metadata.pop("managedFields", None) or []
         _reduce_annotations(metadata, keeps_names=False)
+        if self._custom_version:
+            return _reduced_custom(item) | {"apiVersion": self._custom_version}
         if self._kind == "Pod":
             self._reduce_pod(item)
             return item
@@ -86,12 +99,9 @@ class Reducer:
             *each(item, "spec", "volumeClaimTemplates"),
         ):
             _reduce_annotations(dig(inner or {}, "metadata") or {}, keeps_names=False)
-        *template, spec = _SPEC_OF.get(self._kind, ("spec", "template", "spec"))
+        *template, _ = _SPEC_OF.get(self._kind, ("spec", "template", "spec"))
         if pod := dig(item, *template):
-            _reduce_annotations(pod.get("metadata") or {}, keeps_names=True)
-            _mask_containers(pod.get(spec) or {})
-            for volume in each(pod, spec, "volumes"):
-                _reduce_volume(volume)
+            _reduce_template(pod)
         elif self._kind == "ControllerRevision":
             item.pop("data", None)  # an operator's own, of unknown shape
         return item
@@ -123,6 +133,38 @@ class Reducer:
         _mask_containers(spec)
         if may_share:
             self._containers[key] = each(spec, "initContainers"), each(spec, "containers")
+
+
+def _reduce_template(pod: Object) -> None:
+    _reduce_annotations(pod.get("metadata") or {}, keeps_names=True)
+    _mask_containers(pod.get("spec") or {})
+    for volume in each(pod, "spec", "volumes"):
+        _reduce_volume(volume)
+
+
+def _reduced_custom(item: Object) -> Object:
+    """Any field may hold a password. Names, numbers and what its controller says are left."""
+
+    def reduced(value: Any, field: str, is_status: bool) -> Any:
+        if isinstance(value, list):
+            return [reduced(one, field, is_status) for one in value[:100]]
+        if isinstance(value, dict) and field != "matchLabels":
+            # As in a list of variables, whose `name` says what the `value` is.
+            named = {"value": f"{value.get('name')} value"}
+            return {k: reduced(v, named.get(k, k), is_status) for k, v in value.items()}
+        if isinstance(value, str):
+            if is_status and field in ("message", "phase", "reason", "phaseReason"):
+                return value
+            is_name = _NAMING_FIELD.fullmatch(field) and _NAME.fullmatch(value)
+            return value if is_name else masked_value(field, value)
+        is_secret = type(value) is int and _SECRET_NAME.search(field)
+        return MASK if is_secret else value
+
+    rest = {k: v for k, v in item.items() if k not in ("metadata", "kind")}
+    return {k: reduced(v, k, k == "status") for k, v in rest.items()} | {
+        "kind": item["kind"],
+        "metadata": item["metadata"],
+    }
 
 
 def _reduce_annotations(metadata: Object, *, keeps_names: bool) -> None:

@@ -4,11 +4,11 @@ import asyncio
 
 from domain.wording import listed
 from evidence.checks import CheckResult
-from evidence.kubernetes.cluster import RESOURCES, Cluster
+from evidence.kubernetes.cluster import BUILT_IN, Cluster
 from evidence.kubernetes.live import LiveCluster, rule_for
 
 _RIGHTS = [
-    *(("list", resource.group, resource.plural) for resource in RESOURCES.values()),
+    *(("list", resource.group, resource.plural) for resource in BUILT_IN.values()),
     ("get", "", "pods/log"),
 ]
 
