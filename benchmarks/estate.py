@@ -25,7 +25,7 @@ _USEFUL = 0.85
 
 _calm = click.option(
     "--calm",
-    default=15,
+    default=25,
     type=click.IntRange(5),
     show_default=True,
     help="Seconds of history.",
