@@ -66,7 +66,7 @@ def with_claim(finding: Finding) -> Finding:
     """One that is only marked conclusive, as by hand, claims to prove the alert's cause."""
     if "claim" in finding or not finding["conclusive"]:
         return finding
-    claim = Claim(component=None, kind="other", strength="proved", since=None, link="traced")
+    claim = Claim(component=None, kind="other", strength="proved", since=None, link="named")
     return finding | {"claim": claim}
 
 
