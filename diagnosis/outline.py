@@ -17,6 +17,7 @@ _MOST_LEADS_TOLD = 2
 _MOST_SUSPECTS = 5
 _MOST_STEPS = 30
 _SYMPTOMS = ("errors", "slow")
+_OUTLAST_A_ROLLBACK = ("lock", "volume_attach", "read_only", "certificate", "stuck_terminating")
 
 
 def outlined(weighing: Weighing, findings: list[Finding], alerted_at: str) -> Report:
@@ -94,7 +95,8 @@ def _diagnosed(weighing: Weighing, findings: list[Finding], alerted_at: str) -> 
     changes = [cause.change] if cause.change else []
     used = [*quoted, *changes, *symptoms, *precedents, *_best_guidance(findings)]
     report = report_of(_joined(sentences), used)
-    report["steps"] = steps_of([*changes, *used])
+    if cause.claim["kind"] not in _OUTLAST_A_ROLLBACK:
+        report["steps"] = steps_of([*changes, *used])
     return report | {"cause": sentences[0], "basis": weighing.basis, "diagnosis": diagnosis}
 
 
@@ -131,7 +133,8 @@ def _undiagnosed(weighing: Weighing, findings: list[Finding]) -> Report:
     ]
     report = report_of(_joined(sentences), [*symptoms, *leads, *known])
     # A lead's own remedy would read as advice to act on a guess.
-    report["steps"] = steps_of([*proved[:_MOST_SUSPECTS], *known])
+    sure = [one for one in known if one not in changes]
+    report["steps"] = steps_of([*proved[:_MOST_SUSPECTS], *sure])
     return report
 
 

@@ -3,12 +3,15 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from domain.wording import cut
+from evidence.kubernetes.causes.troubles import trouble_in
 from evidence.kubernetes.faults import CURRENT
 from evidence.kubernetes.logs import Logs
 from evidence.kubernetes.servers import is_telemetry, product_called_in
 from evidence.kubernetes.workloads import Container, Pod
+from evidence.logtext.asides import is_aside
 from evidence.logtext.complaints import Complaint, complaint_in, complaint_of
 from evidence.logtext.events import Event
 from evidence.logtext.levels import level_of
@@ -18,6 +21,8 @@ _FEWEST = 3
 _MOST_EXAMINED = 60
 # How far before its last words, in events and in seconds, a program may have met what ended it.
 _LEAD_UP_EVENTS, _LEAD_UP_SECONDS = 12, 30
+# How many events a program may log as it tidies up, and how long it may wait before it gives up.
+_TIDYING_EVENTS, _WAITING_SECONDS = 60, 150
 # A pool that has no connection to spare also speaks of connections and timeouts.
 _CONNECTING = re.compile(
     r"(?i)\bdial|connect(?:ion)?\W{0,2}(?:e?timed? ?out)|connecting|(?:to|not|n't) connect"
@@ -74,11 +79,27 @@ def quotation(event: Event) -> str:
 
 
 def ending_of(pod: Pod, container: Container, logs: Logs) -> Event | None:
-    """Its last words, or the error just before them from which they follow."""
-    words, run = logs.last_words(pod, container), logs.last_run(pod, container)
-    at = next((n for n, event in enumerate(run) if event is words), 0)
-    if not words or complaint_in(words.gist) or _OWN_BUG.search(words.gist):
+    """Its last words, or the error before them from which they follow."""
+    run = logs.last_run(pod, container)
+    late = [one for one in run[-_TIDYING_EVENTS:] if one.at >= run[-1].at - _WAITING_SECONDS]
+    words = _analysed(late) or logs.last_words(pod, container)
+    if words is None or not (words.is_fatal or level_of(words.unfolded[0]) == "error"):
+        # A line that only sounds like trouble, as many do at a shutdown, gives way to an error.
+        tidied = [one for one in late if one.at >= run[-1].at - _LEAD_UP_SECONDS]
+        graded = (one for one in tidied[::-1] if level_of(one.unfolded[0]) in ("error", "fatal"))
+        is_telling = words and (words.has_exception or complaint_in(words.gist))
+        words = words if is_telling else next(filter(_is_its_own, graded), words)
+    if not words or trouble_in(words, container) or _OWN_BUG.search(words.gist):
         return words
+    said = complaint_in(words.gist)
+    if not (words.has_exception or _is_of_a_call(said)):
+        # "Timed out" or "exiting" is said last, and the reason before.
+        reasons = (one for one in late[::-1] if one.is_error and trouble_in(one, container))
+        if reason := next((one for one in reasons if _is_heeded(one, words)), None):
+            return reason
+    if said:
+        return words
+    at = next((n for n, event in enumerate(run) if event is words), 0)
     earlier = [
         event
         for event in reversed(run[max(0, at - _LEAD_UP_EVENTS) : at])
@@ -93,12 +114,31 @@ def ending_of(pod: Pod, container: Container, logs: Logs) -> Event | None:
     return words if words.is_fatal and not is_unset else next(failed, words)
 
 
+def _analysed(events: list[Event]) -> Event | None:
+    """Spring Boot prints no exception for a failure that it knows, but a description."""
+    pairs = pairwise(events)
+    told = next((one for title, one in pairs if title.lines[0] == "Description:"), None)
+    return told and Event(told.at, [f"FATAL {told.lines[0]}", *told.lines[1:]])
+
+
+def _is_its_own(event: Event) -> bool:
+    return not is_aside(event, "")
+
+
+def _is_heeded(reason: Event, words: Event) -> bool:
+    """A program goes on after a mere warning, unless it then waits in vain."""
+    said = complaint_in(words.gist)
+    if said:
+        return said.kind == "slow"
+    return level_of(reason.unfolded[0]) != "warn" and reason.at >= words.at - _LEAD_UP_SECONDS
+
+
 def failures_in(
     pod: Pod, container: Container, logs: Logs, added: Sequence[ComplaintSettings]
 ) -> list[Failure]:
     has_ended = bool(container.last_exit.get("exitCode")) and not container.is_ready
     words = ending_of(pod, container, logs) if has_ended else None
-    if words and _OWN_BUG.search(words.gist):
+    if words and (_OWN_BUG.search(words.gist) or trouble_in(words, container)):
         return []
     events = logs.events(pod, container)
     # With no dates, only the end of a log shows what is still so.

@@ -40,6 +40,8 @@ class Fault:
     blocks_traffic: bool = False
     # The workload whose calls show the fault, where that is not the one that has it.
     caller: Workload | None = None
+    # The fields of the pod template that it can come from, where its kind does not tell.
+    fields: str | None = None
     # All the workloads that were found to suffer from it.
     sufferers: set[Workload] = field(default_factory=set)
     callers: set[Workload] = field(default_factory=set)

@@ -13,7 +13,8 @@ from evidence.kubernetes.claims import claim_of, health_of
 from evidence.kubernetes.cluster import RESOURCES, NotRecorded
 from evidence.kubernetes.faults import CURRENT, RECENT, Fault
 from evidence.kubernetes.objects import name_of
-from evidence.kubernetes.rollouts import Rollout, rollout_of
+from evidence.kubernetes.remedies import undo_step
+from evidence.kubernetes.rollouts import Rollout, untried_rollout_of
 from evidence.kubernetes.survey import Survey
 from evidence.kubernetes.workloads import Workload
 
@@ -42,12 +43,13 @@ def evidence_of(
     named = [] if survey.target.is_whole else survey.target.workloads
     blamed = [one.workload for one in faults if one.workload and not one.culprit]
     for workload in dict.fromkeys([*blamed, *named[:3]]):
-        rollout = rollout_of(workload)
-        if rollout and rollout.at and alerted_at - RECENT < rollout.at:
-            own = [fault for fault in faults if fault.workload is workload and not fault.culprit]
-            # A Service's selector is not mended by rolling its pods back.
-            if not own or _is_of(rollout, own[0]):
-                findings.append(_change(rollout, rollout.at, mask))
+        rollout = untried_rollout_of(workload, alerted_at)
+        own = next((one for one in faults if one.workload is workload and not one.culprit), None)
+        if not (rollout and rollout.at):
+            continue
+        # A Service's selector is not mended by rolling its pods back.
+        if _is_of(rollout, own) if own else alerted_at - RECENT < rollout.at:
+            findings.append(_change(rollout, rollout.at, undo_step(rollout, own), mask))
     findings += _clean(survey, faults)
     return Evidence(findings=findings, unchecked=_gaps(survey, mask), dependencies=_edges(survey))
 
@@ -58,7 +60,7 @@ def _finding(survey: Survey, fault: Fault, claim: Claim, mask: Mask) -> Finding:
     ready = len(fault.workload.ready) if fault.workload else 0
     if fault.culprit and others:
         statement += f" This affects {listed(others)}."
-    elif ready and fault.pods and not fault.is_outage and not fault.has_passed:
+    elif ready and not (fault.is_outage or fault.has_passed or all(p.is_ready for p in fault.pods)):
         statement += f" It still has {counted(ready, 'ready pod')}."
     exhibits: list[Exhibit] = [_path(survey, fault)]
     if fault.quoted:
@@ -114,7 +116,7 @@ def _is_of(rollout: Rollout, fault: Fault) -> bool:
     return not (fault.broken or "").startswith(("Service ", "NetworkPolicy "))
 
 
-def _change(rollout: Rollout, at: float, mask: Mask) -> Finding:
+def _change(rollout: Rollout, at: float, undo: str | None, mask: Mask) -> Finding:
     name, summary = rollout.workload.name, clipped(mask(rollout.summary), 300)
     changes = [
         {side: text and cut(mask(str(text)), 200) for side, text in change.items()}
@@ -128,7 +130,7 @@ def _change(rollout: Rollout, at: float, mask: Mask) -> Finding:
         "context",
         f"{name} was rolled out at {clock(at)}: {summary}.",
         {"workload": rollout.workload.reference, "revision": rollout.revision},
-        [f"Roll it back: `{rollout.undo}`."],
+        [undo] if undo else [],
         exhibits=[diff],
     )
     found["change"] = RecentChange(

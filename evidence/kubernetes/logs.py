@@ -17,6 +17,11 @@ _LISTENING = re.compile(
     r"(?i)\b(?:listen\w*|start\w*|serving|running|bound|initiali[sz]ed)\b.{0,80}?"
     r"(?:\bport(?:\(s\))?\W{1,4}|(?:[\]*\s\"]|0\.0\.0\.0|localhost|127\.0\.0\.1):)(\d{2,5})\b"
 )
+# What a kubelet answers, with status 200, in place of a log that it has lost.
+_NOT_ITS_OWN = re.compile(
+    r"(?m)^(?:\S+Z )?(?:unable to retrieve container logs for|failed to try resolving symlinks in"
+    r"|failed to (?:open log file|create fsnotify watcher)) ?.*$"
+)
 
 
 class LogName(NamedTuple):
@@ -43,7 +48,7 @@ class Logs:
     async def read(self, cluster: Cluster, names: Iterable[LogName]) -> None:
         async def read_one(name: LogName) -> None:
             try:
-                self.texts[name] = await cluster.log(*name)
+                self.texts[name] = _NOT_ITS_OWN.sub("", await cluster.log(*name))
                 self._pods.add(name.pod)
             except NotRecorded:
                 pass

@@ -1,5 +1,6 @@
 """A workload's latest rollout: when it was, and how the new pods differ from the last good ones."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +11,9 @@ from evidence.kubernetes.faults import RECENT
 from evidence.kubernetes.objects import Object, annotation, created_at, dig, name_of, owner_of
 from evidence.kubernetes.workloads import Pod, Workload, pod_containers
 
-_HASH_LABELS = ("pod-template-hash", "controller-revision-hash")
+_HASH_LABELS = ("pod-template-hash", "rollouts-pod-template-hash", "controller-revision-hash")
+_REVISION_NOTES = ("deployment.kubernetes.io/revision", "rollout.argoproj.io/revision")
+_OF_CONTAINER = re.compile(r"\w*[cC]ontainers\[(?P<name>[^\]]+)\](?:\.(?P<probe>\w+Probe))?")
 _IGNORED = (*_HASH_LABELS, "creationTimestamp", "$patch")
 
 
@@ -24,17 +27,35 @@ class Rollout:
     good_template: Object
     changes: list[FieldChange]
     new_pods: list[Pod]
+    # It went back to an earlier revision, and left no pod of the later one ready.
+    is_retreat: bool = False
 
     @property
-    def undo(self) -> str:
+    def undo(self) -> str | None:
+        """None where kubectl cannot do it, or an operator would take it back."""
+        workload = self.workload
         target = f" --to-revision={self.good_revision}" if self.good_revision else ""
-        return f"{self.workload.kubectl} rollout undo {self.workload.reference}{target}"
+        if self.is_retreat or (workload.item and owner_of(workload.item)):
+            return None
+        if workload.kind == "Rollout":
+            return f"kubectl argo rollouts undo {workload.name} -n {workload.namespace}{target}"
+        is_known = workload.kind in ("Deployment", "StatefulSet", "DaemonSet")
+        return f"{workload.kubectl} rollout undo {workload.reference}{target}" if is_known else None
 
     @property
     def summary(self) -> str:
-        told = [_told(change) for change in self.changes]
+        told = list(dict.fromkeys(self._added(change) or _told(change) for change in self.changes))
         which = f"revision {self.revision}" if self.revision else "the last revision"
         return f"{which} {listed(told, 2) or 'changed nothing that is shown'}"
+
+    def _added(self, change: FieldChange) -> str | None:
+        """A new container or probe is one change, however many fields it has."""
+        if not (own := _OF_CONTAINER.match(change["field"])):
+            return None
+        before = self.container_before(own["name"])
+        if not before:
+            return f"added the container {own['name']}"
+        return f"added a {own['probe']}" if own["probe"] and own["probe"] not in before else None
 
     def container_before(self, name: str) -> Object:
         return next((one for one in pod_containers(self.good_template) if one["name"] == name), {})
@@ -49,21 +70,14 @@ def rollout_of(workload: Workload) -> Rollout | None:
     if workload.is_batch or len(revisions) < 2:
         return None
     *older, new = revisions
-    serving = (one for one in reversed(older) if any(p.is_ready for p in _pods_of(workload, one)))
-    good, pods = next(serving, older[-1]), _pods_of(workload, new)
+    serving = [one for one in older if any(pod.is_ready for pod in _pods_of(workload, one))]
+    good, pods = (serving or older)[-1], _pods_of(workload, new)
     at = created_at(new)
-    if at and any((created_at(one) or 0) > at for one in older):
+    if is_back := bool(at and any((created_at(one) or 0) > at for one in older)):
         # A rollback brings an old ReplicaSet back, under a new number and with its old date.
         at = min(filter(None, (pod.created_at for pod in pods)), default=None)
-    before, after = dict(_fields(_template(good))), dict(_fields(_template(new)))
-    changes = [
-        FieldChange(field=field, before=before.get(field), after=after.get(field))
-        for field in after | before
-        if before.get(field) != after.get(field)
-    ]
-    # Labels and annotations change with every release, and are seldom the fault.
-    changes.sort(key=lambda change: change["field"].startswith("metadata"))
-    return Rollout(workload, at, _number(new), _number(good), _template(good), changes, pods)
+    numbers, changes = (_number(new), _number(good)), _changes(good, new)
+    return Rollout(workload, at, *numbers, _template(good), changes, pods, is_back and not serving)
 
 
 def untried_rollout_of(workload: Workload, now: float) -> Rollout | None:
@@ -72,6 +86,24 @@ def untried_rollout_of(workload: Workload, now: float) -> Rollout | None:
     if not rollout or not rollout.at or rollout.at > now - RECENT:
         return rollout
     return rollout if any(pod not in rollout.new_pods for pod in workload.ready) else None
+
+
+def changes_since(workload: Workload, pod: Pod) -> list[FieldChange]:
+    """How the latest revision differs from the pod's."""
+    revisions = sorted(filter(_template, workload.children), key=_number)
+    own = next((one for one in revisions if _is_of(pod, one)), None)
+    return _changes(own, revisions[-1]) if own else []
+
+
+def _changes(old: Object, new: Object) -> list[FieldChange]:
+    before, after = dict(_fields(_template(old))), dict(_fields(_template(new)))
+    changes = [
+        FieldChange(field=field, before=before.get(field), after=after.get(field))
+        for field in after | before
+        if before.get(field) != after.get(field)
+    ]
+    # Labels and annotations change with every release, and are seldom the fault.
+    return sorted(changes, key=lambda change: change["field"].startswith("metadata"))
 
 
 def template_of(workload: Workload, pod: Pod) -> Object:
@@ -85,7 +117,7 @@ def _template(revision: Object) -> Object:
 
 
 def _number(revision: Object) -> int:
-    noted = annotation(revision, "deployment.kubernetes.io/revision")
+    noted = next(filter(None, (annotation(revision, key) for key in _REVISION_NOTES)), None)
     return int(revision.get("revision") or noted or 0)
 
 

@@ -148,6 +148,9 @@ def _fields(line: str) -> dict[str, Any]:
 def _spelt_out(line: str) -> list[str]:
     if not (line.startswith("{") and (fields := _fields(line))):
         return [line]
+    # PostgreSQL's own record, which an operator wraps in one of a lower level.
+    if isinstance(inner := fields.get("record", fields), dict) and "error_severity" in inner:
+        return f"{inner['error_severity']}:  {inner.get('message')}".splitlines()
     # .NET capitalises them.
     fields = {name.lower(): value for name, value in fields.items()} | fields
     for name in ("err", "error", "exception", "log"):

@@ -18,8 +18,10 @@ _WITHIN = re.compile(
     r"|--- End of |During handling of the above |The above exception was "
     r"|[\w./*()-]{1,300}\.[\w.*()\[\]-]{1,200}\((?:0x|\{|\.\.\.|\)$)|panic\(\{"
     r"|(?:\[[\w-]{1,60}\] ){0,5}\S{1,300}\.rb:\d+:in |(?:\[[\w-]{1,60}\] ?){1,5}$"
+    # Go's zap names a function with no brackets, and its file on the next line.
+    r"|(?:(?:[\w.-]{1,80}/){1,12}[\w-]{1,80}|main|runtime)\.[\w.*()\[\]-]{1,200}$"
     # What database drivers add below their message.
-    r"|(?:LINE \d+|DETAIL|HINT|CONTEXT): |\[SQL: |\(Background on |The last packet "
+    r"|### |(?:LINE \d+|DETAIL|HINT|CONTEXT): |\[SQL: |\(Background on |The last packet "
 )
 # Spring Boot and Rust right-align the level, which is no indentation.
 _INDENTED = re.compile(r"\s(?!(?:INFO|WARN)\b)|$")

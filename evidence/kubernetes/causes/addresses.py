@@ -138,6 +138,15 @@ def _is_new(call: Call) -> bool:
     return any(at in one["field"] and one["before"] for at in fields for one in rollout.changes)
 
 
+def _fields_holding(setting: Setting | None) -> str | None:
+    """Every revision reads the same ConfigMap, unless the rollout named another."""
+    if setting and setting.configmap:
+        return "onfigMap"
+    if setting and setting.name.isidentifier():
+        return rf"env\[{re.escape(setting.name.removesuffix('HOST').removesuffix('host'))}"
+    return None
+
+
 def _wrong_address(call: Call, why: str, of_port: Setting | None = None) -> Fault:
     caller = call.caller
     setting = " and ".join(str(one) for one in (call.setting, of_port) if one)
@@ -155,4 +164,5 @@ def _wrong_address(call: Call, why: str, of_port: Setting | None = None) -> Faul
         since=None if call.failures else caller.started_at,
         pods=[one.pod for one in call.failures],
         blocks_traffic=True,
+        fields=_fields_holding(call.setting),
     )

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 
 from domain.diagnosis import FaultKind, Strength
 from domain.fault_names import FAULT_NAMES
-from domain.wording import listed
 from evidence.kubernetes.calls import Call
 from evidence.kubernetes.causes.nodes import broken_network_agent
 from evidence.kubernetes.causes.pods import workload_faults
 from evidence.kubernetes.causes.probes import probed_ports
+from evidence.kubernetes.causes.sidecars import foreign_resolver
 from evidence.kubernetes.failures import Failure, quotation
 from evidence.kubernetes.faults import Fault, proved_if
 from evidence.kubernetes.logs import Logs
 from evidence.kubernetes.namespace import Namespace
-from evidence.kubernetes.objects import dig, each, name_of, spelt
+from evidence.kubernetes.objects import dig, name_of, spelt
 from evidence.kubernetes.rollouts import untried_rollout_of
 from evidence.kubernetes.workloads import Workload
 
@@ -113,17 +113,10 @@ def _name_server_fault(call: Call, system: Namespace | None, logs: Logs) -> Faul
 
 def _resolver_fault(call: Call, failure: Failure, here: Namespace) -> Fault | None:
     caller, spec = call.caller, failure.pod.spec
-    policy = spec.get("dnsPolicy", "ClusterFirst")
-    if call.service and policy == "ClusterFirst" and spec.get("hostNetwork"):
-        why = "it has hostNetwork, and so the node's resolver"
-    elif policy == "None" or (call.service and policy == "Default"):
-        servers = listed(each(spec, "dnsConfig", "nameservers"))
-        why = f"its dnsPolicy is {policy}" + (
-            f", with the name server {servers}" if servers else ""
-        )
-    elif call.service and spec.get("dnsConfig") and _has_changed(call, here, "dnsConfig"):
-        why = "its dnsConfig has changed"
-    else:
+    why = foreign_resolver(failure.pod) if call.service or spec.get("dnsPolicy") == "None" else None
+    if call.service and spec.get("dnsConfig") and _has_changed(call, here, "dnsConfig"):
+        why = why or "its dnsConfig has changed"
+    if not why:
         return None
     statement = f"{caller.name} cannot look up {call.address or 'names'}: {why}."
     step = f"Correct dnsPolicy and dnsConfig in {caller.reference}."

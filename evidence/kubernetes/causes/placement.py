@@ -79,6 +79,19 @@ def allocatable(node: Object, resource: str) -> float:
     return quantity(dig(node, "status", "allocatable", resource))
 
 
+def too_large(pod: Pod, nodes: list[Object]) -> dict[str, float]:
+    """What it asks more of than any node has, with the most that one has. Devices come first."""
+    asked = {key for one in pod.containers for key in dig(one.spec, "resources", "requests") or ()}
+    # A device that no node lists is one that none has, if they list anything.
+    listing = [node for node in nodes if allocatable(node, "cpu") or allocatable(node, "memory")]
+    found = {}
+    for name in sorted(asked | {"cpu", "memory"}, key=lambda one: ("/" not in one, one)):
+        most = max((allocatable(node, name) for node in listing), default=None)
+        if most is not None and requested(pod, name) > most and (most or "/" in name):
+            found[name] = most
+    return found
+
+
 def host_ports(pod: Pod) -> list[int]:
     ports = (port for one in each(pod.spec, "containers") for port in each(one, "ports"))
     return [port["hostPort"] for port in ports if port.get("hostPort")]

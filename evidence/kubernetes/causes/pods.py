@@ -1,8 +1,11 @@
 """The faults of one workload's pods. Of pods that fail alike, one is examined for all."""
 
+import re
 from collections import defaultdict
+from itertools import islice
 
 from domain.diagnosis import STRENGTHS
+from domain.wording import counted
 from evidence.kubernetes.causes import controllers
 from evidence.kubernetes.causes.nodes import eviction_fault, is_in_passing, node_fault
 from evidence.kubernetes.causes.running import has_failed_lately, running_fault
@@ -12,10 +15,17 @@ from evidence.kubernetes.faults import Fault
 from evidence.kubernetes.logs import Logs
 from evidence.kubernetes.namespace import Namespace
 from evidence.kubernetes.objects import dig, name_of, owner_of
+from evidence.kubernetes.onsets import evicted_since, failing_since
+from evidence.kubernetes.remedies import fit_to_stateful_set
+from evidence.kubernetes.rollouts import template_of
 from evidence.kubernetes.workloads import Pod, Workload
 
 _MOST_GROUPS = 6
-_LONGEST_BACK_OFF = 300
+_MOST_COMPARED = 20
+_KERNEL_LIMIT = re.compile(
+    r"(?i)too many open files|inotify|file watchers"
+    r"|(?P<pids>(?:fork|clone|pthread_create).{0,60}temporarily unavailable)"
+)
 
 
 def troubled_pods(namespace: Namespace, workload: Workload) -> list[list[Pod]]:
@@ -49,11 +59,11 @@ def workload_faults(namespace: Namespace, workload: Workload, logs: Logs) -> lis
     found = []
     for pods in troubled_pods(namespace, workload):
         if fault := _pod_fault(namespace, workload, pods[0], logs):
-            fault.pods, nodes = pods, {pod.node for pod in pods}
-            is_confined = len(pods) > 1 == len(nodes) and pods[0].node and not fault.culprit
-            if is_confined and any(pod.node not in nodes for pod in workload.ready):
-                fault.statement += f" Its {len(pods)} failing pods are all on {pods[0].node}."
-            onsets = (_failing_since(pod, namespace.now) for pod in pods)
+            fault.pods = pods
+            _tell_of_node(workload, fault)
+            if fault.since and fault.kind == "disk_full" and pods[0].phase == "Failed":
+                fault.since = evicted_since(workload, fault.since)
+            onsets = (failing_since(namespace, pod) for pod in pods)
             fault.since = fault.since or min(filter(None, onsets), default=None)
             # Pods on a dead node stay listed, long after others have taken their place.
             if all(pod.is_leaving for pod in pods) and len(workload.ready) >= (
@@ -73,6 +83,10 @@ def workload_faults(namespace: Namespace, workload: Workload, logs: Logs) -> lis
     for fault in found:
         if (first := distinct.setdefault((fault.component, fault.kind), fault)) is not fault:
             first.pods += fault.pods
+            if first.has_passed == fault.has_passed and not first.has_passed:
+                first.since = min(filter(None, [first.since, fault.since]), default=None)
+    for fault in distinct.values():
+        fit_to_stateful_set(workload, fault)
     return list(distinct.values())
 
 
@@ -94,13 +108,26 @@ def _has_restarted_lately(namespace: Namespace, pod: Pod) -> bool:
     return pod.has_restarted and any(has_failed_lately(namespace, one) for one in pod.containers)
 
 
-def _failing_since(pod: Pod, now: float) -> float | None:
-    # With no readiness probe, a pod is ready for a moment at each turn of its crash loop.
-    restarts = max((one.restarts for one in pod.containers), default=0)
-    if (
-        pod.created_at
-        and restarts > 12
-        and restarts * _LONGEST_BACK_OFF > (now - pod.created_at) / 2
-    ):
-        return pod.created_at
-    return (not pod.is_ready and pod.ready_changed_at) or (None if pod.is_ready else pod.created_at)
+def _tell_of_node(workload: Workload, fault: Fault) -> None:
+    """Where the pods of one node fail, and those of others do not."""
+    pod, nodes = fault.pods[0], {one.node for one in fault.pods}
+    template = template_of(workload, pod)
+    well = {one.node for one in workload.ready} - nodes
+    if fault.culprit or not (well and pod.node) or len(nodes) > 1:
+        return
+    alike = (one for one in workload.ready if one.node in well)
+    is_alike = any(template_of(workload, one) is template for one in islice(alike, _MOST_COMPARED))
+    if is_alike and (limit := _KERNEL_LIMIT.search(" ".join(fault.quoted))):
+        fault.statement += (
+            f" It runs well on {counted(len(well), 'other node')}, so {pod.node} is at a limit "
+            "of its kernel."
+        )
+        which = "fs.inotify.max_user_instances, max_user_watches and fs.file-max"
+        which = "kernel.pid_max and the kubelet's podPidsLimit" if limit["pids"] else which
+        fault.steps = [f"On {pod.node}, check {which} against their use, and raise them."]
+        fault.kind, fault.strength, fault.is_vague = "other", "likely", False
+        fault.culprit, fault.broken = pod.node, f"Node {pod.node}"
+    elif len(fault.pods) > 1:
+        fault.statement += f" Its {len(fault.pods)} failing pods are all on {pod.node}."
+    elif is_alike and workload.kind == "DaemonSet":
+        fault.statement += f" It fails only on {pod.node}."

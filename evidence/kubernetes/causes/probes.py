@@ -12,7 +12,7 @@ from domain.wording import listed, span
 from evidence.kubernetes.faults import Fault, proved_if, times
 from evidence.kubernetes.logs import Logs
 from evidence.kubernetes.namespace import Event, Namespace
-from evidence.kubernetes.objects import Object, dig, each
+from evidence.kubernetes.objects import Object, dig, each, quantity
 from evidence.kubernetes.rollouts import Rollout, rollout_of, template_of, untried_rollout_of
 from evidence.kubernetes.workloads import Container, Pod, Workload, pod_containers
 
@@ -33,6 +33,12 @@ _TIMING = {
 }
 # Seconds. Few programs start in less.
 _HASTY = 10
+# With no more than this part of a core, a start takes several times as long.
+_LITTLE_CPU = 0.3
+_CANNOT_RUN = re.compile(
+    r"executable file not found|exec: .{1,200}: (?:no such file|permission denied)"
+    r"|sh: (?:line )?(?:\d+: )?\S+: (?:command )?not found"
+)
 
 
 def port_of(probe: Object | None, container: Object) -> int | str | None:
@@ -124,11 +130,28 @@ class Probe:
         )
         return bool(self.kills) or (enough and code != 1)
 
+    @property
+    def program(self) -> str | None:
+        """What an exec probe runs."""
+        return next(iter(each(self.spec, "exec", "command")), None)
+
+    @property
+    def _is_standard(self) -> bool:
+        """A mesh gives every pod the same, so it fails only because the proxy does."""
+        written = pod_containers(template_of(self.workload, self.pod))
+        is_injected = all(one["name"] != self.container.name for one in written)
+        return is_injected or (self.container.is_proxy and self.container.name != "envoy")
+
     def misdirected(self) -> Fault | None:
-        return self._wrong_protocol() or self._wrong_port() or self._wrong_path()
+        if self._is_standard:
+            return None
+        wrong = (self._wrong_command, self._wrong_protocol, self._wrong_port, self._wrong_path)
+        return next(filter(None, (test() for test in wrong)), None)
 
     def mistimed(self) -> Fault | None:
         """For a container that gives no sign of any trouble of its own."""
+        if self._is_standard:
+            return None
         rollout = untried_rollout_of(self.workload, self.namespace.now)
         timing = _TIMING | self.spec
         before = self._before(rollout)
@@ -153,6 +176,15 @@ class Probe:
         is_certain = is_tightened or (self.has_killed and self.allowance < _HASTY)
         fault = self._fault("probe_timing", what, step, is_certain)
         fault.is_vague = not is_certain
+        limit = dig(self.container.spec, "resources", "limits", "cpu")
+        old = rollout.container_before(self.container.name) if rollout else {}
+        was = dig(old, "resources", "limits", "cpu")
+        is_lowered = bool(old and limit) and (not was or quantity(was) > quantity(limit))
+        if is_lowered or (limit and quantity(limit) <= _LITTLE_CPU):
+            lowered = f", down from {was}," if is_lowered and was else ""
+            fault.statement += f" Its CPU limit of {limit}{lowered} slows it."
+            raise_it = f"Raise resources.limits.cpu in {self.workload.reference}."
+            fault.steps.insert(0 if is_lowered else 1, raise_it)
         return fault
 
     @property
@@ -164,6 +196,13 @@ class Probe:
     def _before(self, rollout: Rollout | None) -> Object:
         before = rollout.container_before(self.container.name) if rollout else {}
         return before.get(f"{self.role}Probe") or {}
+
+    def _wrong_command(self) -> Fault | None:
+        if not (self.program and _CANNOT_RUN.search(self.said)):
+            return None
+        what = f'cannot run its command ("{self.said.rpartition("exec: ")[2].strip()}")'
+        step = f"Correct the command of {self.role}Probe"
+        return self._fault("other", what, step, is_certain=True)
 
     def _wrong_protocol(self) -> Fault | None:
         own, port = _protocol(self.spec), port_of(self.spec, self.written)
@@ -234,7 +273,10 @@ class Probe:
         if not (status := re.search(r"statuscode: (40[1345])", self.said)):
             return None
         what = f"asks for {dig(self.spec, 'httpGet', 'path') or '/'}, and gets {status[1]}"
-        return self._fault("other", what, f"Correct the path of {self.role}Probe", is_certain=False)
+        step = f"Correct the path of {self.role}Probe"
+        fault = self._fault("other", what, step, is_certain=False)
+        fault.is_vague = self.container is not self.pod.main
+        return fault
 
     def _fault(self, kind: FaultKind, what: str, step: str, is_certain: object) -> Fault:
         who, restarts = self.workload.subject(self.container), self.container.restarts

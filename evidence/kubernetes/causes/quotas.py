@@ -39,6 +39,11 @@ def storage_quotas(namespace: Namespace) -> list[str]:
 def quota_fault(workload: Workload, quota: str, statement: str, strength: Strength) -> Fault:
     step = f"Raise the quota, or free some of it: `{workload.kubectl} edit resourcequota/{quota}`."
     broken = f"ResourceQuota {quota}"
+    if "must specify" in statement:
+        step = f"Give each container of {workload.reference} those requests and limits."
+        return Fault(
+            workload, "quota", strength, statement, [step], None, broken, fields="resources"
+        )
     return Fault(workload, "quota", strength, statement, [step], workload.namespace, broken)
 
 

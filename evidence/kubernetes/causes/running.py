@@ -2,30 +2,27 @@
 
 import re
 
-from domain.diagnosis import FaultKind, Strength
+from domain.diagnosis import Strength
 from domain.wording import amount, span
 from evidence.kubernetes.causes.probes import Probe, failing_probes
+from evidence.kubernetes.causes.sidecars import early_start_fault, lingering_fault, resolver_fault
+from evidence.kubernetes.causes.troubles import is_server, trouble_in
 from evidence.kubernetes.failures import ending_of, quotation
 from evidence.kubernetes.faults import CURRENT, Fault, proved_if, times
 from evidence.kubernetes.logs import Logs
 from evidence.kubernetes.namespace import Namespace
-from evidence.kubernetes.objects import dig, each, moment, quantity
+from evidence.kubernetes.objects import dig, moment, quantity
+from evidence.kubernetes.remedies import edit_step
 from evidence.kubernetes.workloads import Container, Pod, Workload
-from evidence.logtext.complaints import complaint_in, engine_in
-from evidence.logtext.events import Event
+from evidence.logtext.asides import is_aside
+from evidence.logtext.complaints import complaint_in
 
 _SIGNALS = {134: "SIGABRT", 137: "SIGKILL", 139: "SIGSEGV", 143: "SIGTERM"}
 _KILLED = (137, 143)
-# What last words can say that is the container's own to mend.
-_OWN_TROUBLES: dict[FaultKind, str] = {
-    "oom": "Raise its heap or its memory limit, or find what uses the memory.",
-    "permission": "Check runAsUser and fsGroup against the owner of what it opens.",
-    "port_conflict": "Give it a port that no other container of the pod, or of its host, uses.",
-    "disk_full": "Free space on its volume, or enlarge the claim.",
-}
-_RBAC = re.compile(r'is forbidden: User \\?"system:serviceaccount:')
 # A JVM may take this long to become ready.
 _SLOW_START = 300
+_LAST_EVENTS = 8
+_UNFINISHED = "It ends without an error: give {} a command that keeps running, or make it a Job."
 # Memory is sampled now and then, so its last sample before a kill is short of the limit.
 _AT_LIMIT = 0.8
 
@@ -53,9 +50,12 @@ def running_fault(namespace: Namespace, workload: Workload, pod: Pod, logs: Logs
                 uptime = span(namespace.now - (container.running_since or 0))
                 fault.statement += f" It has run for {uptime} since."
         if container.is_running and not container.is_ready and (not fault or fault.has_passed):
-            fault = _unready(namespace, workload, pod, container, probes) or fault
+            fault = _unready(namespace, workload, pod, container, logs, probes) or fault
+        if fault and fault.is_vague and not fault.has_passed:
+            fault = resolver_fault(namespace, workload, pod, container) or fault
         if fault:
             found.append(fault)
+    found += filter(None, [lingering_fault(namespace, workload, pod)])
     # A sidecar that cannot start makes the application fail in turn.
     return min(found, key=lambda one: (one.has_passed, one.is_vague), default=None)
 
@@ -81,10 +81,11 @@ def _ended(
     words = ending_of(pod, container, logs)
     # What is killed from outside did not die of its last warning.
     is_killed = container.last_exit.get("exitCode") in _KILLED
-    if is_killed and words and not (words.is_fatal or _own_trouble(words, container) == "oom"):
-        words = None
+    trouble = trouble_in(words, container) if words else None
+    if is_killed and words and not (words.is_fatal or (trouble and trouble.kind == "oom")):
+        words = trouble = None
     killers = [probe for probe in probes if probe.has_killed]
-    if killers and not (words and (words.is_fatal or _own_trouble(words, container))):
+    if killers and not (words and (words.is_fatal or trouble)):
         probe = killers[0]
         return (
             probe.misdirected() or probe.mistimed() or _unhealthy(workload, pod, container, probe)
@@ -94,39 +95,32 @@ def _ended(
     signal = f" ({_SIGNALS[code]})" if code in _SIGNALS else ""
     exits = "exits" if code is None else f"exits with code {code}{signal}"
     restarted = f"; it has been restarted {times(container.restarts)}" if container.restarts else ""
-    previous = " --previous" if container.restarts else ""
-    steps = [f"Read its log: `{workload.kubectl} logs {pod.name} -c {container.name}{previous}`."]
     if words is None:
         events = logs.last_run(pod, container)
         last = f', after "{events[-1].gist}"' if events else ""
         statement = f"{who} {exits}{last}{restarted}."
-        return Fault(workload, "crash", "likely", statement, steps, is_vague=True)
+        previous = " --previous" if container.restarts and container.is_running else ""
+        read = f"Read its log: `{workload.kubectl} logs {pod.name} -c {container.name}{previous}`."
+        step = _UNFINISHED.format(workload.reference) if code == 0 else read
+        return Fault(workload, "crash", "likely", statement, [step], is_vague=True)
+    if fault := early_start_fault(workload, pod, container, words):
+        return fault
 
-    kind = _own_trouble(words, container)
-    is_of_another = not kind and complaint_in(words.gist) is not None
+    statement = f"{who} {exits}: {quotation(words)}{restarted}."
+    if trouble:
+        sure = proved_if(trouble.is_certain)
+        return Fault(workload, trouble.kind, sure, statement, [trouble.step], quoted=words.unfolded)
+    is_of_another = complaint_in(words.gist) is not None
+    where = "what it calls" if is_of_another else "the image"
     return Fault(
         workload,
-        kind or "crash",
-        proved_if(kind or (words.is_fatal and not is_of_another)),
-        f"{who} {exits}: {quotation(words)}{restarted}.",
-        [_OWN_TROUBLES[kind], *steps] if kind else steps,
+        "crash",
+        proved_if(words.is_fatal and not is_of_another),
+        statement,
+        [f"Mend what that error names, in the settings of {workload.reference} or in {where}."],
         quoted=words.unfolded,
-        is_vague=is_of_another or not (kind or words.is_fatal or words.has_exception),
+        is_vague=is_of_another or not (words.is_fatal or words.has_exception),
     )
-
-
-def _own_trouble(words: Event, container: Container) -> FaultKind | None:
-    if _RBAC.search(words.gist):
-        return "permission"
-    complaint = complaint_in(words.gist)
-    # In a database's own log, its full disk is not a dependency's.
-    is_server = _is_database(container) and not words.has_exception
-    if not complaint or (
-        complaint.blames_dependency and not (is_server and complaint.kind == "disk_full")
-    ):
-        return None
-    kind: FaultKind = "permission" if complaint.kind == "read_only" else complaint.kind
-    return kind if kind in _OWN_TROUBLES else None
 
 
 def _out_of_memory(
@@ -140,8 +134,8 @@ def _out_of_memory(
     settings = " ".join(one.value for one in namespace.settings(container.spec))
     heap = f" Its JVM is given {said[0]}." if (said := re.search(r"-Xmx\w+", settings)) else ""
     restarted = f"; it has been restarted {times(container.restarts)}" if container.restarts else ""
-    raise_it = f"{workload.kubectl} set resources {workload.reference} -c {container.name}"
-    step = f"Raise the limit, or find what uses the memory: `{raise_it} --limits=memory=SIZE`."
+    advice, size = "Raise the limit, or find what uses the memory", "--limits=memory=SIZE"
+    step = edit_step(advice, workload, "resources", f"-c {container.name} {size}")
     statement = f"{who} is OOMKilled {where}{lived}{restarted}.{heap}"
     is_certain = bool(limit)
     if limit and "memoryPeak" in container.status:
@@ -155,18 +149,22 @@ def _out_of_memory(
 
 
 def _unready(
-    namespace: Namespace, workload: Workload, pod: Pod, container: Container, probes: list[Probe]
+    namespace: Namespace,
+    workload: Workload,
+    pod: Pod,
+    container: Container,
+    logs: Logs,
+    probes: list[Probe],
 ) -> Fault | None:
     uptime = namespace.now - (container.running_since or namespace.now)
     if container.is_init:
         if uptime < 60:
             return None
         statement = f"{workload.subject(container)} has not finished in {span(uptime)}."
-        steps = [
-            f"See what it waits for: `{workload.kubectl} logs {pod.name} -c {container.name}`."
-        ]
         strength: Strength = "likely" if uptime > _SLOW_START else "weak"
-        return Fault(workload, "down", strength, statement, steps, is_vague=True)
+        waiting = Fault(workload, "down", strength, statement, is_vague=True)
+        _add_last_error(waiting, workload, pod, container, logs)
+        return waiting
     for probe in probes:
         if fault := probe.misdirected():
             if uptime < _SLOW_START and fault.kind == "probe_port" and fault.strength != "proved":
@@ -181,7 +179,9 @@ def _unready(
         return Fault(workload, "down", "weak", statement, is_vague=True)
     fault = probes[-1].mistimed() or _unhealthy(workload, pod, container, probes[-1])
     was_ready = (pod.ready_changed_at or 0) > (container.running_since or namespace.now) + 1
-    if fault.kind == "down" and uptime < _SLOW_START and not was_ready:
+    # A command that fails for a reason that it gives is seldom waiting for a slow start.
+    patience = 60 if probes[-1].program and '"no reason' not in fault.statement else _SLOW_START
+    if fault.kind == "down" and uptime < patience and not was_ready:
         fault.strength = "weak"
     return fault
 
@@ -189,16 +189,33 @@ def _unready(
 def _unhealthy(workload: Workload, pod: Pod, container: Container, probe: Probe) -> Fault:
     said = probe.said.partition(": ")[2].strip() or "no reason is given"
     restarted = f"; it has been restarted {times(container.restarts)}" if probe.has_killed else ""
-    statement = f'{workload.subject(container)} fails its {probe.role} probe ("{said}"){restarted}.'
-    steps = [f"Read its log: `{workload.kubectl} logs {pod.name} -c {container.name}`."]
-    fault = Fault(workload, "down", "likely", statement, steps, quoted=[probe.said], is_vague=True)
+    runs = f", which runs {probe.program}" if probe.program else ""
+    statement = (
+        f'{workload.subject(container)} fails its {probe.role} probe{runs} ("{said}"){restarted}.'
+    )
+    fault = Fault(workload, "down", "likely", statement, quoted=[probe.said], is_vague=True)
     # A database's probe runs a query, and passes on the answer.
-    complaint = complaint_in(said) if _is_database(container) else None
+    complaint = complaint_in(said) if is_server(container) else None
     if complaint and complaint.kind in ("connections", "read_only", "lock", "disk_full"):
         fault.kind, fault.is_vague = complaint.kind, False
+    _add_last_error(fault, workload, pod, container, probe.logs)
+    if probe.program and probe.said.partition(": ")[2].strip():
+        fault.steps = [f"Mend what the probe checks, or its command in {workload.reference}."]
     return fault
 
 
-def _is_database(container: Container) -> bool:
-    ports = (str(one["containerPort"]) for one in each(container.spec, "ports"))
-    return bool(engine_in(" ".join([container.spec.get("image", ""), *ports])))
+def _add_last_error(
+    fault: Fault, workload: Workload, pod: Pod, container: Container, logs: Logs
+) -> None:
+    """Of a container that runs and does not get ready."""
+    last = logs.events(pod, container)[-_LAST_EVENTS:] if container.is_running else []
+    errors = [one for one in last if one.is_error and not is_aside(one, workload.name)]
+    if not (errors or (last and container.is_init)):
+        fault.steps = [f"Read its log: `{workload.kubectl} logs {pod.name} -c {container.name}`."]
+        return
+    event = (errors or last)[-1]
+    fault.statement += f" It logs {quotation(event)}."
+    fault.quoted += event.unfolded
+    fault.steps = [f"Mend what that line names, in {workload.reference} or in what it waits for."]
+    if errors[1:] and fault.is_vague and (trouble := trouble_in(event, container)):
+        fault.kind, fault.steps, fault.is_vague = trouble.kind, [trouble.step], False

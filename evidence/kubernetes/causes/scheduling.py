@@ -14,7 +14,12 @@ from domain.diagnosis import FaultKind
 from domain.wording import amount, counted, listed, span
 from evidence.kubernetes.causes import placement
 from evidence.kubernetes.causes.nodes import node_fault, pressure_fault
-from evidence.kubernetes.causes.volumes import claim_fault, claims_of
+from evidence.kubernetes.causes.volumes import (
+    claim_fault,
+    claims_of,
+    held_volume_fault,
+    volume_terms,
+)
 from evidence.kubernetes.faults import Fault, nearest, proved_if
 from evidence.kubernetes.namespace import Namespace
 from evidence.kubernetes.objects import (
@@ -47,6 +52,8 @@ _REASONS: dict[FaultKind, str] = {
     "volume_unbound": r"(?i:persistent ?volume)|volume (?:node affinity|zone|count)|free storage",
     "pod_affinity": r"pods? (?:anti-)?affinity|topology spread",
 }
+_SHORTAGES: dict[str, FaultKind] = {"cpu": "insufficient_cpu", "memory": "insufficient_memory"}
+_SCARCE = r"Insufficient (?!cpu|memory)([\w./-]+)"
 _BY_DESIGN = ("cordon", "taint", "node_selector")
 
 
@@ -60,7 +67,9 @@ def scheduling_fault(namespace: Namespace, workload: Workload, pod: Pod) -> Faul
     pending = _Pending(namespace, workload, pod, re.split(r"(?i)\.? preemption:", said)[0])
     if not (events or refusal) and (fault := pending.ignored()):
         return fault
-    fault = claim_fault(namespace, workload, pod) or pending.from_nodes() or pending.as_told()
+    fault = claim_fault(namespace, workload, pod) or held_volume_fault(namespace, workload, pod, [])
+    if not fault and (fault := pending.from_nodes() or pending.as_told()):
+        fault.statement += pending.other_reasons(fault)
     if not (fault or said) and refusal and namespace.now - (pod.created_at or 0) > _SCALE_UP:
         step = f"Read its events: `{workload.kubectl} describe pod/{pod.name}`."
         statement = f"{workload.name} cannot be scheduled, and no event says why."
@@ -131,13 +140,16 @@ class _Pending:
                 workers = [node for node in nodes if not self._is_reserved(node)]
                 return self._fault("node_selector", *_no_such_label(selector, workers))
         meant = meant or wanted
+        for claim, reach in volume_terms(self.namespace, pod):
+            if not (near := [node for node in meant if placement.meets_terms(reach, node)]):
+                return self._fault("node_affinity", *_out_of_reach(claim, reach, meant))
+            meant = near
         open_to_it = [node for node in meant if not placement.barring_taints(node, pod)]
         if not open_to_it:
             return self._tainted(meant)
-        for resource in ("cpu", "memory"):
-            largest = max(placement.allocatable(node, resource) for node in open_to_it)
-            if placement.requested(pod, resource) > largest > 0:
-                return self._too_big(resource, f"the largest node has {_size(resource, largest)}")
+        for resource, room in placement.too_large(pod, open_to_it).items():
+            has = f"the largest node has {_size(resource, room)}" if room else "no node offers any"
+            return self._too_big(resource, has)
 
         sick = [fault for node in open_to_it if (fault := self._sickness(node))]
         cordoned = [name_of(node) for node in open_to_it if placement.is_cordoned(node, pod)]
@@ -170,6 +182,8 @@ class _Pending:
         kind, reference = late[0], self.workload.reference
         if kind in ("insufficient_cpu", "insufficient_memory"):
             fault = self._too_big(kind.partition("_")[2], "no node has that much free")
+        elif kind == "other" and (scarce := re.search(_SCARCE, self.said)):
+            fault = self._too_big(scarce[1].rstrip("."), "no node has that much free")
         elif kind == "port_conflict":
             ports = listed(list(map(str, placement.host_ports(self.pod))))
             why = f"its host port {ports} is taken on every node that it may use"
@@ -188,6 +202,24 @@ class _Pending:
         if kind.startswith("insufficient") and self.workload.ready and waited < _SCALE_UP:
             fault.strength = "weak"
         return fault
+
+    def other_reasons(self, fault: Fault) -> str:
+        """The scheduler gives each node's first reason, so it may hide a request that none fits."""
+        told = _REASONS["node_selector" if fault.kind == "node_affinity" else "other"]
+        told = "(?!)" if fault.kind == "other" else _REASONS.get(fault.kind, told)
+        others = [
+            f'"{part.strip(" .")}"'
+            for part in re.split(r"(?:available:|,) (?=\d)", self.said)[1:]
+            if not re.search(f"{told}|node-role|volume node affinity", part)
+            if part.strip(" .").rpartition(" ")[2] not in fault.statement.replace(",", " ").split()
+        ]
+        others += (
+            f"no node has the {_size(resource, placement.requested(self.pod, resource))} for it"
+            for resource in placement.too_large(self.pod, self.namespace.all("Node"))
+            if resource not in f"{self.said} {fault.statement.lower()}"
+        )
+        is_quoted = self.said.rstrip(".") in fault.statement
+        return f" Also: {listed(others, 5)}." if others and not is_quoted else ""
 
     def _fault(self, kind: FaultKind, why: str, step: str, *, is_certain: bool = True) -> Fault:
         statement = f"{self.workload.name} cannot be scheduled: {why}."
@@ -211,9 +243,10 @@ class _Pending:
         )
         names, taint = [name_of(node) for node in nodes], taints.most_common(1)[0][0]
         why = f"it does not tolerate the taint {listed(list(taints), 2)} on {_only(names)}"
+        fault = self._fault("taint", why, f"Add a toleration to {self.workload.reference}.")
         lift = f"kubectl taint node {' '.join(names[:3])} {taint}-"
-        step = f"Add a toleration to {self.workload.reference}, or lift the taint: `{lift}`."
-        return self._fault("taint", why, step)
+        fault.steps.append(f"Or, if the node is to be open to every pod: `{lift}`.")
+        return fault
 
     def _cordoned(self, names: list[str]) -> Fault:
         why = f"{listed(names)}, where it could run, {'are' if names[1:] else 'is'} cordoned"
@@ -222,9 +255,14 @@ class _Pending:
 
     def _too_big(self, resource: str, room: str) -> Fault:
         asked = _size(resource, placement.requested(self.pod, resource))
-        kind: FaultKind = "insufficient_cpu" if resource == "cpu" else "insufficient_memory"
         step = f"Lower resources.requests.{resource} in {self.workload.reference}, or add a node."
-        return self._fault(kind, f"it requests {asked}, and {room}", step)
+        if "/" in resource:
+            step = f"Add a node that has {resource} free, and see that its device plugin runs."
+        fault = self._fault(
+            _SHORTAGES.get(resource, "other"), f"it requests {asked}, and {room}", step
+        )
+        fault.fields = f"{re.escape(resource)}$|nodeSelector|affinity|tolerations"
+        return fault
 
     def _neighbours(self) -> str:
         for rule in ("podAntiAffinity", "podAffinity"):
@@ -251,10 +289,17 @@ def _no_such_label(selector: dict[str, str], nodes: list[Object]) -> tuple[str, 
     key = next(iter(lacking))
     if values := sorted({value for name, value in present if name == key} - {lacking[key]}):
         why += f"; there is {key}={nearest(lacking[key], values, 0) or values[0]}"
+    return why, f"Correct its nodeSelector, or add a node that has {key}={lacking[key]}."
+
+
+def _out_of_reach(claim: str, terms: list[Object], nodes: list[Object]) -> tuple[str, str]:
+    rules = [rule for term in terms for rule in each(term, "matchExpressions")]
+    where, keys = listed([*map(spelt_requirement, rules)], last="or"), [r["key"] for r in rules[:1]]
+    have = sorted({placement.node_labels(node).get(key, "none") for node in nodes for key in keys})
     return (
-        why,
-        "Correct its nodeSelector, or label a node: `kubectl label node NODE "
-        f"{key}={lacking[key]}`.",
+        f"the volume of its claim {claim} can be used only where {where}, and the nodes that it "
+        f"may use have {listed(have)}",
+        f"Add a node with {where}, or restore the data to a volume that these nodes can reach.",
     )
 
 
@@ -270,6 +315,8 @@ def _no_such_node(terms: list[Object], node: str = "node") -> tuple[str, str]:
 def _size(resource: str, value: float) -> str:
     if resource == "memory":
         return f"{amount(value, 'B')} of memory"
+    if resource != "cpu":
+        return f"{amount(value, 'B') if value > 2**20 else f'{value:g}'} {resource}"
     return counted(int(value), "CPU") if value.is_integer() else f"{value:g} CPUs"
 
 

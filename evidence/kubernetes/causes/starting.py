@@ -7,9 +7,11 @@ import re
 
 from domain.diagnosis import FaultKind
 from domain.wording import listed, span
+from evidence.kubernetes.causes.volumes import held_volume_fault
 from evidence.kubernetes.faults import CURRENT, Fault, nearest, proved_if
 from evidence.kubernetes.namespace import Namespace
 from evidence.kubernetes.objects import dig, each
+from evidence.kubernetes.remedies import edit_step
 from evidence.kubernetes.rollouts import rollout_of
 from evidence.kubernetes.workloads import Container, Pod, Workload, pod_containers
 
@@ -62,15 +64,20 @@ def starting_fault(namespace: Namespace, workload: Workload, pod: Pod) -> Fault 
 
     waited = namespace.now - (pod.created_at or namespace.now)
     reasons = ("FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox", "NetworkNotReady")
-    events = [
-        e for e in namespace.events(pod.item, *reasons) if e.last_at > namespace.now - CURRENT
-    ]
+    # A pod gets its address once its volumes and its sandbox are there.
+    is_past_them = dig(pod.item, "status", "podIP") and not pod.spec.get("hostNetwork")
+    oldest = namespace.now - CURRENT if is_past_them else 0
+    events = [event for event in namespace.events(pod.item, *reasons) if event.last_at > oldest]
+    if not is_past_them and (held := held_volume_fault(namespace, workload, pod, events)):
+        return held
     # The kubelet follows each failed mount with a timeout that names no reason.
     events.sort(key=lambda event: "timed out waiting" in event.message)
     if events:
         event = events[0]
         is_mount = event.reason in reasons[:2]
         fault = _refused(namespace, workload, pod, workload.name, event.message, is_mount=is_mount)
+        if event.reason == "FailedAttachVolume" and fault.kind == "volume_unbound":
+            fault.kind = "volume_attach"
         if event.times == 1 and waited < 30:  # a first try often fails, as a cache fills
             fault.strength = "weak"
         return fault
@@ -85,10 +92,7 @@ def starting_fault(namespace: Namespace, workload: Workload, pod: Pod) -> Fault 
 
 def _pull_fault(namespace: Namespace, workload: Workload, pod: Pod, container: Container) -> Fault:
     image, who = container.spec.get("image", ""), workload.subject(container)
-    step = (
-        f"Set an image that exists: `{workload.kubectl} set image {workload.reference} "
-        f"{container.name}=IMAGE`."
-    )
+    step = edit_step("Set an image that exists", workload, "image", f"{container.name}=IMAGE")
     if (reason := container.waiting["reason"]) in _BAD_IMAGE:
         why = (
             "is no valid name"

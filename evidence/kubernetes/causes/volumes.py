@@ -1,15 +1,19 @@
-"""Claims that keep a pod from being scheduled."""
+"""Claims that keep a pod from being scheduled, or from starting."""
+
+import re
+from collections.abc import Iterator
 
 from domain.wording import listed
 from evidence.kubernetes.causes.quotas import claim_quota_fault, storage_quotas
 from evidence.kubernetes.faults import Fault, nearest, proved_if
-from evidence.kubernetes.namespace import Namespace
+from evidence.kubernetes.namespace import Event, Namespace
 from evidence.kubernetes.objects import (
     Object,
     dig,
     each,
     labels_of,
     name_of,
+    owner_of,
     quantity,
     selects,
     spelt_selector,
@@ -17,6 +21,10 @@ from evidence.kubernetes.objects import (
 from evidence.kubernetes.workloads import Pod, Workload
 
 _CLAIM = "PersistentVolumeClaim"
+_HELD = re.compile(r"Multi-Attach|already (?:used|in use|(?:exclusively )?attached)|VolumeInUse")
+# Seconds. A volume takes about this long to move from a node that has let go of it.
+_HANDOVER = 120
+_RECREATE = """-p '{"spec":{"strategy":{"type":"Recreate","rollingUpdate":null}}}'"""
 
 
 def claims_of(pod: Object) -> list[str]:
@@ -38,15 +46,70 @@ def claim_fault(namespace: Namespace, workload: Workload, pod: Pod) -> Fault | N
             step = f"Create the claim, or correct claimName in {workload.reference}."
         elif claim and (reason := _why_unbound(namespace, claim)):
             why = f"which is not bound: {reason}"
-            step = (
-                f"Correct the claim or offer it a volume: `{workload.kubectl} describe pvc/{name}`."
-            )
+            step = f"Correct the claim {name}, or offer it a volume that fits."
         else:
             continue
         statement = f"{workload.name} cannot be scheduled: it needs the claim {name}, {why}."
         sure = proved_if(not quotas)
         return Fault(workload, "volume_unbound", sure, statement, [step], broken=f"Claim {name}")
     return None
+
+
+def held_volume_fault(
+    namespace: Namespace, workload: Workload, pod: Pod, events: list[Event]
+) -> Fault | None:
+    """Its claim can serve one node or one pod, and another has it. The event is given only once."""
+    said = next((one.message for one in events if _HELD.search(one.message)), "")
+    waited = namespace.now - (pod.created_at or namespace.now)
+    if not (said or claims_of(pod.item)):
+        return None
+    name, mode, holder = next(_holders(namespace, pod), (None, None, None))
+    # Some drivers do attach such a volume twice, so without the event only the wait shows it.
+    is_certain = bool(said) or mode == "ReadWriteOncePod"
+    if not (said or (holder and (is_certain or (waited > _HANDOVER and not events)))):
+        return None
+    statement = f'{workload.name} cannot attach a volume: "{said.rstrip(".")}".'
+    step = "Find the node that has it, and see that it is up: `kubectl get volumeattachments`."
+    if holder:
+        is_own = holder in workload.pods
+        is_old = is_own and owner_of(holder.item) != owner_of(pod.item)
+        whose = "its old pod" if is_old else "the pod"
+        statement = (
+            f"{pod.name} cannot start: the claim {name} is {mode}, and {whose} {holder.name} "
+            f"holds it on {holder.node}."
+        )
+        step = f"Give each pod a claim of its own, or make {name} ReadWriteMany."
+        if holder.is_leaving:
+            step = f"See why {holder.name} does not end, and whether {holder.node} is up."
+        elif is_old and workload.kind == "Deployment" and workload.wanted == 1:
+            statement += " A rolling update keeps that until the new pod is ready."
+            patch = f"{workload.kubectl} patch {workload.reference} {_RECREATE}"
+            step = f"Have the old pod stop first, at the cost of a short outage: `{patch}`."
+    is_passing = waited < _HANDOVER and (not holder or holder.is_leaving)
+    strength = "weak" if is_passing else proved_if(holder and is_certain)
+    fault = Fault(workload, "volume_attach", strength, statement, [step])
+    fault.broken, fault.quoted = name and f"Claim {name}", [said] if said else []
+    return fault
+
+
+def _holders(namespace: Namespace, pod: Pod) -> Iterator[tuple[str, str, Pod]]:
+    """Each with the claim that it keeps from the pod, and that claim's access mode."""
+    for name in claims_of(pod.item):
+        modes = each(namespace.get(_CLAIM, name), "spec", "accessModes")
+        if modes == ["ReadWriteOncePod"] or (modes == ["ReadWriteOnce"] and pod.node):
+            for other in namespace.pods:
+                is_apart = other is not pod and (other.node != pod.node or "Pod" in modes[0])
+                if is_apart and other.phase == "Running" and name in claims_of(other.item):
+                    yield name, modes[0], other
+
+
+def volume_terms(namespace: Namespace, pod: Pod) -> Iterator[tuple[str, list[Object]]]:
+    """Each claim whose volume only some nodes can reach, with the terms that they must meet."""
+    for name in claims_of(pod.item):
+        bound = dig(namespace.get(_CLAIM, name), "spec", "volumeName")
+        volume = namespace.get("PersistentVolume", bound)
+        if terms := each(volume, "spec", "nodeAffinity", "required", "nodeSelectorTerms"):
+            yield name, terms
 
 
 def _why_unbound(namespace: Namespace, claim: Object) -> str | None:
