@@ -45,5 +45,9 @@ class AnswerTooLarge(SourceUnavailable):
     """A source would answer if it were asked for less."""
 
 
+class NotServed(SourceUnavailable):
+    """A server has nothing at that path, or answers there in another format."""
+
+
 class StoreFull(StoreUnavailable):
     """Redis has no memory left for new work."""

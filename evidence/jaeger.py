@@ -14,7 +14,7 @@ _FRESH_SECONDS = 300
 
 class Jaeger(JsonClient):
     def __init__(self, settings: ServerSettings, section: str = "services.jaeger") -> None:
-        super().__init__("Jaeger", section, settings)
+        super().__init__("Jaeger", section, settings, envelope=None)
         self._calls: list[tuple[str, str]] = []
         self._fresh_until = 0.0
 
@@ -33,5 +33,5 @@ class Jaeger(JsonClient):
         return [CheckResult("services.jaeger", "warn", "answers, but knows of no calls", mend)]
 
 
-def _calls(data: Any) -> list[tuple[str, str]]:
-    return [(str(call["parent"]), str(call["child"])) for call in data or ()]
+def _calls(answer: Any) -> list[tuple[str, str]]:
+    return [(str(call["parent"]), str(call["child"])) for call in answer["data"] or ()]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 import httpx
 import orjson
 
-from domain.errors import AnswerTooLarge, SourceUnavailable
+from domain.errors import AnswerTooLarge, NotServed, SourceUnavailable
 from domain.findings import Evidence
 from domain.wording import clipped
 from evidence.findings import unchecked
@@ -117,7 +117,7 @@ class JsonClient:
                 return await asyncio.to_thread(self._parse, body, read)
             except (ValueError, LookupError, TypeError, AttributeError):
                 # A proxy's login page also comes with status 200.
-                raise SourceUnavailable(
+                raise NotServed(
                     f"the answer is not in {self.name}'s format; check {self._section}.url"
                 ) from None
 
@@ -147,7 +147,8 @@ class JsonClient:
             raise SourceUnavailable(f"cannot reach {self.name}: {cause}") from None
         if not response.is_success:
             status = response.status_code
-            raise SourceUnavailable(f"{self.name} answered {status}: {_complaint(body)}")
+            refusal = NotServed if status in (404, 405, 410) else SourceUnavailable
+            raise refusal(f"{self.name} answered {status}: {_complaint(body)}")
         return body
 
     def _connect(self) -> httpx.AsyncClient:

@@ -7,6 +7,7 @@ from typing import Any
 from domain.alerts import identity_of
 from domain.diagnosis import Diagnosis
 from domain.labels import WORKLOAD_LABELS, service_named, workload_of
+from domain.names import spelt_as
 from domain.places import are_apart, place_in_words, place_of
 from domain.reviews import Proposal
 from graphs.state import State
@@ -67,7 +68,10 @@ def _by_the_diagnosis(
     culprit = blamed.casefold()
     services = (service_named(labels, one) for one in (settings.services.labels, WORKLOAD_LABELS))
     alerted = {name.casefold() for name in services if name}
-    is_alerted = culprit in (alerted or set(_names_in(labels)))
+    # `cart` is `cart-service`, unless both are known as callers or callees.
+    alias = spelt_as(culprit, alerted)
+    is_alias = alias is not None and not {culprit, alias} <= _callers_and_called(state)
+    is_alerted = is_alias or culprit in (alerted or set(_names_in(labels)))
     # A namespace is often called after its main service.
     named = set(_names_in(proposal["arguments"])) - set(_names_in(place)).difference(alerted)
     own = {culprit, *alerted} if is_alerted else {culprit}

@@ -29,17 +29,18 @@ async def weigh(state: State, context: GatherContext) -> dict[str, Any]:
     followed = await follow_suspects(state, context)
     state = with_evidence(state, followed)
     weighing = weighing_of(state, context.settings)
-    suspect = weighing.causes[0].claim["component"] if weighing.causes else None
-    if suspect and isinstance(context, RunContext):
-        labels = state["subject"]["labels"]
-        links = await link_by_suspect(context.run, context.settings, suspect, labels)
-        state = with_evidence(state, links)
-
+    cause = weighing.causes[0].claim if weighing.causes else None
+    place = weighing.causes[0].entity.place if weighing.causes else None
     update: dict[str, Any] = {**dated(followed, state.get("look", 0))}
     update.pop("findings", None)
-    if isinstance(context, RunContext) and (weighing.causes or state.get("look")):
-        cause = weighing.causes[0].claim if weighing.causes else None
-        leader = await outage_leader(context.run, context.settings, state["subject"], cause)
+    if isinstance(context, RunContext) and (cause or state.get("look")):
+        run, settings, subject = context.run, context.settings, state["subject"]
+        if cause and cause["component"]:
+            links = await link_by_suspect(
+                run, settings, cause["component"], subject["labels"], place
+            )
+            state = with_evidence(state, links)
+        leader = await outage_leader(run, settings, subject, cause, place)
         if leader or state.get("part_of"):
             update["part_of"] = leader
     findings = _as_weighed(state["findings"], weighing)
@@ -102,13 +103,20 @@ def _without_earlier_looks(state: State) -> list[Finding]:
     if state["turn"]["kind"] == "second_look":
         # A source that could not be read this time has not taken back what it found before.
         failed = {gap["source"] for gap in state.get("unchecked", [])}
-        failed -= {one["source"] for one in findings if one.get("look", 0) >= look}
+        failed -= {name for one in findings if one.get("look", 0) >= look for name in _names(one)}
 
     def is_stale(one: Finding) -> bool:
-        is_kept = one["source"] in failed and one["kind"] == "fault" and not is_looked_up(one)
+        is_kept = (
+            not failed.isdisjoint(_names(one)) and one["kind"] == "fault" and not is_looked_up(one)
+        )
         return one.get("look", 0) < look and not is_kept
 
     return [one | {"superseded": True} if is_stale(one) else one for one in findings]
+
+
+def _names(finding: Finding) -> tuple[str, str]:
+    """Its source, and the node that gathered it, which may be called otherwise."""
+    return finding["source"], finding["id"].partition(":")[0]
 
 
 def _as_weighed(findings: Iterable[Finding], weighing: Weighing) -> list[Finding]:

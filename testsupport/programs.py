@@ -19,6 +19,7 @@ KUBERNETES = Program(
 )
 KUBECTL = Program(names=("kubectl",), conda_spec="kubernetes-client", advice="kubectl")
 HELM = Program(names=("helm",), conda_spec="kubernetes-helm", advice="Helm")
+MYSQL = Program(names=("mysqld",), conda_spec="mysql-server", advice="MySQL")
 ETCD = Program(names=("etcd",), conda_spec="etcd", advice="etcd")
 
 
@@ -29,7 +30,11 @@ def main():
         sys.exit(f"The tests need Redis: {error}")
     # Only conda-forge's Redis is sure to be new enough for the JSON and Search modules.
     others = [JAEGER, PROMETHEUS, COMPOSE, KUBERNETES, KUBECTL, ETCD, HELM]
-    fetchers = [partial(fetch, REDIS), *(partial(find, other) for other in others)]
+    fetchers = [
+        partial(fetch, REDIS),
+        partial(fetch, MYSQL),
+        *(partial(find, other) for other in others),
+    ]
     for get in [*fetchers, separate.dbt, separate.oidc_provider]:
         try:
             get()

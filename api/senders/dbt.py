@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from api.senders.drafts import AlertDraft, Unusable
 from api.senders.values import Json, inner, items, moment, text, word
 
-_FAILED = ("fail", "error", "runtime error", "warn")
-_PASSED = ("pass", "success")
+_FAILED = ("fail", "error", "runtime error", "warn", "partial success")
+_PASSED = ("pass", "success", "reused")
 # What is checked of each type of node, and what its failure is called.
 _CHECKS = {
     "test": ("test", "test failed"),
@@ -34,6 +34,8 @@ def _described(result: Json, at: str | None) -> AlertDraft:
     unique_id, status = text(result["unique_id"]), word(result["status"])
     kind, project, name, *rest = unique_id.split(".")
     check, failure = _CHECKS.get(kind, ("run", f"{kind} failed"))
+    if status == "partial success":
+        failure = "some batches failed"
     description = text(result.get("message"), result.get("error"))
     if kind == "source":
         name = rest[-1] if rest else name

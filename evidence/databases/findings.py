@@ -186,5 +186,7 @@ def _finding(name: str, seen: Seen, fault: Fault, share: float | None) -> Findin
 
 def _in_order(name: str, snapshot: Snapshot) -> str:
     checked = "memory to spare, and no failed save" if snapshot.memory else "no blocked session"
+    is_blind = any("sessions" in one or "locks" in one for one in snapshot.hidden)
+    checked = "no lock that Tocsin can see" if is_blind else checked
     used = "".join(f"{one.used:,} of {one.most:,} connections, " for one in snapshot.limits[:1])
     return f"{name} answers, with {used}{checked}."

@@ -18,7 +18,12 @@ Clause = dict[str, Any]
 
 # Without the second, a shard that is down would pass for a quiet service.
 _OPTIONS = {"ignore_unavailable": "true", "allow_partial_search_results": "false"}
-_STACK_TRACES = ("error.stack_trace", "attributes.exception.stacktrace")
+_STACK_TRACES = (
+    "error.stack_trace",
+    "attributes.exception.stacktrace",
+    "error.message",
+    "attributes.exception.message",
+)
 _FEWEST_LINES = 20
 
 

@@ -108,9 +108,18 @@ def _streams(query: LogQuery, data: dict[str, Any]) -> list[list[Line]]:
             if query.required and not _is_placed(known, query):
                 continue
             level = next(filter(None, (level_named(known.get(n)) for n in _LEVEL_LABELS)), None)
-            line = Line(int(nanos) / 1e9, str(text), level)
-            writers.setdefault(writer, []).append((int(nanos), line))
+            at, lines = int(nanos), _with_exception(str(text), known).splitlines() or [""]
+            writers.setdefault(writer, []).extend((at, Line(at / 1e9, one, level)) for one in lines)
     return [[line for _, line in sorted(own, key=lambda e: e[0])] for own in writers.values()]
+
+
+def _with_exception(text: str, metadata: dict[str, str]) -> str:
+    """By OTLP, a record's exception arrives beside its line."""
+    thrown = metadata.get("exception_stacktrace") or ": ".join(
+        filter(None, map(metadata.get, ("exception_type", "exception_message")))
+    )
+    thrown = thrown or metadata.get("error_message") or metadata.get("error") or ""
+    return text if thrown in ("true", "false") or thrown in text else f"{text}\n{thrown}"
 
 
 def _is_placed(labels: dict[str, str], query: LogQuery) -> bool:

@@ -157,8 +157,14 @@ class Prometheus(JsonClient):
 
     async def scrape_errors(self, job: str, deadline: float) -> dict[str, str]:
         """Why the last scrape failed, by instance."""
-        parameters = {"state": "active", "scrapePool": job}
-        return await self.ask("/api/v1/targets", parameters, deadline, partial(_errors, job))
+        # The operator's pools have other names than their jobs, but all targets are many to read.
+        for pool in ({"scrapePool": job}, {}):
+            found = await self.ask(
+                "/api/v1/targets", {"state": "active", **pool}, deadline, _errors
+            )
+            if job in found:
+                return found[job]
+        return {}
 
     async def range(self, query: str, grid: Grid, deadline: float) -> list[Series]:
         parameters = {"query": query, "start": grid.start, "end": grid.end, "step": grid.step}
@@ -210,12 +216,14 @@ def _rules(data: dict[str, Any]) -> list[RuleDefinition]:
     ]
 
 
-def _errors(job: str, data: dict[str, Any]) -> dict[str, str]:
-    return {
-        str(target["labels"].get("instance")): str(target["lastError"])
-        for target in data["activeTargets"]
-        if target["labels"].get("job") == job and target.get("lastError")
-    }
+def _errors(data: dict[str, Any]) -> dict[str, dict[str, str]]:
+    """By job, then by instance."""
+    found: dict[str, dict[str, str]] = {}
+    for target in data["activeTargets"]:
+        own = found.setdefault(str(target["labels"].get("job")), {})
+        if error := target.get("lastError"):
+            own[str(target["labels"].get("instance"))] = str(error)
+    return found
 
 
 def _on_grid(grid: Grid, data: dict[str, Any]) -> list[Series]:

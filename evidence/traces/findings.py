@@ -8,7 +8,7 @@ from domain.errors import BadInput
 from domain.exhibits import BarsExhibit, Exhibit, LinkExhibit
 from domain.findings import Evidence, Finding
 from domain.masking import Masker
-from domain.wording import clipped, counted
+from domain.wording import clipped, clock, counted
 from evidence.findings import dependency, finding, merged, not_checked
 from evidence.scope import AlertScope
 from evidence.traces.comparison import compare
@@ -18,6 +18,8 @@ from evidence.traces.sidecars import without_sidecars, workload_of
 from evidence.traces.spans import Span
 
 _MOST_DEPENDENCIES = 300
+# A store shows a request within this many seconds, unless it hides the newest.
+_LATELY = 20
 
 
 def evidence_of(
@@ -43,6 +45,10 @@ def evidence_of(
     for culprit in comparison.culprits:
         findings.append(_finding(culprit, scope, compared, link, mask))
         placements += [dependency(name, culprit.service, "runs_on") for name in culprit.residents]
+    newest = max(span.start for span in spans)
+    if not findings and newest < scope.at - _LATELY:
+        reason = f"the traces end at {clock(newest)}, so none is of the alert's time"
+        return merged(graph, not_checked("traces", "sample", reason))
     if not findings:
         summary = (
             f"{counted(after, 'traced request')}{f' to {service}' if service else ''} "
@@ -75,7 +81,7 @@ def _finding(
     claim = Claim(
         component=service,
         kind=culprit.kind,
-        strength="likely" if culprit.is_clear else "weak",
+        strength="likely" if is_likely else "weak",
         since=stamp_of_seconds(culprit.since),
         link="traced",
         signals=sorted(culprit.explains),

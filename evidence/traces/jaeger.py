@@ -4,7 +4,10 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from domain.clock import stamp_of_seconds
+from domain.errors import NotServed
 from evidence.jaeger import Jaeger
+from evidence.traces.otlp import spans_of_otlp
 from evidence.traces.spans import Span, as_text, error_of
 from evidence.traces.store import SearchedStore
 from infra.settings.services import TraceSettings
@@ -14,6 +17,8 @@ class JaegerStore(SearchedStore):
     def __init__(self, settings: TraceSettings) -> None:
         super().__init__(settings)
         self._server = Jaeger(settings, "traces")
+        # Jaeger 1.x has a third API only in part or not at all, and today's has nothing else.
+        self._has_only_v3 = False
 
     async def search(
         self,
@@ -24,21 +29,62 @@ class JaegerStore(SearchedStore):
         limit: int,
         deadline: float,
     ) -> list[Span]:
+        if self._has_only_v3:
+            return await self._search_v3(service, only, start, end, limit, deadline)
         window = {"start": start * 1_000_000, "end": end * 1_000_000}
         parameters = {"service": service, **window, "limit": limit}
         parameters |= {"tags": json.dumps(only)} if only else {}
-        return await self._server.ask("/api/traces", parameters, deadline, spans_of_jaeger)
+        return await self._server.ask("/api/traces", parameters, deadline, _spans)
+
+    async def _search_v3(
+        self,
+        service: str,
+        only: Mapping[str, str],
+        start: int,
+        end: int,
+        limit: int,
+        deadline: float,
+    ) -> list[Span]:
+        parameters = {
+            "query.serviceName": service,
+            "query.startTimeMin": stamp_of_seconds(start),
+            "query.startTimeMax": stamp_of_seconds(end),
+            "query.searchDepth": limit,
+        }
+        parameters |= {"query.attributes": json.dumps(only)} if only else {}
+        try:
+            return await self._server.ask("/api/v3/traces", parameters, deadline, spans_of_otlp)
+        except NotServed as error:
+            if "No traces found" not in str(error):
+                raise
+            return []
 
     async def services(self) -> list[str]:
-        return await self._server.ask("/api/services", {}, self._server.deadline(), _names)
+        deadline = self._server.deadline()
+        paths = {False: "/api/services", True: "/api/v3/services"}
+        known = self._has_only_v3
+        try:
+            return await self._server.ask(paths[known], {}, deadline, _names)
+        except NotServed:
+            names = await self._server.ask(paths[not known], {}, deadline, _names)
+            self._has_only_v3 = not known
+            return names
 
     async def entry_services(self) -> list[str]:
-        calls = await self._server.calls()
+        services = await self.services()
+        try:
+            calls = await self._server.calls()
+        except NotServed:
+            return services
         entries = {caller for caller, _ in calls} - {callee for c, callee in calls if c != callee}
-        return sorted(entries) or await self.services()
+        return sorted(entries) or services
 
     async def aclose(self) -> None:
         await self._server.aclose()
+
+
+def _spans(answer: Any) -> list[Span]:
+    return spans_of_jaeger(answer["data"])
 
 
 def spans_of_jaeger(traces: Any) -> list[Span]:
@@ -91,6 +137,7 @@ def _line(fields: dict[str, str]) -> str:
     return ": ".join(filter(None, map(fields.get, names)))
 
 
-def _names(data: Any) -> list[str]:
+def _names(answer: Any) -> list[str]:
+    data = answer["data"] if "data" in answer else answer.get("services")
     # Jaeger traces itself.
     return sorted(str(name) for name in data or () if not name.startswith("jaeger"))

@@ -18,6 +18,7 @@ _ANALYSED = frozenset({
     # The other end.
     "peer.service", "service.peer.name", "server.address", "server.port", "net.peer.name",
     "net.peer.port", "network.peer.address", "network.peer.port", "net.peer.ip", "upstream_cluster",
+    "server.service.name",
     # The call.
     "http.route", "http.request.method", "http.method", "rpc.system.name", "rpc.system",
     "rpc.service", "rpc.method", "db.system.name", "db.system", "db.namespace", "db.name",
@@ -27,7 +28,8 @@ _ANALYSED = frozenset({
     "messaging.kafka.consumer.group", "tenant", "tenant.id", "tenant_id",
     # How it ended.
     "http.response.status_code", "http.status_code", "rpc.response.status_code",
-    "rpc.grpc.status_code", "db.response.status_code", "error.type",
+    "rpc.grpc.status_code", "db.response.status_code", "error.type", "rpc.status_code",
+    "rpc.connect_rpc.error_code",
 })  # fmt: skip
 
 

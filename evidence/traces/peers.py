@@ -10,6 +10,21 @@ _KEY_VALUE_STORES = ("redis", "valkey", "memcached")
 # gRPC's counterparts of HTTP's 4xx, and the codes that only a server's handler gives.
 _GRPC_REFUSALS = ("3", "5", "6", "7", "8", "9", "11", "16")
 _GRPC_FAILURES = ("2", "13", "15")
+_GRPC_NUMBERS = {
+    name: str(number)
+    for number, name in enumerate((
+        "OK", "CANCELLED", "UNKNOWN", "INVALID_ARGUMENT", "DEADLINE_EXCEEDED", "NOT_FOUND",
+        "ALREADY_EXISTS", "PERMISSION_DENIED", "RESOURCE_EXHAUSTED", "FAILED_PRECONDITION",
+        "ABORTED", "OUT_OF_RANGE", "UNIMPLEMENTED", "INTERNAL", "UNAVAILABLE", "DATA_LOSS",
+        "UNAUTHENTICATED",
+    ))
+} | {"CANCELED": "1"}  # fmt: skip
+# OpenTelemetry's present name first, then those that it replaces.
+_PEER_NAMES = ("server.service.name", "service.peer.name", "peer.service")
+_STATUS_NAMES = (
+    *("rpc.status_code", "rpc.response.status_code"),
+    *("rpc.grpc.status_code", "rpc.connect_rpc.error_code"),
+)
 _SILENCE = re.compile(
     r"refused|reset by|ECONN|ETIMEDOUT|EHOSTUNREACH|unreachable|unavailable|no route to"
     r"|no healthy upstream|broken pipe|link failure|ConnectException|ConnectionError"
@@ -27,7 +42,7 @@ def peer_of(span: Span) -> str | None:
     known = span.attributes
     if not known or (span.kind and span.kind not in _CALLING):
         return None
-    peer = known.get("peer.service") or known.get("service.peer.name")
+    peer = next(filter(None, map(known.get, _PEER_NAMES)), None)
     if not peer and span.kind:
         host = known.get("server.address") or known.get("net.peer.name")
         host = host or known.get("upstream_cluster", "").partition("||")[2]
@@ -85,4 +100,6 @@ def was_cancelled(span: Span) -> bool:
 
 
 def _grpc(span: Span) -> str:
-    return span.attributes.get("rpc.grpc.status_code", "")
+    """The status code's number, which the stable conventions give by its name."""
+    code = next(filter(None, map(span.attributes.get, _STATUS_NAMES)), "")
+    return _GRPC_NUMBERS.get(code.upper(), code)

@@ -14,8 +14,6 @@ from infra.settings.services import TraceSettings
 # A search returns the newest traces of its window, or any, so the baseline is asked for in slices.
 # They end at these parts of it before the alert, closer together where the onset is likeliest.
 _SLICE_ENDS = (1, 1 / 2, 1 / 4, 1 / 8, 1 / 32, 1 / 128)
-# Exporters send in batches. A younger trace still lacks spans, and would look cut short.
-_EXPORT_DELAY = 10
 # Asked for when the alert names no service.
 _MOST_SERVICES = 4
 
@@ -48,6 +46,9 @@ class TraceStore:
 class SearchedStore(TraceStore):
     """A server that finds a service's traces by time."""
 
+    # Exporters send in batches. A younger trace still lacks spans, and would look cut short.
+    delay = 10
+
     def __init__(self, settings: TraceSettings) -> None:
         self._settings = settings
 
@@ -74,7 +75,7 @@ class SearchedStore(TraceStore):
     ) -> Sample:
         deadline = asyncio.get_running_loop().time() + self._settings.timeout
         services = [service] if service else (await self.entry_services())[:_MOST_SERVICES]
-        searches = [(name, *window) for window in _windows(scope) for name in services]
+        searches = [(name, *window) for window in _windows(scope, self.delay) for name in services]
         limit = max(1, self._settings.max_traces // max(1, len(searches)))
         sample = Sample([])
 
@@ -90,9 +91,9 @@ class SearchedStore(TraceStore):
         return sample
 
 
-def _windows(scope: AlertScope) -> Sequence[tuple[int, int]]:
+def _windows(scope: AlertScope, delay: float) -> Sequence[tuple[int, int]]:
     """In whole seconds, so that the incidents of a storm ask the very same questions."""
-    end = min(scope.end, scope.now - _EXPORT_DELAY) // 5 * 5
+    end = min(scope.end, scope.now - delay) // 5 * 5
     at = min(scope.at, end)
     edges = [at - (scope.at - scope.start) * part for part in _SLICE_ENDS]
     edges += [at + (end - at) * part for part in (0, 1 / 3, 2 / 3, 1)]

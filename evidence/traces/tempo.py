@@ -15,6 +15,9 @@ from infra.settings.services import TraceSettings
 
 
 class TempoStore(SearchedStore):
+    # Tempo 3 hides the last 30 s from a search, and refuses one that lies wholly within them.
+    delay = 35
+
     def __init__(self, settings: TraceSettings) -> None:
         super().__init__(settings)
         self._server = JsonClient("Tempo", "traces", settings, envelope=None)

@@ -22,7 +22,8 @@ FROM information_schema.processlist
 WHERE id <> connection_id() AND command <> 'Daemon' AND user <> 'system user' LIMIT {MOST_SESSIONS}
 """
 _TRANSACTIONS = """
-SELECT trx_mysql_thread_id AS id, timestampdiff(SECOND, trx_started, now()) AS age
+SELECT trx_mysql_thread_id AS id, timestampdiff(SECOND, trx_started, now()) AS age,
+  trx_state = 'LOCK WAIT' AS waits
 FROM information_schema.innodb_trx
 """
 _ROW_WAITS = """
@@ -79,12 +80,17 @@ def _fill(snapshot: Snapshot, cursor: DictCursor) -> None:
         try:
             cursor.execute(sql)
         except pymysql.Error as error:
-            if error.args[0] not in _NOT_ALLOWED:
+            # From 2000 on they are the client's own, and the connection is gone.
+            if not needs or not 0 < error.args[0] < 2000:
                 raise
+            if error.args[0] not in _NOT_ALLOWED:
+                needs = f"{needs.partition(' (')[0]} (error {error.args[0]})"
             snapshot.hidden = list(dict.fromkeys([*snapshot.hidden, needs]))
             return []
         return list(cursor.fetchall())
 
+    # trx_started is in the system's zone, whatever that of the session.
+    rows("SET time_zone = 'SYSTEM'")
     [server] = rows(_SERVER)
     snapshot.sessions = _sessions(rows, is_mariadb="MariaDB" in server["version"])
     used = int(rows("SHOW GLOBAL STATUS LIKE 'Threads_connected'")[0]["Value"]) - 1
@@ -99,11 +105,14 @@ def _fill(snapshot: Snapshot, cursor: DictCursor) -> None:
 
 def _sessions(rows: Callable[[str, str], Rows], *, is_mariadb: bool) -> list[Session]:
     others = "other users' sessions (GRANT PROCESS)"
-    ages = {row["id"]: row["age"] for row in rows(_TRANSACTIONS, others)}
+    transactions = rows(_TRANSACTIONS, others)
+    ages = {row["id"]: row["age"] for row in transactions}
+    locked_out = {row["id"] for row in transactions if row["waits"]}
     sessions = {}
     for row in rows(_SESSIONS, others):
         idle = "idle in transaction" if row["id"] in ages else "idle"
         waiting = (row["state"] or "").partition("Waiting for ")[2]
+        waiting = "row lock" if row["id"] in locked_out else waiting
         sessions[row["id"]] = Session(
             id=row["id"],
             user=row["user"],

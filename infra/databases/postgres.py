@@ -107,19 +107,27 @@ def read(settings: DatabaseSettings, password: str | None) -> Snapshot:
 
 
 def _fill(snapshot: Snapshot, connection: psycopg.Connection[dict[str, Any]]) -> None:
-    def rows(sql: str) -> list[dict[str, Any]]:
-        found = connection.execute(sql.encode())
+    def rows(sql: str, part: str = "") -> list[dict[str, Any]]:
+        """A named part may be refused, as Aurora's readers refuse the WAL functions."""
+        try:
+            with connection.transaction():
+                found = connection.execute(sql.encode()).fetchall()
+        except psycopg.Error as error:
+            if not part or connection.broken:
+                raise
+            snapshot.hidden.append(f"{part} ({error.diag.message_primary})")
+            return []
         return [{name: value for name, value in row.items() if value is not None} for row in found]
 
     [server] = rows(_SERVER)
     snapshot.sessions = [Session(**row) for row in rows(_SESSIONS)]
-    snapshot.limits = [ConnectionLimit(**row) for row in rows(_LIMITS)]
+    snapshot.limits = [ConnectionLimit(**row) for row in rows(_LIMITS, "its limits")]
     snapshot.is_replica = server["is_replica"]
-    replication = rows(_AS_REPLICA if snapshot.is_replica else _AS_PRIMARY)
+    replication = rows(_AS_REPLICA if snapshot.is_replica else _AS_PRIMARY, "replication")
     snapshot.replication = [Replication(**row) for row in replication]
     if snapshot.is_replica:
         snapshot.read_only = "it is a standby"
     elif server["read_only"]:
         snapshot.read_only = "default_transaction_read_only is on"
     if not server["sees_all"]:
-        snapshot.hidden = ["other roles' queries and transactions (GRANT pg_monitor)"]
+        snapshot.hidden.append("other roles' queries and transactions (GRANT pg_monitor)")

@@ -364,3 +364,11 @@ def test_an_azure_health_alert_that_fires_as_resolved_resolves_the_first():
     first, second = health(1, "Active"), health(2, "Resolved")
     assert (first["status"], second["status"]) == ("firing", "resolved")
     assert first["fingerprint"] == second["fingerprint"]
+
+
+def test_a_dbt_model_of_which_some_batches_failed_is_an_alert():
+    result = {"unique_id": "model.shop.events", "status": "partial success"}
+
+    alert = read("dbt", {"results": [result]})
+
+    assert (alert["status"], alert["title"]) == ("firing", "dbt some batches failed: events")

@@ -1,0 +1,56 @@
+"""Snapshots of real servers, with the rights and settings that people have."""
+
+import threading
+from contextlib import ExitStack
+
+import psycopg
+import pytest
+
+from infra.databases import postgres
+from infra.settings import settings_from
+from tests.evidence.support import gather, subject
+from testsupport.mariadb import connect, mariadb_server, mysql_server
+from testsupport.postgres import postgres_server
+from testsupport.waiting import missing, wait_for
+
+
+@pytest.mark.parametrize("server", [mysql_server, mariadb_server])
+async def test_a_row_lock_with_only_process_granted_and_another_zone(server):
+    with server("--default-time-zone=+09:00") as port, ExitStack() as stack:
+        holder, waiter = (stack.enter_context(connect(port)).cursor() for _ in range(2))
+        for sql in (
+            *("CREATE DATABASE shop", "CREATE TABLE shop.t (id INT PRIMARY KEY)"),
+            *("INSERT INTO shop.t VALUES (1)", "CREATE USER t@localhost"),
+            *("GRANT PROCESS ON *.* TO t@localhost", "BEGIN", "UPDATE shop.t SET id = 2"),
+        ):
+            holder.execute(sql)
+        waiting = threading.Thread(target=waiter.execute, args=["UPDATE shop.t SET id = 3"])
+        waiting.start()
+        stack.callback(waiting.join)
+        stack.callback(holder.execute, "ROLLBACK")
+        waited = "SELECT 1 FROM information_schema.processlist WHERE info LIKE 'UPD%' AND time > 3"
+        wait_for(lambda: holder.execute(waited), "a long wait")
+
+        own = {"url": f"mysql://t@127.0.0.1:{port}", "timeout": 60}
+        about = subject({"service": "db"}) | {"title": "Too many locks"}
+        findings, _ = await gather({"databases": {"db": own}}, about)
+
+    assert list(findings) == ["databases:db-lock"]
+    assert "waits for a row lock" in findings["databases:db-lock"]["summary"]
+    assert " h" not in findings["databases:db-lock"]["summary"].replace(" held", "")
+
+
+def test_a_refused_query_costs_only_its_own_part():
+    with postgres_server() as url:
+        if not url:
+            missing("apt-get install postgresql")
+        with psycopg.connect(f"{url}/postgres", autocommit=True) as admin:
+            admin.execute("CREATE ROLE reader LOGIN IN ROLE pg_monitor")
+            admin.execute("REVOKE ALL ON FUNCTION pg_current_wal_lsn FROM PUBLIC")
+            own = {"url": f"{url.replace('tocsin@', 'reader@')}/postgres", "timeout": 60}
+            snapshot = postgres.read(
+                settings_from({"databases": {"db": own}}).databases["db"], None
+            )
+
+    assert (snapshot.failure, [one.user for one in snapshot.sessions]) == (None, ["tocsin"])
+    assert snapshot.hidden == ["replication (permission denied for function pg_current_wal_lsn)"]
