@@ -30,7 +30,7 @@ async def measure(redis_url, specialists):
         worker = Worker(
             {"redis_url": redis_url, "models": server.models(), "investigator": caps}, [lookup]
         )
-        await worker.reason(incident("high", [accusing(name, strength="weak") for name in _NAMES]))
+        await worker.reason(incident("high", [accusing(name) for name in _NAMES]))
         await worker.aclose()
     largest = max(request.input_tokens for request in server.requests)
     return (

@@ -14,7 +14,7 @@ from rich.text import Text
 from cli.client import Client
 from domain.alerts import firing_of
 from domain.clock import millis_of_stamp
-from domain.fault_names import change_line, fault_name, lead_line, points_line
+from domain.fault_names import attribution, change_line, fault_name, lead_line, points_line
 from domain.findings import current
 from domain.incidents import Incident, Message
 from domain.reports import Report
@@ -203,13 +203,14 @@ def _report_rows(report: Report, incident: Incident) -> list[tuple[str, list[Tex
 
 
 def _diagnosis(report: Report) -> list[Text]:
+    whose = [one_line(said)] if (said := attribution(report)) else []
     if not (diagnosis := report.get("diagnosis")):
-        return []
+        return whose
     since = f", since {moment(diagnosis['since'])}" if diagnosis["since"] else ""
     lines = [one_line(fault_name(diagnosis), "bold") + plain(f" ({report['basis']}){since}")]
     if change := diagnosis["change"]:
         lines.append(one_line(f"after a {change_line(change)} ({moment(change['at'])})"))
-    return lines
+    return [*lines, *whose]
 
 
 def _aftermath_rows(incident: Incident) -> list[tuple[str, list[Text]]]:

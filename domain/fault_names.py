@@ -1,6 +1,7 @@
 """A diagnosis and its leads in a few words, for a heading or a line of a list."""
 
 from domain.diagnosis import Diagnosis, FaultKind, RecentChange, Scored, Suspect
+from domain.reports import Report
 
 FAULT_NAMES: dict[FaultKind, str] = {
     "image_missing": "image not found",
@@ -68,6 +69,17 @@ def fault_name(fault: Diagnosis | Suspect | Scored) -> str:
     """Such as "cart: out of memory". A kind from a later release is shown as it is stored."""
     kind = FAULT_NAMES.get(fault["kind"], fault["kind"].replace("_", " "))
     return f"{fault['component']}: {kind}" if fault["component"] else kind
+
+
+def attribution(report: Report) -> str:
+    """Which model named the cause or added to it, and on what words. Empty if none did."""
+    if not (quote := report.get("quote")):
+        return ""
+    stance = report["model_say"]["stance"] if "model_say" in report else "added"
+    did = {"agreed": "Named by code, and looked into by", "refined": "Refined by"}
+    who = f"{did.get(stance, 'Named by')} the model {report['written_by']}"
+    against = " in place of code's guess" * (stance == "replaced")
+    return f"{who}{against}, from “{quote['text']}”"
 
 
 def lead_line(suspect: Suspect) -> str:

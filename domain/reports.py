@@ -9,7 +9,7 @@ from domain.diagnosis import Basis, Diagnosis, Scored, Suspect
 Route = Literal["none", "cheap", "strong"]
 ROUTES: tuple[Route, ...] = get_args(Route)
 # agreed: it named code's cause, or none where code had none. added: it named a cause where code
-# had none. refined: it kept code's component, with another kind or a deeper cause. replaced: it
+# had none. refined: it kept code's component, with another kind. replaced: it
 # blamed another component. refused: its answer did not pass the check, and code's stands.
 Stance = Literal["agreed", "added", "refined", "replaced", "refused"]
 STANCES: tuple[Stance, ...] = get_args(Stance)

@@ -7,6 +7,10 @@ from typing import Any
 from domain.errors import BadInput, SourceUnavailable
 from domain.findings import Evidence
 
+# A line of a result that begins so shows no fault, so no cause can rest on it.
+CLEAN = "Clean: "
+NO_EVIDENCE = (CLEAN, "Not checked: ")
+
 
 @dataclass(frozen=True)
 class Tool:
@@ -41,5 +45,5 @@ def as_result(evidence: Evidence) -> str:
     reasons = [missed["reason"] for missed in evidence["unchecked"]]
     if not evidence["findings"]:
         raise SourceUnavailable("; ".join(reasons))
-    summaries = [found["summary"] for found in evidence["findings"]]
+    summaries = [CLEAN * (one["kind"] == "clean") + one["summary"] for one in evidence["findings"]]
     return "\n".join([*summaries, *(f"Not checked: {reason}" for reason in reasons)])

@@ -88,6 +88,7 @@ async def review(state: State, context: RunContext) -> State:
         if "cause" in edit and edit["cause"] != state["report"]["cause"]:
             update["report"]["basis"] = "likely" if edit["cause"] else "unknown"
             update["report"]["diagnosis"] = None  # it stood for the cause that was replaced
+            update["report"].pop("quote", None)
     if state.get("concern"):
         agreed = verdict in ("approve", "edit")
         update |= {"concern": None} if agreed else _doubted(state, decision)

@@ -5,7 +5,7 @@ from typing import Annotated, Any, NotRequired, TypeVar
 
 from typing_extensions import TypedDict
 
-from domain.diagnosis import Dependency
+from domain.diagnosis import Dependency, Diagnosis, Suspect
 from domain.findings import Finding, Unchecked
 from domain.incidents import Message, Risk, Subject, Turn
 from domain.reports import Report, Route, RouteDecision, Suggestion
@@ -26,6 +26,15 @@ class Named(TypedDict):
     labels: dict[str, str]
     # Of a candidate: what was asked, which a reply that picks it has answered.
     question: NotRequired[str]
+
+
+class Refusal(TypedDict):
+    """What is kept of a model's answer that was refused."""
+
+    route: Route
+    blamed: Diagnosis | None
+    # Its cause, if that passed the check and only lacked the strong model's word.
+    lead: Suspect | None
 
 
 class GatherInput(TypedDict):
@@ -72,6 +81,7 @@ class ReasoningState(GatherOutput, total=False):
     # Whether any request went to a model, and why the last answer was refused.
     model_tried: bool
     unsupported: str | None
+    refusal: Refusal | None
     # The tiers that gave no answer, and what the report must say of faults and caps.
     failed_tiers: list[Route]
     setbacks: list[str]

@@ -6,7 +6,7 @@ from typing import Any
 
 from domain.alerts import firing_of
 from domain.clock import seconds_of_stamp
-from domain.fault_names import change_line, fault_name, lead_line
+from domain.fault_names import attribution, change_line, fault_name, lead_line
 from domain.findings import current
 from domain.incidents import Incident
 from domain.masking import Masker
@@ -86,6 +86,8 @@ class _Draft:
             return
         if diagnosis := report.get("diagnosis"):
             yield f"**{self.text(fault_name(diagnosis))}** ({report['basis']})"
+        if whose := attribution(report):
+            yield self.text(whose)
         yield self.text(report["summary"])
         if report["cause"] and report["cause"] not in report["summary"]:
             yield f"Cause ({report['basis']}): {self.text(report['cause'])}"

@@ -93,7 +93,7 @@ class Reply:
 
 
 def answer(cites_all=False, **fields):
-    """A well-formed answer that cites the prompt's first finding, unless `fields` differ."""
+    """A well-formed answer that cites and quotes the first finding, unless `fields` differ."""
 
     def reply(request):
         cited = request.finding_ids[: None if cites_all else 1]
@@ -107,9 +107,18 @@ def answer(cites_all=False, **fields):
             "steps": [],
             "confidence": "high",
         }
-        return Reply(json.dumps(usual | fields))
+        quote = _words_of(request, (usual | fields)["citations"] or ())
+        return Reply(json.dumps(usual | {"quote": quote} | fields))
 
     return reply
+
+
+def _words_of(request, cited):
+    """The first measurement's, else the first finding's. A tool's result is on the next line."""
+    lines = (rf"^\[{re.escape(str(one))}] (\(.*?\)|.*\n) (.+)" for one in cited)
+    told = [found for line in lines if (found := re.search(line, request.text, re.M))]
+    told.sort(key=lambda found: found[1].endswith(("guidance)", "clean)")))
+    return told[0][2][:200] if told else None
 
 
 def tool_call(name, arguments):

@@ -31,7 +31,7 @@ def accusing(component, kind="cpu", strength="likely", source="metrics"):
     claim = {"component": component, "kind": kind, "strength": strength, "since": None}
     summary = f"The {kind} of {component} stands out."
     found = finding(f"{source}:{component}", "fault", source, strength == "proved", summary)
-    return found | {"claim": claim | {"link": "correlated"}}
+    return found | {"claim": claim | {"link": "traced" if strength == "proved" else "correlated"}}
 
 
 PROOF = finding(

@@ -9,7 +9,7 @@ import orjson
 from markupsafe import Markup, escape
 
 from domain.alerts import firing_of
-from domain.fault_names import fault_name, points_line
+from domain.fault_names import attribution, fault_name, points_line
 from domain.incidents import Incident
 from domain.wording import amount, clipped, counted
 from infra.store.ledger import OVER_CAP
@@ -92,6 +92,6 @@ FILTERS: dict[str, Callable[..., Any]] = {
     for function in (
         *(web_url, prose, sentence, number, counted, clipped),
         *(alert_state, is_capped),
-        *(money, duration, moment, json_text, amount, fault_name, points_line),
+        *(money, duration, moment, json_text, amount, fault_name, points_line, attribution),
     )
 }

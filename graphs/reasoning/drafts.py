@@ -33,6 +33,7 @@ class ModelAnswer(TypedDict):
     component: NotRequired[str | None]
     kind: NotRequired[FaultKind | None]
     citations: list[str]
+    quote: NotRequired[str | None]
     steps: list[str]
     unsure: bool
     question_back: str | None
@@ -51,6 +52,7 @@ def answer_schema(*, question: bool, actions: bool) -> dict[str, Any]:
         "component": {"type": ["string", "null"]},
         "kind": {"type": ["string", "null"]},
         "citations": texts,
+        "quote": {"type": ["string", "null"]},
         "steps": texts,
         "confidence": {"type": "string", "enum": ["high", "medium", "low"]},
     }
@@ -113,6 +115,7 @@ def _draft(fields: dict[str, Any], model: str, mask: Masker) -> ModelAnswer | No
         component=text(fields.get("component"), 253),
         kind=next((kind for kind in FAULT_KINDS if kind == written_kind), None),
         citations=[found for item in cited if (found := text(item, 200))],
+        quote=text(fields.get("quote"), 400),
         steps=[found for item in _listed(fields.get("steps"), 10) if (found := text(item, 400))],
         unsure=_is_unsure(fields.get("confidence")),
         question_back=question_back,

@@ -1,98 +1,125 @@
-"""Checks the component and the kind that a model blames against the findings that it cites."""
+"""Decides what a model's cause does to code's diagnosis. The price of a change is a quotation."""
 
 import re
 from typing import NamedTuple
 
 from diagnosis.hypotheses import Hypothesis
 from diagnosis.outline import diagnosis_of
+from diagnosis.propagation import Depth, depth_of
 from diagnosis.scoring import Weighing
-from domain.diagnosis import Diagnosis, FaultKind, Suspect
+from diagnosis.topology import Entity
+from domain.diagnosis import Claim, Diagnosis, FaultKind
 from domain.findings import Finding
-from domain.names import key_of
-from evidence.mentions import words_of
+from domain.incidents import Subject
+from domain.labels import workload_of
+from domain.masking import Masker
+from domain.places import Place
+from domain.reports import Quote, Stance
 from graphs.reasoning.drafts import ModelAnswer
-
-# Whatever the fault is, its component may fairly be called these.
-_LOOSE_KINDS = (None, "other", "slow", "errors", "down")
-# What a tool's text must hold to show a kind. For the rest, the words of the kind's own name.
-_SIGNS: dict[FaultKind, str] = {
-    "slow": r"slow|latenc|duration|p9\d|time[d ]*out",
-    "errors": r"error|fail|exception|\b5\d\d\b",
-    "down": r"down|refused|unreachable|unavailable|\bup\b",
-    "oom": r"oom|out of memory",
-    "crash": r"crash|restart|panic|exit",
-    "cpu": r"cpu|throttl",
-    "dns": r"dns|resolv|no such host|nxdomain",
-    "credentials": r"auth|credential|password|denied",
-    "connections": r"connection|pool|too many clients",
-    "disk_full": r"disk|no space|filesystem",
-    "certificate": r"certificate|x509|tls",
-    "image_missing": r"image",
-}
+from graphs.reasoning.quotes import Passage, passages
 
 
 class Grounds(NamedTuple):
-    # Why the cause cannot be believed.
+    stance: Stance = "agreed"
+    # Why it was refused.
     objection: str | None = None
-    # Whether it is the one that code weighed its way to, whose words then stand.
-    is_weighed: bool = False
-    # The model's own, where code has none.
+    # The model's own. None where it agreed, or named no component.
     diagnosis: Diagnosis | None = None
-    # What it would blame instead, on the strength of a tool's result.
-    dissent: Suspect | None = None
+    quote: Quote | None = None
+    # It goes against what code has weighed, which only the strong model may do.
+    is_dissent: bool = False
+    # It agrees on the component, but tells of another fault that nothing shows.
+    is_off_topic: bool = False
+
+
+def refused(objection: str) -> Grounds:
+    return Grounds("refused", objection)
 
 
 def grounds_of(
-    draft: ModelAnswer, cited: list[Finding], weighing: Weighing, *, binding: bool
+    draft: ModelAnswer, cited: list[Finding], weighing: Weighing, subject: Subject, mask: Masker
 ) -> Grounds:
-    """Unless it is `binding`, as in a follow-up, the cause need not be that of the alert."""
+    """For a draft that names a cause."""
     measured = [finding for finding in cited if _is_measurement(finding)]
-    component, kind = draft.get("component"), draft.get("kind")
-    if weighing.causes:
-        agreed = next((one for one in weighing.causes if _is_meant(one, component, cited)), None)
-        if agreed and (kind in _LOOSE_KINDS or kind in _kinds_of(agreed)):
-            return Grounds(is_weighed=True)
-        if agreed:
-            return Grounds(f"what it cites does not show a fault of the kind {kind}")
-        if binding:
-            return _against_the_weighing(draft, measured, weighing)
+    component, entity = _blamed(draft.get("component"), weighing)
+    found = list(passages(draft.get("quote") or "", component, measured, subject, mask))
+    about = [one for one in found if component is None or one.is_about(component)]
+    firm = next((one for one in about if not is_weak_lead(one.finding)), None)
+
+    cause = next(iter(weighing.causes), None)
+    if cause and _is_meant(cause, component, entity, cited):
+        return _on_the_same_component(draft.get("kind"), weighing, found, firm)
+    if cause and weighing.basis == "proved":
+        proved = cause.claim["component"] or "another cause"
+        return refused(f"it blames {component}, though the evidence points to {proved}")
     if not measured:
-        return Grounds("its cause cites no measurement")
+        return refused("its cause cites no measurement")
+    if not found:
+        return refused("its quotation is in no measurement that it cites")
+    if not about:
+        return refused(f"its quotation is not about {component}")
+    if not firm:
+        return refused("its cause rests on no more than a lead")
 
-    for lead in _open_leads(weighing):
-        if _is_meant(lead, component, cited) and any(one in cited for one in lead.findings):
-            if kind not in _LOOSE_KINDS and kind not in _kinds_of(lead):
-                return Grounds(f"what it cites does not show a fault of the kind {kind}")
-            return Grounds(diagnosis=diagnosis_of(lead))
-    # The other claims have been weighed, and fell short. Saying them again adds nothing.
-    unweighed = [finding for finding in measured if "claim" not in finding]
-    if not unweighed:
-        return Grounds("its cause rests on no more than a lead")
-    if component is None:
-        return Grounds()
-    if not (about := _naming(component, unweighed)):
-        return Grounds(f"nothing that it cites shows a fault of {component}")
-    own = Diagnosis(component=component, kind=_shown(kind, about), since=None, change=None)
-    return Grounds(diagnosis=own)
+    is_weighed = "claim" in firm.finding
+    if is_weighed and weighing.doubt and entity is weighing.leads[0].entity:
+        return refused(f"a person has found that {component} was not at fault in a like incident")
+    lead = next((one for one in weighing.hypotheses if firm.finding in one.findings), None)
+    if lead and component is None:
+        component, entity = lead.claim["component"], lead.entity
+    lead = lead if lead and lead.entity is entity else None
+    kind = draft.get("kind") or "other"
+    if lead:
+        kind = kind if _is_more_exact(kind, lead.claim) else lead.claim["kind"]
+        own: Diagnosis | None = diagnosis_of(lead) | {"kind": kind, "by": "model"}
+    elif component or kind == "scheduler_down":
+        place = entity.place if entity else _place_of(firm.finding, kind, weighing)
+        own = Diagnosis(
+            component=component, kind=kind, since=None, change=None, place=place, by="model"
+        )
+    else:
+        own = None
+    is_open = lead in weighing.tied and lead is not None and kind == lead.claim["kind"]
+    is_dissent = bool(cause) or (is_weighed and not is_open)
+    return Grounds("replaced" if cause else "added", None, own, _quote(firm), is_dissent)
 
 
-def _against_the_weighing(
-    draft: ModelAnswer, measured: list[Finding], weighing: Weighing
+def _on_the_same_component(
+    kind: FaultKind | None, weighing: Weighing, found: list[Passage], firm: Passage | None
 ) -> Grounds:
-    """A model never overturns a diagnosis. With a measurement of its own, it adds a lead."""
-    if not (component := draft.get("component")):
-        return Grounds(is_weighed=True)
-    about = _naming(component, [finding for finding in measured if "tool" in finding["data"]])
-    if weighing.basis == "proved" or not about:
-        weighed = weighing.causes[0].claim["component"] or "another cause"
-        return Grounds(f"it blames {component}, though the evidence points to {weighed}")
-    dissent = Suspect(
-        component=component,
-        kind=_shown(draft.get("kind"), about),
-        reason=draft["cause"] or draft["summary"],
-        citations=[finding["id"] for finding in about],
-    )
-    return Grounds(is_weighed=True, dissent=dissent)
+    """A doubtful kind never costs the answer: code's kind stands."""
+    cause = weighing.causes[0]
+    kind = None if kind in ("other", cause.claim["kind"]) else kind
+    is_exact = kind is not None and _is_more_exact(kind, cause.claim)
+    is_shown = firm and (is_exact or "tool" in firm.finding["data"])
+    if weighing.basis == "likely" and kind and firm and is_shown:
+        own = diagnosis_of(cause) | {"kind": kind, "by": "model"}
+        return Grounds("refined", diagnosis=own, quote=_quote(firm), is_dissent=True)
+    # Why a fault came about may be told of something else, such as the operator behind a Secret.
+    if deeper := next((one for one in found if "tool" in one.finding["data"]), None):
+        return Grounds(quote=_quote(deeper))
+    known = {one["claim"]["kind"] for each in weighing.causes for one in each.findings}
+    return Grounds(is_off_topic=is_exact and kind not in known)
+
+
+def _blamed(name: str | None, weighing: Weighing) -> tuple[str | None, Entity | None]:
+    """In code's spelling, where code knows it. A pod or `deployment/cart` means the workload."""
+    if not name:
+        return None, None
+    bare = re.sub(r"^[\w.-]+/(?=[\w.-]+$)", "", name)
+    for spelling in (name, bare, workload_of(bare)):
+        elsewhere = (one.entity for one in weighing.hypotheses if one.entity.name == spelling)
+        if entity := weighing.topology.resolve(spelling) or next(elsewhere, None):
+            return entity.name, entity
+    return bare, None
+
+
+def _is_meant(
+    cause: Hypothesis, component: str | None, entity: Entity | None, cited: list[Finding]
+) -> bool:
+    if component and cause.claim["component"] is None:
+        return any(finding in cited for finding in cause.findings)
+    return component is None or entity is cause.entity
 
 
 def _is_measurement(finding: Finding) -> bool:
@@ -101,37 +128,25 @@ def _is_measurement(finding: Finding) -> bool:
     return finding["kind"] in ("fault", "context") and not restates
 
 
-def _open_leads(weighing: Weighing) -> list[Hypothesis]:
-    """Those that code could not tell apart. What a person has marked wrong is not open."""
-    return [] if weighing.doubt else weighing.tied
+def is_weak_lead(finding: Finding) -> bool:
+    return "claim" in finding and finding["claim"]["strength"] == "weak"
 
 
-def _is_meant(candidate: Hypothesis, component: str | None, cited: list[Finding]) -> bool:
-    if component is None or candidate.claim["component"] is None:
-        return any(finding in cited for finding in candidate.findings)
-    return key_of(component) == key_of(candidate.claim["component"])
+def _is_more_exact(kind: FaultKind, claim: Claim) -> bool:
+    """Whether it says more than the claim's kind, or names another mechanism."""
+    depth = depth_of(Claim(component=None, kind=kind, strength="likely", since=None))
+    # Most mechanisms end in a crash.
+    return depth > depth_of(claim) or (depth == Depth.MECHANISM and kind != "crash")
 
 
-def _kinds_of(candidate: Hypothesis) -> set[FaultKind]:
-    kinds = {finding["claim"]["kind"] for finding in candidate.findings}
-    return kinds | {"crash", "memory"} if "oom" in kinds else kinds
+def _place_of(finding: Finding, kind: FaultKind, weighing: Weighing) -> Place:
+    place = weighing.topology.home.copy()
+    if kind.startswith("node_"):
+        place.pop("namespace", None)
+    elif asked := re.search(r'"namespace"\s*:\s*"([\w.-]+)"', finding["data"].get("arguments", "")):
+        place["namespace"] = asked[1]
+    return place
 
 
-def _text_of(finding: Finding) -> str:
-    return str(finding["data"].get("result", finding["summary"]))
-
-
-def _naming(component: str, findings: list[Finding]) -> list[Finding]:
-    def spaced(text: str) -> str:
-        return f" {' '.join(words_of(text))} "
-
-    texts = ((one, f"{one['data'].get('arguments', '')} {_text_of(one)}") for one in findings)
-    return [finding for finding, text in texts if spaced(component) in spaced(text)]
-
-
-def _shown(kind: FaultKind | None, findings: list[Finding]) -> FaultKind:
-    if kind is None:
-        return "other"
-    text = " ".join(map(_text_of, findings))
-    signs = [_SIGNS[kind]] if kind in _SIGNS else kind.split("_")
-    return kind if all(re.search(sign, text, re.I) for sign in signs) else "other"
+def _quote(passage: Passage) -> Quote:
+    return Quote(text=passage.text, finding=passage.finding["id"])

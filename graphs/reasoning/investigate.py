@@ -3,9 +3,10 @@
 consult ─▶ use_tool (once for each call) ─▶ consult ... ─▶ an answer
    └──────────── at a cap, or after prose ─▶ last_word ─▶ an answer
 
-When several suspects stay open, each has that loop to itself, and the lead has the last word:
+When several suspects are tied, each has that loop to itself, with a share of the caps. If one
+wanted more, the lead goes on with what the others left. Otherwise it has the last word at once:
 
-specialist (one for each suspect, in parallel) ─▶ last_word ─▶ an answer
+specialist (one for each suspect, in parallel) ─▶ consult ...
 """
 
 import json
@@ -13,13 +14,12 @@ import re
 import time
 from functools import reduce
 from hashlib import sha256
-from typing import Annotated, Any, Literal, cast
+from typing import Any, Literal, cast
 
 from langgraph.graph import END, START, StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Send
 
-from domain.diagnosis import Claim
 from domain.findings import Finding
 from domain.labels import PLACE_LABELS, WORKLOAD_LABELS
 from evidence.tools import Tool
@@ -28,42 +28,27 @@ from graphs.reasoning import team, toolbox
 from graphs.reasoning.asking import NoAnswer, ask
 from graphs.reasoning.diagnose import NO_LONGER_CONFIGURED, ask_for_draft, gave_nothing
 from graphs.reasoning.drafts import ModelAnswer, read_draft, without_thoughts
+from graphs.reasoning.loop_state import (
+    SHARE_USED,
+    LoopState,
+    cap_reached,
+    is_share_used,
+    noted,
+    stop,
+    tool_cap_reached,
+    waiting,
+)
 from graphs.reasoning.metering import Meter, Spent, nothing_spent, show_on_node
-from graphs.reasoning.prompts import TOOL_SOURCE, loop_opening, single_prompt
+from graphs.reasoning.prompts import TOOL_SOURCE, loop_opening, result_text, single_prompt
 from graphs.reasoning.text import CHARS_PER_TOKEN, clip, line, size, storable
 from graphs.reasoning.transcript import Call, dropped, rounds_within
-from graphs.state import ReasoningState, merge_by_id
+from graphs.state import ReasoningState
 from graphs.steps import Step, add_step
 from infra.models.exchange import Completion, Prompt
 from infra.settings import Settings
-from infra.settings.models import InvestigatorSettings
 
 _MOST_CALLS_A_ROUND = 8
-# Rounds in which the model asks for nothing new.
-_MOST_IDLE_ROUNDS = 2
 _LONGEST_ARGUMENTS = 8000
-
-
-class LoopState(ReasoningState, total=False):
-    calls: list[Call]
-    # By the number of the round.
-    thoughts: dict[str, str]
-    results: Annotated[list[Finding], merge_by_id]
-    rounds: int
-    spent: Spent
-    # Time spent working, so that a crash or a pause uses none of it up.
-    seconds: float
-    # What the last turn is told. Once this is set, there are no more tools.
-    closing: str
-    # Why the model gave nothing.
-    failure: str
-    # The tools whose schemas the provider has refused.
-    refused_tools: list[str]
-    # Of the lead: who gets a specialist, and what each has brought back.
-    suspects: list[Claim]
-    conclusions: Annotated[list[team.Conclusion], merge_by_id]
-    # Of a specialist: its suspect, and how many share the caps.
-    assignment: team.Assignment
 
 
 def build_investigate() -> Step:
@@ -105,7 +90,7 @@ def _build_loop(specialist: Step | None = None) -> CompiledStateGraph[Any, Any, 
     if specialist:
         add_step(builder, "specialist", specialist)
         builder.add_conditional_edges(START, _first, ["consult", "specialist"])
-        builder.add_edge("specialist", "last_word")
+        builder.add_edge("specialist", "consult")
     else:
         builder.add_edge(START, "consult")
     builder.add_conditional_edges("consult", _next)
@@ -124,18 +109,28 @@ def _next(state: LoopState) -> Literal["consult", "use_tool", "last_word", "__en
         return "__end__"
     if "closing" in state:
         return "last_word"
-    return "use_tool" if _waiting(state) else "consult"
+    return "use_tool" if waiting(state) else "consult"
 
 
 async def consult(state: LoopState, context: ReasoningContext) -> LoopState:
     """One round: the model asks for tools, or answers."""
+    heard = _from_specialists(state)
+    if heard and not any(one.get("was_stopped") for one in state["conclusions"]):
+        return heard | {"closing": ""}
+    update = await _round(state | heard, context)
+    return heard | update
+
+
+async def _round(state: LoopState, context: ReasoningContext) -> LoopState:
     settings, began = context.settings, time.monotonic()
     if "strong" not in settings.models.configured:
         return {"failure": NO_LONGER_CONFIGURED}
-    if cap := _cap_reached(state, settings.investigator):
-        return _stop(state, cap)
+    if cap := cap_reached(state, settings.investigator):
+        return stop(state, cap)
+    if is_share_used(state, settings.investigator):
+        return SHARE_USED.copy()
     tools, gaps = await _tools(state, context)
-    update: LoopState = {"setbacks": _noted(state, *gaps)}
+    update: LoopState = {"setbacks": noted(state, *gaps)}
     if not tools:
         return update | {"closing": ""}
 
@@ -155,11 +150,11 @@ async def consult(state: LoopState, context: ReasoningContext) -> LoopState:
             note = f"tools: {refused} was left out, since the strong model {failure}"
             return update | {
                 "refused_tools": [*state.get("refused_tools", []), refused],
-                "setbacks": _noted(state | update, note),
+                "setbacks": noted(state | update, note),
                 "spent": _sum(state["spent"], meter.spent),
             }
         else:
-            update |= _stop(state | update, f"the strong model {failure}")
+            update |= stop(state | update, f"the strong model {failure}")
     return update | {
         "rounds": state["rounds"] + 1,
         "spent": _sum(state["spent"], meter.spent),
@@ -170,10 +165,12 @@ async def consult(state: LoopState, context: ReasoningContext) -> LoopState:
 async def use_tool(state: LoopState, context: ReasoningContext) -> LoopState:
     """Run the first call that is waiting, unless it has been run before."""
     caps, began = context.settings.investigator, time.monotonic()
-    if cap := _tool_cap_reached(state, caps):
-        return _stop(state, cap)
+    if cap := tool_cap_reached(state, caps):
+        return stop(state, cap)
+    if is_share_used(state, caps):
+        return SHARE_USED.copy()
     calls = list(state["calls"])
-    at = calls.index(call := _waiting(state)[0])
+    at = calls.index(call := waiting(state)[0])
     tools, _ = await _tools(state, context)
     identity = sha256(toolbox.identity(call, tools.get(call["name"])).encode()).hexdigest()[:16]
     calls[at] = call = call | {"identity": identity}
@@ -185,7 +182,7 @@ async def use_tool(state: LoopState, context: ReasoningContext) -> LoopState:
     elif (result := await toolbox.run_call(call, tools, context, _names(state))).failed:
         call["error"] = result.text
         if result.unavailable:
-            update["setbacks"] = _noted(state, f"tool {call['name']}: {result.text}")
+            update["setbacks"] = noted(state, f"tool {call['name']}: {result.text}")
     else:
         finding = _finding(call, result.text, state, context.settings)
         if tools[call["name"]].guidance:
@@ -197,21 +194,16 @@ async def use_tool(state: LoopState, context: ReasoningContext) -> LoopState:
 
 async def last_word(state: LoopState, context: ReasoningContext) -> LoopState:
     """A structured answer from all that was learnt, with no tools on offer."""
-    update: LoopState = {}
-    if conclusions := state.get("conclusions"):
-        update = {
-            "results": [finding for one in conclusions for finding in one["cited"]],
-            "closing": team.told_to_the_lead(conclusions),
-            "setbacks": _noted(state, *(note for one in conclusions for note in one["setbacks"])),
-            "spent": reduce(_sum, (one["spent"] for one in conclusions)),
-        }
-        state = state | update
+    update = _from_specialists(state)
+    state = state | update
     settings, results = context.settings, state.get("results", [])
     if "strong" not in settings.models.configured:
         return update | {"failure": NO_LONGER_CONFIGURED}
     errors = {f"{call['name']}: {call['error']}" for call in state["calls"] if "error" in call}
     failed = f"Tool calls that failed: {clip('; '.join(sorted(errors)), 600)}\n" if errors else ""
-    closing = failed + state["closing"]
+    closing = (
+        failed + team.told_to_the_lead(state.get("conclusions", [])) + state.get("closing", "")
+    )
     closing += team.told_to_a_specialist(state.get("assignment"), settings.mask)
     meter = Meter(state, context, "last_word", "strong")
     try:
@@ -253,39 +245,23 @@ def _names(state: LoopState) -> list[str]:
     return list(dict.fromkeys(filter(None, [own, *alerted, *accused])))
 
 
-def _sharers(state: LoopState) -> int:
-    return state["assignment"]["sharers"] if "assignment" in state else 1
-
-
-def _cap_reached(state: LoopState, caps: InvestigatorSettings) -> str | None:
-    fruitful = {call["round"] for call in state["calls"] if not call.get("repeated")}
-    if state["rounds"] - len(fruitful) >= _MOST_IDLE_ROUNDS:
-        return "the model kept repeating its calls"
-    if state["rounds"] >= caps.max_rounds:
-        return f"it reached investigator.max_rounds = {caps.max_rounds}"
-    if state["spent"]["held_tokens"] >= caps.max_tokens / _sharers(state):
-        return f"it reached investigator.max_tokens = {caps.max_tokens:,}"
-    return _tool_cap_reached(state, caps)
-
-
-def _tool_cap_reached(state: LoopState, caps: InvestigatorSettings) -> str | None:
-    if len(state["calls"]) - len(_waiting(state)) >= caps.max_tool_calls / _sharers(state):
-        return f"it reached investigator.max_tool_calls = {caps.max_tool_calls}"
-    if state["seconds"] >= caps.max_time:
-        return f"it reached investigator.max_time = {caps.max_time:g} s"
-    return None
-
-
-def _stop(state: LoopState, why: str) -> LoopState:
+def _from_specialists(state: LoopState) -> LoopState:
+    """What the lead takes over from them. Empty once it has."""
+    if not (conclusions := state.get("conclusions")) or state["spent"] != nothing_spent():
+        return {}
     return {
-        "closing": "No more tools can be called. Conclude from what you have.",
-        "setbacks": _noted(state, f"investigation: stopped early, since {why}"),
+        "results": [finding for one in conclusions for finding in one["cited"]],
+        "setbacks": noted(state, *(note for one in conclusions for note in one["setbacks"])),
+        "spent": reduce(_sum, (one["spent"] for one in conclusions)),
     }
 
 
 def _prompt(state: LoopState, settings: Settings, tools: dict[str, Tool], scale: float) -> Prompt:
     system, user = loop_opening(state, settings, scale)
     user["content"] += team.told_to_a_specialist(state.get("assignment"), settings.mask)
+    if conclusions := state.get("conclusions"):
+        cited = [result_text(finding) for one in conclusions for finding in one["cited"]]
+        user["content"] += "\n".join(["", *cited, team.told_to_the_lead(conclusions)])
     declared = [toolbox.declaration(tool) for tool in tools.values()]
     room = settings.investigator.max_prompt_tokens * CHARS_PER_TOKEN
     room -= size(json.dumps([system, user, declared], ensure_ascii=False))
@@ -337,14 +313,6 @@ def _finding(call: Call, result: str, state: LoopState, settings: Settings) -> F
         summary=f"{call['name']} {clip(arguments, 160)} returned: {gist}",
         data={"tool": call["name"], "arguments": arguments, "result": result},
     )
-
-
-def _waiting(state: LoopState) -> list[Call]:
-    return [call for call in state["calls"] if "identity" not in call]
-
-
-def _noted(state: LoopState, *notes: str) -> list[str]:
-    return list(dict.fromkeys([*state.get("setbacks", []), *notes]))
 
 
 def _sum(first: Spent, second: Spent) -> Spent:

@@ -2,11 +2,14 @@
 
 import re
 
+from domain.diagnosis import DATA_KINDS
 from domain.findings import current
 from domain.incidents import alerts_of
 from graphs.reasoning.prompts import evidence_tokens
 from graphs.reasoning.questions import is_ambiguous, is_opening, is_vague
 from graphs.state import ReasoningState
+from graphs.summary import weighing_of
+from infra.settings import Settings
 from infra.settings.models import RouterSettings, RouteRule
 from infra.settings.section import matches
 
@@ -42,6 +45,15 @@ def rule_for(state: ReasoningState, router: RouterSettings) -> RouteRule:
 
 def is_proved(state: ReasoningState) -> bool:
     return any(finding["conclusive"] for finding in current(state.get("findings", [])))
+
+
+def needs_tools(state: ReasoningState, settings: Settings) -> bool:
+    """True unless there is a proof. At high risk, also of a proof that no change accounts for."""
+    if not is_proved(state):
+        return True
+    causes = weighing_of(state, settings).causes if state["risk"]["level"] == "high" else []
+    # A data check has already followed the lineage to its end.
+    return any(not one.change and one.claim["kind"] not in (*DATA_KINDS, "other") for one in causes)
 
 
 def _applies(rule: RouteRule, state: ReasoningState) -> bool:

@@ -8,7 +8,7 @@ from domain.reports import Route, RouteDecision
 from graphs.context import ReasoningContext
 from graphs.reasoning.lookup import runbooks_for
 from graphs.reasoning.metering import ledger_of
-from graphs.reasoning.policy import is_proved, rule_for
+from graphs.reasoning.policy import needs_tools, rule_for
 from graphs.reasoning.prompts import single_prompt
 from graphs.state import ReasoningState, merge_by_id
 from infra.settings.models import Tier
@@ -29,13 +29,14 @@ async def route_model(state: ReasoningState, context: ReasoningContext) -> Reaso
         "suggestion": None,
         "needs_human": None,
         "unsupported": None,
+        "refusal": None,
     }
     update |= await runbooks_for(state, context)
     findings = merge_by_id(state.get("findings", []), update.get("findings", []))
     state = state | update | {"findings": findings}
 
     rule = rule_for(state, context.settings.router)
-    tools = not is_proved(state) if rule.tools is None else rule.tools
+    tools = needs_tools(state, context.settings) if rule.tools is None else rule.tools
     update |= await choose(state, context, rule.route, rule.reason or "", tools=tools)
     update["may_escalate"] = rule.escalate
     if not state.get("route") and (first := update["decisions"][0]["route"]) != "human":

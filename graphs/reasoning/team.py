@@ -1,7 +1,7 @@
 """What the lead tells each specialist, and the little that it hears back."""
 
 from string import ascii_lowercase
-from typing import Any, cast
+from typing import Any, NotRequired, cast
 
 from typing_extensions import TypedDict
 
@@ -36,15 +36,19 @@ class Conclusion(TypedDict):
     cited: list[Finding]
     spent: Spent
     setbacks: list[str]
+    tool_calls: NotRequired[int]
+    # It wanted more than its share of the caps.
+    was_stopped: NotRequired[bool]
 
 
 async def open_suspects(state: ReasoningState, context: GatherContext) -> list[Claim]:
     """Those that get a specialist each: none, or at least two."""
     weighing = weighing_of(state, context.settings)
-    leads = [lead.claim for lead in weighing.leads if lead.claim["component"]]
+    # Lesser leads are cleared for fewer tokens by one loop that sees them all.
+    leads = [lead.claim for lead in weighing.tied if lead.claim["component"]]
     leads = leads[: context.settings.investigator.specialists]
     is_follow_up = state.get("question") and not is_opening(state)
-    if weighing.causes or len(leads) < 2 or is_follow_up:
+    if len(leads) < 2 or is_follow_up:
         return []
     leads = [one for one in leads if (await tools_for(state["subject"], context, one))[0]]
     return leads if len(leads) > 1 else []
@@ -83,6 +87,8 @@ def conclusion_of(end: Any, results: list[Finding], spent: Spent) -> Conclusion:
     conclusion = Conclusion(
         id=assignment["mark"], text="", cited=[], spent=spent, setbacks=end["setbacks"]
     )
+    conclusion["tool_calls"] = sum("identity" in call for call in end["calls"])
+    conclusion["was_stopped"] = end.get("is_share_used", False)
     name = assignment["suspect"]["component"]
     if not (draft := cast("ModelAnswer | None", end.get("draft"))):
         note = f"model: the specialist for {name} {end.get('failure', 'gave no answer')}"
@@ -99,4 +105,5 @@ def conclusion_of(end: Any, results: list[Finding], spent: Spent) -> Conclusion:
 
 def told_to_the_lead(conclusions: list[Conclusion]) -> str:
     said = [f" {one['text']}" for one in conclusions if one["text"]]
-    return "\n".join(["What specialists concluded, to be weighed by what they cite:", *said])
+    lines = ["What specialists concluded, to be weighed by what they cite:", *said, ""]
+    return "\n".join(lines) if conclusions else ""

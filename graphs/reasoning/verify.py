@@ -3,20 +3,19 @@
 import re
 from typing import cast
 
-from diagnosis.outline import steps_of
+from domain.diagnosis import Diagnosis, Suspect
 from domain.findings import Finding, current, note_of
-from domain.reports import Report, Route
+from domain.reports import ModelSay, Report, Route, Stance
 from graphs.context import ReasoningContext
+from graphs.reasoning.composing import asks_back, besides, report_from
 from graphs.reasoning.drafts import ModelAnswer
 from graphs.reasoning.grounds import Grounds, grounds_of
-from graphs.reasoning.policy import is_proved
+from graphs.reasoning.policy import is_proved, needs_tools
 from graphs.reasoning.questions import is_opening
 from graphs.reasoning.router import choose, decide
-from graphs.recognising import asks_for_origin, names_a_thing
-from graphs.state import ReasoningState
+from graphs.state import ReasoningState, Refusal
 from graphs.summary import from_findings, weighing_of
-
-_NO_CAUSE = re.compile(r"no cause(?! for (?:alarm|concern|worry))", re.I)
+from infra.settings import Settings
 
 
 async def verify(state: ReasoningState, context: ReasoningContext) -> ReasoningState:
@@ -28,30 +27,62 @@ async def verify(state: ReasoningState, context: ReasoningContext) -> ReasoningS
 
     draft = cast("ModelAnswer", written)
     cited, invented = _resolve(draft["citations"], current(state.get("findings", [])))
-    weighed, grounds = from_findings(state, context.settings), Grounds()
-    if draft["cause"] and not _asks_back(draft, cited, state):
-        weighing = weighing_of(state, context.settings)
-        binding = not state.get("question") or is_opening(state)
-        grounds = grounds_of(draft, cited, weighing, binding=binding)
-        if grounds.objection and _is_from_a_runbook(cited, state):
-            # "How do I ...?" is answered all the same, and needs no cause.
-            draft, grounds = draft | {"cause": None}, Grounds()
-        elif not (binding or grounds.objection):
-            own = [one for one in cited if "question" not in one["data"]]
-            grounds = grounds_of(draft, own, weighing, binding=False)
-            if grounds.objection:
-                # It is the cause of something else that was asked about, not of this incident.
-                draft, grounds = draft | {"cause": None}, Grounds()
+    weighed = from_findings(state, context.settings)
+    draft, grounds = _grounded(draft, cited, state, context.settings)
     if objection := _objection(draft, cited, invented, weighed, state) or grounds.objection:
-        reason = f"the {decision['route']} model's answer was refused: {objection}"
-        return await _escalate(state, context, reason)
+        return await _escalate(state, context, objection, _blamed_by(draft))
+    if grounds.is_dissent and decision["route"] == "cheap":
+        objection = "it differs from code, which only the strong model may overrule"
+        return await _escalate(state, context, objection, grounds.diagnosis, _lead(draft, grounds))
     suggestion = draft["suggestion"]
     declared = cited and suggestion and suggestion["name"] in context.settings.actions
+    report = report_from(draft, cited, weighed, grounds, state)
+    report["model_say"] = _say(grounds.stance, cast("Route", decision["route"]), weighed)
     return {
-        "answer": _finished(_report(draft, cited, weighed, grounds, state), state),
+        "answer": _finished(report, state),
         "suggestion": suggestion if declared else None,
         "draft": None,
     }
+
+
+def _grounded(
+    draft: ModelAnswer, cited: list[Finding], state: ReasoningState, settings: Settings
+) -> tuple[ModelAnswer, Grounds]:
+    """The draft loses its cause where that is no part of the answer to a question."""
+    if not draft["cause"] or asks_back(draft, cited, state):
+        return draft, Grounds()
+    is_follow_up = state.get("question") and not is_opening(state)
+    # What a follow-up looked up may be the cause of something else, but not of this incident.
+    own = [one for one in cited if not (is_follow_up and "question" in one["data"])]
+    grounds = grounds_of(draft, own, weighing_of(state, settings), state["subject"], settings.mask)
+    is_overruled = grounds.is_dissent and state["decisions"][-1]["route"] == "cheap"
+    if (grounds.objection or is_overruled) and (is_follow_up or _is_from_a_runbook(cited, state)):
+        # "How do I ...?" is answered all the same, and needs no cause.
+        return draft | {"cause": None}, Grounds()
+    return draft, grounds
+
+
+def _blamed_by(draft: ModelAnswer) -> Diagnosis | None:
+    if not (draft["cause"] and (component := draft.get("component"))):
+        return None
+    kind = draft.get("kind") or "other"
+    return Diagnosis(component=component, kind=kind, since=None, change=None, by="model")
+
+
+def _lead(draft: ModelAnswer, grounds: Grounds) -> Suspect | None:
+    if not (grounds.diagnosis and grounds.quote):
+        return None
+    return Suspect(
+        component=grounds.diagnosis["component"],
+        kind=grounds.diagnosis["kind"],
+        reason=f"Suggested by {draft['written_by']}, from “{grounds.quote['text']}”",
+        citations=[grounds.quote["finding"]],
+    )
+
+
+def _say(stance: Stance, route: Route, weighed: Report) -> ModelSay:
+    code = weighed.get("diagnosis")
+    return ModelSay(stance=stance, route=route, code_diagnosis=code, code_basis=weighed["basis"])
 
 
 def _resolve(citations: list[str], findings: list[Finding]) -> tuple[list[Finding], bool]:
@@ -73,7 +104,7 @@ def _resolve(citations: list[str], findings: list[Finding]) -> tuple[list[Findin
 def _objection(
     draft: ModelAnswer, cited: list[Finding], invented: bool, weighed: Report, state: ReasoningState
 ) -> str | None:
-    if _asks_back(draft, cited, state):
+    if asks_back(draft, cited, state):
         return None
     if draft["cause"] or state.get("question"):
         if invented:
@@ -87,90 +118,23 @@ def _objection(
     return "the model was unsure" if draft["unsure"] else None
 
 
-def _asks_back(draft: ModelAnswer, cited: list[Finding], state: ReasoningState) -> bool:
-    return bool(state.get("question") and draft["question_back"] and not cited)
-
-
 def _is_from_a_runbook(cited: list[Finding], state: ReasoningState) -> bool:
     return bool(state.get("question")) and all(one["kind"] == "guidance" for one in cited)
 
 
-def _seeks_a_cause(cited: list[Finding], state: ReasoningState) -> bool:
-    """True of a question that was measured like an alert, and that no runbook answers."""
-    labels = state["subject"]["labels"]
-    is_lineage = asks_for_origin(state["subject"]["title"], labels)
-    is_measured = is_opening(state) and names_a_thing(labels) and not is_lineage
-    return is_measured and not any(one["kind"] == "guidance" for one in cited)
-
-
-def _report(
-    draft: ModelAnswer,
-    cited: list[Finding],
-    weighed: Report,
-    grounds: Grounds,
-    state: ReasoningState,
-) -> Report:
-    report = Report(
-        summary=draft["summary"],
-        cause=draft["cause"],
-        basis="unknown",
-        diagnosis=None,
-        suspects=weighed["suspects"],
-        citations=[],
-        steps=[],
-        unchecked=[],
-        written_by=draft["written_by"],
-    )
-    if "hypotheses" in weighed:
-        report["hypotheses"] = weighed["hypotheses"]
-    if _asks_back(draft, cited, state) and (question := draft["question_back"]):
-        # Whatever else it said is uncited.
-        return report | {"summary": question, "cause": None, "question_back": question}
-    alerted = not state.get("question")
-    if grounds.is_weighed or (is_opening(state) and weighed["cause"]):
-        report["cause"], report["basis"] = weighed["cause"], weighed["basis"]
-        report["diagnosis"] = weighed["diagnosis"]
-        if grounds.dissent:
-            report["suspects"] = [grounds.dissent, *weighed["suspects"]]
-        if (alerted or is_opening(state)) and weighed["summary"] not in draft["summary"]:
-            # What was measured comes first, whatever the model made of it.
-            adds = "doubts this" if grounds.dissent else "adds"
-            report["summary"] = (
-                f"Measured: {weighed['summary']} The model {adds}: {draft['summary']}"
-            )
-    elif draft["cause"]:
-        report["basis"], report["diagnosis"] = "likely", grounds.diagnosis
-        named = grounds.diagnosis and grounds.diagnosis["component"]
-        report["suspects"] = [one for one in weighed["suspects"] if one["component"] != named]
-    elif (alerted or _seeks_a_cause(cited, state)) and not _NO_CAUSE.search(draft["summary"]):
-        # A summary with no cause behind it must not read as a diagnosis.
-        report["summary"] = f"No cause was found. {draft['summary']}"
-    if alerted or is_opening(state):
-        cited = [*cited, *_passed_over(cited, weighed, state)]
-    report["citations"] = [finding["id"] for finding in cited]
-    report["steps"] = steps_of(cited, first=draft["steps"])
-    return report
-
-
-def _passed_over(cited: list[Finding], weighed: Report, state: ReasoningState) -> list[Finding]:
-    """The diagnosis's findings and the runbook, which a model may not talk out of a report."""
-    by_id = {finding["id"]: finding for finding in state.get("findings", [])}
-    guided = {finding["source"] for finding in cited if finding["kind"] == "guidance"}
-    return [
-        finding
-        for finding in (by_id[name] for name in weighed["citations"])
-        if finding not in cited
-        and (finding["source"] not in guided if finding["kind"] == "guidance" else weighed["cause"])
-    ]
-
-
 async def _escalate(
-    state: ReasoningState, context: ReasoningContext, reason: str
+    state: ReasoningState,
+    context: ReasoningContext,
+    objection: str,
+    blamed: Diagnosis | None,
+    lead: Suspect | None = None,
 ) -> ReasoningState:
     decision = state["decisions"][-1]
-    update: ReasoningState = {"draft": None, "unsupported": reason}
+    reason = f"the {decision['route']} model's answer was refused: {objection}"
+    refusal = Refusal(route=cast("Route", decision["route"]), blamed=blamed, lead=lead)
+    update: ReasoningState = {"draft": None, "unsupported": reason, "refusal": refusal}
     if decision["wanted"] == "cheap" and state.get("may_escalate"):
-        tools = not is_proved(state) or bool(state.get("question"))
+        tools = needs_tools(state, context.settings) or bool(state.get("question"))
         # A strong model that stood in for the cheap one would only be asked the same again.
         if tools or decision["route"] == "cheap":
             return update | await choose(
@@ -190,6 +154,13 @@ async def _fall_back(state: ReasoningState, context: ReasoningContext) -> Reason
 
 def _accept_findings(state: ReasoningState, context: ReasoningContext) -> ReasoningState:
     report = cast("Report", state["draft"])
+    if refusal := state.get("refusal"):
+        say = _say("refused", refusal["route"], report)
+        if refusal["blamed"]:
+            say["refused_diagnosis"] = refusal["blamed"]
+        report = report | {"model_say": say}
+        if lead := refusal["lead"]:
+            report["suspects"] = [lead, *besides(lead["component"], report.get("suspects", []))]
     refused, needs_human = state.get("unsupported"), state.get("needs_human")
     if (
         state.get("model_tried")

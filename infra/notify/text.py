@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from domain.alerts import SEVERITIES, other_alerts
-from domain.fault_names import fault_name, lead_line
+from domain.fault_names import attribution, fault_name, lead_line
 from domain.incidents import Incident
 from domain.masking import Masker
 from domain.reports import Report
@@ -75,6 +75,7 @@ def _firing(incident: Incident, mask: Masker) -> list[str]:
 
 def _report_paragraphs(report: Report, notice: Notice) -> Iterator[str]:
     yield _diagnosis(report)
+    yield attribution(report)
     yield report["summary"]
     if report["cause"] and report["cause"] not in report["summary"]:
         yield f"Cause ({report['basis']}): {report['cause']}"

@@ -121,12 +121,12 @@ async def test_after_a_hang_one_incident_tries_the_model_for_all(worker, server)
 
 async def test_a_prompt_that_is_too_long_is_made_smaller(worker, server):
     overflow = error(400, "the request exceeds the available context size")
-    server.script = lambda request: overflow if request.input_tokens > 700 else None
+    server.script = lambda request: overflow if request.input_tokens > 900 else None
     findings = [finding(f"f-{n}", summary="word " * 60) for n in range(30)]
     outcome = await worker().reason(incident(findings=findings))
 
     assert (outcome.routes, outcome.report["citations"]) == (["cheap"], ["f-0"])
-    assert server.requests[0].input_tokens > 700 >= server.requests[-1].input_tokens
+    assert server.requests[0].input_tokens > 900 >= server.requests[-1].input_tokens
 
 
 @pytest.mark.parametrize("status", [400, 422, 500])
@@ -167,7 +167,8 @@ async def test_a_model_that_takes_no_tools_still_answers(worker, server):
 
 async def test_when_the_strong_model_fails_midway_the_cheap_one_gets_its_results(worker, server):
     server.queue(calls("lookup", sql="a"))
-    server.script = lambda r: error(502) if r.model == "strong" else answer(citations=["tool-1"])
+    quoting = answer(citations=["tool-1"], quote="rows for a")
+    server.script = lambda r: error(502) if r.model == "strong" else quoting
     outcome = await worker([Lookup()]).reason(incident("high"))
 
     assert "rows for a" in server.requests[-1].text

@@ -10,7 +10,7 @@ from testsupport.reasoning import Lookup, accusing, incident
 from testsupport.waiting import wait_for
 
 NAMES = ("cart", "payments", "search")
-SUSPECTS = [accusing(name, strength="weak") for name in NAMES]
+SUSPECTS = [accusing(name) for name in NAMES]
 
 
 def suspect_of(request):
@@ -39,6 +39,7 @@ async def test_each_suspect_gets_a_specialist_and_only_what_they_cite_reaches_th
     *specialists, lead = server.requests
     for request in specialists:
         assert [name for name in NAMES if name in request.text] == [suspect_of(request)]
+        assert "guess, which" not in request.text
     assert sorted(re.findall(r"errors of \w+ \d", lead.text)) == [f"errors of {n} 1" for n in NAMES]
     assert (lead.tools, len(specialists)) == ([], 9)
     assert outcome.report["diagnosis"]["component"] == "payments"
@@ -50,6 +51,27 @@ async def test_specialists_share_the_cap_on_tool_calls(worker, server):
     server.script = lambda request: request.tools and calls("lookup", sql=str(len(server.requests)))
     await worker([lookup], investigator={"max_tool_calls": 6}).reason(incident("high", SUSPECTS))
     assert len(lookup.ran) == 6
+
+
+async def test_the_lead_gets_the_calls_that_specialists_left(worker, server):
+    def script(request):
+        wanted = {"payments": 9, None: 2}.get(suspect_of(request), 0)
+        if request.tools and len(request.tool_results) < wanted:
+            return calls("lookup", sql=f"{suspect_of(request)} {len(request.tool_results)}")
+        return answer(cause=None)
+
+    lookup, server.script = Lookup(), script
+    one = worker([lookup], investigator={"max_tool_calls": 6})
+    outcome = await one.reason(incident("high", SUSPECTS))
+
+    assert lookup.ran == ["payments 0", "payments 1", "None 0", "None 1"]
+    assert (outcome.unchecked, outcome.totals["model_calls"]) == ("", len(server.requests))
+
+
+async def test_weak_leads_share_one_loop(worker, server):
+    server.script = answer(cause=None)
+    await worker([Lookup()]).reason(incident("high", [accusing(n, strength="weak") for n in NAMES]))
+    assert len(server.requests) == 1
 
 
 async def test_the_settings_choose_the_tools_and_whether_there_is_a_team(worker, server):

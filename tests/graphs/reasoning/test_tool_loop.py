@@ -87,8 +87,8 @@ async def test_calls_that_differ_inside_quotes_are_not_repeats(worker, server):
         ("investigator", "max_tool_calls", 2),
         ("investigator", "max_tokens", 1000),
         ("investigator", "max_time", "1ms"),
-        ("budget", "per_incident_usd", 0.048),
-        ("budget", "per_incident_tokens", 8000),
+        ("budget", "per_incident_usd", 0.052),
+        ("budget", "per_incident_tokens", 10_000),
     ],
 )
 async def test_at_a_cap_the_model_gets_one_last_turn(worker, server, section, cap, value):

@@ -100,7 +100,7 @@ async def test_a_proved_cause_is_in_the_findings_words(worker, server):
     assert report["summary"].startswith(f"Measured: {PROOF['summary']}")
 
 
-GOOD = {"summary": "S.", "cause": "C.", "citations": ["svc-1"]}
+GOOD = {"summary": "S.", "cause": "C.", "citations": ["svc-1"], "quote": "checkout tripled"}
 
 
 @pytest.mark.parametrize("risk", ["medium", "high"])
@@ -110,7 +110,14 @@ GOOD = {"summary": "S.", "cause": "C.", "citations": ["svc-1"]}
         f"Here you are:\n```json\n{json.dumps(GOOD, indent=2)}\n```\nGood luck!",
         f'<think>{{"summary": "No."}}</think>{json.dumps(GOOD)}',
         json.dumps({"report": GOOD | {"mood": "calm", "steps": None}}),
-        json.dumps({"Cause": "C.", "citations": "[SVC-1]", "steps": "Wait \ud800\0."}),
+        json.dumps(
+            {
+                "Cause": "C.",
+                "citations": "[SVC-1]",
+                "Quote": "checkout tripled",
+                "steps": "Wait \ud800\0.",
+            }
+        ),
         json.dumps(GOOD | {"citations": [{"id": "svc-1"}], "confidence": 90}),
         calls("report", **GOOD),
         Reply(tool_calls=[{"function": {"name": "report", "arguments": GOOD}}]),
