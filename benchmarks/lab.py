@@ -31,7 +31,7 @@ _PARTS = ("open", "set-aside", "chart")
 @click.option("--part", "parts", multiple=True, type=click.Choice(_PARTS), help="By default, all.")
 @click.option("--at-once", default=24, help="Scenarios side by side. Fewer suit a busy machine.")
 @click.option("--ripen", default=90, help="The least age of a fault, in seconds.")
-@click.option("--patience", default=180, help="Seconds that a cure may take.")
+@click.option("--patience", default=120, help="Seconds of the node's time that a cure may take.")
 @click.option("--known-cures", is_flag=True, help="Where no step was run, try the scenario's own.")
 @click.option("--show-set-aside", is_flag=True, help="Print those reports too, which spends them.")
 @click.option("--record", type=_FOLDER, help="Write bundles in its folders open and set-aside.")
@@ -148,7 +148,7 @@ def _print_figures(part, trials):
         f"harmed {sum(bool(one.harm) for one in trials)}.\n"
         f"  Reports that blame the wrong thing: {sum(one['confidently_wrong'] for one in judged)}. "
         f"Commands that only look: {faults['only looks']}.\n"
-        f"  Not counted as commands: {faults['advice']} steps in words, {faults['blank']} with a "
+        f"  Not counted as commands: {faults['advice']} with no command, {faults['blank']} with a "
         f"blank, {faults['untested']} for a played controller.\n"
         f"  Scenarios that could not be run: {sum(bool(one.error) for one in trials)}."
     )

@@ -7,6 +7,7 @@ import socket
 import ssl
 import time
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 from cli.local.children import CannotStart, Child
@@ -25,11 +26,11 @@ _SERVICES, _PODS = "10.96.0.0/16", "10.244.0.0/22"
 _METRICS = "external.metrics.k8s.io/v1beta1"
 
 
-def until(condition, what, timeout=PATIENCE):
+def until(condition, what, timeout=PATIENCE, clock=time.monotonic):
     """As `wait_for`, but it polls seldom: the guest needs the processor more."""
-    deadline = time.monotonic() + timeout
+    deadline = clock() + timeout
     while not (value := condition()):
-        if time.monotonic() > deadline:
+        if clock() > deadline:
             raise TimeoutError(f"gave up after {timeout} s waiting for {what}")
         time.sleep(3)
     return value
@@ -107,6 +108,7 @@ def cluster(folder, disk, layers=None):
         files = {"/node.tar": guest.settings(plane.kubeconfig, plane.certificate)}
         running.enter_context(registry.serving(images.base(), layers or {}, files))
         machine = running.enter_context(guest.boot(built, disk, folder, log("guest")))
+        plane.node_clock = partial(guest.clock, machine)
         start(find(ETCD), "--data-dir etcd --unsafe-no-fsync")
         start(
             programs / "kube-apiserver",

@@ -5,6 +5,8 @@ import io
 import shutil
 import socket
 import tarfile
+import time
+from contextlib import suppress
 from pathlib import Path
 
 from cli.local.cache import cached
@@ -117,6 +119,16 @@ def boot(built, programs, scratch, output):
         *("-device", "virtio-rng-pci"),
     ]
     return Child("the guest", command, environment={"TMPDIR": str(scratch)}, output=output, grace=0)
+
+
+def clock(machine):
+    """Seconds, less those in which the guest had work to do and was given no processor."""
+    threads = Path(f"/proc/{machine.pid}/task")
+    waits = [0]
+    for file in threads.glob("*/schedstat"):
+        with suppress(OSError):  # a thread for disk I/O has ended
+            waits.append(int(file.read_text().split()[1]))
+    return time.monotonic() - max(waits) / 1e9
 
 
 def shell(command):

@@ -112,7 +112,7 @@ class Trial:
             return self.stage.holds(self.scenario.recovered) and now.items() <= runs.items()
 
         with suppress(TimeoutError):
-            return until(is_steady, "recovery", patience)
+            return until(is_steady, "recovery", patience, self.stage.plane.node_clock)
         return False
 
     def _condition(self):
