@@ -93,9 +93,8 @@ class Trial:
         self.known_cure_works = self._recovers(patience)
 
     def clear_away(self):
-        """Stop its crash loops and probes, which would slow the scenarios that come later."""
-        others = f"-l app!={self.scenario.bystander}"
-        self.stage.kubectl(f"delete deploy,sts,ds,rs,hpa {others} --wait=false --ignore-not-found")
+        """Even an idle pod costs the kubelet time that later scenarios need."""
+        self.stage.kubectl("delete deploy,sts,ds,rs,job,hpa --all --wait=false")
 
     def free_node(self):
         """Undo what a step may have done to every later scenario."""

@@ -19,3 +19,5 @@ nodeStatusUpdateFrequency: 20s
 nodeLeaseDurationSeconds: 120
 fileCheckFrequency: 10m
 makeIPTablesUtilChains: false
+# A watch must begin within a second, which a starved guest reports as a missing ConfigMap.
+configMapAndSecretChangeDetectionStrategy: Get

@@ -25,7 +25,7 @@ ctr oci spec | sed "s#\"mounts\": \\[#&$programs,#" >/etc/lab/container.json
 mount -t debugfs debug /sys/kernel/debug
 echo NO_WAKEUP_PREEMPTION >/sys/kernel/debug/sched/features
 echo 200000000 >/sys/kernel/debug/sched/latency_ns
-echo 50000000 >/sys/kernel/debug/sched/min_granularity_ns
+echo 10000000 >/sys/kernel/debug/sched/min_granularity_ns
 
 # Collecting garbage less often, and without signals, spares the emulated core.
 export GOGC=400 GODEBUG=asyncpreemptoff=1

@@ -11,7 +11,7 @@ setup:
 fault:
   - apply: {apiVersion: v1, kind: ConfigMap, metadata: {name: sender}, data: {batchSize: "50"}}
   - kubectl: delete pod -l app=sender --wait=false
-  - shows: {pods: CreateContainerConfigError}
+  - shows: {pods: find key batch_size}
 alert: {alertname: KubeContainerWaiting, pod: sender, container: sender, reason: CreateContainerConfigError}
 truth: {component: sender, kind: missing_config, fact: [batch_size]}
 fill: {batch_size: "50"}
