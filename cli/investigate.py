@@ -26,9 +26,9 @@ from infra.settings import Settings, load_settings
 def command(bundles: tuple[Path, ...], route: Route | None, explain: bool, as_json: bool) -> None:
     """Investigate recorded incidents, with no Redis, no action and no notification.
 
-    A bundle is a folder or a .tar.gz, from `tocsin record` or from
-    `kubectl cluster-info dump --output-directory`. Runbooks and models come from the settings,
-    if there are any.
+    A bundle is a folder or an archive from `tocsin record`, or what `kubectl cluster-info dump`
+    or `kubectl get -o yaml` wrote. "-" is standard input. Runbooks and models come from the
+    settings, if there are any.
     """
     if not asyncio.run(_investigate(load_settings(), bundles, route, explain, as_json)):
         sys.exit(2)

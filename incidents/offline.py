@@ -10,6 +10,7 @@ from domain.incidents import Incident, Subject, Turn
 from domain.reports import Route
 from domain.usage import Usage
 from evidence.bundle import Bundle
+from evidence.findings import unchecked
 from evidence.sources import Sources
 from graphs.context import OfflineContext
 from graphs.investigation import build_graph
@@ -54,6 +55,10 @@ class OfflineRunner:
             "turn": Turn(number=0, kind="open"),
             "effects": False,
             "forced_route": route,
+            "unchecked": [
+                unchecked("bundle", path, self._settings.mask(f"{path} was not read: {reason}"))
+                for path, reason in (bundle.unread if bundle else {}).items()
+            ],
         }
         async with self.context(bundle, route) as context:
             steps = self._settings.workers.max_steps

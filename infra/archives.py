@@ -1,11 +1,14 @@
 """Packs a folder as a `.tar.gz`, and unpacks archives and files that anybody may have made."""
 
 import gzip
+import io
 import shutil
 import tarfile
+import zipfile
 import zlib
+from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
-from typing import BinaryIO
+from typing import IO, BinaryIO, cast
 
 from domain.errors import BadInput
 from domain.text import decoded
@@ -15,9 +18,10 @@ MOST_BYTES = 1024**3
 # Of a file that is parsed in one piece, which takes several times its size.
 MOST_TEXT_BYTES = 256 * 1024**2
 _LONGEST_READ = 1024**2
+_DAMAGES = (tarfile.TarError, gzip.BadGzipFile, zipfile.BadZipFile, NotImplementedError)
 
 
-class _BoundedGzip(gzip.GzipFile):
+class _BoundedFile(io.BufferedReader):
     """tarfile reads an extended header in one piece, at whatever size the archive states."""
 
     def read(self, size: int | None = -1) -> bytes:
@@ -28,22 +32,35 @@ class _BoundedGzip(gzip.GzipFile):
         return super().read(size)
 
 
+def opened(path: Path) -> io.BufferedReader | gzip.GzipFile:
+    """A file's bytes, unpacked if it is gzipped."""
+    with path.open("rb") as file:
+        is_packed = file.read(2) == b"\x1f\x8b"
+    return gzip.GzipFile(path) if is_packed else path.open("rb")
+
+
+def is_archive(path: Path) -> bool:
+    """Whether it begins as a zip or a tar does. One that is damaged may have been either."""
+    try:
+        with opened(path) as file:
+            head = file.read(512)
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        return True
+    return head.startswith(b"PK\x03\x04") or head[257:262] == b"ustar"
+
+
 def unpack(archive: Path, into: Path) -> None:
     """Only plain files are written, so no link can lead a later one out of the folder."""
     try:
-        with _BoundedGzip(archive) as stream, tarfile.open(fileobj=stream, mode="r:") as tar:
-            size = 0
-            for count, member in enumerate(tar, 1):
-                if count > MOST_FILES:
-                    raise BadInput(f"the archive has more than {MOST_FILES:,} files")
-                if (size := size + max(member.size, 0)) > MOST_BYTES:
-                    raise _too_large()
-                _extract(tar, member, into)
-            # The checksum is at the very end, and tarfile takes a damaged header for the last.
-            while stream.read(_LONGEST_READ):
-                pass
-    except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, ValueError) as error:
-        raise BadInput(f"it is neither a folder nor a whole .tar.gz ({error})") from None
+        size = 0
+        for count, (name, length, source) in enumerate(_members(archive), 1):
+            if count > MOST_FILES:
+                raise BadInput(f"the archive has more than {MOST_FILES:,} files")
+            if (size := size + max(length, 0)) > MOST_BYTES:
+                raise _too_large()
+            _extract(name, source, into)
+    except (*_DAMAGES, zlib.error, EOFError, ValueError) as error:
+        raise BadInput(f"it is not a whole .tar, .tar.gz or .zip ({error})") from None
     except RecursionError:
         raise BadInput("the archive's headers or folders are nested too deeply") from None
     except OSError as error:
@@ -53,8 +70,7 @@ def unpack(archive: Path, into: Path) -> None:
 def read_text(path: Path) -> str:
     """A file, gzipped or not. Raises `BadInput` for one that is too large or cannot be read."""
     try:
-        with path.open("rb") as file:
-            stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
+        with opened(path) as stream:
             pieces = []
             while piece := stream.read(_LONGEST_READ):
                 pieces.append(piece)
@@ -76,17 +92,39 @@ def pack(folder: Path, into: BinaryIO) -> None:
                 tar.addfile(member, file)
 
 
-def _extract(tar: tarfile.TarFile, member: tarfile.TarInfo, into: Path) -> None:
-    name = PurePosixPath(member.name)
+def _members(archive: Path) -> Iterator[tuple[str, int, IO[bytes] | None]]:
+    """Each one's name, size and content. A folder has no content."""
+    with opened(archive) as raw:
+        if raw.peek(4)[:4] == b"PK\x03\x04":
+            with zipfile.ZipFile(raw) as zipped:
+                for entry in zipped.infolist():
+                    if entry.flag_bits & 1:
+                        raise BadInput("the archive has a password")
+                    source = None if entry.is_dir() else zipped.open(entry)
+                    # Windows has written backslashes.
+                    yield entry.filename.replace("\\", "/"), entry.file_size, source
+            return
+        stream = _BoundedFile(cast(io.RawIOBase, raw))
+        with tarfile.open(fileobj=stream, mode="r:") as tar:
+            for member in tar:
+                if not (member.isfile() or member.isdir()):
+                    name = member.name[:200]
+                    raise BadInput(f"{name!r} is a link or a device; only files are read")
+                yield member.name, member.size, tar.extractfile(member)
+        # The checksum is at the very end, and tarfile takes a damaged header for the last.
+        while stream.read(_LONGEST_READ):
+            pass
+
+
+def _extract(given: str, source: IO[bytes] | None, into: Path) -> None:
+    name = PurePosixPath(given)
     if name.is_absolute() or ".." in name.parts:
-        raise BadInput(f"{member.name[:200]!r} lies outside the archive's folder")
+        raise BadInput(f"{given[:200]!r} lies outside the archive's folder")
     # macOS's tar adds a `._NAME` beside each file.
-    if member.isdir() or name.name.startswith("._"):
+    if source is None or given.endswith("/") or name.name.startswith("._"):
         return
-    if not member.isfile() or (source := tar.extractfile(member)) is None:
-        raise BadInput(f"{member.name[:200]!r} is a link or a device; only files are read")
     (target := into / name).parent.mkdir(parents=True, exist_ok=True)
-    with target.open("wb") as file:
+    with source, target.open("wb") as file:
         shutil.copyfileobj(source, file)
 
 

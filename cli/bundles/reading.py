@@ -2,6 +2,8 @@
 
 import json
 import re
+import shutil
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,24 +13,23 @@ from tempfile import TemporaryDirectory
 from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, Field, PositiveInt, TypeAdapter, ValidationError
+from tzlocal import get_localzone_name
 from ulid import ULID
 
 from api.fields import NewIncident
+from cli.bundles.layout import laid_out
 from domain.alerts import Alert
 from domain.clock import stamp
 from domain.errors import BadInput
 from domain.incidents import Subject
 from domain.text import decoded
 from evidence.bundle import Bundle
-from infra.archives import read_text, unpack
+from infra.archives import read_text
+from infra.settings.section import Zone
 
 Document = TypeVar("Document")
 
 INCIDENT = "incident.json"
-_PARTS = (INCIDENT, "cluster", "metrics.csv", "metrics.csv.gz", "spans.json", "logs")
-_DUMP_FILES = [
-    f"{place}.{suffix}" for place in ("nodes", "*/pods") for suffix in ("json", "yaml", "yml")
-]
 _UNTITLED = "Recorded incident"
 _LONGEST_DOCUMENT = 16 * 1024**2
 # Only times of things that have happened: an annotation may hold an expiry.
@@ -54,6 +55,7 @@ class RecordedIncident(NewIncident):
     recorded_at: Moment | None = None
     alerts: list[Alert] = Field(default_factory=list)
     alert_count: PositiveInt | None = None
+    timezone: Zone | None = None
 
 
 @contextmanager
@@ -61,8 +63,15 @@ def open_bundle(path: Path) -> Iterator[tuple[Subject, Bundle]]:
     """Raises `BadInput`, whose message leaves naming the bundle to the caller."""
     with TemporaryDirectory(prefix="tocsin-bundle-") as scratch:
         try:
-            bundle = Bundle(_folder(path, Path(scratch)))
-            subject = _subject(bundle)
+            if str(path) == "-":
+                with (path := Path(scratch, "standard input")).open("wb") as file:
+                    shutil.copyfileobj(sys.stdin.buffer, file)
+            layout = laid_out(path, Path(scratch))
+            given = RecordedIncident(title=_UNTITLED)
+            if (layout.folder / INCIDENT).exists():
+                given = read_document(layout.folder / INCIDENT, TypeAdapter(RecordedIncident))
+            bundle = Bundle(layout.folder, given.timezone, layout.unread)
+            subject = _subject(bundle, given)
         except OSError as error:
             raise BadInput(f"it cannot be read: {error.strerror}") from None
         yield subject, bundle
@@ -87,42 +96,13 @@ def incident_json(subject: Subject) -> dict[str, Any]:
     kept = ("title", "description", "severity", "labels", "started_at", "recorded_at")
     fields = {name: value for name, value in subject.items() if name in kept}
     alerts = {"alert_count": subject["alert_count"], "alerts": subject["alerts"]}
+    # A machine may have a zone with no name. The recorded logs have their times in UTC anyway.
+    with suppress(LookupError, ValueError):
+        fields["timezone"] = TypeAdapter(Zone).validate_python(get_localzone_name())
     return fields | {"question": subject["asked"]} | alerts
 
 
-def _folder(path: Path, scratch: Path) -> Path:
-    if not path.exists():
-        raise BadInput("there is no such file or folder")
-    if not path.is_dir():
-        (unpacked := scratch / "unpacked").mkdir()
-        unpack(path, unpacked)
-        path = unpacked
-    # `tar czf case.tar.gz case/` puts everything one folder down.
-    inner = [each for each in path.iterdir() if not each.name.startswith(".")]
-    for folder in (path, *(inner if len(inner) == 1 else ())):
-        # A dump's namespace may be called `logs`, or `cluster`.
-        dumped = any(any(folder.glob(pattern)) for pattern in _DUMP_FILES)
-        nested = any(folder.glob("cluster/pods.*")) and not any(folder.glob("nodes.*"))
-        if dumped and not nested:
-            return _with_dump_as_cluster(folder, scratch)
-        if any((folder / part).exists() for part in _PARTS):
-            return folder
-    raise BadInput(f"it has no {INCIDENT}, cluster dump, metrics.csv, spans.json or logs")
-
-
-def _with_dump_as_cluster(dump: Path, scratch: Path) -> Path:
-    (folder := scratch / "dump").mkdir()
-    (folder / "cluster").symlink_to(dump.resolve())
-    for part in dump.iterdir():
-        if part.name in (*_PARTS, "topology.json") and part.name != "cluster":
-            (folder / part.name).symlink_to(part.resolve())
-    return folder
-
-
-def _subject(bundle: Bundle) -> Subject:
-    path = bundle.part(INCIDENT)
-    given = read_document(path, TypeAdapter(RecordedIncident)) if path else None
-    given = given or RecordedIncident(title=_UNTITLED)
+def _subject(bundle: Bundle, given: RecordedIncident) -> Subject:
     if given.started_at and given.recorded_at and given.recorded_at < given.started_at:
         raise BadInput(f"{INCIDENT}: recorded_at is before started_at")
     now = given.recorded_at or _last_moment(bundle)
@@ -163,7 +143,7 @@ def _last_moment(bundle: Bundle) -> datetime:
                 with suppress(ValueError, BadInput):
                     last = max(_HAPPENED.findall(read_text(path)))
                     seen.append(datetime.fromisoformat(f"{last}Z").timestamp())
-    if metrics := bundle.part("metrics.csv") or bundle.part("metrics.csv.gz"):
+    if metrics := bundle.part("metrics.csv"):
         from evidence.metrics.exports import read_export  # numpy is slow to import
 
         # The metrics source will say what is wrong with the file.

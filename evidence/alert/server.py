@@ -12,6 +12,7 @@ from pydantic import BaseModel, ValidationError
 from domain.errors import BadInput, SourceUnavailable
 from domain.masking import Masker
 from evidence.prometheus.client import Grid, Prometheus, RuleDefinition, Sample, Series
+from infra.archives import read_text
 
 
 class Server(Protocol):
@@ -43,7 +44,7 @@ class Recording(BaseModel):
     @classmethod
     def read(cls, file: Path) -> "Recording":
         try:
-            return cls.model_validate_json(file.read_text("utf-8-sig"))
+            return cls.model_validate_json(read_text(file))
         except (OSError, UnicodeError) as error:
             raise BadInput(f"{file.name} cannot be read: {error}") from None
         except ValidationError as error:

@@ -32,17 +32,20 @@ class Inspector:
         try:
             surveys = await self.surveys(scope)
         except SourceUnavailable as error:
-            return not_checked(SOURCE, "api", clipped(self._settings.mask(str(error)), 400))
+            gap = not_checked(SOURCE, "api", clipped(self._settings.mask(str(error)), 400))
+            return merged(self._unreadable(), gap)
         evidence = merged(
             *[await self._evidence(one, scope, is_from_alert=True) for one in surveys]
         )
         if any(not one.calls and not one.target.node for one in surveys[:1]) and scope.workload:
             reason = f"namespace {surveys[0].home.name} has no workload or Service {scope.workload}"
             evidence["unchecked"].append(unchecked(SOURCE, "workload", clipped(reason, 300)))
-        if isinstance(self.cluster, RecordedCluster):
-            for path, fault in list(self.cluster.unreadable.items())[:5]:
-                evidence["unchecked"].append(unchecked(SOURCE, path, f"cluster/{path} {fault}"))
-        return evidence
+        return merged(self._unreadable(), evidence)
+
+    def _unreadable(self) -> Evidence:
+        files = self.cluster.unreadable if isinstance(self.cluster, RecordedCluster) else {}
+        gaps = [not_checked(SOURCE, path, f"cluster/{path} {why}") for path, why in files.items()]
+        return merged(*gaps[:5])
 
     async def follow(self, scope: AlertScope, name: str) -> Evidence:
         """Nothing for a workload that the alert itself leads to. `explain` tells of any fault."""

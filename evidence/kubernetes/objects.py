@@ -1,7 +1,7 @@
 """Reads the parts that all API objects share: names, times, conditions, selectors, quantities."""
 
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 from lightkube.utils.quantity import parse_quantity
@@ -45,7 +45,10 @@ def owner_of(item: Object) -> tuple[str, str] | None:
 def moment(value: Any, *path: str) -> float | None:
     """Unix seconds. A runtime writes 1970 for a container that never started."""
     text = dig(value, *path)
-    return max(datetime.fromisoformat(text).timestamp(), 0) or None if text else None
+    if not text:
+        return None
+    at = datetime.fromisoformat(text)
+    return max((at if at.tzinfo else at.replace(tzinfo=UTC)).timestamp(), 0) or None
 
 
 def created_at(item: Object) -> float | None:

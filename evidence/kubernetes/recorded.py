@@ -24,6 +24,11 @@ _KIND_OF_FILE = {resource.plural: kind for kind, resource in BUILT_IN.items()}
 _SECTION = re.compile(
     r"^==== (START|END) logs for container (\S+) of pod \S+ ====\r?$", re.MULTILINE
 )
+# People who edit a file quote these.
+_QUOTED_NUMBER = re.compile(
+    r"""((?<![\w./-])(?:\w*[rR]eplicas|restartCount|exitCode|count|\w*[pP]ort|\w+Seconds"""
+    r"""|\w+Threshold|\w+NumberScheduled|failed|succeeded|active)"?: *)["'](0|[1-9]\d{0,9})["']"""
+)
 # What kubectl writes in place of the log of a container that has not started.
 _NO_LOG = "Request log error:"
 
@@ -138,7 +143,7 @@ class RecordedCluster:
 
 
 def _documents(path: Path) -> Iterator[Any]:
-    text = read_text(path)
+    text = _QUOTED_NUMBER.sub(r"\1\2", read_text(path))
     if path.suffix.lower() == ".json":
         yield orjson.loads(text)
         return

@@ -1,18 +1,22 @@
 """Reads the ends of local log files, with the time of each line."""
 
 import glob
-import gzip
+import io
 import time
 import zlib
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 from domain.errors import SourceUnavailable
+from domain.text import encoding_of
 from evidence.logtext.dates import stamp_in
 from evidence.logtext.events import Event, Line, events_in, events_of
+from infra.archives import opened
 from infra.settings.logs import LogSettings
 
 _MOST_FILES = 50
@@ -20,18 +24,13 @@ _MOST_UNDATED = 300
 _LONGEST_READ = 65536
 
 
-def _time_of(line: str, now: float) -> float | None:
-    """A time with no zone is this machine's, as the file is."""
-    if not (stamp := stamp_in(line, now)):
-        return None
-    return stamp.seconds if stamp.has_zone else _as_local(stamp.seconds)
-
-
 @lru_cache(maxsize=256)
-def _as_local(seconds: float) -> float | None:
+def _in_zone(seconds: float, zone: str | None) -> float | None:
+    """A wall clock's time, given as if in UTC. With no zone it is this machine's."""
     try:
-        return time.mktime((*time.gmtime(seconds)[:8], -1))
-    except (OverflowError, OSError):
+        clock = datetime.fromtimestamp(seconds, UTC)
+        return clock.replace(tzinfo=ZoneInfo(zone) if zone else None).timestamp()
+    except (OverflowError, OSError, ValueError):
         return None
 
 
@@ -43,6 +42,9 @@ class Tail:
     start: float
     limits: LogSettings
     deadline: float  # on the monotonic clock
+    zone: str | None = None
+    # When a bundle's files were recorded, which gives a date its year.
+    recorded_at: float | None = None
     # Lines before this time were cut off by the size limit.
     covered_from: float = 0
 
@@ -69,25 +71,29 @@ class Tail:
         return sorted(recent[:_MOST_FILES])
 
     def _lines(self, path: Path, size: int, share: int) -> Iterator[Line]:
-        now, moment, is_packed = time.time(), None, path.suffix == ".gz"
-        is_cut = size > share and not is_packed
+        now, moment = self.recorded_at or time.time(), None
         # A process that dies as it starts may never get to write a time.
         undated: deque[str] = deque(maxlen=_MOST_UNDATED)
-        with gzip.open(path) if is_packed else path.open("rb") as file:
-            if is_cut:
-                file.seek(size - share)
-                file.readline(_LONGEST_READ)
+        with opened(path) as raw:
+            encoding = encoding_of(raw.read(_LONGEST_READ))
+            file = io.TextIOWrapper(raw, encoding, "replace")
+            # Whole code units, in any encoding.
+            skipped = max(0, size - share) // 4 * 4 if isinstance(raw, io.BufferedReader) else 0
+            file.seek(skipped)
+            is_cut = bool(skipped and file.readline(_LONGEST_READ))
             is_whole = True
-            for number, line in enumerate(iter(lambda: file.readline(_LONGEST_READ), b"")):
+            for number, text in enumerate(iter(lambda: file.readline(_LONGEST_READ), "")):
                 if number % 1000 == 0 and time.monotonic() > self.deadline:
                     limit = f"{self.limits.timeout:g} s (logs.timeout)"
                     raise SourceUnavailable(f"{path.name} was not read within {limit}")
-                is_start, is_whole = is_whole, line.endswith(b"\n")
+                is_start, is_whole = is_whole, text.endswith("\n")
                 if not is_start:
                     continue
-                text = line.decode(errors="replace").removeprefix("\ufeff")
                 # A time in an indented line is part of the record above it.
-                if not (moment := (not line[:1].isspace() and _time_of(text, now)) or moment):
+                if stamp := not text[:1].isspace() and stamp_in(text, now):
+                    own = stamp.seconds if stamp.has_zone else _in_zone(stamp.seconds, self.zone)
+                    moment = own or moment
+                if not moment:
                     undated.append(text)
                     continue
                 if is_cut:
@@ -96,4 +102,4 @@ class Tail:
         if size and moment is None:
             if not any(event.is_fatal for event in events_in("".join(undated))):
                 raise SourceUnavailable(f"no line of {path.name} has a time in a known format")
-            yield from (Line(path.stat().st_mtime, text) for text in undated)
+            yield from (Line(self.recorded_at or path.stat().st_mtime, text) for text in undated)

@@ -47,6 +47,8 @@ class Logs:
             return not_checked("logs", service, self._shown(f"logs of {service}: {error}", 400))
         if not sum(miner.lines):
             reason = f"no log lines of {service} were found since {clock(scope.start)}"
+            if service in self._settings.logs.files:
+                reason += "; if its times have no zone, set logs.timezone"
             return not_checked("logs", service, reason)
         reading = await asyncio.to_thread(LogReading, service, miner, self._settings)
         evidence = reading.evidence()
@@ -108,7 +110,7 @@ class Logs:
                     miner.cut_off(min(stream[0].at for stream in page.streams), period)
 
         if service in self._settings.logs.files:
-            await self._from_files(service, scope.start, from_tail)
+            await self._from_files(service, scope.start, scope.now, from_tail)
         else:
             # One query would spend its whole limit on the latest lines, and leave no baseline.
             periods = list(pairwise((*miner.bounds[:3], scope.end + 1)))
@@ -127,7 +129,7 @@ class Logs:
             return [event for *_, event in heapq.nlargest(most, found)[::-1]]
 
         if query.service in self._settings.logs.files:
-            return await self._from_files(query.service, start, last)
+            return await self._from_files(query.service, start, end, last)
         [page] = await self._pages(replace(query, most=query.most or _LAST_LINES), [(start, end)])
         return last(_events(page))
 
@@ -137,7 +139,7 @@ class Logs:
         return await self._store.pages(query, periods)
 
     async def _from_files(
-        self, service: str, start: float, use: Callable[[Tail], Result]
+        self, service: str, start: float, now: float, use: Callable[[Tail], Result]
     ) -> Result:
         limits = self._settings.logs
         # A bundle's files were not written when their lines were.
@@ -147,6 +149,8 @@ class Logs:
             # The reader watches the deadline too, but cannot while a network mount hangs.
             async with self._readers.turn():
                 tail = Tail(limits.files[service], start, limits, time.monotonic() + limits.timeout)
+                tail.zone = limits.timezones.get(service, limits.timezone)
+                tail.recorded_at = now if self._recorded else None
                 return await asyncio.to_thread(use, tail)
 
         try:

@@ -53,7 +53,8 @@ class LogSource(EvidenceSource):
         if (folder := sources.bundle.part("logs")) is None:
             return None
         files = {path.stem: path for path in sorted(folder.glob("*.log"))}
-        logs = settings.logs.model_copy(update={"files": files})
+        zone = sources.bundle.timezone or settings.logs.timezone or "UTC"
+        logs = settings.logs.model_copy(update={"files": files, "timezone": zone})
         only_files = {"logs": logs, "loki": None, "elasticsearch": None}
         return cls(settings.model_copy(update=only_files), recorded=True)
 

@@ -55,6 +55,15 @@ class RowPairing:
         joined = " UNION ALL BY NAME FROM joined_pairs" if quick else ""
         self.job.run(f"CREATE VIEW pairs AS FROM paired{joined}")
 
+    def set_aside_exact_repeats(self) -> int:
+        """Drop the file's further copies of a row that the table has, and return how many."""
+        kept = "h IN (SELECT h FROM balance WHERE surplus > 0 AND copies = surplus + 2)"
+        if not (self.key and self.job.count(f"lost WHERE {kept}")):
+            return 0
+        dropped = self.sides.drop_from_file(f"WHERE id IN (SELECT id FROM lost WHERE {kept})")
+        self.job.run(f"DELETE FROM lost WHERE {kept}; DELETE FROM balance WHERE {kept}")
+        return dropped
+
     def _pair_shifted_day(self) -> bool:
         """The short way for a wrong time zone: the sums of the hashes agree once times are moved.
 

@@ -36,6 +36,8 @@ def compare_rows(sides: Sides, files: SourceFiles, guessed_encoding: bool) -> Ou
     job.progress("pairing the rows that differ")
     pairing = RowPairing(sides)
     pairing.start()
+    if repeats := pairing.set_aside_exact_repeats():
+        outcome.notes.append(f"the file repeats {counted(repeats)} that the table's key holds once")
     boundary = DayBoundary(pairing, files)
     if sides.mode == "append":
         boundary.settle()

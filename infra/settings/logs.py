@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field
 from domain.diagnosis import FaultKind
 from domain.places import LEVELS
 from domain.query_templates import check
-from infra.settings.section import LocalPath, OneOrMany, Period, Section
+from infra.settings.section import LocalPath, OneOrMany, Period, Section, Zone
 from infra.settings.services import Count, LabelName, ServerSettings
 
 
@@ -86,6 +86,9 @@ class ComplaintSettings(Section):
 class LogSettings(Section):
     # Service name to a file or a glob.
     files: dict[str, LocalPath] = Field(default_factory=dict)
+    # Of times with no zone: in all files, and by service. Default: this machine's.
+    timezone: Zone | None = None
+    timezones: dict[str, Zone] = Field(default_factory=dict)
     timeout: Period = 15
     max_parallel: Count = 2
     # Of one service's files together, counted from their ends.

@@ -6,6 +6,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlsplit
+from zoneinfo import available_timezones
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
 
@@ -108,3 +109,12 @@ def matches(wanted: Mapping[str, str], labels: Mapping[str, str], severity: Seve
         else labels.get(name, "") == test
         for name, test in wanted.items()
     )
+
+
+def _zone(name: str) -> str:
+    if spelled := {zone.lower(): zone for zone in available_timezones()}.get(name.lower()):
+        return spelled
+    raise ValueError('not a time zone; give a name such as "Europe/Berlin"')
+
+
+Zone = Annotated[str, AfterValidator(_zone)]

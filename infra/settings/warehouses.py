@@ -4,21 +4,14 @@ import codecs
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Literal
-from zoneinfo import available_timezones
 
 from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat, PositiveInt, SecretStr
 
 from domain.alerts import Severity
-from infra.settings.section import LocalPath, OneOrMany, Period, Seconds, Section
+from infra.settings.section import LocalPath, OneOrMany, Period, Seconds, Section, Zone
 
 
 @cache
-def _zone(name: str) -> str:
-    if spelled := {zone.lower(): zone for zone in available_timezones()}.get(name.lower()):
-        return spelled
-    raise ValueError('not a time zone; give a name such as "Europe/Berlin"')
-
-
 def _file_pattern(pattern: str) -> str:
     if "{date" not in pattern:
         raise ValueError('must hold {date} or a spelling of it, as in "orders_{date:%Y%m%d}*.csv"')
@@ -42,7 +35,6 @@ def _cron(line: str) -> str:
     return line
 
 
-Zone = Annotated[str, AfterValidator(_zone)]
 FilePattern = Annotated[str, AfterValidator(_file_pattern)]
 Weekday = Annotated[
     Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"],

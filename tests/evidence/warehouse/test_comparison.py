@@ -239,3 +239,15 @@ def test_amounts_that_stop_at_their_thousands_separator_are_explained(world):
     [found] = world.compare()["faults"]
     assert (found["kind"], found["rows"]) == ("truncated", sum("," in r["amount"] for r in rows))
     assert "cut at their thousands separator" in found["explanation"]
+
+
+@pytest.mark.parametrize("lost", [0, 2])
+def test_a_row_that_the_file_repeats_and_the_key_holds_once_is_not_lost(world, lost):
+    rows = orders(12)
+    world.file([*rows, rows[-1]])
+    columns = {"order_id": "BIGINT PRIMARY KEY", "amount": "REAL", "placed_at": "TIMESTAMP"}
+    world.source(rows[lost:], columns=columns)
+
+    assert [(kind, count) for kind, _, count in kinds(world.compare())] == (
+        [("missing_rows", lost)] if lost else []
+    )
