@@ -28,7 +28,7 @@ _POINTING = {
     **dict.fromkeys(("service", "workload", "name", "database"), "service"),
     **{name: name for name in ("table", "warehouse", *LEVELS)},
 }
-_HARMLESS = {"kind", "contains", "date", "row"}
+_HARMLESS = {"kind", "contains", "container", "previous", "tail", "date", "row"}
 
 
 def places_in(match: Mapping[str, str]) -> Match:

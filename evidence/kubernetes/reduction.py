@@ -9,6 +9,7 @@ from domain.masking import MASK
 from evidence.kubernetes.addresses import addresses_in
 from evidence.kubernetes.cluster import BUILT_IN, key_of
 from evidence.kubernetes.objects import Object, dig, each, owner_of
+from evidence.kubernetes.outlines import outline_of
 
 # A digest shows that a value changed. Its key is never stored, so no value can be guessed from it.
 _DIGEST_KEY = secrets.token_bytes(16)
@@ -87,6 +88,9 @@ class Reducer:
             )
             if named := _KUBEADM_NAME.search(str(data.get("ClusterConfiguration"))):
                 item["clusterName"] = named[1]
+            outlines = {key: outline_of(key, str(value)) for key, value in data.items()}
+            if outlines := {key: outline for key, outline in outlines.items() if outline}:
+                item["outlines"] = outlines
             item["data"] = {key: masked_value(key, str(value)) for key, value in data.items()}
         elif self._kind == "PersistentVolume":
             _reduce_volume(item.get("spec") or {})

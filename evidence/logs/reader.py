@@ -19,6 +19,7 @@ from evidence.logs.findings import LogReading
 from evidence.logs.mining import Miner
 from evidence.logs.store import LogQuery, LogStore, Page
 from evidence.logtext.events import Event, events_of
+from evidence.logtext.listing import distinct_lines
 from evidence.scope import AlertScope
 from evidence.server_queue import ServerQueue
 from infra.settings import Settings
@@ -65,16 +66,11 @@ class Logs:
         return "\n".join(dated)
 
     async def search(self, scope: AlertScope, service: str, text: str, most: int) -> list[str]:
-        """The last events that hold the text, in any case. Raises SourceUnavailable."""
-        query = LogQuery(
-            scope.labels, service, containing=text, most=most, required=scope.required_levels
-        )
-        events = await self._last(query, scope.start, scope.now + 1, most)
-        lines = (one.lines[0] if len(one.lines) == 1 else one.gist for one in events)
-        return [
-            f"{clock(event.at)} {self._shown(line, 300)}"
-            for event, line in zip(events, lines, strict=True)
-        ]
+        """The last sorts of event that hold the text, in any case. Raises SourceUnavailable."""
+        query = LogQuery(scope.labels, service, containing=text, required=scope.required_levels)
+        events = await self._last(query, scope.start, scope.now + 1, _LAST_LINES)
+        lines = await asyncio.to_thread(distinct_lines, events, text, most, self._settings.mask)
+        return [f"{clock(at)} {line}" for at, line in lines]
 
     async def copy(self, scope: AlertScope, service: str, path: Path) -> None:
         """Write the lines of the scope's window, masked and dated. Raises SourceUnavailable."""

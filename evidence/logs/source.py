@@ -21,7 +21,7 @@ from evidence.logs.store import LogStore
 from evidence.mentions import Mention, services_in
 from evidence.scope import AlertScope
 from evidence.source import EvidenceSource
-from evidence.tools import Tool, as_result, name_argument, text_parameters
+from evidence.tools import CLEAN, Tool, as_result, name_argument, text_parameters
 from infra.settings import Settings
 
 if TYPE_CHECKING:
@@ -103,7 +103,7 @@ class LogSource(EvidenceSource):
             raise BadInput(f"there are logs only of: {', '.join(self._settings.logs.files)[:300]}")
         if text := arguments.get("contains"):
             lines = await self.reader.search(scope, service, text[:200], _MOST_LINES)
-            return "\n".join(lines) or f"No line since {clock(scope.start)} contains that."
+            return "\n".join(lines) or f"{CLEAN}no line since {clock(scope.start)} contains that."
         return as_result(await self.reader.read(scope, service))
 
     async def record(self, subject: Subject, suspects: list[Claim], into: Path) -> list[Unchecked]:

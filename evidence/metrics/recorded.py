@@ -15,8 +15,10 @@ from evidence.findings import merged
 from evidence.metrics.callgraph import CallGraph
 from evidence.metrics.exports import read_call_graph, read_export
 from evidence.metrics.reading import MetricReader, Reading
+from evidence.metrics.tools import table_tool
 from evidence.prometheus.series import Table
 from evidence.scope import AlertScope
+from evidence.tools import Tool
 
 # An exported series keeps its other labels in its name.
 _LABEL = re.compile(r'([\w.]+)="([^"]*)"')
@@ -28,6 +30,10 @@ class RecordedMetrics(MetricReader):
 
     async def read(self, subject: Subject, scope: AlertScope) -> Reading:
         return await asyncio.to_thread(self._read, scope)
+
+    def tools(self, scope: AlertScope) -> list[Tool]:
+        # An export does not say which namespace a series is from.
+        return [] if scope.limit else [table_tool(lambda: self._read(scope).table, scope)]
 
     def _read(self, scope: AlertScope) -> Reading:
         topology = self._bundle.part("topology.json")

@@ -1,15 +1,20 @@
-"""PromQL as a tool for the investigator."""
+"""The investigator's tools for metrics: PromQL, or a bundle's table."""
 
+import asyncio
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from domain.errors import BadInput
 from domain.masking import Masker
-from domain.wording import amount, clipped, clock
+from domain.names import spelt_as
+from domain.wording import amount, clipped, clock, listed
 from evidence.prometheus.client import Answers, Grid, Prometheus
+from evidence.prometheus.series import Floats, Table
 from evidence.scope import AlertScope
-from evidence.tools import Tool, text_parameters
+from evidence.tools import CLEAN, Tool, text_parameters
 
 _MOST_SERIES = 8
 
@@ -29,18 +34,42 @@ async def _query(
     grid, answers = await server.survey(scope.start, scope.end, ask)
     found = answers[""]
     if not found:
-        return "No series match. Check the names of the metric and its labels."
-    is_since = grid.times >= min(scope.at, grid.end)
+        return f"{CLEAN}no series match. Check the names of the metric and its labels."
+    names = (" ".join(f"{name}={value}" for name, value in one.labels.items()) for one in found)
+    shown = (mask(name).replace("__name__=", "") or "value" for name in names)
+    return _compared(zip(shown, (one.values for one in found), strict=True), grid.times, scope)
+
+
+def table_tool(read: Callable[[], Table], scope: AlertScope) -> Tool:
+    def look(arguments: dict[str, Any]) -> str:
+        table, service = read(), arguments["service"].strip()
+        services = sorted({metric.service for metric in table.metrics})
+        if service != "*" and not (service := spelt_as(service, services)):
+            raise BadInput(f"there are metrics only of: {listed(services, 30)}")
+        wanted = arguments.get("contains", "").lower()
+        found = [
+            (f"{metric.service} {metric.name}", values)
+            for metric, values in zip(table.metrics, table.values, strict=True)
+            if service in ("*", metric.service) and wanted in metric.name.lower()
+        ]
+        return _compared(found, table.times, scope)
+
+    description = "A service's metrics (* for all), before and since the alert."
+    parameters = text_parameters("service", "contains")
+    return Tool("read_metrics", description, parameters, partial(asyncio.to_thread, look))
+
+
+def _compared(series: Iterable[tuple[str, Floats]], times: Floats, scope: AlertScope) -> str:
+    is_since = times >= min(scope.at, times[-1])
     rows = []
-    for series in found:
-        known = ~np.isnan(series.values)
-        sides = series.values[known & ~is_since], series.values[known & is_since]
+    for name, values in series:
+        if not (known := np.isfinite(values)).any():
+            continue
+        sides = values[known & ~is_since], values[known & is_since]
         before, since = (float(np.median(side)) if len(side) else None for side in sides)
         moved = abs((since or 0) - (before or 0)) / (abs(since or 0) + abs(before or 0) or 1)
-        labels = " ".join(f"{name}={value}" for name, value in series.labels.items())
         levels = " → ".join("none" if level is None else amount(level) for level in (before, since))
-        peak = amount(float(series.values[known].max()))
-        shown = clipped(mask(labels.replace("__name__=", "")), 160)
-        rows.append((-moved, f"{shown or 'value'}: {levels}, max {peak}"))
+        peak = amount(float(values[known].max()))
+        rows.append((-moved, f"{clipped(name, 160)}: {levels}, max {peak}"))
     heading = f"{len(rows)} series; median before → since {clock(scope.at)}; most changed first"
     return "\n".join([heading, *(row for _, row in sorted(rows)[:_MOST_SERIES])])

@@ -4,7 +4,7 @@ import re
 
 from diagnosis.outline import steps_of
 from domain.diagnosis import Diagnosis, Suspect
-from domain.findings import Finding
+from domain.findings import Finding, current
 from domain.reports import Report
 from graphs.reasoning.drafts import ModelAnswer
 from graphs.reasoning.grounds import Grounds
@@ -57,6 +57,9 @@ def report_from(
     steps = draft["steps"]
     if is_own:
         report["basis"], report["diagnosis"] = "likely", grounds.diagnosis
+        if not state.get("question"):
+            symptom = next((one for one in current(state.get("findings", [])) if "symptom" in one), None)
+            report["summary"] += f" {symptom['symptom']['statement']}" if symptom else ""
         named = grounds.diagnosis["component"] if grounds.diagnosis else None
         report["suspects"] = [*_as_a_lead(weighed), *besides(named, weighed["suspects"])]
     elif weighed["cause"] and (draft["cause"] or is_opening(state)):

@@ -205,7 +205,7 @@ async def test_the_tools_reduce_their_answers(lab):
     async def ask(name, /, **arguments):
         return await use_tool(lab.settings, lab.subject(), name, **arguments)
 
-    assert (await ask("kube_get", kind="pods")).splitlines()[1].endswith("Running, not ready")
+    assert "Running, not ready" in (await ask("kube_get", kind="pods")).splitlines()[1]
     assert "KeyError" in await ask("kube_describe", name="cart")
     assert (await ask("kube_logs", name="cart")).endswith("KeyError: 'GBP'")
     with pytest.raises(Exception, match="the kinds are"):

@@ -88,7 +88,7 @@ async def test_the_exception_is_found_and_no_namesakes_or_other_namespaces_lines
 
     assert "KeyError: 'GBP'" in findings["logs:cart"]["summary"]
     assert "on fire" not in json.dumps(findings)
-    assert (unchecked, lines.count("served a request")) == ([], 8)
+    assert (unchecked, lines.count("served a request")) == ([], 1)
 
 
 async def test_a_failed_shard_is_not_taken_for_silence():

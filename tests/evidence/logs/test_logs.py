@@ -236,7 +236,8 @@ async def test_the_tool_searches_files_and_loki_alike(tmp_path):
             told = await use_tool(
                 settings, ABOUT, "read_logs", service="checkout", contains="LOGIN"
             )
-            assert [line.endswith("password=[masked]") for line in told.splitlines()] == [True] * 8
+            assert all("password=[masked]" in line for line in told.splitlines())
+            assert "like it)" in told
 
     with pytest.raises(BadInput, match="only of: checkout"):
         await use_tool(files, ABOUT, "read_logs", service="../../etc/hosts")

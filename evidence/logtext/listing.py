@@ -1,0 +1,58 @@
+"""Log events as the few lines that a tool shows."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping
+
+from domain.wording import clipped, listed
+from evidence.logtext.events import Event
+
+_LONGEST = 400
+# Times, counts and ids, but not an HTTP status that tells of a failure.
+_VARYING = re.compile(r"(?<![\w.])(?![45]\d\d(?![\w.]))[a-fA-F]*\d[\w.]*")
+
+
+def distinct_lines(
+    events: Iterable[Event], containing: str, most: int, mask: Callable[[str], str]
+) -> list[tuple[float, str]]:
+    """The last of each sort with its time, masked and counted. A JSON record keeps its fields."""
+    last: dict[str, tuple[float, str]] = {}
+    counts = Counter[str]()
+    for event in events:
+        if line := _line(event, containing.lower(), mask):
+            counts[sort := _VARYING.sub("0", line)] += 1
+            last.pop(sort, None)
+            last[sort] = event.at, line
+    return [
+        (at, f"{line} (×{counts[sort]} like it)" if counts[sort] > 1 else line)
+        for sort, (at, line) in list(last.items())[-most:]
+    ]
+
+
+def newest_sorts(
+    events: Mapping[str, list[Event]], containing: str, mask: Callable[[str], str]
+) -> list[str]:
+    """A masked line for each sort, after the names of its writers. The last to begin is first."""
+    firsts: dict[str, tuple[float, str]] = {}
+    writers: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for name, own in events.items():
+        for event in own:
+            if line := _line(event, containing.lower(), mask):
+                writers[sort := _VARYING.sub("0", line)][name] += 1
+                firsts[sort] = min(firsts.get(sort, (event.at, line)), (event.at, line))
+    return [
+        f"{listed(list(writers[sort]))} ×{writers[sort].total()}: {clipped(firsts[sort][1], 240)}"
+        for sort in sorted(firsts, key=firsts.__getitem__, reverse=True)
+    ]
+
+
+def _line(event: Event, wanted: str, mask: Callable[[str], str]) -> str:
+    """Empty unless it holds what is `wanted` once masked: a search must not spell out a secret."""
+    is_record = event.lines[0].startswith("{") and len(event.unfolded) == 1
+    shown = clipped(mask(event.lines[0] if is_record else event.gist), _LONGEST)
+    if wanted in shown.lower():
+        return shown
+    for line in mask("\n".join(event.lines)).splitlines():
+        if (at := line.lower().find(wanted)) >= 0:
+            return f"{shown} … {line[max(at - 60, 0) : at + 160].strip()}"
+    return ""
