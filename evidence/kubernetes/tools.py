@@ -55,7 +55,12 @@ def cluster_tools(
             text_parameters("name", "kind", "contains", "namespace"),
             asking.describe,
         ),
-        Tool("kube_logs", "A pod's or workload's errors and last lines. Name * is all.", of_logs, asking.logs),
+        Tool(
+            "kube_logs",
+            "A pod's or workload's errors and last lines. Name * is all.",
+            of_logs,
+            asking.logs,
+        ),
     ]
 
 

@@ -58,7 +58,9 @@ def report_from(
     if is_own:
         report["basis"], report["diagnosis"] = "likely", grounds.diagnosis
         if not state.get("question"):
-            symptom = next((one for one in current(state.get("findings", [])) if "symptom" in one), None)
+            symptom = next(
+                (one for one in current(state.get("findings", [])) if "symptom" in one), None
+            )
             report["summary"] += f" {symptom['symptom']['statement']}" if symptom else ""
         named = grounds.diagnosis["component"] if grounds.diagnosis else None
         report["suspects"] = [*_as_a_lead(weighed), *besides(named, weighed["suspects"])]
