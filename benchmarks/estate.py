@@ -75,7 +75,7 @@ def ask(folder):
     if not (folder / _PAGE).exists():
         raise click.ClickException(f"{folder} holds no outage; `hold` prints the folder")
     page, bundle = json.loads((folder / _PAGE).read_text()), folder.absolute() / "asked.tar.gz"
-    forks.enable("benchmarks.drills")
+    forks.enable(__name__)
     with signals_as_interrupts(), running.new_tocsin(page["settings"]) as tocsin:
         report = running.ask(tocsin, page["message"], bundle)
     truths = [Truth(**truth) for truth in page["truths"]]
@@ -85,7 +85,7 @@ def ask(folder):
 
 def score_estate(chosen, calm, reports=False, keep=None):
     """Runs the drills and prints their scores. Returns whether they meet the targets."""
-    forks.enable("benchmarks.drills")
+    forks.enable(__name__)
     forkserver.ensure_running()  # loads Tocsin while the estate starts
     results, not_run = [], 0
     with _estate() as site:
