@@ -10,6 +10,7 @@ from domain.errors import TocsinError
 
 # Each is the attribute `command` of the module cli.<name>.
 _COMMANDS = {
+    "diagnose": "Find what is broken in your cluster, with no set-up.",
     "demo": "Run the whole stack on sample incidents.",
     "init": "Write a commented tocsin.toml.",
     "doctor": "Check Redis, workers, models, sources and tracing.",

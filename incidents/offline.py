@@ -46,7 +46,7 @@ class OfflineRunner:
             yield OfflineContext(settings, sources, lambda *_: None, ledger, self._models)
 
     async def investigate(
-        self, subject: Subject, bundle: Bundle, route: Route | None = None
+        self, subject: Subject, bundle: Bundle | None, route: Route | None = None
     ) -> Incident:
         """By `route`, or else by the router's policy."""
         began = stamp()

@@ -107,6 +107,10 @@ def _subject(bundle: Bundle, given: RecordedIncident) -> Subject:
         raise BadInput(f"{INCIDENT}: recorded_at is before started_at")
     now = given.recorded_at or _last_moment(bundle)
     started = given.started_at or now
+    return subject_of(given, stamp(started), stamp(max(now, started)))
+
+
+def subject_of(given: RecordedIncident, started_at: str, recorded_at: str) -> Subject:
     incident_id = str(ULID())
     alert = Alert(
         source="api",
@@ -116,7 +120,7 @@ def _subject(bundle: Bundle, given: RecordedIncident) -> Subject:
         title=given.title,
         description=given.description or "",
         labels=given.labels,
-        starts_at=stamp(started),
+        starts_at=started_at,
     )
     if runbook_url := given.labels.get("runbook_url"):
         alert["runbook_url"] = runbook_url
@@ -126,8 +130,8 @@ def _subject(bundle: Bundle, given: RecordedIncident) -> Subject:
         description=given.description or "",
         severity=given.severity,
         labels=given.labels,
-        started_at=stamp(started),
-        recorded_at=stamp(max(now, started)),
+        started_at=started_at,
+        recorded_at=recorded_at,
         alert_count=given.alert_count or len(given.alerts) or 1,
         alerts=given.alerts or [alert],
         asked=given.question,

@@ -4,8 +4,14 @@ from collections.abc import Iterator
 
 from domain.diagnosis import STRENGTHS
 from evidence.kubernetes.calls import Call
+from evidence.kubernetes.causes import custom, deletions, rbac
+from evidence.kubernetes.causes.add_ons import AddOns
 from evidence.kubernetes.causes.addresses import address_fault, unserved_fault
-from evidence.kubernetes.causes.controllers import autoscaler_fault
+from evidence.kubernetes.causes.controllers import (
+    autoscaler_fault,
+    autoscalers_of,
+    unavailable_fault,
+)
 from evidence.kubernetes.causes.failed_calls import answered_fault, unreached_fault
 from evidence.kubernetes.causes.nodes import broken_network_agent, node_fault, pressure_fault
 from evidence.kubernetes.causes.pods import workload_faults
@@ -13,20 +19,54 @@ from evidence.kubernetes.causes.policies import closed_fault, policy_fault
 from evidence.kubernetes.causes.services import (
     behind,
     ingress_fault,
+    ingresses_to,
     is_routed,
     service_fault,
 )
 from evidence.kubernetes.claims import namespace_of
 from evidence.kubernetes.faults import Fault
 from evidence.kubernetes.namespace import Namespace
+from evidence.kubernetes.normal import is_normal
 from evidence.kubernetes.objects import name_of
 from evidence.kubernetes.survey import SYSTEM, Survey
+from evidence.kubernetes.targets import Target
 from evidence.kubernetes.workloads import Workload
 
 
 def faults_in(survey: Survey, alerted_at: float) -> list[Fault]:
     """The surest first."""
-    return _distinct(list(_faults(survey, alerted_at)))
+    faults = [one for one in _faults(survey, alerted_at) if not is_normal(survey, one)]
+    faults += list(_object_faults(survey, faults))
+    add_ons = AddOns(survey.namespaces, survey.logs)
+    faults = add_ons.traced(faults)
+    ingresses = survey.target.ingresses or ingresses_to(survey.home, survey.target.workloads)
+    faults += add_ons.ingress_faults(survey.home, ingresses[:5])
+    return _distinct(faults)
+
+
+def _object_faults(survey: Survey, faults: list[Fault]) -> Iterator[Fault]:
+    """Of what is no workload. `faults` gain what their custom resources say of them."""
+    related, target, home = survey.related, survey.target, survey.home
+    for namespace in survey.namespaces.values():
+        own = [one for one in faults if one.workload and one.workload.namespace == namespace.name]
+        told = [t for one in own for t in custom.add_what_makes_it(related, namespace, one)]
+        workloads = [one for one in survey.calls if one.namespace == namespace.name]
+        here = target if namespace is home else Target()
+        yield from custom.object_faults(related, namespace, here, workloads, own, told)
+
+        lists = (related.built_in("PodDisruptionBudget", at) for at in (namespace.name, None))
+        for budget in next(filter(None, lists), []):
+            if budget["metadata"]["namespace"] == namespace.name:
+                yield from deletions.budget_faults(
+                    namespace, budget, here.names(budget), target.node
+                )
+    kinds = ("PersistentVolumeClaim", "Service", "Ingress", "Deployment", "StatefulSet", "Job")
+    for item in (*(one for kind in kinds for one in home.all(kind)), *related.custom(home.name)):
+        if (target.is_whole or target.names(item)) and deletions.is_overdue(item, home.now):
+            subject = Workload(item["kind"], name_of(item), home.name)
+            fault = deletions.stuck_fault(home, subject, item)
+            fault.is_alerted = not target.is_whole
+            yield fault
 
 
 def _faults(survey: Survey, alerted_at: float) -> Iterator[Fault]:
@@ -55,15 +95,50 @@ def _faults(survey: Survey, alerted_at: float) -> Iterator[Fault]:
                 of_call.since = min(one.since or alerted_at for one in call.failures)
             of_call.until = call.ceased_at(survey.home.now)
             yield of_call
-    scaled = target.workloads[:1] if target.autoscaler else []
-    for fault in filter(None, (autoscaler_fault(one, target.autoscaler or {}) for one in scaled)):
-        fault.strength = "weak" if found else "likely"
-        yield fault
+    yield from _autoscaler_faults(survey, {fault.workload for fault in found})
+
+
+def _autoscaler_faults(survey: Survey, ill: set[Workload | None]) -> Iterator[Fault]:
+    """Pods that fail have no metrics, and many a service lives at its maximum."""
+    target, home = survey.target, survey.home
+    pairs = [(one, scaler) for one in target.workloads for scaler in autoscalers_of(home, one)]
+    if target.autoscaler and not pairs:  # what it should scale is not there
+        pairs = [(Workload("hpa", name_of(target.autoscaler), home.name), target.autoscaler)]
+    for workload, scaler in pairs:
+        if fault := autoscaler_fault(workload, scaler, home.now):
+            fault.is_alerted = scaler is target.autoscaler
+            if workload in ill or (fault.is_alerted and fault.strength == "likely" and ill):
+                fault.strength = "weak"
+            elif not fault.is_alerted:
+                is_broken = target.is_whole and fault.strength == "proved"
+                fault.strength = "likely" if is_broken else "weak"
+            yield fault
 
 
 def _own_faults(survey: Survey, workload: Workload) -> list[Fault]:
-    namespace = survey.namespaces[workload.namespace]
+    namespace, target = survey.namespaces[workload.namespace], survey.target
     faults = workload_faults(namespace, workload, survey.logs)
+    if "Pod" in namespace.gaps and not faults:
+        faults += filter(None, [unavailable_fault(workload)])
+    refusal = rbac.refusal_of(workload, survey.logs)
+    if refusal and (forbidden := rbac.forbidden_fault(survey.related, workload, refusal)):
+        # It is why the program ends or is not ready, unless it ends of something else.
+        effects = [
+            one
+            for one in faults
+            if refusal.pod in one.pods and one.kind in ("crash", "down", "permission")
+        ]
+        if any(rbac.is_of_something_else(one) for one in effects):
+            forbidden.strength, effects = "weak", []
+        for effect in effects:
+            forbidden.pods, forbidden.since = effect.pods, effect.since
+            forbidden.has_passed = effect.has_passed
+        faults = [forbidden, *(one for one in faults if one not in effects)]
+    if stuck := deletions.stuck_pod_fault(namespace, workload):
+        is_short = len(workload.active) < (workload.wanted or 1)
+        is_named = any(pod.name == target.pod for pod in stuck.pods)
+        stuck.strength = stuck.strength if is_short or is_named or target.is_whole else "weak"
+        faults.append(stuck)
     is_exposed = workload.active and _is_exposed(namespace, workload)
     faults += filter(None, [closed_fault(namespace, workload)] if is_exposed else [])
     faults += filter(None, [unserved_fault(namespace, workload)])
@@ -109,7 +184,10 @@ def _call_fault(
     if any(callee in ill or not callee.ready for callee in callees):
         return None
     system = survey.namespaces.get(SYSTEM)
-    return unreached_fault(call, calls, failing, here, system, survey.logs)
+    fault = unreached_fault(call, calls, failing, here, system, survey.logs)
+    if fault and fault.kind == "dns" and fault.strength == "proved":  # its own resolver
+        return fault
+    return AddOns(survey.namespaces, survey.logs).lookup_fault(call, failing) or fault
 
 
 def _distinct(faults: list[Fault]) -> list[Fault]:

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from evidence.kubernetes.addresses import Address, service_named_by
-from evidence.kubernetes.causes.controllers import unreached_webhook
 from evidence.kubernetes.causes.services import behind
 from evidence.kubernetes.failures import Failure, failures_in
 from evidence.kubernetes.faults import CURRENT, RECENT
@@ -92,8 +91,6 @@ class Call:
 def configured_calls(namespaces: Mapping[str, Namespace], caller: Workload) -> list[Call]:
     here = namespaces[caller.namespace]
     calls = [_call(namespaces, caller, *pair) for pair in here.addresses[caller].items()]
-    if webhook := unreached_webhook(here, caller):
-        calls.append(_call(namespaces, caller, webhook, None))
     # A server's settings hold its own address too.
     return [call for call in calls if caller not in call.callees]
 

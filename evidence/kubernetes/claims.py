@@ -52,7 +52,7 @@ def claim_of(survey: Survey, fault: Fault, alerted_at: float, *, is_from_alert: 
     is_own = not fault.sufferers or not fault.sufferers.isdisjoint(target.workloads)
     failing = (call for call in survey.all_calls if call.fails_anew(alerted_at))
     is_felt = any(not fault.sufferers.isdisjoint(call.callees) for call in failing)
-    if is_own and not (target.is_whole or is_hearsay):
+    if fault.is_alerted or (is_own and not (target.is_whole or is_hearsay)):
         claim["link"] = "named"
         if fault.blocks_traffic and not (fault.pods or fault.caller):
             claim["signals"] = ["latency", "errors", "other"]

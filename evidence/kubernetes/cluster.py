@@ -13,6 +13,8 @@ class Resource(NamedTuple):
     version: str = "v1"
     is_namespaced: bool = True
     short_names: tuple[str, ...] = ()
+    # False of reports and plain settings, which no controller gives conditions.
+    has_status: bool = True
 
     @property
     def group(self) -> str:
@@ -53,7 +55,7 @@ RESOURCES = _by_kind(
     Resource("StorageClass", "storageclasses", "storage.k8s.io/v1", is_namespaced=False),
 )
 # With those that are read only when something leads to them. The chart's rbac-rules.yaml grants
-# `list` on exactly these.
+# `list` on these, and on Gateway API's routes.
 BUILT_IN = RESOURCES | _by_kind(
     Resource("PodDisruptionBudget", "poddisruptionbudgets", "policy/v1"),
     Resource("Role", "roles", _RBAC),

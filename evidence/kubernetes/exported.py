@@ -6,7 +6,7 @@ from itertools import groupby
 import numpy as np
 
 from domain.clock import stamp_of_seconds
-from evidence.kubernetes.cluster import NotRecorded
+from evidence.kubernetes.cluster import NotRecorded, Resource
 from evidence.kubernetes.objects import Object, name_of
 from evidence.kubernetes.pod_series import ContainerSeries
 
@@ -46,7 +46,13 @@ class ExportedCluster:
             metadata = {"name": workload, "namespace": namespace}
             self._items["Job"].append({"kind": "Job", "metadata": metadata, "status": status})
 
-    async def items(self, kind: str, namespace: str | None = None, where: str = "") -> list[Object]:
+    async def resources(self) -> list[Resource]:
+        return []
+
+    async def items(
+        self, kind: str | Resource, namespace: str | None = None, where: str = ""
+    ) -> list[Object]:
+        kind = kind if isinstance(kind, str) else kind.key
         if kind not in self._items or namespace != self._namespace:
             raise NotRecorded("kube-state-metrics does not show them")
         return self._items[kind]

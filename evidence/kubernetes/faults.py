@@ -42,6 +42,8 @@ class Fault:
     caller: Workload | None = None
     # The fields of the pod template that it can come from, where its kind does not tell.
     fields: str | None = None
+    # The alert is about it, though about no workload that suffers from it.
+    is_alerted: bool = False
     # All the workloads that were found to suffer from it.
     sufferers: set[Workload] = field(default_factory=set)
     callers: set[Workload] = field(default_factory=set)

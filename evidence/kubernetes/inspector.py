@@ -2,24 +2,33 @@
 
 import asyncio
 from functools import partial
+from itertools import islice
 
 from domain.errors import SourceUnavailable
-from domain.findings import Evidence
+from domain.findings import Evidence, Finding
 from domain.names import spelt_as
 from domain.places import envs_in
 from domain.wording import clipped, listed
-from evidence.findings import merged, not_checked, unchecked
+from evidence.findings import finding, merged, not_checked, unchecked
 from evidence.kubernetes.analysis import faults_in
+from evidence.kubernetes.causes.nodes import node_fault, pressure_fault
 from evidence.kubernetes.cluster import Cluster
 from evidence.kubernetes.findings import SOURCE, evidence_of
+from evidence.kubernetes.locating import WHOLE_CLUSTER, troubled_namespaces
 from evidence.kubernetes.namespace import Namespace
+from evidence.kubernetes.normal import reasons_for_calm
 from evidence.kubernetes.objects import name_of
 from evidence.kubernetes.recorded import RecordedCluster
+from evidence.kubernetes.related import Related
+from evidence.kubernetes.surroundings import narrow, read_surroundings
 from evidence.kubernetes.survey import SYSTEM, Survey
 from evidence.kubernetes.targets import Target, target_of
 from evidence.scope import AlertScope
 from evidence.sharing import SharedAnswers
 from infra.settings import Settings
+
+# Of a whole cluster's.
+_MOST_NAMESPACES = 8
 
 
 class Inspector:
@@ -37,7 +46,11 @@ class Inspector:
         evidence = merged(
             *[await self._evidence(one, scope, is_from_alert=True) for one in surveys]
         )
-        if any(not one.calls and not one.target.node for one in surveys[:1]) and scope.workload:
+        evidence["findings"] = _distinct(evidence["findings"])
+        if _is_of_cluster(scope) and (rest := (await self._troubled(scope))[_MOST_NAMESPACES:]):
+            reason = f"{listed(rest, 8)} also show trouble, and were not looked into"
+            evidence["unchecked"].append(unchecked(SOURCE, "namespaces", reason))
+        if scope.workload and any(map(_found_nothing, surveys[:1])):
             reason = f"namespace {surveys[0].home.name} has no workload or Service {scope.workload}"
             evidence["unchecked"].append(unchecked(SOURCE, "workload", clipped(reason, 300)))
         return merged(self._unreadable(), evidence)
@@ -75,7 +88,14 @@ class Inspector:
             names, labels = await self._namespaces_of(scope), self._settings.services.labels
             homes = [await self.namespace(name, scope.now) for name in names]
             targets = [await asyncio.to_thread(target_of, h, scope.labels, labels) for h in homes]
-            return [await self.survey(*pair, scope) for pair in zip(homes, targets, strict=True)]
+            pairs = list(zip(homes, targets, strict=True))
+            # A node that runs none of their pods would else go unseen.
+            for home in homes[:1] if _is_of_cluster(scope) else ():
+                ill = (
+                    n for n in home.all("Node") if node_fault(n, None) or pressure_fault(n, None)
+                )
+                pairs += ((home, Target(node=node)) for node in islice(ill, 3))
+            return list(await asyncio.gather(*(self.survey(*pair, scope) for pair in pairs)))
 
         return await self._shared.get((*scope.labels.items(), str(scope.limit)), take)
 
@@ -85,7 +105,11 @@ class Inspector:
                 raise SourceUnavailable(f"the asker may not look into {name}")
             return await self.namespace(name, home.now)
 
-        return await Survey.take(self.cluster, read, home, target, self._settings)
+        related = Related(self.cluster, scope.may_enter)
+        await narrow(target, home, related)
+        survey = await Survey.take(related, read, home, target, self._settings)
+        await read_surroundings(survey, read)
+        return survey
 
     async def namespace(self, name: str, now: float) -> Namespace:
         return await self._shared.get(name, partial(Namespace.read, self.cluster, name, now))
@@ -115,15 +139,46 @@ class Inspector:
             return names
         if scope.labels.get("node"):
             return [SYSTEM]
+        if _is_of_cluster(scope):
+            return (await self._troubled(scope))[:_MOST_NAMESPACES] or [SYSTEM]
         return await self.cluster.namespaces() if isinstance(self.cluster, RecordedCluster) else []
+
+    async def _troubled(self, scope: AlertScope) -> list[str]:
+        names = await self._shared.get(("troubled",), partial(troubled_namespaces, self.cluster))
+        return list(filter(scope.may_enter, names))
 
     async def _evidence(
         self, survey: Survey, scope: AlertScope, *, is_from_alert: bool
     ) -> Evidence:
         def work() -> Evidence:
             faults = faults_in(survey, scope.at)
-            return evidence_of(
-                survey, faults, scope.at, self._settings.mask, is_from_alert=is_from_alert
-            )
+            mask = self._settings.mask
+            evidence = evidence_of(survey, faults, scope.at, mask, is_from_alert=is_from_alert)
+            if is_from_alert and (calm := clipped(mask(reasons_for_calm(survey)), 600)):
+                evidence["findings"].insert(0, finding(SOURCE, "normal", "clean", calm, {}))
+            for kind, reason in islice(survey.related.gaps.items(), 4):
+                evidence["unchecked"].append(unchecked(SOURCE, kind, mask(f"{kind}: {reason}")))
+            return evidence
 
         return await asyncio.to_thread(work)
+
+
+def _is_of_cluster(scope: AlertScope) -> bool:
+    return scope.labels == WHOLE_CLUSTER
+
+
+def _found_nothing(survey: Survey) -> bool:
+    named = map(survey.target.names, survey.related.custom(survey.home.name))
+    return not (survey.calls or survey.target.node or any(named))
+
+
+def _distinct(findings: list[Finding]) -> list[Finding]:
+    """Two namespaces may each have a `web`, and both lead to one node."""
+    found: dict[str, Finding] = {}
+    for one in findings:
+        first = found.setdefault(one["id"], one)
+        places = [each.get("claim", {}).get("place") for each in (first, one)]
+        if places[0] != places[1]:
+            name = f"{one['id']}.{len(found)}"
+            found[name] = one | {"id": name}
+    return list(found.values())

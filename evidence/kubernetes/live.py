@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Hashable
+from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 from urllib.parse import quote
@@ -74,6 +75,12 @@ class LiveCluster:
 
         return await self._in_time(ask)
 
+    async def lacks_namespace(self, name: str) -> bool:
+        """Every namespace is given a ServiceAccount. False if they may not be listed."""
+        with suppress(Refused):
+            return not await self.items("ServiceAccount", name)
+        return False
+
     def kubeconfig_names(self) -> tuple[list[str], list[str]]:
         return kubeconfig_names(self._settings.connection_to(self._name))
 
@@ -109,6 +116,9 @@ class LiveCluster:
                             resource = Resource(
                                 *(kind, one["resource"], version.lstrip("/")),
                                 *(one["scope"] == "Namespaced", tuple(each(one, "shortNames"))),
+                                any(
+                                    s["subresource"] == "status" for s in each(one, "subresources")
+                                ),
                             )
                             found.setdefault(resource.key, resource)
         return list(found.values())

@@ -1,6 +1,7 @@
 """One namespace at one moment, with the links between its objects worked out."""
 
 import asyncio
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -9,7 +10,7 @@ from typing import NamedTuple, Self
 
 from domain.errors import SourceUnavailable
 from evidence.kubernetes.addresses import Address, addresses_in, service_named_by
-from evidence.kubernetes.cluster import RESOURCES, Cluster
+from evidence.kubernetes.cluster import RESOURCES, Cluster, NotRecorded
 from evidence.kubernetes.objects import (
     Object,
     created_at,
@@ -26,6 +27,9 @@ _WORKLOAD_KINDS = ("Deployment", "StatefulSet", "DaemonSet", "CronJob", "Job", "
 _ONLY_FOR_CLAIMS = ("PersistentVolume", "StorageClass")
 # Of the Normal events, which are most, only a probe's kill says anything.
 _EVENTS = ("type=Warning", "reason=Killing")
+# The Normal events by which the cluster autoscaler and Karpenter tell a pod of its node.
+NODE_ON_ITS_WAY = ("TriggeredScaleUp", "Nominated")
+_OF_A_CRONJOB = re.compile(r"(.+)-\d{8}")
 
 
 class Event(NamedTuple):
@@ -61,7 +65,7 @@ class Namespace:
 
     @classmethod
     async def read(cls, cluster: Cluster, name: str, now: float) -> Self:
-        """Raises SourceUnavailable if not even its pods can be listed."""
+        """Raises SourceUnavailable if a live one's pods cannot be listed."""
         namespace = cls(name, now)
 
         async def add(kind: str, where: str = "") -> None:
@@ -74,8 +78,11 @@ class Namespace:
 
         first = [kind for kind in RESOURCES if kind not in (*_ONLY_FOR_CLAIMS, "Event")]
         await asyncio.gather(*map(add, first), *(add("Event", where) for where in _EVENTS))
-        if "Pod" in namespace.gaps:
-            raise namespace.gaps["Pod"]
+        has_other = any(v for kind, v in namespace.objects.items() if RESOURCES[kind].is_namespaced)
+        if (gap := namespace.gaps.get("Pod")) and not (isinstance(gap, NotRecorded) and has_other):
+            raise gap
+        if not all(pod.node for pod in namespace.pods):
+            await asyncio.gather(*(add("Event", f"reason={one}") for one in NODE_ON_ITS_WAY))
         if namespace.all("PersistentVolumeClaim") and not all(pod.node for pod in namespace.pods):
             await asyncio.gather(*map(add, _ONLY_FOR_CLAIMS))
         return namespace
@@ -114,6 +121,9 @@ class Namespace:
                 if not item and kind == "ReplicaSet" and template_hash:
                     kind, name = "Deployment", name.removesuffix(f"-{template_hash}")
                     item = self.get(kind, name) or {}
+                elif not item and kind == "Job" and (timed := _OF_A_CRONJOB.fullmatch(name)):
+                    kind, name = "CronJob", timed[1]
+                    item = self.get(kind, name) or {}
             return found.setdefault((kind, name), Workload(kind, name, self.name, item))
 
         for kind in (*_WORKLOAD_KINDS, "ControllerRevision"):
@@ -122,7 +132,14 @@ class Namespace:
                     workload.children.append(item)
         for pod in self.pods:
             top(pod.item).pods.append(pod)
-        return [one for one in found.values() if one.pods or one.item.get("spec")]
+        # An Argo Rollout with a workloadRef holds the Deployment that it stands in for at zero.
+        heirs = [one for one in found.values() if one.children and one.kind not in RESOURCES]
+        return [
+            one
+            for one in found.values()
+            if one.pods or one.item.get("spec") or one in heirs
+            if one.pods or one.wanted != 0 or not any(_stands_in(heir, one) for heir in heirs)
+        ]
 
     @cached_property
     def _by_name(self) -> dict[str, Workload]:
@@ -292,3 +309,8 @@ class Namespace:
                 if workload not in self.backends(service):
                     found[name_of(service)].append(workload)
         return dict(found)
+
+
+def _stands_in(heir: Workload, idle: Workload) -> bool:
+    labels = dig(idle.template, "metadata", "labels")
+    return bool(labels) and any(has_labels(labels, own) for own in heir.label_sets)

@@ -173,13 +173,27 @@ def write_survey(
     for namespace in namespaces:
         for kind, items in namespace.objects.items():
             resource = RESOURCES[kind]
-            place = folder / (namespace.name if resource.is_namespaced else "")
-            place.mkdir(parents=True, exist_ok=True)
-            typed = [{"apiVersion": resource.version, **_masked(i, mask)} for i in items.values()]
-            listing = {"apiVersion": "v1", "kind": "List", "items": typed}
-            (place / f"{resource.plural}.json").write_bytes(orjson.dumps(listing))
+            at = namespace.name if resource.is_namespaced else None
+            _write_list(folder, resource, at, items.values(), mask)
     for name, text in logs.items():
         _write_log(folder, *name, mask(text))
+
+
+def write_related(
+    folder: Path, lists: Mapping[tuple[Resource, str | None], list[Object]], mask: Masker
+) -> None:
+    for (resource, namespace), items in lists.items():
+        _write_list(folder, resource, namespace, items, mask)
+
+
+def _write_list(
+    folder: Path, resource: Resource, namespace: str | None, items: Iterable[Object], mask: Masker
+) -> None:
+    (place := folder / (namespace or "")).mkdir(parents=True, exist_ok=True)
+    name = resource.plural if resource.key in BUILT_IN else f"{resource.plural}.{resource.group}"
+    typed = [{"apiVersion": resource.version, **_masked(one, mask)} for one in items]
+    listing = {"apiVersion": "v1", "kind": "List", "items": typed}
+    (place / f"{name}.json").write_bytes(orjson.dumps(listing))
 
 
 def _masked(value: Any, mask: Masker) -> Any:

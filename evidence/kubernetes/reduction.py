@@ -120,7 +120,9 @@ class Reducer:
         ]
         conditions = each(status, "conditions")
         status["conditions"] = [
-            one for one in conditions if one["type"] == "Ready" or one.get("status") != "True"
+            one
+            for one in conditions
+            if one["type"] in ("Ready", "PodResizePending") or one.get("status") != "True"
         ]
         is_ready = [(one["type"], one["status"]) for one in status["conditions"]] == [
             ("Ready", "True")

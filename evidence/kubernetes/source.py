@@ -149,7 +149,7 @@ class ClusterSource(EvidenceSource):
         return await together(*checks)
 
     async def record(self, subject: Subject, suspects: list[Claim], into: Path) -> list[Unchecked]:
-        from evidence.kubernetes.recorded import write_survey
+        from evidence.kubernetes.recorded import write_related, write_survey
 
         scope = AlertScope.of(subject, self._settings)
         if not (inspector := self._inspector(scope.labels)):
@@ -162,6 +162,8 @@ class ClusterSource(EvidenceSource):
         write = partial(write_survey, into / "cluster", mask=self._settings.mask)
         for survey in surveys:
             await asyncio.to_thread(write, survey.namespaces.values(), survey.logs.texts)
+            lists = survey.related.lists
+            await asyncio.to_thread(write_related, into / "cluster", lists, self._settings.mask)
         gaps = (gap for survey in surveys for gap in survey.home.gaps.items())
         return [unchecked(self.name, kind, error) for kind, error in gaps]
 

@@ -10,12 +10,11 @@ from typing import Self
 from domain.errors import SourceUnavailable
 from evidence.kubernetes.addresses import service_named_by
 from evidence.kubernetes.calls import Call, add_failures, configured_calls
-from evidence.kubernetes.causes.failed_calls import stopped_name_server
 from evidence.kubernetes.causes.pods import troubled_pods
-from evidence.kubernetes.cluster import Cluster
 from evidence.kubernetes.faults import RECENT
 from evidence.kubernetes.logs import LogName, Logs
 from evidence.kubernetes.namespace import Namespace
+from evidence.kubernetes.related import Related
 from evidence.kubernetes.targets import Target
 from evidence.kubernetes.workloads import Workload
 from infra.settings import Settings
@@ -36,6 +35,7 @@ class Survey:
     target: Target
     namespaces: dict[str, Namespace]
     logs: Logs
+    related: Related
     # Every workload that the alert leads to, nearest first, with its calls.
     calls: dict[Workload, list[Call]] = field(default_factory=dict)
     # The caller by which each was reached.
@@ -47,13 +47,13 @@ class Survey:
     @classmethod
     async def take(
         cls,
-        cluster: Cluster,
+        related: Related,
         read: NamespaceReader,
         home: Namespace,
         target: Target,
         settings: Settings,
     ) -> Self:
-        survey = cls(home, target, {home.name: home}, Logs(home.now))
+        survey = cls(home, target, {home.name: home}, Logs(home.now), related)
         room = (settings.kubernetes or KubernetesSettings()).max_logs
         await survey._reach(target.workloads, read)
         examined: set[Workload] = set()
@@ -62,7 +62,7 @@ class Survey:
                 break
             examined |= {*new}
             wanted = await asyncio.to_thread(survey._logs_wanted, new)
-            await survey.logs.read(cluster, wanted[:room])
+            await survey.logs.read(related.cluster, wanted[:room])
             survey.unread += len(wanted[room:])
             room = max(0, room - len(wanted))
             await asyncio.to_thread(survey._trace, new, settings)
@@ -72,8 +72,6 @@ class Survey:
             await survey._reach(survey._callees_of(new), read)
         if any(one.is_of_connecting for call in survey.all_calls for one in call.failures):
             await survey._add_namespace(SYSTEM, read)
-            if server := stopped_name_server(survey.namespaces.get(SYSTEM)):
-                await survey.logs.read(cluster, islice(survey._failing_logs(server), room))
         return survey
 
     @property
@@ -139,7 +137,7 @@ class Survey:
 
     def _logs_wanted(self, workloads: list[Workload]) -> list[LogName]:
         """Those of failing containers first, then those of new pods and of callers."""
-        failing = [name for one in workloads for name in self._failing_logs(one)]
+        failing = [name for one in workloads for name in self.failing_logs(one)]
         lately = self.home.now - RECENT
         ordered = sorted(
             workloads, key=lambda one: ((one.started_at or 0) < lately, not self.calls[one])
@@ -148,7 +146,7 @@ class Survey:
         in_turn = (own[at] for at in range(_MOST_PODS_READ) for own in samples if own[at:])
         return list(dict.fromkeys([*failing, *in_turn]))
 
-    def _failing_logs(self, workload: Workload) -> Iterator[LogName]:
+    def failing_logs(self, workload: Workload) -> Iterator[LogName]:
         for pod, *_ in troubled_pods(self.namespaces[workload.namespace], workload):
             for container in pod.containers:
                 has_run = container.is_running or container.last_exit

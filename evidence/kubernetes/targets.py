@@ -1,13 +1,13 @@
 """What in a namespace an alert is about."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from domain.labels import PLACE_LABELS, is_exporter, workload_of
 from evidence.kubernetes.causes.services import behind, ingress_backends
 from evidence.kubernetes.causes.volumes import claims_of
 from evidence.kubernetes.namespace import Namespace
-from evidence.kubernetes.objects import Object, dig
+from evidence.kubernetes.objects import Object, dig, name_of
 from evidence.kubernetes.workloads import Workload
 
 _WORKLOAD_LABELS = (
@@ -25,6 +25,19 @@ class Target:
     node: Object | None = None
     # It names nothing narrower than the namespace.
     is_whole: bool = False
+    # The alert's, without those that only name the exporter.
+    labels: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def pod(self) -> str | None:
+        pod = self.labels.get("pod", "")
+        is_own = not self.is_whole and any(pod.startswith(one.name) for one in self.workloads)
+        return pod if is_own else None
+
+    def names(self, item: Object) -> bool:
+        """Whether the alert is about this very object. A namesake of its service is not."""
+        kind = item["kind"].lower()
+        return name_of(item) in map(self.labels.get, {"name", kind} - {"service", "cluster"})
 
 
 def target_of(
@@ -32,6 +45,12 @@ def target_of(
 ) -> Target:
     # On kube-state-metrics' series, `pod` and `service` may be the exporter's own.
     labels = {name: value for name, value in labels.items() if value and not is_exporter(value)}
+    return replace(_target(namespace, labels, service_labels), labels=labels)
+
+
+def _target(
+    namespace: Namespace, labels: Mapping[str, str], service_labels: Sequence[str]
+) -> Target:
     if autoscaler := namespace.get(
         "HorizontalPodAutoscaler", labels.get("horizontalpodautoscaler")
     ):

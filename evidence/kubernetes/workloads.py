@@ -130,7 +130,10 @@ class Pod:
             status = {one["name"]: one for one in each(self.item, "status", states)}
             for spec in each(self.spec, specs):
                 is_init = specs == "initContainers" and spec.get("restartPolicy") != "Always"
-                found.append(Container(spec, status.get(spec["name"], {}), is_init))
+                state = status.get(spec["name"], {})
+                # The spec of a pod that is being resized holds what is only wished for.
+                in_force = {"resources": state["resources"]} if state.get("resources") else {}
+                found.append(Container(spec | in_force if in_force else spec, state, is_init))
         return sorted(found, key=lambda container: container.is_proxy)
 
     @property

@@ -5,7 +5,8 @@ RUN python -m venv /opt/tocsin \
     && /opt/tocsin/bin/pip install --no-cache-dir -c /source/constraints.txt "/source[remote-files]"
 
 FROM python:3.11-slim
-RUN useradd --uid 10001 --create-home tocsin
+# OpenShift runs it under another id, which must still be able to enter the folder.
+RUN useradd --uid 10001 --create-home tocsin && chmod 755 /home/tocsin
 COPY --from=build /opt/tocsin /opt/tocsin
 ENV PATH=/opt/tocsin/bin:$PATH \
     PYTHONUNBUFFERED=1 \

@@ -60,6 +60,16 @@ def test_it_lints_with_its_defaults_and_with_everything_switched():
     assert "kind: Ingress" in rendered
 
 
+def test_it_leaves_user_ids_to_openshift_and_grants_no_group_that_holds_secrets():
+    assert "runAsUser" in helm("template", CHART)
+    groups = "rbac.customGroups={cert-manager.io}"
+    rendered = helm("template", CHART, "--api-versions=security.openshift.io/v1", "--set", groups)
+    assert not re.search("runAsUser|fsGroup", rendered)
+    assert '{apiGroups: ["cert-manager.io"], resources: ["*"], verbs: [list]}' in rendered
+    with pytest.raises(AssertionError, match="could reach Secrets"):
+        helm("template", CHART, "--set", "rbac.customGroups={*}")
+
+
 def test_a_worker_has_room_for_the_comparisons_that_it_may_run():
     limit = yaml.safe_load((CHART / "values.yaml").read_text())["worker"]["resources"]["limits"]
     usual = WarehouseSettings(url="duckdb:///a.db")

@@ -3,9 +3,8 @@
 import re
 
 from domain.diagnosis import FaultKind
-from evidence.kubernetes.addresses import Address
 from evidence.kubernetes.causes.quotas import quota_fault
-from evidence.kubernetes.faults import CURRENT, Fault, nearest
+from evidence.kubernetes.faults import CURRENT, Fault, nearest, proved_if
 from evidence.kubernetes.namespace import Namespace
 from evidence.kubernetes.objects import (
     Object,
@@ -19,12 +18,18 @@ from evidence.kubernetes.objects import (
     name_of,
     owner_of,
 )
-from evidence.kubernetes.workloads import Workload
+from evidence.kubernetes.workloads import Pod, Workload
 
 _QUOTA = re.compile(r"(?P<how>exceeded|failed) quota: (?P<name>[\w.-]+)[,:] (?P<rest>.*)")
 _ACCOUNT = re.compile(r'serviceaccount "([^"]+)" not found')
 _POLICY = re.compile(r"violates PodSecurity|security context constraint|PodSecurityPolicy")
-_WEBHOOK = re.compile(r'failed calling webhook .{0,300}?Post "?https://(?P<host>[\w.-]+)')
+WEBHOOK = re.compile(
+    r'failed calling webhook "?(?P<name>[\w.-]+).{0,300}?Post "?https://(?P<host>[\w.-]+)'
+)
+_DENIED = re.compile(r"admission webhook .{0,200} denied|ValidatingAdmissionPolicy")
+_LACKS_SERVICE = re.compile(r'service "[^"]+" not found')
+# A new pod has no metrics for a minute or two.
+_BLIND_FOR = 300
 
 
 def creation_fault(namespace: Namespace, workload: Workload) -> Fault | None:
@@ -49,12 +54,6 @@ def creation_fault(namespace: Namespace, workload: Workload) -> Fault | None:
                 fault.since = moment(failure, "lastTransitionTime") or since
                 return fault
     return None
-
-
-def unreached_webhook(namespace: Namespace, workload: Workload) -> Address | None:
-    fault = creation_fault(namespace, workload)
-    called = _WEBHOOK.search(fault.quoted[0]) if fault else None
-    return Address(called["host"]) if called else None
 
 
 def _short_of_pods(workload: Workload) -> list[Object]:
@@ -100,20 +99,57 @@ def _refusal(namespace: Namespace, workload: Workload, said: str) -> Fault | Non
         )
     reason = re.split(r"is forbidden: |Error creating: ", said)[-1].rstrip(".")
     statement = f'The API server refuses the pods of {name}: "{reason}".'
-    if webhook := _WEBHOOK.search(said):
-        server = webhook["host"].partition(".")[0] if ".svc" in webhook["host"] else webhook["host"]
-        kind: FaultKind = "certificate" if "x509" in said else "down"
-        step = f"Mend the admission webhook at {webhook['host']}."
-        return Fault(workload, kind, "likely", statement, [step], server, is_vague=kind == "down")
+    if webhook := WEBHOOK.search(said):
+        return _webhook_fault(workload, webhook["name"], webhook["host"], said)
     step = f"Change {workload.reference} so that it is admitted, or mend what refuses it."
+    kind: FaultKind = "permission" if _POLICY.search(said) else "other"
     return Fault(
-        workload, "permission" if _POLICY.search(said) else "other", "proved", statement, [step]
+        workload, "admission" if _DENIED.search(said) else kind, "proved", statement, [step]
     )
+
+
+def _webhook_fault(workload: Workload, name: str, host: str, said: str) -> Fault:
+    why = said.rpartition('": ')[2].rstrip(".")
+    statement = (
+        f'{workload.name} gets no pods: the admission webhook {name} at {host} fails: "{why}".'
+    )
+    listing = "`kubectl get validatingwebhookconfigurations,mutatingwebhookconfigurations`"
+    kind: FaultKind = "certificate" if "x509" in said else "admission"
+    if is_gone := bool(_LACKS_SERVICE.search(said)):
+        steps = [f"If its product was removed, delete the configuration that it left: {listing}."]
+    else:
+        check = (
+            "its certificate and caBundle" if "x509" in said else "that the API server reaches it"
+        )
+        steps = [
+            f"Mend the webhook at {host}: check {check}.",
+            f"To admit pods unchecked meanwhile, set its failurePolicy to Ignore: {listing}.",
+        ]
+    server = host.partition(".")[0] if ".svc" in host else host
+    sure = proved_if(is_gone or "x509" in said)
+    return Fault(workload, kind, sure, statement, steps, server, f"Webhook {name}")
+
+
+def why_idle(namespace: Namespace, workload: Workload) -> str | None:
+    """Of one at zero replicas that something will start when there is work."""
+    if workload.wanted != 0:
+        return None
+    owner, _ = owner_of(workload.item) or ("", "")
+    if owner == "Revision" or "serving.knative.dev/revision" in labels_of(workload.item):
+        return "Knative starts it when a request comes"
+    owners = map(owner_of, autoscalers_of(namespace, workload))
+    scaler = next((one for one in owners if one and one[0] == "ScaledObject"), None)
+    return f"the ScaledObject {scaler[1]} starts it when there is work" if scaler else None
+
+
+def autoscalers_of(namespace: Namespace, workload: Workload) -> list[Object]:
+    scalers = namespace.all("HorizontalPodAutoscaler")
+    return [one for one in scalers if dig(one, "spec", "scaleTargetRef", "name") == workload.name]
 
 
 def zero_fault(namespace: Namespace, workload: Workload) -> Fault | None:
     """Only a lead, until someone is known to need the workload."""
-    if workload.wanted != 0 or workload.ready:
+    if workload.wanted != 0 or workload.ready or why_idle(namespace, workload):
         return None
     services = namespace.services_of(workload)
     if services and all(any(one.ready for one in namespace.backends(s)) for s in services):
@@ -131,6 +167,8 @@ def zero_fault(namespace: Namespace, workload: Workload) -> Fault | None:
         step = f"Correct the nodeSelector of {workload.reference}."
         return Fault(workload, "node_selector", "weak", statement, [step], since=since)
     step = f"Scale it up: `{workload.kubectl} scale {workload.reference} --replicas=1`."
+    if owner := owner_of(workload.item):
+        step = f"Scale it up in {owner[0]} {owner[1]}, which would undo a change made here."
     statement = f"{workload.name} is scaled to zero replicas."
     return Fault(workload, "scaled_to_zero", "weak", statement, [step], since=since)
 
@@ -140,6 +178,29 @@ def failed_job(workload: Workload) -> Object | None:
     ended = [job for job in _jobs(workload) if _outcome(job)]
     latest = max(ended, key=lambda job: created_at(job) or 0, default=None)
     return latest if latest and condition(latest, "Failed", "True") else None
+
+
+def is_last_try(workload: Workload, pod: Pod) -> bool:
+    """Whether nothing has taken a failed pod's place. With its owner unread, pods alone tell."""
+    if _jobs(workload):
+        job = failed_job(workload)
+        return bool(job and owner_of(pod.item) == ("Job", name_of(job)))
+    if workload.wanted is not None or workload.ready:
+        return False
+    newest = max(workload.pods, key=lambda one: one.created_at or 0)
+    return newest.phase == "Failed" and owner_of(newest.item) == owner_of(pod.item)
+
+
+def unavailable_fault(workload: Workload) -> Fault | None:
+    """What a workload's own status says, for when its pods could not be read."""
+    signs = (condition(workload.item, one, "False") for one in ("Progressing", "Available"))
+    if not (sign := next(filter(None, signs), None)):
+        return None
+    said = (sign.get("message") or sign.get("reason") or "").rstrip(".")
+    statement = f'{workload.name} has {sign["type"]}=False: "{said}".'
+    steps = [f"Look at its pods: `{workload.kubectl} describe {workload.reference}`."]
+    since = moment(sign, "lastTransitionTime")
+    return Fault(workload, "down", "likely", statement, steps, since=since, is_vague=True)
 
 
 def job_fault(workload: Workload) -> Fault | None:
@@ -164,24 +225,33 @@ def job_fault(workload: Workload) -> Fault | None:
     return None
 
 
-def autoscaler_fault(workload: Workload, autoscaler: Object) -> Fault | None:
+def autoscaler_fault(workload: Workload, autoscaler: Object, now: float) -> Fault | None:
+    """Proved if it has long been unable to scale, and likely if it is only at its maximum."""
     name, limited = name_of(autoscaler), condition(autoscaler, "ScalingLimited", "True")
-    blind = condition(autoscaler, "ScalingActive", "False")
+    signs = (condition(autoscaler, one, "False") for one in ("AbleToScale", "ScalingActive"))
+    blind = next(
+        (one for one in signs if one and one.get("reason", "").startswith(("Failed", "Invalid"))),
+        None,
+    )
     edit = f"`{workload.kubectl} edit hpa/{name}`"
-    if limited and limited.get("reason") == "TooManyReplicas":
+    if blind:
+        sign, what = blind, f'cannot scale it: "{blind.get("message", "").rstrip(".")}"'
+        step = f"Check its target and the source of its metrics: {edit}."
+        if "missing request" in what:
+            step = f"Give every container of {workload.reference} the request that is missing."
+        elif "metrics.k8s.io" in what:
+            step = "Mend the server of that metrics API: `kubectl get apiservices`."
+    elif limited and limited.get("reason") == "TooManyReplicas":
         most = dig(autoscaler, "spec", "maxReplicas")
         sign, what = limited, f"wants more than its maximum of {most} replicas"
         step = f"Raise maxReplicas, or find what loads {workload.name}: {edit}."
-    elif blind and blind.get("reason") != "ScalingDisabled":
-        sign, what = blind, f'cannot scale it: "{blind.get("message", "").rstrip(".")}"'
-        step = f"Check its metrics, and that {workload.name} has resource requests: {edit}."
     else:
         return None
     statement = f"The autoscaler of {workload.name} {what}."
     since = moment(sign, "lastTransitionTime")
-    return Fault(
-        workload, "other", "weak", statement, [step], broken=f"Autoscaler {name}", since=since
-    )
+    sure = proved_if(blind and (since or now) < now - _BLIND_FOR)
+    broken = f"Autoscaler {name}"
+    return Fault(workload, "autoscaling", sure, statement, [step], broken=broken, since=since)
 
 
 def _jobs(workload: Workload) -> list[Object]:

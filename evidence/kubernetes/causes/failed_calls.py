@@ -7,7 +7,6 @@ from domain.diagnosis import FaultKind, Strength
 from domain.fault_names import FAULT_NAMES
 from evidence.kubernetes.calls import Call
 from evidence.kubernetes.causes.nodes import broken_network_agent
-from evidence.kubernetes.causes.pods import workload_faults
 from evidence.kubernetes.causes.probes import probed_ports
 from evidence.kubernetes.causes.sidecars import foreign_resolver
 from evidence.kubernetes.failures import Failure, quotation
@@ -16,7 +15,6 @@ from evidence.kubernetes.logs import Logs
 from evidence.kubernetes.namespace import Namespace
 from evidence.kubernetes.objects import dig, name_of, spelt
 from evidence.kubernetes.rollouts import untried_rollout_of
-from evidence.kubernetes.workloads import Workload
 
 # What a server says of itself, in its answer, and what to do about it.
 _ANSWERS: dict[FaultKind, str] = {
@@ -27,7 +25,6 @@ _ANSWERS: dict[FaultKind, str] = {
     "memory": "Raise the memory that {} may use, or free some.",
     "certificate": "Check the certificate of {}: its dates, its names and who signed it.",
 }
-_NAME_SERVERS = ("coredns", "kube-dns")
 _OVER_HTTP = re.compile(r"https?://|\b401\b")
 
 
@@ -82,33 +79,13 @@ def unreached_fault(
     failure = next((one for one in call.failures if one.is_of_connecting), None)
     if failure is None:
         return None
-    if failure.complaint.kind == "dns" and (
-        fault := _resolver_fault(call, failure, here) or _name_server_fault(call, system, logs)
-    ):
+    if failure.complaint.kind == "dns" and (fault := _resolver_fault(call, failure, here)):
         return _shown_by(fault, failure)
     node = failure.pod.node
     if node and (fault := broken_network_agent(system, node, call.caller)):
         return _shown_by(fault, failure)
     fault = _empty_service_fault(call) or _path_fault(call, failure, all_calls, failing, here, logs)
     return _shown_by(fault, failure)
-
-
-def stopped_name_server(system: Namespace | None) -> Workload | None:
-    servers = (system.workload(name) for name in _NAME_SERVERS) if system else ()
-    server = next(filter(None, servers), None)
-    return server if server and not server.ready else None
-
-
-def _name_server_fault(call: Call, system: Namespace | None, logs: Logs) -> Fault | None:
-    if not (system and (server := stopped_name_server(system))):
-        return None
-    statement = f"{server.name} has no ready pod, so {call.caller.name} can look up no name."
-    step = f"Look at it: `{server.kubectl} describe {server.reference}`."
-    fault = Fault(server, "down", "proved", statement, [step], caller=call.caller)
-    for own in workload_faults(system, server, logs)[:1]:
-        fault.kind, fault.culprit, fault.steps = own.kind, own.culprit, own.steps or fault.steps
-        fault.statement += f" {own.statement}"
-    return fault
 
 
 def _resolver_fault(call: Call, failure: Failure, here: Namespace) -> Fault | None:

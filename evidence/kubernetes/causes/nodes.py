@@ -3,6 +3,7 @@
 import re
 
 from domain.diagnosis import FaultKind
+from domain.wording import span
 from evidence.kubernetes.faults import CURRENT, Fault
 from evidence.kubernetes.namespace import Namespace
 from evidence.kubernetes.objects import Object, condition, created_at, dig, each, moment, name_of
@@ -12,30 +13,38 @@ _PRESSURES = {"MemoryPressure": "memory", "DiskPressure": "disk", "PIDPressure":
 _NETWORK = re.compile(r"(?i)network ?plugin|NetworkReady=false|\bcni\b")
 _RUNTIME = re.compile(r"(?i)container runtime|PLEG is not healthy")
 # The DaemonSets without which a node's pods reach no Service.
-_NETWORK_AGENTS = re.compile(
+NETWORK_AGENTS = re.compile(
     r"kube-proxy|kube-router|calico-node|^cilium$|flannel|^aws-node$|weave-net|antrea-agent"
-    r"|ovnkube-node|^canal$|kindnet|^anetd$|azure-cns"
+    r"|ovnkube-node|^canal$|kindnet|^anetd$|azure-cns|node-?local-?dns"
 )
 _LEAVING = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption")
 _JOINING = 300
 
 
 def is_in_passing(node: Object, now: float) -> bool:
+    return why_in_passing(node, now) is not None
+
+
+def why_in_passing(node: Object, now: float) -> str | None:
     """A node that an autoscaler adds or removes is not ready for a while, with its DaemonSets."""
-    is_marked = any(taint["key"] in _LEAVING for taint in each(node, "spec", "taints"))
     made, changed = created_at(node) or 0, moment(condition(node, "Ready"), "lastTransitionTime")
-    is_joining = now - made < _JOINING and abs((changed or made) - made) < 30
-    return is_marked or is_joining or bool(node["metadata"].get("deletionTimestamp"))
+    if now - made < _JOINING and abs((changed or made) - made) < 30:
+        return f"joined the cluster only {span(now - made)} ago"
+    if condition(node, "Ready", "True") is None and (changed or now) < now - 2 * CURRENT:
+        return None  # its removal is stuck
+    if any(taint["key"] in _LEAVING for taint in each(node, "spec", "taints")):
+        return "is being removed in an autoscaler's scale-down"
+    return "is being removed" if node["metadata"].get("deletionTimestamp") else None
 
 
 def node_fault(node: Object, workload: Workload | None) -> Fault | None:
     """Why the node can run no pods. Pressure is apart, since most pods live through it."""
-    name, ready = name_of(node), condition(node, "Ready") or {}
+    ready = condition(node, "Ready") or {}
     cut_off = condition(node, "NetworkUnavailable", "True")
     sign = ready if ready.get("status", "True") != "True" else cut_off
     if not sign:
         return None
-    said = sign.get("message") or sign.get("reason") or "it gives no reason"
+    name, said = name_of(node), sign.get("message") or sign.get("reason") or "it gives no reason"
     kind: FaultKind
     if sign.get("status") == "Unknown":
         kind, what = "node_down", "has stopped reporting, so it or its kubelet is down"
@@ -110,7 +119,7 @@ def broken_network_agent(
     system: Namespace | None, node: str, victim: Workload | None
 ) -> Fault | None:
     for agent in system.workloads if system else ():
-        if not _NETWORK_AGENTS.search(agent.name):
+        if not NETWORK_AGENTS.search(agent.name):
             continue
         pods = [pod for pod in agent.active if pod.node == node]
         if pods and not any(pod.is_ready for pod in pods):

@@ -66,7 +66,9 @@ def meets_terms(terms: list[Object], node: Object) -> bool:
 
 
 def requested(pod: Pod, resource: str) -> float:
-    """Init containers run one at a time, before the others."""
+    """Init containers run one at a time, before the others. The pod's own figure overrides."""
+    if whole := dig(pod.spec, "resources", "requests", resource):
+        return quantity(whole)
     asked = [
         (one.is_init, quantity(dig(one.spec, "resources", "requests", resource)))
         for one in pod.containers

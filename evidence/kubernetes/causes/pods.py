@@ -14,7 +14,7 @@ from evidence.kubernetes.causes.starting import starting_fault
 from evidence.kubernetes.faults import Fault
 from evidence.kubernetes.logs import Logs
 from evidence.kubernetes.namespace import Namespace
-from evidence.kubernetes.objects import dig, name_of, owner_of
+from evidence.kubernetes.objects import dig, owner_of
 from evidence.kubernetes.onsets import evicted_since, failing_since
 from evidence.kubernetes.remedies import fit_to_stateful_set
 from evidence.kubernetes.rollouts import template_of
@@ -30,7 +30,6 @@ _KERNEL_LIMIT = re.compile(
 
 def troubled_pods(namespace: Namespace, workload: Workload) -> list[list[Pod]]:
     """In groups that look alike, the largest first. The first of each has failed most."""
-    job = controllers.failed_job(workload)
     groups: defaultdict[object, list[Pod]] = defaultdict(list)
     for pod in workload.pods:
         node = namespace.get("Node", pod.node)
@@ -38,10 +37,7 @@ def troubled_pods(namespace: Namespace, workload: Workload) -> list[list[Pod]]:
             groups[pod.node].append(pod)
         elif pod.phase == "Failed":
             reason = dig(pod.item, "status", "reason")
-            is_last_try = workload.kind == "Pod" or (
-                job and owner_of(pod.item) == ("Job", name_of(job))
-            )
-            if reason == "Evicted" or is_last_try:
+            if reason == "Evicted" or controllers.is_last_try(workload, pod):
                 groups[reason, reason and pod.node].append(pod)
         elif pod.is_active and (not pod.is_ready or _has_restarted_lately(namespace, pod)):
             states = [

@@ -11,7 +11,7 @@ from evidence.kubernetes.failures import ending_of, quotation
 from evidence.kubernetes.faults import CURRENT, Fault, proved_if, times
 from evidence.kubernetes.logs import Logs
 from evidence.kubernetes.namespace import Namespace
-from evidence.kubernetes.objects import dig, moment, quantity
+from evidence.kubernetes.objects import condition, dig, moment, quantity
 from evidence.kubernetes.remedies import edit_step
 from evidence.kubernetes.workloads import Container, Pod, Workload
 from evidence.logtext.asides import is_aside
@@ -127,9 +127,10 @@ def _out_of_memory(
     namespace: Namespace, workload: Workload, pod: Pod, container: Container
 ) -> Fault:
     who, limit = workload.subject(container), dig(container.spec, "resources", "limits", "memory")
-    where = (
-        f"at its memory limit of {limit}" if limit else f"with no limit of its own, on {pod.node}"
-    )
+    shared = None if limit else dig(pod.spec, "resources", "limits", "memory")
+    limit, whose = limit or shared, "its pod's" if shared else "its"
+    where = f"at {whose} memory limit of {limit}"
+    where = where if limit else f"with no limit of its own, on {pod.node}"
     lived = f", {span(container.last_run)} after it starts" if container.last_run else ""
     settings = " ".join(one.value for one in namespace.settings(container.spec))
     heap = f" Its JVM is given {said[0]}." if (said := re.search(r"-Xmx\w+", settings)) else ""
@@ -137,6 +138,10 @@ def _out_of_memory(
     advice, size = "Raise the limit, or find what uses the memory", "--limits=memory=SIZE"
     step = edit_step(advice, workload, "resources", f"-c {container.name} {size}")
     statement = f"{who} is OOMKilled {where}{lived}{restarted}.{heap}"
+    if shared:
+        step = f"Raise the pod's spec.resources.limits.memory in {workload.reference}."
+    if resize := condition(pod.item, "PodResizePending", "True"):
+        statement += f' Its resize has not taken effect: "{resize.get("message", "")}".'
     is_certain = bool(limit)
     if limit and "memoryPeak" in container.status:
         peak = container.status["memoryPeak"]

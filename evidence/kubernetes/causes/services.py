@@ -62,6 +62,12 @@ def is_routed(namespace: Namespace, service: Object) -> bool:
     )
 
 
+def ingresses_to(namespace: Namespace, workloads: list[Workload]) -> list[Object]:
+    names = {name_of(service) for one in workloads for service in namespace.services_of(one)}
+    ingresses = namespace.all("Ingress")
+    return [i for i in ingresses if any(one["name"] in names for one in ingress_backends(i))]
+
+
 def behind(namespace: Namespace, service: Object) -> list[Workload]:
     """The workloads that a Service leads to, or was meant to."""
     return namespace.backends(service) or list(filter(None, [_meant_for(namespace, service)]))

@@ -3,8 +3,9 @@
 import json
 from collections import defaultdict
 
+from diagnosis.outline import outlined
 from diagnosis.scoring import weigh
-from evidence.kubernetes.cluster import RESOURCES
+from evidence.kubernetes.cluster import BUILT_IN
 from evidence.kubernetes.inspector import Inspector
 from evidence.kubernetes.recorded import RecordedCluster
 from evidence.scope import AlertScope
@@ -13,6 +14,11 @@ from tests.evidence.kubernetes.lab import ago, container, running
 from tests.evidence.support import subject
 
 WEEK = 7 * 86_400
+
+
+def _reference(item):
+    version = {"apiVersion": item["apiVersion"]} if "apiVersion" in item else {}
+    return {"kind": item["kind"], "name": item["metadata"]["name"], **version}
 
 
 class Sketch:
@@ -26,10 +32,11 @@ class Sketch:
     def add(self, kind, name, age=WEEK, owner=None, metadata=(), **fields):
         own = {"name": name, "creationTimestamp": ago(age), **dict(metadata)}
         if owner:
-            own["ownerReferences"] = [{"kind": owner["kind"], "name": owner["metadata"]["name"]}]
+            own["ownerReferences"] = [_reference(owner)]
         self._items.setdefault((self.namespace, "Pod"), [])
         item = {"kind": kind, "metadata": own, **fields}
-        self._items[self.namespace if RESOURCES[kind].is_namespaced else "", kind].append(item)
+        is_namespaced = kind not in BUILT_IN or BUILT_IN[kind].is_namespaced
+        self._items[self.namespace if is_namespaced else "", kind].append(item)
         return item
 
     def service(self, name, app=None, **port):
@@ -64,9 +71,9 @@ class Sketch:
         return self.pod(self.workload(name, container(**fields)), status)
 
     def event(self, about, reason, message):
-        involved = {"kind": about["kind"], "name": about["metadata"]["name"]}
+        involved = _reference(about)
         fields = {"reason": reason, "message": message, "type": "Warning", "count": 9}
-        self.add("Event", reason, 20, involvedObject=involved, **fields)
+        self.add("Event", f"{involved['name']}.{reason}", 20, involvedObject=involved, **fields)
 
     def log(self, pod, text, ages=(30,)):
         """The text is written once for each age, or as it is if there is none."""
@@ -78,7 +85,11 @@ class Sketch:
     async def blamed(self, **labels):
         """The diagnosis, or the hypotheses that tie for it, for an alert of high latency."""
         for (namespace, kind), items in self._items.items():
-            path = self.folder / namespace / f"{RESOURCES[kind].plural}.json"
+            path = (
+                self.folder
+                / namespace
+                / f"{BUILT_IN[kind].plural if kind in BUILT_IN else kind}.json"
+            )
             path.parent.mkdir(exist_ok=True)
             path.write_text(json.dumps({"items": items}))
         settings = settings_from({})
@@ -87,5 +98,7 @@ class Sketch:
         evidence = await Inspector(RecordedCluster(self.folder, 300), settings).explain(scope)
         assert evidence["findings"], evidence["unchecked"]
         weighing = weigh(alert, evidence["findings"], evidence.get("dependencies", []))
+        self.report = outlined(weighing, evidence["findings"], alert["started_at"])
+        self.findings = evidence["findings"]
         best = weighing.causes or weighing.tied
         return [(one.claim["component"], one.claim["kind"], weighing.basis) for one in best]

@@ -198,6 +198,43 @@ async def test_a_dependency_in_another_namespace(plane, lab):
     assert named(await lab.diagnose(service="cart")) == ("stock", "oom")
 
 
+def test_diagnose_tells_each_cause_and_follows_custom_resources(plane, lab, monkeypatch, tmp_path):
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    served = {"name": "v1", "served": True, "storage": True, "schema": schema}
+    names = {"kind": "VaultSecret", "plural": "vaultsecrets"}
+    spec = {"group": "keys.example.com", "scope": "Namespaced", "names": names}
+    spec["versions"] = [served | {"subresources": {"status": {}}}]
+    name = "vaultsecrets.keys.example.com"
+    definition = {"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition"}
+    definition |= {"metadata": {"name": name}, "spec": spec}
+    plane.kubectl("create", "-f", "-", stdin=json.dumps(definition))
+    plane.kubectl("wait", "--for=condition=Established", f"crd/{name}")
+    maker = lab.create("keys.example.com/v1", "VaultSecret", "keys", spec={"secretName": "login"})
+    sealed = {"type": "Ready", "status": "False", "message": "the store is sealed"}
+    plane.patch(maker, {"status": {"conditions": [sealed]}}, "status")
+    lab.run("cart", status=waiting("CreateContainerConfigError", 'secret "login" not found'))
+    lab.run("stock", status=crashing(137, "OOMKilled"))
+    monkeypatch.chdir(tmp_path)
+
+    def diagnose(kubeconfig, *arguments):
+        result = CliRunner().invoke(
+            tocsin, ["diagnose", *arguments], env={"KUBECONFIG": kubeconfig}
+        )
+        return result.stdout or str(result.exception)
+
+    admin, shipped = str(plane.kubeconfig), lab.settings["kubernetes"]["kubeconfig"]
+    told = wait_for(lambda: "sealed" in (said := diagnose(admin, "-n", lab.name)) and said, "it")
+    one = json.loads(diagnose(shipped, "deploy/stock", "-n", lab.name, "--json"))
+
+    assert "2 separate things are broken" in told
+    assert 'VaultSecret keys is to make it, and has Ready=False: "the store is sealed"' in told
+    assert "Create the Secret" not in told
+    assert [cause["component"] for cause in one["causes"]] == ["stock"]
+    assert "the store is sealed" in diagnose(admin, "keys", "-n", lab.name)
+    assert "there is no namespace shpo" in diagnose(shipped, "-n", "shpo")
+    assert "The cluster" in diagnose(shipped)
+
+
 async def test_the_tools_reduce_their_answers(lab):
     faults.crash_told_by_the_previous_container(lab)
     lab.run("stock")

@@ -1,9 +1,16 @@
 """What is read of a cluster, and how."""
 
 import json
+import ssl
+import subprocess
+import sys
+from contextlib import aclosing
 
 from evidence.kubernetes.cluster import resource_named
+from evidence.kubernetes.live import LiveCluster
 from evidence.kubernetes.recorded import RecordedCluster
+from infra.settings.kubernetes import KubernetesSettings
+from testsupport.http import LocalServer
 
 
 async def test_any_kind_is_listed_with_its_values_masked_and_no_secret_is(tmp_path):
@@ -29,3 +36,35 @@ async def test_any_kind_is_listed_with_its_values_masked_and_no_secret_is(tmp_pa
     assert resource_named("secrets", resources) is None
     assert resource_named("service", resources).group == ""
     assert resource_named("service.serving.knative.dev", resources).version.endswith("dev/v1")
+
+
+async def test_a_plugins_certificate_logs_in_across_two_files_and_a_429_is_tried_again(
+    tmp_path, monkeypatch
+):
+    make = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=lab"
+    make += " -addext subjectAltName=IP:127.0.0.1 -keyout key -out crt"
+    subprocess.run(["openssl", *make.split()], cwd=tmp_path, check=True, capture_output=True)
+    key, certificate = tmp_path / "key", tmp_path / "crt"
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=certificate)
+    tls.load_cert_chain(certificate, key)
+    tls.verify_mode = ssl.CERT_REQUIRED
+    login = {"clientCertificateData": certificate.read_text(), "clientKeyData": key.read_text()}
+    plugin = {"apiVersion": "client.authentication.k8s.io/v1", "command": sys.executable}
+    plugin["args"] = ["-c", f"print({json.dumps({'status': login})!r})"]
+    listing = {"metadata": {}, "items": [{"metadata": {"name": "a"}}]}
+    answers = iter([(429, "", {"Retry-After": "0"}), (200, json.dumps(listing))])
+
+    with LocalServer(lambda call: next(answers), tls=tls) as server:
+        server_of = {"server": server.url, "certificate-authority": "crt"}
+        (first := tmp_path / "first").write_text(json.dumps({"current-context": "c"}))
+        named = {
+            "clusters": [{"name": "c", "cluster": server_of}],
+            "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}],
+            "users": [{"name": "u", "user": {"exec": plugin}}],
+        }
+        (second := tmp_path / "second").write_text(json.dumps(named))
+        monkeypatch.setenv("KUBECONFIG", f"{first}:{second}")
+        monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
+        async with aclosing(LiveCluster(KubernetesSettings())) as cluster:
+            assert len(await cluster.items("Node")) == 1
+            assert cluster.requests == 2

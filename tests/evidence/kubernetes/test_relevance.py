@@ -202,10 +202,10 @@ async def test_another_namespace_that_only_a_log_names(shop):
 async def test_an_admission_webhook_is_followed_to_its_server(shop):
     said = 'failed calling webhook "a": Post "https://gate.policy.svc:443/v": no endpoints'
     shop.event(shop.workload("cart", kind="StatefulSet"), "FailedCreate", said)
-    assert await shop.blamed(statefulset="cart") == [("gate", "down", "likely")]
+    assert await shop.blamed(statefulset="cart") == [("gate", "admission", "likely")]
     shop.namespace = "policy"
     run_out_of_memory(shop, "gate")
-    assert await shop.blamed(statefulset="cart") == [("gate", "oom", "likely")]
+    assert await shop.blamed(statefulset="cart") == [("gate", "oom", "proved")]
 
 
 async def test_a_proxy_that_cannot_start_is_followed_to_its_control_plane(shop):
@@ -223,7 +223,7 @@ async def test_lookups_that_fail_are_followed_to_a_policy_or_the_name_server(sho
     shop.log(shop.run("cart", env=STOCK), "ERROR getaddrinfo EAI_AGAIN stock", LATELY)
     shop.namespace = "kube-system"
     shop.log(shop.run("coredns", crashing()), "FATAL Corefile:12 unknown directive")
-    assert await shop.blamed(service="cart") == [("coredns", "crash", "proved")]
+    assert await shop.blamed(service="cart") == [("coredns", "dns", "proved")]
     shop.namespace = "shop"
     spec = {"policyTypes": ["Egress"], "egress": [{"to": [{"podSelector": {}}]}]}
     shop.add("NetworkPolicy", "stay-home", spec=spec)

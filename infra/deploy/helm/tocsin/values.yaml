@@ -64,6 +64,8 @@ ingress:
 # The workers' read-only view of the cluster: see rbac-rules.yaml.
 rbac:
   create: true
+  # The API groups of custom resources that they may list, such as cert-manager.io.
+  customGroups: []
 
 serviceAccount:
   annotations: {}

@@ -22,8 +22,11 @@ labels:
 enableServiceLinks: false
 securityContext:
   runAsNonRoot: true
+  {{- /* OpenShift gives each namespace a range of ids, and admits no pod with another. */}}
+  {{- if not ((first .).Capabilities.APIVersions.Has "security.openshift.io/v1") }}
   runAsUser: {{ last . }}
   fsGroup: {{ last . }}
+  {{- end }}
   seccompProfile: {type: RuntimeDefault}
 imagePullSecrets: {{ toJson (first .).Values.image.pullSecrets }}
 nodeSelector: {{ toJson (first .).Values.nodeSelector }}

@@ -6,6 +6,12 @@ metadata:
   name: {{ $name }}
 rules:
   {{- .Files.Get "rbac-rules.yaml" | nindent 2 }}
+  {{- range .Values.rbac.customGroups }}
+  {{- if or (not (contains "." .)) (contains "*" .) }}
+  {{- fail (printf "rbac.customGroups: %q is no custom resource's group, and could reach Secrets" .) }}
+  {{- end }}
+  - {apiGroups: [{{ quote . }}], resources: ["*"], verbs: [list]}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
