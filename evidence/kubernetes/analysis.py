@@ -12,7 +12,8 @@ from evidence.kubernetes.causes.controllers import (
     autoscalers_of,
     unavailable_fault,
 )
-from evidence.kubernetes.causes.failed_calls import answered_fault, unreached_fault
+from evidence.kubernetes.causes.failed_calls import add_scale_up, answered_fault, unreached_fault
+from evidence.kubernetes.causes.logged import logged_faults
 from evidence.kubernetes.causes.nodes import broken_network_agent, node_fault, pressure_fault
 from evidence.kubernetes.causes.pods import workload_faults
 from evidence.kubernetes.causes.policies import closed_fault, policy_fault
@@ -85,6 +86,10 @@ def _faults(survey: Survey, alerted_at: float) -> Iterator[Fault]:
                 is_failing = any(call.service is service for call in failing)
                 found += filter(None, [service_fault(namespace, service, survey.logs, is_failing)])
     yield from found
+    for own in logged_faults(survey, alerted_at):
+        if own.kind == "connections" and not own.is_vague:
+            add_scale_up(own, calls, alerted_at)
+        yield own
 
     ill = {fault.workload for fault in found if fault.is_outage and not fault.is_vague}
     for call in calls:
@@ -94,6 +99,8 @@ def _faults(survey: Survey, alerted_at: float) -> Iterator[Fault]:
             if call.has_long_failed(alerted_at):
                 of_call.since = min(one.since or alerted_at for one in call.failures)
             of_call.until = call.ceased_at(survey.home.now)
+            if of_call.kind == "connections":
+                add_scale_up(of_call, calls, alerted_at)
             yield of_call
     yield from _autoscaler_faults(survey, {fault.workload for fault in found})
 

@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from evidence.kubernetes.addresses import Address, service_named_by
 from evidence.kubernetes.causes.services import behind
-from evidence.kubernetes.failures import Failure, failures_in
+from evidence.kubernetes.failures import ANY_SQL, Failure, failures_in
 from evidence.kubernetes.faults import CURRENT, RECENT
 from evidence.kubernetes.logs import Logs
 from evidence.kubernetes.namespace import Namespace, Setting
 from evidence.kubernetes.objects import Object, dig, each, name_of
+from evidence.kubernetes.requests import served_by
 from evidence.kubernetes.servers import is_telemetry, product_in
 from evidence.kubernetes.workloads import Workload
 from infra.settings.logs import ComplaintSettings
@@ -64,7 +65,8 @@ class Call:
 
     @property
     def is_by_registry(self) -> bool:
-        return not self.setting and all(one.is_unlisted for one in self.failures)
+        """Known only by a name or a path, so that no Service need have been tried."""
+        return not self.setting and all(one.is_unlisted or one.route for one in self.failures)
 
     @property
     def is_dispensable(self) -> bool:
@@ -130,6 +132,15 @@ def _call(
 def _call_of(
     namespaces: Mapping[str, Namespace], caller: Workload, calls: list[Call], failure: Failure
 ) -> Call | None:
+    here = namespaces[caller.namespace]
+    if failure.route:
+        apps = [one for one in here.workloads if not (one.is_batch or _is_server(here, one))]
+        if not (callee := served_by(failure.route, apps)):
+            return None
+        known = (call for call in calls if callee in call.callees)
+        return next(known, None) or _call(namespaces, caller, Address(callee.name), None)
+    if failure.complaint.engine == ANY_SQL:
+        failure.complaint = replace(failure.complaint, engine=_sql_of(here, calls))
     complaint = failure.complaint
     if complaint.host and complaint.host not in ("localhost", "127.0.0.1"):
         port = None if complaint.kind == "dns" else complaint.port
@@ -151,12 +162,23 @@ def _call_of(
     ]
     if len(named) == 1 or not complaint.engine:
         return named[0] if len(named) == 1 else None
-    here = namespaces[caller.namespace]
     # A server logs the logins and the connections that it refuses to others.
     if any(_product_at(service) == complaint.engine for service in here.services_of(caller)):
         return None
     of_engine = (call for call in calls if _product_of(call) == complaint.engine)
     return next(of_engine, None) or _call_to_server(here, caller, complaint.engine)
+
+
+def _is_server(here: Namespace, workload: Workload) -> bool:
+    return any(map(_product_at, here.services_of(workload)))
+
+
+def _sql_of(here: Namespace, calls: list[Call]) -> str | None:
+    """The one kind of relational database that is called, or else that the namespace has."""
+    relational = {"mysql", "postgres"}
+    kinds = relational & {_product_of(call) for call in calls}
+    kinds = kinds or relational & set(map(_product_at, here.all("Service")))
+    return next(iter(kinds), None) if len(kinds) == 1 else None
 
 
 def _call_to_server(here: Namespace, caller: Workload, product: str) -> Call:

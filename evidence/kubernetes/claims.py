@@ -45,6 +45,8 @@ def claim_of(survey: Survey, fault: Fault, alerted_at: float, *, is_from_alert: 
         claim["extent"] = "all" if _is_outage(survey, fault) else "part"
     if _is_of_spare_pods(fault):
         claim["signals"] = ["state"]
+    elif fault.kind == "errors":
+        claim["signals"] = ["errors", "other"]
     if not is_from_alert:
         return claim
 

@@ -9,6 +9,7 @@ from domain.wording import cut
 from evidence.kubernetes.causes.troubles import trouble_in
 from evidence.kubernetes.faults import CURRENT
 from evidence.kubernetes.logs import Logs
+from evidence.kubernetes.requests import failed_request
 from evidence.kubernetes.servers import is_telemetry, product_called_in
 from evidence.kubernetes.workloads import Container, Pod
 from evidence.logtext.asides import is_aside
@@ -18,7 +19,12 @@ from evidence.logtext.levels import level_of
 from infra.settings.logs import ComplaintSettings
 
 _FEWEST = 3
+# A server does not give these answers by chance, and two long traces may fill a log's tail.
+_REFUSALS = ("connections", "read_only", "credentials", "disk_full")
 _MOST_EXAMINED = 60
+# As a complaint's engine: a relational database, by a driver that does not say which.
+ANY_SQL = "sql"
+_SQL = re.compile(r"\bjava\.sql\.|\bJDBC|\bHikari|SQLSTATE|SQLException|sqlalchemy")
 # How far before its last words, in events and in seconds, a program may have met what ended it.
 _LEAD_UP_EVENTS, _LEAD_UP_SECONDS = 12, 30
 # How many events a program may log as it tidies up, and how long it may wait before it gives up.
@@ -63,6 +69,17 @@ class Failure:
         """As against a request that got through, and was slow or refused."""
         kind = self.complaint.kind
         return kind in ("dns", "down") or (kind == "slow" and bool(_CONNECTING.search(self.gist)))
+
+    @property
+    def route(self) -> tuple[str, ...]:
+        """The first words of the path that was asked for, where no host is named."""
+        return _route(self.complaint, self.events[-1])
+
+    @property
+    def got_through(self) -> bool:
+        """Whatever is wrong, the address is not."""
+        is_awaited = self.complaint.kind == "slow" and "read timed out" in self.gist.lower()
+        return is_awaited or bool(re.search(r"\b500\b", self.gist) and failed_request(self.gist))
 
     @property
     def is_unlisted(self) -> bool:
@@ -145,12 +162,13 @@ def failures_in(
     recent = [one for one in events if one.at > logs.now - CURRENT]
     recent = recent if any(one.at for one in events) else events[len(events) // 2 :]
     # Some frameworks log a handler's exception as mere information.
-    errors = [one for one in recent if one is not words and (one.is_error or one.has_exception)]
+    errors = [one for one in recent if one is not words and _is_failure(one)]
     errors = errors[-_MOST_EXAMINED:]
     found: dict[object, Failure] = {}
     for event in filter(None, [*errors, words]):
         if complaint := _complaint(event, added):
-            failure = found.setdefault(_key(complaint), Failure(pod, complaint, [], is_fatal=False))
+            new = Failure(pod, complaint, [], is_fatal=False)
+            failure = found.setdefault(_key(complaint, event), new)
             failure.events.append(event)
             failure.is_fatal |= event is words
     failures = [one for one in found.values() if _matters(one, container, bool(words))]
@@ -163,7 +181,8 @@ def _matters(failure: Failure, container: Container, has_last_words: bool) -> bo
     last = failure.events[-1]
     if container.is_ready:
         was_starting = 0 < last.at < (failure.pod.ready_changed_at or 0) and failure.pod.is_ready
-        return len(failure.events) >= _FEWEST and not was_starting
+        fewest = 2 if failure.complaint.kind in _REFUSALS else _FEWEST
+        return len(failure.events) >= fewest and not was_starting
     # One warning, and then death of something else: it went on without that.
     was_borne = has_last_words and level_of(last.unfolded[0]) == "warn"
     return failure.is_fatal or len(failure.events) > 1 or not was_borne
@@ -173,30 +192,53 @@ def _is_of_a_call(complaint: Complaint | None) -> bool:
     return bool(complaint and (complaint.host or complaint.engine))
 
 
+def is_of_a_dependency(event: Event) -> bool:
+    return bool(complaint_of(event) or _complaint(event, ()))
+
+
+def _is_failure(event: Event) -> bool:
+    return event.is_error or event.has_exception or bool(failed_request(event.unfolded[0]))
+
+
 def _complaint(event: Event, added: Sequence[ComplaintSettings]) -> Complaint | None:
-    complaint = complaint_of(event, added)
-    if complaint and complaint.is_relayed:
-        return None
-    if unlisted := _UNLISTED.search(event.gist):
+    complaint, gist = complaint_of(event, added), event.gist
+    is_relayed = complaint and complaint.is_relayed
+    if not is_relayed and (unlisted := _UNLISTED.search(gist)):
         return Complaint("errors", True, unlisted["name"].lower(), None, None)
-    if not complaint or complaint.host:
+    is_open = not complaint or is_relayed or (complaint.kind == "errors" and not complaint.host)
+    if is_open and (asked := failed_request(gist) or failed_request(event.unfolded[0])):
+        return Complaint("errors", True, asked.host, None, None)
+    if not complaint or is_relayed:
+        return None
+    if complaint.host:
         return complaint
-    return replace(complaint, engine=complaint.engine or product_called_in(event))
+    engine = (
+        complaint.engine or product_called_in(event) or (ANY_SQL if _SQL.search(gist) else None)
+    )
+    return replace(complaint, engine=engine)
 
 
-def _key(complaint: Complaint | None) -> object:
-    return complaint and (complaint.kind, complaint.host or complaint.engine)
+def _route(complaint: Complaint, event: Event) -> tuple[str, ...]:
+    if complaint.kind != "errors" or complaint.host or complaint.engine:
+        return ()
+    asked = failed_request(event.gist) or failed_request(event.unfolded[0])
+    return asked.route if asked else ()
+
+
+def _key(complaint: Complaint | None, event: Event) -> object:
+    whom = complaint and (complaint.host or complaint.engine or _route(complaint, event))
+    return complaint and (complaint.kind, whom)
 
 
 def _onset(
     failure: Failure, events: list[Event], added: Sequence[ComplaintSettings]
 ) -> float | None:
-    since = failure.events[0].at
+    since, key = failure.events[0].at, _key(failure.complaint, failure.events[0])
     for event in reversed(events):
         if event.at < since - CURRENT:
             break
         # One a minute is enough to follow them back.
-        is_earlier = event.at < since - 60 and (event.is_error or event.has_exception)
-        if is_earlier and _key(_complaint(event, added)) == _key(failure.complaint):
+        is_earlier = event.at < since - 60 and _is_failure(event)
+        if is_earlier and _key(_complaint(event, added), event) == key:
             since = event.at
     return since or None

@@ -155,7 +155,14 @@ class LiveCluster:
             "previous": "true" if previous else "",
         }
         try:
-            return (await self._request(path, query)).decode(errors="replace")
+            text = await self._request(path, query)
+            # The limit cuts off the end, where the last words are.
+            for _ in range(_MOST_TRIES):
+                if len(text) < _LONGEST_LOG or query["tailLines"] == 1:
+                    break
+                query["tailLines"] = max(1, text.count(b"\n") // 2)
+                text = await self._request(path, query)
+            return text.decode(errors="replace")
         except Refused:
             raise Refused(refusal("get", "", "pods/log")) from None
 

@@ -19,6 +19,8 @@ _NOT_OF_THE_NAME = re.compile(r"(?:_?(?:addr(?:ess)?|host(?:name)?|ur[il]|endpoi
 def address_fault(call: Call) -> Fault | None:
     if not (call.address and call.there and "Service" in call.there.objects):
         return None
+    if call.failures and all(one.got_through for one in call.failures):
+        return None
     return _wrong_port(call, call.there) if call.service else _no_service(call, call.there)
 
 
@@ -40,6 +42,9 @@ def _no_service(call: Call, there: Namespace) -> Fault | None:
     if not named or named[1] != there.name:
         return None
     if (callee := next(iter(call.callees), None)) and not there.services_of(callee):
+        # A client that asks a registry puts the name in its URLs, and never looks it up.
+        if not (call.setting or any(one.complaint.kind == "dns" for one in call.failures)):
+            return None
         statement = f"{call.caller.name} calls {call.address}, and {callee.name} has no Service."
         step = f"Create it: `{callee.kubectl} expose {callee.reference} --name={named[0]}`."
         fault = service_quota_fault(there, callee, "proved") or Fault(

@@ -5,15 +5,16 @@ from collections.abc import Sequence
 
 from domain.diagnosis import FaultKind, Strength
 from domain.fault_names import FAULT_NAMES
+from domain.wording import clock
 from evidence.kubernetes.calls import Call
 from evidence.kubernetes.causes.nodes import broken_network_agent
 from evidence.kubernetes.causes.probes import probed_ports
 from evidence.kubernetes.causes.sidecars import foreign_resolver
 from evidence.kubernetes.failures import Failure, quotation
-from evidence.kubernetes.faults import Fault, proved_if
+from evidence.kubernetes.faults import RECENT, Fault, proved_if
 from evidence.kubernetes.logs import Logs
 from evidence.kubernetes.namespace import Namespace
-from evidence.kubernetes.objects import dig, name_of, spelt
+from evidence.kubernetes.objects import dig, name_of, owner_of, spelt
 from evidence.kubernetes.rollouts import untried_rollout_of
 
 # What a server says of itself, in its answer, and what to do about it.
@@ -78,7 +79,7 @@ def unreached_fault(
     """For a call whose callee has no fault of its own. `failing` have begun to fail lately."""
     failure = next((one for one in call.failures if one.is_of_connecting), None)
     if failure is None:
-        return None
+        return _slow_fault(call)
     if failure.complaint.kind == "dns" and (fault := _resolver_fault(call, failure, here)):
         return _shown_by(fault, failure)
     node = failure.pod.node
@@ -98,6 +99,39 @@ def _resolver_fault(call: Call, failure: Failure, here: Namespace) -> Fault | No
     statement = f"{caller.name} cannot look up {call.address or 'names'}: {why}."
     step = f"Correct dnsPolicy and dnsConfig in {caller.reference}."
     return Fault(caller, "dns", proved_if(call.service), statement, [step])
+
+
+def _slow_fault(call: Call) -> Fault | None:
+    """It takes the connection, and then keeps its caller waiting."""
+    failure = next((one for one in call.failures if one.complaint.kind == "slow"), None)
+    if not (failure and failure.pod.is_ready and (callee := next(iter(call.callees), None))):
+        return None
+    said = quotation(failure.events[-1])
+    statement = f"{callee.name} is ready, but does not answer {call.caller.name} in time: {said}."
+    step = f"See whether {callee.name} is short of CPU or memory, or waits for something."
+    fault = Fault(callee, "slow", "likely", statement, [step], callee.name, caller=call.caller)
+    return _shown_by(fault, failure)
+
+
+def add_scale_up(fault: Fault, calls: Sequence[Call], alerted_at: float) -> None:
+    """For a server that is out of connections: each new pod of a caller brings its own pool."""
+    for caller in (call.caller for call in calls if fault.workload in call.callees):
+        dated = [pod for pod in caller.active if pod.created_at]
+        old = [pod for pod in dated if (pod.created_at or 0) < alerted_at - RECENT]
+        owners = {owner_of(pod.item) for pod in old}
+        new = [pod for pod in dated if pod not in old and owner_of(pod.item) in owners]
+        at = min((pod.created_at or 0 for pod in new), default=0)
+        # One new pod may only have taken the place of another.
+        if len(new) > 1 and not (fault.since and fault.since < at - 60):
+            fault.statement += (
+                f" {caller.name} has added {len(new)} pods to its {len(old)} since {clock(at)}."
+            )
+            fault.steps.insert(
+                0,
+                f"Shrink the pool of {caller.name}, so that all its {len(dated)} pods fit in the "
+                f"connections of {fault.component}, or raise that limit.",
+            )
+            return
 
 
 def _empty_service_fault(call: Call) -> Fault | None:

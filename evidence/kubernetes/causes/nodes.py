@@ -60,6 +60,11 @@ def node_fault(node: Object, workload: Workload | None) -> Fault | None:
         kind, what = "node_down", "is not ready"
         step = f"Run `journalctl -u kubelet` on {name}."
     move = f"To move its pods: `kubectl drain {name} --ignore-daemonsets`."
+    if kind in ("node_down", "node_runtime"):  # a drain waits for the kubelet to stop each pod
+        taint = (
+            f"kubectl taint node {name} node.kubernetes.io/out-of-service=nodeshutdown:NoExecute"
+        )
+        move = f"Only once it is off or gone, free its pods and volumes: `{taint}`."
     return Fault(
         workload,
         kind,

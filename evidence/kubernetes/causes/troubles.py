@@ -51,10 +51,7 @@ _WORDINGS = {
         "Raise its limit of open files, or find what it does not close.",
         is_certain=False,
     ),
-    r"disk resource limit alarm set|flood.stage disk watermark \S+ exceeded": Trouble(
-        "disk_full", _STEPS["disk_full"]
-    ),
-    r"memory resource limit alarm set": Trouble("memory", _STEPS_FOR_SERVERS["memory"]),
+    r"flood.stage disk watermark \S+ exceeded on": Trouble("disk_full", _STEPS["disk_full"]),
 }
 _WORDED = [(re.compile(words, re.IGNORECASE), trouble) for words, trouble in _WORDINGS.items()]
 
@@ -79,4 +76,8 @@ def trouble_in(event: Event, container: Container) -> Trouble | None:
 def is_server(container: Container) -> bool:
     """A database, a broker or a registry, by its image or its port."""
     ports = (str(one["containerPort"]) for one in each(container.spec, "ports"))
-    return bool(product_in(" ".join([container.spec.get("image", ""), *ports])))
+    name = container.spec.get("image", "").rpartition("/")[2]
+    is_client = re.search("exporter|consumer|producer|worker|client|service", name)
+    return bool(
+        product_in(" ".join(["" if is_client else container.spec.get("image", ""), *ports]))
+    )
