@@ -1,5 +1,6 @@
 """Where and when to look, as read from an incident's labels and start."""
 
+import re
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -26,7 +27,8 @@ def signals_of(subject: "Subject", service_labels: Sequence[str]) -> frozenset[s
     """What an alert measures, as a claim's `signals` name it. `any` if it names nothing at all."""
     labels = subject["labels"]
     if is_about_state(labels):
-        return frozenset(("state",))
+        is_of_requests = re.search("(?i)5xx|http|request|latency", labels.get("alertname", ""))
+        return frozenset(("state", *(_symptoms_of(subject) if is_of_requests else ())))
     if service_named(labels, service_labels):
         return _symptoms_of(subject) or frozenset(("state", "other"))
     if any(map(labels.get, _OTHER_THINGS)):

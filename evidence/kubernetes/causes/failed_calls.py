@@ -79,7 +79,7 @@ def unreached_fault(
     """For a call whose callee has no fault of its own. `failing` have begun to fail lately."""
     failure = next((one for one in call.failures if one.is_of_connecting), None)
     if failure is None:
-        return _slow_fault(call)
+        return _slow_fault(call, failing)
     if failure.complaint.kind == "dns" and (fault := _resolver_fault(call, failure, here)):
         return _shown_by(fault, failure)
     node = failure.pod.node
@@ -101,7 +101,7 @@ def _resolver_fault(call: Call, failure: Failure, here: Namespace) -> Fault | No
     return Fault(caller, "dns", proved_if(call.service), statement, [step])
 
 
-def _slow_fault(call: Call) -> Fault | None:
+def _slow_fault(call: Call, failing: Sequence[Call]) -> Fault | None:
     """It takes the connection, and then keeps its caller waiting."""
     failure = next((one for one in call.failures if one.complaint.kind == "slow"), None)
     if not (failure and failure.pod.is_ready and (callee := next(iter(call.callees), None))):
@@ -109,7 +109,15 @@ def _slow_fault(call: Call) -> Fault | None:
     said = quotation(failure.events[-1])
     statement = f"{callee.name} is ready, but does not answer {call.caller.name} in time: {said}."
     step = f"See whether {callee.name} is short of CPU or memory, or waits for something."
-    fault = Fault(callee, "slow", "likely", statement, [step], callee.name, caller=call.caller)
+    # A caller that is slow itself, or whose network is, times out on everything.
+    is_shared = any(
+        other.caller is not call.caller and one.complaint.kind == "slow"
+        for other in failing
+        if callee in other.callees
+        for one in other.failures
+    )
+    strength: Strength = "likely" if is_shared else "weak"
+    fault = Fault(callee, "slow", strength, statement, [step], callee.name, caller=call.caller)
     return _shown_by(fault, failure)
 
 

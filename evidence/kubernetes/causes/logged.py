@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from domain.diagnosis import STRENGTHS, FaultKind, Strength
+from domain.wording import span
 from evidence.knowledge import built_in
 from evidence.kubernetes.calls import Call
 from evidence.kubernetes.causes.troubles import Trouble, is_server, trouble_in
@@ -42,6 +43,8 @@ _HARMLESS = re.compile(
     r"\bschedul(?:ing|ed|er)|Quartz|(?:Not?Found|Validation|NotValid|Business|Biz|Unauthori[sz]ed"
     r"|Forbidden|AccessDenied|BadCredentials|Jwt|NotSupported)(?<!ClassNotFound)Exception"
 )
+# A call that failed in words that we do not know.
+_OF_A_CALL = re.compile(r"(?i)https?://|socket|\bssl|connect|rpc error|\bIOException")
 _UNCAUGHT = re.compile(r"(?i)threw exception|unhandled|uncaught|Exception (?:on /|in ASGI)|panic")
 
 
@@ -113,6 +116,8 @@ def _series_in(workload: Workload, pod: Pod, main: Container, events: list[Event
         errors = [one for one in events if one.is_error or level_of(one.unfolded[0]) != "info"]
     else:
         errors = [one for one in events if one.is_error or one.has_exception]
+    if dated and errors[_MOST_EXAMINED:]:
+        began = errors[-_MOST_EXAMINED].at
     found: dict[object, _Series] = {}
     for event in errors[-_MOST_EXAMINED:]:
         if trouble := _trouble_of(workload, main, event):
@@ -174,17 +179,22 @@ def _judged(
     is_misused = not is_changed and any(
         _is_new(caller, pod, alerted_at) for caller in callers for pod in caller.ready[:1]
     )
-    is_let_down = trouble is _DEFECT and any(
-        call.fails_anew(alerted_at) and call.callees for call in survey.calls[workload]
+    is_let_down = trouble is _DEFECT and (
+        _OF_A_CALL.search(last.gist)
+        or any(call.fails_anew(alerted_at) and call.callees for call in survey.calls[workload])
     )
     is_firm = is_exhausted or (is_new and not (is_let_down or (is_misused and trouble is _DEFECT)))
 
-    statement = f"{workload.name} has logged {times(len(series.events))}: {quotation(last)}."
+    within = f" in {span(last.at - first.at)}" if last.at > first.at else ""
+    statement = (
+        f"{workload.name} has logged {times(len(series.events))}{within}: {quotation(last)}."
+    )
     if callers:
         statement += f" Calls to it from {callers[0].name} fail."
     strength: Strength = "likely" if is_firm else "weak"
     fault = Fault(workload, trouble.kind, strength, statement, [trouble.step], quoted=last.unfolded)
-    fault.pods, fault.since = [series.pod], first.at or None
+    is_dated = series.was_seen_to_begin or 0 < first.at < alerted_at - RECENT
+    fault.pods, fault.since = [series.pod], first.at if is_dated else None
     fault.blocks_traffic, fault.is_vague = is_exhausted, trouble is _OWN_POOL
     # A JVM that has run out of memory may log nothing more.
     if last.at and now - last.at > 2 * series.pause and not (is_exhausted and callers):
