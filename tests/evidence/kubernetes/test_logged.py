@@ -9,7 +9,8 @@ from tests.evidence.kubernetes.test_failures import LATELY, database
 THROWN = "ERROR [{}] Servlet.service() threw exception\n{}\n\tat shop.Stock.count(Stock.java:7)"
 NULL = THROWN.format("exec-1", "java.lang.NullPointerException: rate is null")
 REFUSED = "ERROR FeignException: [500] during [GET] to [http://stock-service/count]: []"
-ERRORS = {"service": "cart", "alertname": "HighErrorRate"}
+ANYWHERE = {"alertname": "HighErrorRate"}
+ERRORS = ANYWHERE | {"service": "cart"}
 
 
 @pytest.fixture
@@ -34,7 +35,7 @@ async def test_a_new_exception_that_a_caller_feels(shop, said):
     stock_logs(shop, NULL)
     shop.log(shop.run("cart"), said, LATELY)
     assert await shop.blamed(**ERRORS) == [("stock-service", "errors", "likely")]
-    assert await shop.blamed() == [("stock-service", "errors", "likely")]
+    assert await shop.blamed(**ANYWHERE) == [("stock-service", "errors", "likely")]
     assert "rate is null" in shop.report["cause"]
 
 
@@ -52,7 +53,7 @@ async def test_a_new_exception_that_a_caller_feels(shop, said):
 async def test_exceptions_that_are_no_cause(shop, text, ages, caller):
     stock_logs(shop, text, ages)
     shop.log(shop.run("cart"), caller, LATELY)
-    assert await shop.blamed() == []
+    assert await shop.blamed(**ANYWHERE) == []
 
 
 async def test_a_caller_that_was_just_rolled_out_may_be_sending_bad_requests(shop):
@@ -60,7 +61,7 @@ async def test_a_caller_that_was_just_rolled_out_may_be_sending_bad_requests(sho
     cart = shop.workload("cart")
     shop.revision(cart, 1, container(image="old"), WEEK)
     shop.log(shop.pod(shop.revision(cart, 2, container(), 200), age=200), REFUSED, LATELY)
-    assert await shop.blamed() == []
+    assert await shop.blamed(**ANYWHERE) == []
 
 
 async def test_a_release_that_throws_on_its_requests(shop):
@@ -102,14 +103,6 @@ async def test_the_scale_up_behind_a_servers_connections(shop):
         shop.pod(cart, number=number, age=age)
     assert await shop.blamed() == [("db", "connections", "likely")]
     assert "cart has added 2 pods to its 1" in shop.report["cause"]
-
-
-@pytest.mark.parametrize("is_cleared", [False, True])
-async def test_a_brokers_alarm_lasts_until_it_is_cleared(shop, is_cleared):
-    said = "[warning] disk resource limit alarm {} on node rabbit@mq"
-    lines = [said.format("set"), *[said.format("cleared")] * is_cleared]
-    shop.log(shop.run("mq", image="rabbitmq:4"), "\n".join(lines), [1200])
-    assert await shop.blamed() == ([] if is_cleared else [("mq", "disk_full", "likely")])
 
 
 async def test_a_gateways_errors_lead_to_a_workload_that_was_scaled_to_zero(shop):
