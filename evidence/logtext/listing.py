@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 
 from domain.wording import clipped, listed
+from evidence.logtext import stack_traces
 from evidence.logtext.events import Event
 
 _LONGEST = 400
@@ -50,6 +51,10 @@ def _line(event: Event, wanted: str, mask: Callable[[str], str]) -> str:
     """Empty unless it holds what is `wanted` once masked: a search must not spell out a secret."""
     is_record = event.lines[0].startswith("{") and len(event.unfolded) == 1
     shown = clipped(mask(event.lines[0] if is_record else event.gist), _LONGEST)
+    if len(lines := event.unfolded) > 1 and not stack_traces.opens(lines[0]):
+        # The record above a trace often names the peer, and .NET puts its message below.
+        more = lines[0] if event.has_exception else lines[1]
+        shown += f" | {clipped(mask(more.strip()), _LONGEST // 2)}"
     if wanted in shown.lower():
         return shown
     for line in mask("\n".join(event.lines)).splitlines():

@@ -244,7 +244,7 @@ async def test_the_tools_reduce_their_answers(lab):
 
     assert "Running, not ready" in (await ask("kube_get", kind="pods")).splitlines()[1]
     assert "KeyError" in await ask("kube_describe", name="cart")
-    assert (await ask("kube_logs", name="cart")).endswith("KeyError: 'GBP'")
+    assert "KeyError: 'GBP'" in await ask("kube_logs", name="cart")
     with pytest.raises(Exception, match="the kinds are"):
         await ask("kube_get", kind="secrets")
 

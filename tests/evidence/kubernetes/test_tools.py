@@ -10,6 +10,8 @@ from evidence.kubernetes.inspector import Inspector
 from evidence.kubernetes.outlines import outline_of
 from evidence.kubernetes.recorded import RecordedCluster
 from evidence.kubernetes.tools import cluster_tools
+from evidence.logtext.events import events_in
+from evidence.logtext.listing import distinct_lines
 from evidence.scope import AlertScope
 from infra.settings import settings_from
 from tests.evidence.kubernetes.sketch import Sketch
@@ -82,6 +84,12 @@ async def test_a_namespaces_errors_are_told_once_each(ask):
     assert told.splitlines()[1:] == ["mail and ads ×2: ERROR db refuses connection 17"]
     with pytest.raises(Forbidden):
         await ask("kube_logs", limit=[{"service": "~.*"}], name="*")
+
+
+def test_a_trace_is_shown_with_the_record_that_names_the_peer():
+    log = "ERROR call to tax.example failed\njava.io.IOException: reset\n\tat a.B.c(B.java:1)"
+    [(_, line)] = distinct_lines(events_in(log), "", 5, str)
+    assert line == "java.io.IOException: reset | ERROR call to tax.example failed"
 
 
 def test_routes_can_be_read():

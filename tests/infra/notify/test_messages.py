@@ -29,6 +29,7 @@ def notice(text, kind="review", arguments=None):
     review = {"id": "1", "question": f"Run? {text}", "action": action}
     review["expires_at"] = "2030-01-01T00:00:00.000Z"
     report = {"summary": text, "cause": f"{text}!", "basis": "likely", "citations": []}
+    report |= {"written_by": "sol", "quote": {"text": text, "finding": "a"}}
     incident = {
         "id": "01ABC",
         "title": text,
@@ -69,6 +70,11 @@ def test_cutting_never_splits_an_entity(text, most):
     cut = escaped(text, most)
     assert len(cut) <= most
     assert re.fullmatch(r"(&amp;|&lt;|&gt;|[;a])*…?", cut)
+
+
+def test_a_models_cause_says_whose_it_is_and_what_it_rests_on():
+    message = notice_message(notice("pool is full", "report"), SETTINGS, buttons=False)
+    assert "Named by the model sol, from “pool is full”" in json.dumps(message, ensure_ascii=False)
 
 
 def test_an_action_too_long_to_show_cannot_be_approved_in_slack():
