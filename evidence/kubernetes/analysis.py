@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from domain.diagnosis import STRENGTHS
 from evidence.kubernetes.calls import Call
-from evidence.kubernetes.causes import custom, deletions, rbac
+from evidence.kubernetes.causes import custom, deletions, rbac, warnings
 from evidence.kubernetes.causes.add_ons import AddOns
 from evidence.kubernetes.causes.addresses import address_fault, unserved_fault
 from evidence.kubernetes.causes.controllers import (
@@ -61,6 +61,9 @@ def _object_faults(survey: Survey, faults: list[Fault]) -> Iterator[Fault]:
                 yield from deletions.budget_faults(
                     namespace, budget, here.names(budget), target.node
                 )
+    ill = {one.workload for one in faults if one.strength != "weak"}
+    well = [one for one in target.workloads if one not in ill]
+    yield from warnings.warning_faults(home, target, well)
     kinds = ("PersistentVolumeClaim", "Service", "Ingress", "Deployment", "StatefulSet", "Job")
     for item in (*(one for kind in kinds for one in home.all(kind)), *related.custom(home.name)):
         if (target.is_whole or target.names(item)) and deletions.is_overdue(item, home.now):
@@ -73,7 +76,11 @@ def _object_faults(survey: Survey, faults: list[Fault]) -> Iterator[Fault]:
 def _faults(survey: Survey, alerted_at: float) -> Iterator[Fault]:
     target, system = survey.target, survey.namespaces.get(SYSTEM)
     if node := target.node:
-        own = node_fault(node, None) or pressure_fault(node, None)
+        own = (
+            node_fault(node, None)
+            or pressure_fault(node, None)
+            or warnings.node_problem_fault(node)
+        )
         yield from filter(None, [own or broken_network_agent(system, name_of(node), None)])
     yield from filter(None, (ingress_fault(survey.home, one) for one in target.ingresses))
 
@@ -127,6 +134,7 @@ def _own_faults(survey: Survey, workload: Workload) -> list[Fault]:
     faults = workload_faults(namespace, workload, survey.logs)
     if "Pod" in namespace.gaps and not faults:
         faults += filter(None, [unavailable_fault(workload)])
+    faults = faults or list(filter(None, [warnings.gate_fault(namespace, workload)]))
     refusal = rbac.refusal_of(workload, survey.logs)
     if refusal and (forbidden := rbac.forbidden_fault(survey.related, workload, refusal)):
         # It is why the program ends or is not ready, unless it ends of something else.

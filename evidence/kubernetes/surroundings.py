@@ -6,7 +6,7 @@ from functools import partial
 from itertools import islice
 
 from domain.errors import SourceUnavailable
-from evidence.kubernetes.addresses import service_named_by
+from evidence.kubernetes.addresses import addresses_in, service_named_by
 from evidence.kubernetes.causes import add_ons, rbac
 from evidence.kubernetes.causes.custom import MAKES_SECRETS, chain_of, maker_of
 from evidence.kubernetes.causes.deletions import blocks_eviction, guarded_by, is_cordoned
@@ -33,6 +33,9 @@ async def narrow(target: Target, home: Namespace, related: Related) -> None:
         await related.read(_BUDGETS, home.name)
         named = filter(target.names, related.built_in(_BUDGETS.kind, home.name) or ())
         target.workloads = [one for budget in named for one in guarded_by(home, budget)]
+        # Where budgets cannot be read, most go by their workload's name.
+        namesake = home.workload(target.labels["poddisruptionbudget"].removesuffix("-pdb"))
+        target.workloads = target.workloads or list(filter(None, [namesake]))
         target.ingresses, target.is_whole = [], False
     elif target.is_whole or not (target.workloads or target.node or target.ingresses):
         is_open = target.is_whole or "name" in target.labels
@@ -62,6 +65,10 @@ async def read_surroundings(survey: Survey, read: NamespaceReader) -> None:
 
     names = await _namespaces_of_budgets(survey)
     hosts = [(h, f.workload.namespace) for f in faults if f.workload for h in _hosts(survey, f)]
+    troubles = filter(None, (related.trouble(home, one) for one in related.custom(home.name)))
+    hosts += (
+        (at.host, home.name) for one in islice(troubles, 5) for at in addresses_in("", one.said)
+    )
     names += (named[1] for pair in hosts if (named := service_named_by(*pair)))
     parts = add_ons.AddOns(survey.namespaces, survey.logs)
     roles = [*filter(None, map(add_ons.driver_in, faults))][:2]

@@ -203,7 +203,8 @@ class AddOns:
         if is_exhausted := bool(_NO_ADDRESS.search(said)):
             step = f"Give {name} more addresses: see what is free in its subnets or IP pools."
         what = "is out of IP addresses" if is_exhausted else "gives pods no network"
-        statement = f'{name} {what} on {len(nodes)} nodes, so {victim.name} cannot start: "{said}".'
+        statement = f"{name} {what} on {len(nodes)} nodes, "
+        statement += f'so new pods of {victim.name} cannot start: "{said}".'
         shared = replace(fault, statement=statement, steps=[step], culprit=name)
         shared.broken = f"Network plugin {name}"
         shared.strength = proved_if(plugin and is_exhausted)

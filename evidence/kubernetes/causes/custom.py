@@ -78,6 +78,7 @@ def object_faults(
     for chain in sorted(chains, key=len, reverse=True):
         first, last = chain[0], chain[-1]
         is_named = any(target.names(one.item) for one in chain)
+        is_named |= _is_made_for(first.item, target.labels.get("name"))
         owned = [w for w in workloads if any(first.item is one for one in owners[w])]
         # An owner is not ready because its pods are not.
         if id(first.item) in seen or suffering.intersection(owned):
@@ -85,13 +86,15 @@ def object_faults(
         seen |= {id(one.item) for one in chain}
         names = names_in(first.item)
         users = owned or [w for w in workloads if names & _names_of(namespace, w)]
-        is_of_ingress = any(names & _secrets_of(one) for one in target.ingresses)
+        secrets = {name for one in target.ingresses for name in _secrets_of(one)}
+        is_of_ingress = any(one in names or _is_made_for(first.item, one) for one in secrets)
         is_route = group_of(first.item) == ROUTING_GROUP
-        if not (users or is_named or is_of_ingress or (target.is_whole and first.is_certain)):
+        if not (users or is_named or is_of_ingress or target.is_whole):
             continue
         # What is merely beside a workload that serves may have been failing for months.
         is_felt = is_route or is_of_ingress or owned or any(not one.ready for one in users)
-        strength: Strength = "likely" if is_felt or is_named or target.is_whole else "weak"
+        is_plain = target.is_whole and first.is_certain
+        strength: Strength = "likely" if is_felt or is_named or is_plain else "weak"
         if is_named and first.is_certain and last.said:
             strength = "proved"
         if namespace.now - (created_at(first.item) or 0) < _SETTLING:
@@ -117,7 +120,15 @@ def maker_of(related: Related, namespace: Namespace, fault: Fault) -> Object | N
         return spec.get("secretName") or named or name_of(item)
 
     makers = (one for one in related.custom(namespace.name) if MAKES_SECRETS.search(one["kind"]))
-    return next((one for one in makers if made_by(one) == name.rpartition("/")[2]), None)
+    name = name.rpartition("/")[2]
+    steps = (one for one in related.custom(namespace.name) if _is_made_for(one, name))
+    return next((one for one in makers if made_by(one) == name), None) or next(steps, None)
+
+
+def _is_made_for(item: Object, name: str | None) -> bool:
+    """Of one that is known only by its warnings: tls-1-2387 is a step in the making of tls."""
+    is_numbered = name and re.fullmatch(rf"{re.escape(name)}(?:-\d+)+", name_of(item))
+    return bool(is_numbered and "spec" not in item)
 
 
 def _told(chain: list[Trouble]) -> str:
@@ -135,7 +146,7 @@ def _step(item: Object) -> str:
 
 def _kind_of(chain: list[Trouble]) -> FaultKind:
     first, complaint = chain[0].item, complaint_in(chain[-1].said)
-    if first["kind"].startswith("Certificate") or first["kind"].endswith("Issuer"):
+    if re.search(r"^Certificate|Issuer$", first["kind"]) or "cert" in group_of(first):
         return "certificate"
     if group_of(first) == ROUTING_GROUP:
         return "wrong_address"

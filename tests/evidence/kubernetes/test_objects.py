@@ -263,3 +263,36 @@ async def test_the_figures_are_those_in_force_for_the_container_or_its_pod(sketc
     for name in ("cart", "stock"):
         assert await sketch.blamed(deployment=name) == [(name, "oom", "proved")]
         assert "memory limit of 64Mi" in sketch.report["summary"]
+
+
+async def test_a_certificate_that_may_not_be_read_is_known_by_its_orders_warnings(sketch):
+    sketch.run("cart")
+    order = {"apiVersion": "acme.cert-manager.io/v1", "kind": "Order"}
+    sketch.event(order | {"metadata": {"name": "tls-1-2387"}}, "Failed", "too many certificates")
+    assert await sketch.blamed(name="tls") == [("tls-1-2387", "certificate", "likely")]
+    assert await sketch.blamed(service="cart") == []
+
+
+@pytest.mark.parametrize(("addresses", "count"), [([], 1), ([{"ip": "192.0.2.1"}], 0)])
+async def test_a_load_balancers_warning_is_a_cause_while_it_has_no_address(
+    sketch, addresses, count
+):
+    sketch.pod(sketch.workload("cart"))
+    service = sketch.service("cart")
+    service["spec"]["type"] = "LoadBalancer"
+    service["status"] = {"loadBalancer": {"ingress": addresses}}
+    sketch.event(service, "SyncLoadBalancerFailed", "could not find any suitable subnets")
+    assert await sketch.blamed(deployment="cart") == [("cart", "other", "likely")][:count]
+    assert "suitable subnets" in sketch.report["summary"]
+
+
+async def test_the_conditions_that_others_set_on_pods_and_nodes(sketch):
+    pod = sketch.run("cart")
+    pod["spec"]["readinessGates"] = [{"conditionType": "target-health"}]
+    pod["status"]["conditions"][0]["status"] = "False"
+    pod["status"]["conditions"] += condition("target-health", message="timed out")["conditions"]
+    sketch.nodes[1]["status"]["conditions"] += condition("KernelDeadlock", "True")["conditions"]
+
+    assert await sketch.blamed(pod="cart-0") == [("cart", "other", "likely")]
+    assert "readiness gate target-health" in sketch.report["summary"]
+    assert await sketch.blamed(node="b") == [("b", "node_runtime", "likely")]
