@@ -3,8 +3,11 @@
 import re
 import shlex
 
+from testsupport.lab.guest import NODE
+
 _BLANK = re.compile(r"<[\w -]+>|(?<![\w$])[A-Z][A-Z_]*(?!\w)")
 _NAMESPACE = re.compile(r"(?:^| )(?:-n |--namespace[= ])(\S+)")
+_USUAL = {"replicas": "1", "(node|cordon) $": NODE}
 _NO_BLANKS = {"TCP", "UDP", "HTTP", "HTTPS", "A", "L", "R"}
 _LOOKING = {"get", "describe", "logs", "top", "events", "explain", "auth", "history", "status"}
 # They wait for a person at a terminal.
@@ -35,7 +38,7 @@ def _filled(command, fill, names):
         before = command[: blank.start()]
         if command[blank.end() :].startswith("="):
             raise NeedsPerson("blank")
-        for pattern, given in (fill | {"replicas": fill.get("replicas", "1")}).items():
+        for pattern, given in [*fill.items(), *_USUAL.items()]:
             if re.search(pattern, before):
                 return given
         raise NeedsPerson("blank")

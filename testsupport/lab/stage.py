@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 import yaml
@@ -13,6 +14,8 @@ from testsupport.lab.cluster import until
 
 # On every object that a scenario applies outside its namespace, with the namespace as its value.
 OWNER_LABEL = "lab.test/namespace"
+# In seconds of the node's time.
+_LONGEST_STEP = 600
 _GROUPS = {
     **dict.fromkeys(("deployments", "statefulsets", "daemonsets"), "apis/apps/v1"),
     "jobs": "apis/batch/v1",
@@ -34,7 +37,8 @@ class Stage:
         for step in steps:
             verb, argument = next(iter(step.items()))
             if verb in self._CHECKS:
-                until(lambda step=step: self.holds([step]), f"{step} in {self.namespace}")
+                what = f"{step} in {self.namespace}"
+                until(partial(self.holds, [step]), what, _LONGEST_STEP, self.plane.node_clock)
             else:
                 getattr(self, verb)(step if verb == "app" else argument)
 

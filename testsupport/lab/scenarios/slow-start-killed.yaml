@@ -6,7 +6,7 @@ fault:
     port: 8080
     run: log INFO starting; log INFO warming the template cache; sleep 50; serve
     container:
-      livenessProbe: {httpGet: {path: /healthz, port: 8080}, periodSeconds: 5, timeoutSeconds: 20}
+      livenessProbe: {tcpSocket: {port: 8080}, periodSeconds: 5, timeoutSeconds: 3}
   - restarts: renderer
 alert: {alertname: KubePodCrashLooping, pod: renderer, container: renderer}
 truth: {component: renderer, kind: probe_timing, fact: [liveness]}
