@@ -36,4 +36,5 @@ keep kube-proxy --kubeconfig /etc/lab/kubeconfig --conntrack-max-per-core 0 \
 keep kubelet --config /etc/lab/kubelet.yaml --kubeconfig /etc/lab/kubeconfig --node-ip 10.77.0.2 \
     --housekeeping-interval 60s --node-labels topology.kubernetes.io/zone=zone-a &
 nc -ll -p 2323 -e /bin/sh &
-while :; do wait; sleep 60; done
+# At the weight that the kubelet gives them, pods wait minutes behind its own polling.
+while :; do sleep 30; echo 1000 >/sys/fs/cgroup/kubepods/cpu.weight; done 2>/dev/null
