@@ -7,8 +7,10 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from domain.diagnosis import FaultKind
+from evidence.knowledge.metric_format import Metric, Peers, Targets, Usage
 from infra.settings.logs import ComplaintSettings
 from infra.settings.section import OneOrMany, Pattern, Section
+from infra.settings.services import QuerySettings
 
 Role = Literal["proxy", "server", "runtime", "pool", "database", "cache", "broker", "host", "other"]
 _Samples = Annotated[tuple[str, ...], OneOrMany]
@@ -49,26 +51,6 @@ class LogLine(Section):
     sample: _Samples = ()
 
 
-class Metric(Section):
-    """A query whose series show a fault."""
-
-    query: str
-    kind: FaultKind
-    means: str
-    remedy: str | None = None
-    sample: _Samples = ()
-
-
-class Peers(Section):
-    """A metric whose labels say that one thing needs another."""
-
-    metric: str
-    # Label names. Without `component`, it is the software itself that needs the other.
-    component: str | None = None
-    needs: str
-    how: Literal["calls", "runs_on", "contains", "watches"] = "calls"
-
-
 class Software(Section):
     # The file's name, without its suffix.
     name: str
@@ -79,3 +61,9 @@ class Software(Section):
     lines: tuple[LogLine, ...] = ()
     metrics: tuple[Metric, ...] = ()
     peers: tuple[Peers, ...] = ()
+    targets: Targets = Field(default_factory=Targets)
+    usage: tuple[Usage, ...] = ()
+    # What it measures of other services, for those that do not measure it themselves.
+    queries: dict[str, QuerySettings] = Field(default_factory=dict)
+    # By a metric's name: what to call it in a sentence. It may hold any {label}.
+    measures: dict[str, str] = Field(default_factory=dict)
