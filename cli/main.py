@@ -14,6 +14,7 @@ _COMMANDS = {
     "demo": "Run the whole stack on sample incidents.",
     "init": "Write a commented tocsin.toml.",
     "doctor": "Check Redis, workers, models, sources and tracing.",
+    "coverage": "Say which alert rules could not be explained, and what to add.",
     "up": "Run the API and workers on this machine.",
     "api": "Run the HTTP API and the console.",
     "worker": "Run a worker.",

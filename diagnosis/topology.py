@@ -61,7 +61,8 @@ class Topology:
             elif one is not other:
                 (one.hosts if edge["how"] == "runs_on" else one.callees)[other] = None
                 watched[one] += [other] * (edge["how"] == "watches")
-                in_calls |= {one, other} if edge["how"] == "calls" else set()
+                if edge["how"] == "calls" and not edge.get("partial"):
+                    in_calls |= {one, other}
 
         own = [self.entity(name) for name in self.services]
         alerted = [*own, *self._named_by(labels)]

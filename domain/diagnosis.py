@@ -109,6 +109,8 @@ class Dependency(TypedDict):
     # As a claim's.
     place: NotRequired[Place]
     needs_place: NotRequired[Place]
+    # Its source sees only some of the component's calls, so it rules no other out.
+    partial: NotRequired[bool]
 
 
 class Symptom(TypedDict):

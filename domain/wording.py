@@ -1,6 +1,7 @@
 """Numbers, times and lists as they read in a finding."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 
 from domain.masking import LONGEST_SECRET, Masker
@@ -53,6 +54,11 @@ def mask_cuts_with(masker: Masker) -> None:
 def clipped(text: str, most: int) -> str:
     """`cut`, on one line."""
     return cut(" ".join(text.split()), most)
+
+
+def worded(template: str, values: Mapping[str, str]) -> str:
+    """With each {name} filled in. One that has no value is left as its bare name."""
+    return re.sub(r"\{(\w+)\}", lambda name: clipped(values.get(name[1], name[1]), 120), template)
 
 
 def counted(count: int, noun: str) -> str:

@@ -2,11 +2,18 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from domain.errors import BadInput
+
+Model = TypeVar("Model", bound=BaseModel)
 
 # All that any source reads.
 PARTS = (
     *("incident.json", "cluster", "logs", "metrics.csv", "metrics.csv.gz", "topology.json"),
-    *("spans.json", "spans.json.gz", "alert.json", "databases.json"),
+    *("spans.json", "spans.json.gz", "alert.json", "databases.json", "estate.json"),
 )
 
 
@@ -23,3 +30,15 @@ class Bundle:
         """The file or folder of that name, if the bundle has it."""
         path = self.folder / name
         return path if path.exists() else None
+
+
+def read_model(model: type[Model], file: Path) -> Model:
+    """A JSON part of a bundle. Raises BadInput."""
+    try:
+        return model.model_validate_json(file.read_text("utf-8-sig"))
+    except (OSError, UnicodeError) as error:
+        raise BadInput(f"{file.name} cannot be read: {error}") from None
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"]))[:80]
+        raise BadInput(f"{file.name} cannot be read: {place} {first['msg']}") from None

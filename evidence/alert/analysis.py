@@ -12,15 +12,17 @@ from domain.findings import Evidence
 from domain.incidents import Subject
 from domain.labels import is_exporter, service_named
 from domain.wording import clipped, clock
-from evidence.alert.components import component_of
 from evidence.alert.deadlines import explain_date, explain_disk, explain_trend
 from evidence.alert.explanation import Explanation
+from evidence.alert.hosts import with_user
 from evidence.alert.levels import explain_level
 from evidence.alert.measuring import Episode, episode_of
 from evidence.alert.outages import explain_outage
 from evidence.alert.promql import Aggregate, Grouping, selectors
 from evidence.alert.rule import Rule, rule_of
 from evidence.alert.server import Server
+from evidence.discovery.components import Components
+from evidence.discovery.estate import Estate
 from evidence.findings import dependency, finding, merged, not_checked, unchecked
 from evidence.prometheus.links import linked_expression
 from evidence.scope import AlertScope
@@ -32,14 +34,15 @@ _OF_OTHERS = ("kube_", "kubelet_", "container_", "node_", "istio_", "envoy_")
 
 
 async def explain(
-    server: Server, subject: Subject, scope: AlertScope, settings: Settings
+    server: Server, subject: Subject, scope: AlertScope, settings: Settings, estate: Estate
 ) -> Evidence:
     rule = None
     try:
         rule, gaps = await _rule(server, subject)
         if not selectors(rule.tree):
             return merged()  # A watchdog measures nothing.
-        return merged(await _evidence(await episode_of(server, rule, scope), settings), gaps)
+        episode = await episode_of(server, rule, scope)
+        return merged(await _evidence(episode, settings, Components(settings, estate)), gaps)
     except (SourceUnavailable, BadInput, NotFound) as error:
         if rule is None and not any(alert.get("url") for alert in subject["alerts"][:1]):
             return merged()  # Nothing says that it came from a rule at all.
@@ -61,25 +64,25 @@ async def _rule(server: Server, subject: Subject) -> tuple[Rule, Evidence]:
         return rule, merged()
 
 
-async def _evidence(episode: Episode, settings: Settings) -> Evidence:
+async def _evidence(episode: Episode, settings: Settings, names: Components) -> Evidence:
     service_labels = settings.services.labels
     read = selectors(episode.condition.measure)
     labels = _labels_of(episode)
-    known = {*settings.logs.files, *settings.databases}
-    component = component_of(read[0].name, labels, service_labels, known) if read else None
+    component = names.of(read[0].name, labels) if read else None
     component = component or await _only_service(episode, service_labels)
     who = clipped(component or "", 120)
     explanation = (
-        await explain_outage(episode, who)
+        await explain_outage(episode, who, names)
         or await explain_date(episode, who)
         or await explain_disk(episode, who)
         or await explain_trend(episode, who)
-        or await explain_level(episode, who, service_labels)
+        or await explain_level(episode, who, names, labels)
     )
     if explanation is None:
         reason = "the alert's expression has no series near the alert's time on this Prometheus"
         return not_checked(SOURCE, "expression", reason)
 
+    explanation = await with_user(episode, explanation, names, labels)
     statement = settings.mask(explanation.statement)
     since = stamp_of_seconds(explanation.since) if explanation.since else None
     timing = _timing(episode, explanation)
@@ -103,7 +106,10 @@ async def _evidence(episode: Episode, settings: Settings) -> Evidence:
     scraped = service_named(episode.rule.alert_labels, service_labels)
     if component and not scraped:
         found["data"]["component"] = clipped(component, 253)
-    if component and scraped and scraped != component:
+    if component and scraped and read and read[0].name == "up" and names.exporter_of(labels):
+        # The server may have taken its exporter down with it, but not the other way round.
+        evidence["dependencies"] = [dependency(component, scraped, "watches")]
+    elif component and scraped and scraped != component:
         evidence["dependencies"] = [dependency(scraped, component, "watches")]
     if component and explanation.traced_to and explanation.traced_to != component:
         evidence.setdefault("dependencies", []).append(dependency(component, explanation.traced_to))

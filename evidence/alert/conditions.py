@@ -207,7 +207,7 @@ def name_of(condition: Condition) -> str:
     names = list(dict.fromkeys(selector.name for selector in selectors(measure) if selector.name))
     if kind == "cpu" and not is_floor:
         return "CPU throttling" if "throttled" in names[0] else _cpu_time(measure)
-    if kind == "memory" and not is_floor and unit(measure) != "/s":
+    if kind == "memory" and not is_floor and unit(measure) in ("B", "ratio", "%"):
         return "memory use"
     if kind == "memory" and is_floor and re.search(r"(?i)avail|free", names[0]):
         return "available memory"

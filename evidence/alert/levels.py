@@ -2,15 +2,15 @@
 
 import asyncio
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from domain.errors import SourceUnavailable
 from domain.exhibits import TableExhibit
-from domain.wording import amount, clipped, listed
+from domain.wording import amount, clipped, listed, worded
 from evidence.alert.breakdown import Carrier, carriers
-from evidence.alert.components import DESTINATION_LABELS
 from evidence.alert.conditions import (
     OUTCOME_LABEL,
     Condition,
@@ -22,7 +22,8 @@ from evidence.alert.conditions import (
 )
 from evidence.alert.explanation import Explanation, chart
 from evidence.alert.measuring import Episode, Movement, movement_of
-from evidence.alert.promql import Node, constant
+from evidence.alert.promql import Aggregate, Node, Selector, constant, selectors
+from evidence.discovery.components import DESTINATION_LABELS, Components
 
 # Labels whose value is what was called, and so the one at fault.
 _CALLEE_LABELS = ("upstream", "backend", "peer", "peer_service", *DESTINATION_LABELS)
@@ -31,19 +32,23 @@ _LEAST_MOVE = 0.25
 
 
 async def explain_level(
-    episode: Episode, who: str, service_labels: Sequence[str]
+    episode: Episode, who: str, names: Components, labels: Mapping[str, str]
 ) -> Explanation | None:
     condition = episode.condition
     if (movement := await movement_of(episode, condition.measure)) is None:
         return None
-    name, own_unit = name_of(condition), unit(condition.measure)
+    name, own_unit = _name(condition, names, labels), unit(condition.measure)
     limit, of_limit = await _limit(episode, own_unit)
     since = movement.onset or episode.since
     drawn = chart(episode, f"{who} {name}".strip(), movement.series, own_unit, since)
     if limit is not None:
         drawn |= {"reference": limit, "reference_label": "limit"}
-    subject = f"{who}: {name}" if who else f"The alert's {name.removeprefix('the ')}"
+    subject = (
+        f"{who}: {name}" if who else f"The alert's {name.removeprefix('the ').removeprefix('its ')}"
+    )
     statement = f"{subject} is {_course(movement, own_unit)}{of_limit}"
+    if name.endswith("alarm") and movement.now in (0, 1):
+        statement = f"{subject} is {'on' if movement.now else 'off'}"
     statement += await _connections(episode)
     explanation = Explanation(f"{statement}.", since, exhibits=[drawn])
     if not _has_moved(movement, own_unit):
@@ -56,6 +61,9 @@ async def explain_level(
     except SourceUnavailable as error:
         found, explanation.gap = [], f"its breakdown by label: {error}"
 
+    # That the 5xx are 5xx is no news.
+    fixed = {m.label for one in selectors(condition.measure) for m in one.matchers if m[1] == "="}
+    found = [carrier for carrier in found if carrier.label not in fixed]
     explanation.kind = kind_of(condition.measure) or "other"
     # Fewer requests with a given status, or more bad ones, may be the clients' doing.
     is_traffic = own_unit not in ("ratio", "%") and condition.operator.startswith("<")
@@ -72,10 +80,22 @@ async def explain_level(
         explanation.strength = "likely"
         first = places[0]
         explanation.steps = [f"Look at {first.label} {listed(_values(first))} first."]
-        if first.label in (*_CALLEE_LABELS, *service_labels) and first.label != "pod":
+        if first.label in (*_CALLEE_LABELS, *names.service_labels) and first.label != "pod":
             explanation.traced_to = first.values[0]
             explanation.strength = "likely" if len(first.values) == 1 else "weak"
     return explanation
+
+
+def _name(condition: Condition, names: Components, labels: Mapping[str, str]) -> str:
+    """The knowledge file's words, where the measure is a metric as it stands."""
+    measure = condition.measure
+    while isinstance(measure, Aggregate) and measure.operator != "count":
+        measure = measure.inner
+    if isinstance(measure, Selector) and (software := names.software_of(measure.name)):
+        words = software.measures.get(measure.name, "")
+        if words and all(name in labels for name in re.findall(r"\{(\w+)\}", words)):
+            return worded(words, labels)
+    return name_of(condition)
 
 
 def _course(movement: Movement, own_unit: str) -> str:

@@ -5,12 +5,15 @@ from contextlib import suppress
 from dataclasses import replace
 
 from domain.errors import SourceUnavailable
+from domain.labels import host_of
+from domain.names import split_address
 from domain.wording import clipped, listed
 from evidence.alert.conditions import kind_of
 from evidence.alert.deadlines import certificate
 from evidence.alert.explanation import Explanation, chart
 from evidence.alert.measuring import Episode
 from evidence.alert.promql import Call, Matcher, Selector, selectors
+from evidence.discovery.components import Components, on_host_of
 
 # A target that answers a scrape at all is running, however wrong its answer.
 _ANSWERED = re.compile(
@@ -18,7 +21,7 @@ _ANSWERED = re.compile(
 )
 
 
-async def explain_outage(episode: Episode, who: str) -> Explanation | None:
+async def explain_outage(episode: Episode, who: str, names: Components) -> Explanation | None:
     condition = episode.condition
     is_absence, is_health = condition.operator == "absent", kind_of(condition.measure) == "down"
     if not (is_absence or is_health) or not selectors(condition.measure):
@@ -28,7 +31,10 @@ async def explain_outage(episode: Episode, who: str) -> Explanation | None:
     samples = await episode.server.instant(str(health), episode.present)
     down = [sample["labels"] for sample in samples if not sample["value"]]
     if is_health and down:
-        return await _down(episode, who, health, down, len(samples))
+        explanation = await _down(episode, who, health, down, len(samples))
+        if health.name == "up" and explanation.kind == "down":
+            await _place_the_loss(episode, explanation, down, names)
+        return explanation
     if samples or not is_absence:
         return None
     if await episode.series(health) is None:
@@ -67,6 +73,28 @@ async def _down(
     if series := await episode.series(health):
         explanation.exhibits = [chart(episode, f"{who} {health.name}", series, "", episode.since)]
     return explanation
+
+
+async def _place_the_loss(
+    episode: Episode, explanation: Explanation, down: list[dict[str, str]], names: Components
+) -> None:
+    """Says so if the target's whole host is gone, or if only an exporter is."""
+    instance = down[0].get("instance", "")
+    host, others = names.host_at(instance), []
+    # A pod's address is no host's, however many of its ports are scraped.
+    is_host = split_address(instance)[0] in names.estate.hosts and host_of(instance)
+    if is_host and len(down) == 1:
+        with suppress(SourceUnavailable):
+            others = await episode.server.instant(f"up{{{on_host_of(down[0])}}}", episode.present)
+    if len(others) > 1 and not any(one["value"] for one in others):
+        jobs = listed(sorted({clipped(one["labels"].get("job", ""), 60) for one in others}))
+        explanation.statement = f"{host} is down or cut off: none of its targets ({jobs}) answers."
+        explanation.traced_to = host
+    elif names.exporter_of(down[0]):
+        explanation.statement += (
+            " That is only an exporter: what it reports on may well be running."
+        )
+        explanation.steps = [f"Restart the exporter at {clipped(instance, 120)}, and read its log."]
 
 
 async def _last(episode: Episode, like: Selector, name: str, window: float | None) -> float | None:

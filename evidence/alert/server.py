@@ -7,12 +7,12 @@ from typing import Protocol
 
 import numpy as np
 import orjson
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field
 
-from domain.errors import BadInput, SourceUnavailable
+from domain.errors import SourceUnavailable
 from domain.masking import Masker
+from evidence.discovery.estate import Estate
 from evidence.prometheus.client import Grid, Prometheus, RuleDefinition, Sample, Series
-from infra.archives import read_text
 
 
 class Server(Protocol):
@@ -40,17 +40,8 @@ class Recording(BaseModel):
     instants: dict[str, list[Sample]] = {}
     ranges: dict[str, list[_StoredSeries]] = {}
     scrape_errors: dict[str, dict[str, str]] = {}
-
-    @classmethod
-    def read(cls, file: Path) -> "Recording":
-        try:
-            return cls.model_validate_json(read_text(file))
-        except (OSError, UnicodeError) as error:
-            raise BadInput(f"{file.name} cannot be read: {error}") from None
-        except ValidationError as error:
-            first = error.errors()[0]
-            place = ".".join(map(str, first["loc"]))[:80]
-            raise BadInput(f"{file.name} cannot be read: {place} {first['msg']}") from None
+    # The targets and hosts that discovery had found.
+    estate: Estate = Field(default_factory=Estate)
 
     def write(self, file: Path, mask: Masker) -> None:
         fields = self.model_dump()

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 
 from domain.labels import POD_SUFFIX
+from evidence.discovery.estate import Estate, Family
+from evidence.discovery.requests import failed
 from infra.settings.services import QuerySettings
 
 _HTTP_FAILED = ('code=~"5.."', 'status=~"5.."', 'status_code=~"5.."')
@@ -21,6 +23,9 @@ HISTOGRAMS = (
     "http_server_requests_seconds",
     "grpc_server_handling_seconds",
 )
+_MOST_DISCOVERED = 6
+# Metrics that are made from spans count the calls that a service makes, too.
+_SERVED = 'span_kind!~"SPAN_KIND_(CLIENT|PRODUCER|INTERNAL)"'
 _ISTIO = 'reporter="destination"'
 _CONTAINERS = 'container!="",container!="POD"'
 
@@ -43,13 +48,15 @@ def _by_workload(operator: str, series: str) -> str:
     return f"{operator} by (workload) ({named})"
 
 
-def percentile(histograms: Iterable[str], unit: str = "s") -> QuerySettings:
-    buckets = _sum((_rate(f"{name}_bucket") for name in histograms), "le, $by")
+def percentile(histograms: Iterable[str], unit: str = "s", *matchers: str) -> QuerySettings:
+    buckets = _sum((_rate(f"{name}_bucket", *matchers) for name in histograms), "le, $by")
     return QuerySettings(query=f"histogram_quantile(0.99, {buckets})", signal="latency", unit=unit)
 
 
-def mean(histograms: Iterable[str], unit: str = "s") -> QuerySettings:
-    total, count = (_sum(_rate(name + part) for name in histograms) for part in ("_sum", "_count"))
+def mean(histograms: Iterable[str], unit: str = "s", *matchers: str) -> QuerySettings:
+    total, count = (
+        _sum(_rate(name + part, *matchers) for name in histograms) for part in ("_sum", "_count")
+    )
     return QuerySettings(query=f"{total} / {count}", signal="latency", unit=unit)
 
 
@@ -79,6 +86,8 @@ _MESH_BUCKETS = _mesh_sum(
     "istio_request_duration_milliseconds_bucket", by="le, destination_workload"
 )
 
+# Of an exporter's target, these describe the exporter.
+OF_THE_TARGET = ("targets up", "process CPU", "process memory")
 DEFAULT_QUERIES = {
     "p99": percentile(HISTOGRAMS),
     "mean latency": mean(HISTOGRAMS),
@@ -114,3 +123,49 @@ DEFAULT_QUERIES = {
         _by_workload("sum", "increase(kube_pod_container_status_restarts_total{$scope}[10m])")
     ),
 }
+
+
+def with_discovered(estate: Estate, service: str | None) -> dict[str, QuerySettings]:
+    """The default queries, with the request series that discovery found."""
+    usual = {(_GRPC, "grpc_code")}
+    usual |= {
+        (name, way.partition("=")[0]) for name, ways in _HTTP_REQUESTS.items() for way in ways
+    }
+    counters = _chosen([c for c in estate.counters if (c.metric, c.outcome) not in usual], service)
+    timers = _chosen([one for one in estate.histograms if one.metric not in HISTOGRAMS], service)
+    # A count of HTTP answers says more than the defaults may, and a count of jobs less.
+    first, last = ([one for one in counters if one.is_http == wanted] for wanted in (True, False))
+    timed = [(one.metric, "" if one.metric.endswith("_seconds") else " / 1000") for one in timers]
+
+    def rates(some: list[Family]) -> list[str]:
+        return [_sum([_rate(one.metric, _SERVED)]) for one in some]
+
+    def shares(some: list[Family]) -> list[str]:
+        parts = (_sum([_rate(one.metric, _SERVED, failed(one.outcome))]) for one in some)
+        return list(map(_share, parts, rates(some)))
+
+    around = {
+        "requests": (rates(first), rates(last)),
+        "error ratio": (shares(first), shares(last)),
+        "p99": ([], [percentile([name], "s", _SERVED).query + scale for name, scale in timed]),
+        "mean latency": ([], [mean([name], "s", _SERVED).query + scale for name, scale in timed]),
+    }
+    queries = dict(DEFAULT_QUERIES)
+    for name, (before, after) in around.items():
+        query = " or ".join([*before, queries[name].query, *after])
+        queries[name] = queries[name].model_copy(update={"query": query})
+    return queries
+
+
+def error_ratio_of(estate: Estate, service: str | None) -> str | None:
+    """The template for that service alone."""
+    if (own := next((one for one in estate.counters if service in one.services), None)) is None:
+        return None
+    part, whole = (_sum([_rate(own.metric, *more)]) for more in ([failed(own.outcome)], []))
+    return _share(part, whole)
+
+
+def _chosen(found: list[Family], service: str | None) -> list[Family]:
+    """The alerted service's, and those that most services have."""
+    ranked = sorted(found, key=lambda one: (service not in one.services, -len(one.services)))
+    return sorted(ranked[:_MOST_DISCOVERED], key=lambda one: one.metric)

@@ -15,6 +15,7 @@ from evidence.metrics.paths import Paths
 from evidence.metrics.shifts import Shift, compare
 from evidence.metrics.troubles import SYMPTOMS, Parameters, Troubles, kind_of, troubles_in
 from evidence.prometheus.series import Table
+from evidence.prometheus.signals import in_words
 
 _MOST_SUSPECTS = 10
 _DEFAULTS = Parameters()
@@ -161,7 +162,7 @@ class _Scoring:
         if (lead := self._quiet.get(service)) and lead[0] >= max(parts.values()):
             _, callers, paths = lead
             shift = paths.ill[max(callers, key=paths.own)].shifts[0]
-            reason = f"{service} is called by {listed(callers)}, and nothing else explains "
+            reason = f"{service} is called by {listed(callers)}, and nothing else explains this in "
             return Suspect(service, score, reason + _told(shift), shift, False, False, True)
 
         ill = {**self._troubles, **{kind: paths.ill for kind, paths in self._paths.items()}}
@@ -180,17 +181,19 @@ class _Scoring:
         if needs.get(kinds[0]):
             told.append(f"it waits on {listed(needs[kinds[0]])}")
         elif followers:
-            told.append(f"{listed(sorted(followers))} follow{'s' * (len(followers) == 1)}")
+            told.append(f"that shows in {listed(sorted(followers))} too")
         shift, is_sure = own[kinds[0]].shifts[0], score >= self._tuning.clear
         return Suspect(service, score, "; ".join(told), shift, is_victim, is_sure, is_weak)
 
 
 def _told(shift: Shift) -> str:
-    return f"{shift.metric.service} {_move(shift)} at {clock(shift.onset)}"
+    owner = shift.metric.service + ("" if shift.is_silence else ":")
+    return f"{owner} {_move(shift)} at {clock(shift.onset)}"
 
 
 def _move(shift: Shift) -> str:
     if shift.is_silence:
         return "stopped reporting"
-    name, unit = shift.metric.name, shift.metric.unit
-    return f"{name} {amount(shift.before, unit)} → {amount(shift.after, unit)}"
+    before, after = (amount(level, shift.metric.unit) for level in (shift.before, shift.after))
+    way = "rose" if shift.after > shift.before else "fell"
+    return f"{in_words(shift.metric.name)} {way} from {before} to {after}"

@@ -1,11 +1,13 @@
 """What the ranking is given, the same from Prometheus as from a bundle."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from domain.findings import Evidence
 from domain.incidents import Subject
 from evidence.checks import CheckResult
+from evidence.discovery.estate import Estate
 from evidence.metrics.callgraph import CallGraph
+from evidence.metrics.faults import Fault
 from evidence.prometheus.series import Table
 from evidence.scope import AlertScope
 from evidence.tools import Tool
@@ -19,6 +21,8 @@ class Reading:
     at: float
     # What was found, or could not be checked, on the way.
     evidence: Evidence
+    estate: Estate = field(default_factory=Estate)
+    faults: list[Fault] = field(default_factory=list)
 
 
 class MetricReader:

@@ -1,27 +1,50 @@
-"""A bundle's `metrics.csv` and `topology.json`."""
+"""A bundle's `metrics.csv`, `topology.json` and `estate.json`."""
 
 import asyncio
 import csv
 import json
 import math
 import re
-from collections.abc import Callable
 from pathlib import Path
 
+from pydantic import BaseModel, Field
+
 from domain.incidents import Subject
+from domain.masking import Masker
 from domain.places import WIDER, are_apart, place_of
-from evidence.bundle import Bundle
+from evidence.bundle import Bundle, read_model
+from evidence.discovery.estate import Estate
 from evidence.findings import merged
 from evidence.metrics.callgraph import CallGraph
 from evidence.metrics.exports import read_call_graph, read_export
+from evidence.metrics.faults import Fault
 from evidence.metrics.reading import MetricReader, Reading
 from evidence.metrics.tools import table_tool
-from evidence.prometheus.series import Table
+from evidence.prometheus.series import Metric, Table
 from evidence.scope import AlertScope
 from evidence.tools import Tool
+from infra.settings.services import Signal
 
+_ESTATE = "estate.json"
 # An exported series keeps its other labels in its name.
 _LABEL = re.compile(r'([\w.]+)="([^"]*)"')
+
+
+class _Kept(BaseModel):
+    """What a live reading has beside its series and its calls."""
+
+    at: float
+    # The signal and the unit of each metric, which its name may not tell.
+    measures: dict[str, tuple[Signal, str]] = {}
+    estate: Estate = Field(default_factory=Estate)
+    faults: list[Fault] = []
+
+    def described(self, table: Table) -> Table:
+        metrics = [
+            Metric(one.service, one.name, *self.measures.get(one.name, (one.signal, one.unit)))
+            for one in table.metrics
+        ]
+        return Table(metrics, table.times, table.values)
 
 
 class RecordedMetrics(MetricReader):
@@ -43,11 +66,17 @@ class RecordedMetrics(MetricReader):
         places = (place_of(dict(_LABEL.findall(metric.name))) for metric in table.metrics)
         rows = [n for n, place in enumerate(places) if not are_apart(place, scope.place, WIDER)]
         table = Table([table.metrics[n] for n in rows], table.times, table.values[rows])
-        return Reading(table, calls, scope.at, merged())
+        if not (file := self._bundle.part(_ESTATE)):
+            return Reading(table, calls, scope.at, merged())
+        kept = read_model(_Kept, file)
+        return Reading(kept.described(table), calls, kept.at, merged(), kept.estate, kept.faults)
 
 
-def write_reading(reading: Reading, folder: Path, mask: Callable[[str], str]) -> None:
+def write_reading(reading: Reading, folder: Path, mask: Masker) -> None:
     table = reading.table
+    measures = {metric.name: (metric.signal, metric.unit) for metric in table.metrics}
+    kept = _Kept(at=reading.at, measures=measures, estate=reading.estate, faults=reading.faults)
+    (folder / _ESTATE).write_text(json.dumps(mask.within(kept.model_dump(mode="json"))), "utf-8")
     if table.metrics:
         with (folder / "metrics.csv").open("w", newline="", encoding="utf-8") as file:
             writer = csv.writer(file)

@@ -1,6 +1,7 @@
 """What the ranking takes from the alert's expression: its signal, and its histograms."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from domain.incidents import Subject
@@ -37,11 +38,11 @@ class Rule:
             signal = "other"  # The name and the operator disagree on which way hurts.
         return cls(expression, measured, signal)
 
-    def queries(self) -> dict[str, QuerySettings]:
-        """If the rule reads a histogram of its own, the other services may have it too."""
+    def queries(self, timed: Collection[str]) -> dict[str, QuerySettings]:
+        """If the rule reads a histogram that is not `timed` yet, other services may have it too."""
         pattern = r"\b([A-Za-z_]\w*_(?:milli)?seconds)_(?:bucket|sum)\b"
         queries = {}
-        for name in sorted({*re.findall(pattern, self.expression)} - {*HISTOGRAMS})[:2]:
+        for name in sorted({*re.findall(pattern, self.expression)} - {*HISTOGRAMS, *timed})[:2]:
             unit = "ms" if name.endswith("milliseconds") else "s"
             queries[f"{name} p99"] = percentile([name], unit)
             queries[f"{name} mean"] = mean([name], unit)

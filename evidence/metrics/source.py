@@ -12,6 +12,7 @@ from domain.errors import BadInput, SourceUnavailable
 from domain.findings import Evidence, Unchecked
 from domain.incidents import Subject
 from evidence.checks import CheckResult
+from evidence.discovery import shared_discovery
 from evidence.findings import not_checked, unchecked
 from evidence.mentions import Mention, services_in
 from evidence.prometheus import shared_prometheus
@@ -45,7 +46,8 @@ class MetricSource(EvidenceSource):
             return None
         from evidence.metrics.reader import LiveMetrics
 
-        reader = LiveMetrics(settings, own, shared_prometheus(own, sources))
+        discovery = shared_discovery(settings, own, sources)
+        reader = LiveMetrics(settings, own, shared_prometheus(own, sources), discovery)
         return cls(settings, reader, sources)
 
     def keeps_to(self, labels: Mapping[str, str]) -> set[str]:
@@ -72,7 +74,7 @@ class MetricSource(EvidenceSource):
             reading = await self._read(subject, scope)
         except (SourceUnavailable, BadInput) as error:
             return not_checked(self.name, "prometheus", error)
-        return await asyncio.to_thread(evidence_of, reading, scope)
+        return await asyncio.to_thread(evidence_of, reading, subject, scope, self._settings)
 
     async def recognise(self, question: str) -> list[Mention]:
         return services_in(question, await self._reader.services())

@@ -1,45 +1,137 @@
 """Words a ranking as findings, with a claim for each suspect."""
 
+from dataclasses import replace
+
+import numpy as np
+
 from domain.clock import stamp_of_seconds
 from domain.diagnosis import Claim, Dependency, FaultKind
 from domain.errors import BadInput
 from domain.exhibits import SeriesExhibit
 from domain.findings import Evidence, Finding
-from domain.names import spelt_as
+from domain.incidents import Subject
+from domain.wording import counted, listed, span
+from evidence.discovery.components import Components
 from evidence.findings import dependency, finding, merged, not_checked
 from evidence.metrics.callgraph import CallGraph
+from evidence.metrics.faults import fault_finding
+from evidence.metrics.queries import OF_THE_TARGET
 from evidence.metrics.ranking import Ranking, Suspect, rank
 from evidence.metrics.reading import Reading
+from evidence.metrics.ties import alerted_service, edges_from
+from evidence.prometheus.links import metric_names
 from evidence.prometheus.series import Table, drawable
-from evidence.scope import AlertScope
+from evidence.scope import HORIZON, AlertScope
+from infra.settings import Settings
 
 _MOST_REPORTED = 3
 _MOST_DEPENDENCIES = 300
+_MOST_FAULTS = 8
+_FELT = ("latency", "errors")
+_SIGNALS = {
+    "latency": "latency",
+    "errors": "errors",
+    "traffic": "traffic",
+    "availability": "availability",
+    "saturation": "resource use",
+    "other": "other series",
+}
 
 
-def evidence_of(reading: Reading, scope: AlertScope) -> Evidence:
+def evidence_of(
+    reading: Reading, subject: Subject, scope: AlertScope, settings: Settings
+) -> Evidence:
+    names = Components(settings, reading.estate)
+    table = _without_exporters(reading.table, names)
+    measured = {metric.service for metric in table.metrics}
+    service = alerted_service(scope, metric_names(subject), names, measured)
+    ranked = _ranked(replace(reading, table=table), scope, service)
+    suspects = [one["data"]["service"] for one in ranked["findings"] if "claim" in one]
+    known = _known_faults(reading, scope, service, [] if service else suspects)
+    if any(one["kind"] == "fault" for one in known["findings"]):
+        ranked["findings"] = [one for one in ranked["findings"] if one["kind"] != "clean"]
+    return merged(ranked, known, reading.evidence)
+
+
+def _without_exporters(table: Table, names: Components) -> Table:
+    """A recording may hold an exporter's own figures under the name of its server."""
+    jobs = {one.service for one in table.metrics if one.name in OF_THE_TARGET}
+    apart = set() if names.estate.targets else {j for j in jobs if names.exporter_of({"job": j})}
+    rows = [
+        row
+        for row, metric in enumerate(table.metrics)
+        if metric.name not in OF_THE_TARGET or metric.service not in apart
+    ]
+    return Table([table.metrics[row] for row in rows], table.times, table.values[rows])
+
+
+def _known_faults(
+    reading: Reading, scope: AlertScope, service: str | None, suspects: list[str]
+) -> Evidence:
+    """Those that the knowledge files' queries found, and the edges that may lead to them."""
+    edges = edges_from(scope, service, suspects, reading.estate)
+    named = {service, *scope.labels.values()}
+    near = {service, *(edge["needs"] for edge in edges)}
+    findings: dict[str, Finding] = {}
+    for fault in sorted(reading.faults, key=lambda one: one.component not in near | named):
+        guests = sorted(near.intersection(fault.guests) - {fault.component, None}, key=str)
+        is_near = fault.component in near | named or bool(guests)
+        # What lies elsewhere may still be tied in by a log, if it began with the alert.
+        is_fresh = bool(fault.since and abs(fault.since - reading.at) <= HORIZON)
+        if len(findings) < _MOST_FAULTS and (is_near or (is_fresh and fault.weight != "lead")):
+            found = fault_finding(fault, fault.component in named, is_fresh and scope.names_symptom)
+            findings.setdefault(found["id"], found)
+            edges += [dependency(str(guest), fault.component, "runs_on") for guest in guests]
+    return Evidence(findings=[*findings.values()], unchecked=[], dependencies=edges)
+
+
+def _ranked(reading: Reading, scope: AlertScope, service: str | None) -> Evidence:
     table = reading.table
     calls = reading.calls.spelt_as(metric.service for metric in table.metrics)
-    service = spelt_as(scope.service, {metric.service for metric in table.metrics}) or scope.service
     try:
         if not table.metrics:
             raise BadInput("no query found series around the alert; see prometheus.queries")
         ranking = rank(table, reading.at, calls, service, symptoms=scope.symptoms)
     except BadInput as error:
-        gap = not_checked("metrics", "ranking", f"services were not compared: {error}")
-        return merged(reading.evidence, gap)
+        return not_checked("metrics", "ranking", f"services were not compared: {error}")
     is_tied = scope.names_symptom or ranking.shows_alert
     reported = worth_reporting(ranking, is_tied)
     named = [service] if service else [suspect.service for suspect in reported]
+    timed = {one.service for one in table.metrics if one.signal in _FELT}
+    own = {one.signal for one in table.metrics if one.service == service}
+    is_served = service and (scope.names_symptom or service != scope.service)
+    unseen = [one for one in _FELT if is_served and one not in own]
+    blind = f"{listed(unseen)} of {service} could not be seen" if unseen else ""
+    # Its own symptom only says again what the alert said, while what it needs goes unmeasured.
+    is_open = not timed.issuperset(reading.estate.needed_by(service))
+    findings = suspect_findings(reported, ranking, table, is_tied, service if is_open else None)
     ranked = Evidence(
-        findings=suspect_findings(reported, ranking, table, is_tied),
+        findings=findings or [_nothing(ranking, table, reading.at, blind)],
         unchecked=[],
         dependencies=_calls_from(named, calls),
     )
-    if scope.workload or any(metric.signal in ("latency", "errors") for metric in table.metrics):
-        return merged(ranked, reading.evidence)
-    reason = "no query found latency or errors of any service; see prometheus.queries"
-    return merged(ranked, reading.evidence, not_checked("metrics", "symptoms", reason))
+    is_blind = bool(scope.symptoms) and scope.symptoms <= {*unseen}
+    if scope.workload or (timed and not is_blind):
+        return ranked
+    reason = f"the {blind}" if timed else "no query found latency or errors of any service"
+    return merged(ranked, not_checked("metrics", "symptoms", f"{reason}; see prometheus.queries"))
+
+
+def _nothing(ranking: Ranking, table: Table, at: float, blind: str) -> Finding:
+    moved = [suspect.service for suspect in ranking.suspects]
+    signals = {metric.signal for metric in table.metrics}
+    what = listed([words for signal, words in _SIGNALS.items() if signal in signals], 6)
+    first = table.times[(~np.isnan(table.values)).any(axis=0).argmax()]
+    summary = (
+        f"{'Nothing points to this alert' if moved else 'Nothing stands out'} in the {what} of "
+        f"{counted(ranking.services, 'service')}, against the {span(max(at - first, 0))} before"
+        f"{f'; but the {blind}' if blind else ''}."
+    )
+    return finding("metrics", "ranking", "clean", summary, {**_compared(ranking), "moved": moved})
+
+
+def _compared(ranking: Ranking) -> dict[str, int]:
+    return {"compared_series": ranking.series, "compared_services": ranking.services}
 
 
 def _calls_from(services: list[str], calls: CallGraph) -> list[Dependency]:
@@ -68,14 +160,9 @@ def worth_reporting(ranking: Ranking, is_tied: bool) -> list[Suspect]:
 
 
 def suspect_findings(
-    reported: list[Suspect], ranking: Ranking, table: Table, is_tied: bool
+    reported: list[Suspect], ranking: Ranking, table: Table, is_tied: bool, echo: str | None = None
 ) -> list[Finding]:
-    compared = {"compared_series": ranking.series, "compared_services": ranking.services}
-    if not reported:
-        moved = [suspect.service for suspect in ranking.suspects]
-        verdict = "Nothing points to this alert" if moved else "Nothing stands out"
-        summary = f"{verdict} in {ranking.series:,} series of {ranking.services:,} services."
-        return [finding("metrics", "ranking", "clean", summary, {**compared, "moved": moved})]
+    """The latency and errors of the service `echo` are no more than a lead."""
     findings = []
     for place, suspect in enumerate(reported, 1):
         shift, service = suspect.shift, suspect.service
@@ -94,9 +181,10 @@ def suspect_findings(
             "series": chart["points"],
             "onset": shift.onset,
             "unit": shift.metric.unit,
-            **compared,
+            **_compared(ranking),
         }
-        is_firm = is_tied and suspect.is_sure
+        is_echo = service == echo and shift.metric.signal in _FELT
+        is_firm = is_tied and suspect.is_sure and not is_echo
         claim = Claim(
             component=service,
             kind=_fault_kind(suspect),

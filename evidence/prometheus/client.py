@@ -135,6 +135,13 @@ class Prometheus(JsonClient):
             path, {"start": start}, self.deadline(), lambda d: [*map(str, d or ())]
         )
 
+    async def metric_names(self, at: float) -> frozenset[str]:
+        """Those of the hour or two before."""
+        hour = int(at) // 3600 * 3600
+        span = {"start": hour - 3600, "end": hour + 3600}
+        path = "/api/v1/label/__name__/values"
+        return frozenset(await self.ask(path, span, self.deadline(), _set))
+
     async def matchers(self, labels: Mapping[str, str], start: float) -> str:
         """For the series in the place of these labels. Never empty, so that a comma may follow."""
         patterns = place_patterns(labels, self._scope_labels)

@@ -38,6 +38,12 @@ def turned_at(firing: Series, grid: Grid, alerted_at: float) -> float | None:
     return float(grid.times[_start_of_run(true[: nearest + 1])])
 
 
+def last_episode(series: Series) -> tuple[int, int]:
+    """The first and the last place of its last run of values."""
+    true = np.flatnonzero(~np.isnan(series.values))
+    return _start_of_run(true), int(true[-1])
+
+
 def departure(times: Floats, values: Floats, turned: float) -> tuple[float, float] | None:
     """The usual level, and when the series left it for the level that turned the rule true.
 

@@ -61,6 +61,14 @@ def is_named_as_counter(metric: str) -> bool:
     return _words(metric.partition("{")[0]).endswith((" total", " count", " sum"))
 
 
+def in_words(metric: str) -> str:
+    """What to call it in a sentence. Most keep their name, by which a person can look them up."""
+    if re.search(r"(?i)cpu.*(cfs|throttl)", metric):
+        return "CPU throttling"
+    plain = {"p99": "p99 latency", "mesh p99": "p99 latency in the mesh"}
+    return (plain | {"targets up": "the share of its targets that are up"}).get(metric, metric)
+
+
 def symptoms_named(text: str) -> frozenset[str]:
     """Of what a service's callers feel, `latency` and `errors`, those that an alert speaks of."""
     symptoms = {"latency": "latency", "errors": "errors", "availability": "errors"}

@@ -1,15 +1,15 @@
 """Rules as the community writes them, on a real Prometheus. The cases are model-written."""
 
-import subprocess
 import time
 
 import pytest
 
 from domain.clock import stamp_of_seconds
-from evidence.alert.components import component_of
+from evidence.discovery.components import Components
 from graphs.summary import from_findings
+from infra.settings import settings_from
 from tests.evidence.support import context_for, gathered, subject
-from testsupport.waiting import program
+from testsupport.history import blocks_of
 
 AT = int(time.time()) // 60 * 60 - 600
 TIMES = range(AT - 3600, AT + 1, 30)
@@ -41,12 +41,8 @@ def url(prometheus, tmp_path_factory):
         for at in TIMES:
             level = levels[at > AT - 300]
             value = value + 30 * level if "_total{" in series else level
-            lines.append(f"{series} {value} {at}\n")
-    (folder / "samples").write_text("".join([*lines, "# EOF\n"]))
-    promtool = program("promtool", install="apt install prometheus")
-    command = [promtool, "tsdb", "create-blocks-from", "openmetrics", "samples", "blocks"]
-    subprocess.run(command, cwd=folder, check=True, capture_output=True, timeout=60)
-    with prometheus({}, storage=folder / "blocks") as server:
+            lines.append(f"{series} {value} {at}")
+    with prometheus({}, storage=blocks_of(lines, folder)) as server:
         yield server.url
 
 
@@ -123,7 +119,12 @@ async def test_a_rule_is_about_its_own_subject_while_another_fails_harder(
         ("mysql_up", {"job": "mysqld-exporter", "instance": "10.0.0.8:9104"}, "mysql"),
         ("redis_up", {"job": "redis-exporter", "instance": "redis-2:9121"}, "redis"),
         ("pg_up", {"job": "postgres-exporter", "instance": "crm-db.example.com:9187"}, "crm-db"),
+        ("node_load1", {"job": "node-exporter", "instance": "127.0.0.1:9100"}, "127.0.0.1"),
+        ("probe_success", {"job": "blackbox", "instance": "https://[::1]:8443/"}, "[::1]:8443"),
+        ("up", {"job": "pgbouncer", "instance": "db:9127"}, "pgbouncer-exporter"),
+        ("up", {"job": "haproxy", "instance": "lb:8404"}, "haproxy"),
     ],
 )
 def test_the_component_is_named_as_the_settings_name_it(metric, labels, wanted):
-    assert component_of(metric, labels, ["service", "job"], {"redis", "crm-db"}) == wanted
+    settings = settings_from({"logs": {"files": {"redis": "/a.log", "crm-db": "/b.log"}}})
+    assert Components(settings).of(metric, labels) == wanted

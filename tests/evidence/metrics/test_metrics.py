@@ -43,8 +43,8 @@ async def test_the_slowed_dependency_is_named_with_a_series_and_an_onset(cluster
 
     found = findings["metrics:payments"]
     assert faults(findings) == ["payments"]
-    assert "payments p99 0.0995 s → 2.4" in found["summary"]
-    assert found["summary"].endswith("checkout follows.")
+    assert "payments: p99 latency rose from 0.0995 s to 2.4" in found["summary"]
+    assert found["summary"].endswith("that shows in checkout too.")
     assert not found["conclusive"]
     assert 0 <= found["data"]["onset"] - cluster.ago(8) < 90
     assert found["data"]["unit"] == "s"
@@ -59,21 +59,23 @@ async def test_the_slowed_dependency_is_named_with_a_series_and_an_onset(cluster
         ("slow", None, "p99"),
         (ODD_NAMESPACE, None, "p99"),
         ("custom", p99("shop_rpc_seconds", "custom"), "shop_rpc_seconds p99"),
-        ("failing", None, "error ratio 0% → 23.1%"),
-        ("mesh", None, "mesh error ratio 0% → 23.1%"),
+        ("failing", None, "error ratio rose from 0% to 23.1%"),
+        ("mesh", None, "mesh error ratio rose from 0% to 23.1%"),
     ],
 )
 async def test_the_defaults_find_the_cause_with_no_call_graph(cluster, namespace, expression, told):
     findings, _ = await gather(settings(cluster), alert(cluster, namespace, expression))
 
     assert faults(findings)[0] == "payments"
-    assert f"payments {told}" in findings["metrics:payments"]["summary"]
+    assert f"payments: {told}" in findings["metrics:payments"]["summary"]
 
 
 async def test_a_busy_service_is_blamed_for_its_own_alert_and_not_for_a_calm_neighbours(cluster):
     own = subject({"service": "payments", "namespace": "busy"}, cluster.at)
     findings, _ = await gather(settings(cluster), own)
-    assert "payments CPU 0.0667 cores → 1 cores" in findings["metrics:payments"]["summary"]
+    assert (
+        "payments: CPU rose from 0.0667 cores to 1 cores" in findings["metrics:payments"]["summary"]
+    )
 
     findings, _ = await gather(settings(cluster), alert(cluster, "busy"))
     assert faults(findings) == []
@@ -128,7 +130,7 @@ async def test_own_queries_run_and_a_broken_one_spoils_nothing_else(cluster):
 
     findings, unchecked = await gather(settings(cluster, queries=queries), alert(cluster, "queues"))
 
-    assert "payments backlog 10 → 910" in findings["metrics:payments"]["summary"]
+    assert "payments: backlog rose from 10 to 910" in findings["metrics:payments"]["summary"]
     assert unchecked[0].startswith("broken: Prometheus answered 400: ")
     assert "parse error" in unchecked[0]
 
@@ -164,7 +166,7 @@ async def test_the_call_graph_comes_from_a_real_jaeger(cluster):
         traced = {"services": {"jaeger": {"url": jaeger.url}}}
         findings, _ = await gather(settings(cluster) | traced, alert(cluster, "slow"))
 
-    assert findings["metrics:payments"]["summary"].endswith("checkout follows.")
+    assert findings["metrics:payments"]["summary"].endswith("that shows in checkout too.")
 
     findings, unchecked = await gather(settings(cluster) | traced, alert(cluster, "slow"))
 

@@ -65,7 +65,10 @@ def test_a_victim_is_not_blamed_though_it_moved_further(run):
 
     first, *victims = json.loads(run(exact, "--json", calls=CHAIN))["suspects"]
 
-    assert first["reason"] == "payments p99_s 0.2 s → 3.1 s at 02:14 UTC; checkout follows"
+    assert (
+        first["reason"]
+        == "payments: p99_s rose from 0.2 s to 3.1 s at 02:14 UTC; that shows in checkout too"
+    )
     assert {victim["service"] for victim in victims} == {"checkout", "web"}
     assert all(victim["score"] < first["score"] / 4 for victim in victims)
 
@@ -114,7 +117,9 @@ def test_trouble_that_the_alerted_service_does_not_depend_on_ranks_lower(names):
 def test_a_dependency_that_stops_reporting_explains_its_callers_errors(run):
     metrics = {"checkout::errors": level(0, 40), "payments::errors": level(0, np.nan)}
 
-    assert "payments stopped reporting at 02:14 UTC; checkout follows" in run(metrics, calls=CHAIN)
+    assert "payments stopped reporting at 02:14 UTC; that shows in checkout too" in run(
+        metrics, calls=CHAIN
+    )
 
 
 def test_a_quiet_dependency_of_several_waiting_callers_is_suspected(names):
@@ -211,7 +216,7 @@ def test_a_counter_is_judged_by_its_rate_across_a_reset(run):
     errors = np.cumsum(level(60, 1200, noise=0))
     errors[40:] -= errors[39]
 
-    assert "errors_total 1/s → 20/s at 02:14" in run({"payments::errors_total": errors})
+    assert "errors_total rose from 1/s to 20/s at 02:14" in run({"payments::errors_total": errors})
 
 
 def test_what_is_ordinary_accuses_nobody(run, names):
