@@ -72,7 +72,7 @@ def _in_place_of(main: ModelSettings | None, model: ModelSettings) -> ModelSetti
         return model
     if model.model == main.model:
         return main.model_copy(update=given)
-    shared = ("base_url", "api_key", "headers", *ConnectionSettings.model_fields)
+    shared = ("base_url", "api_key", "aws_region", "headers", *ConnectionSettings.model_fields)
     return model.model_copy(update={name: getattr(main, name) for name in shared} | given)
 
 

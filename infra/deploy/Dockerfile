@@ -2,7 +2,7 @@
 FROM python:3.11-slim AS build
 COPY . /source
 RUN python -m venv /opt/tocsin \
-    && /opt/tocsin/bin/pip install --no-cache-dir -c /source/constraints.txt "/source[remote-files]"
+    && /opt/tocsin/bin/pip install --no-cache-dir -c /source/constraints.txt "/source[bedrock,remote-files]"
 
 FROM python:3.11-slim
 # OpenShift runs it under another id, which must still be able to enter the folder.

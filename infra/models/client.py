@@ -12,6 +12,7 @@ from langchain_openai import ChatOpenAI
 
 from infra.connection import client_options
 from infra.models import chat, responses
+from infra.models.bedrock import BedrockTokens
 from infra.models.dialect import Dialect
 from infra.models.exchange import Completion, ModelFault, Prompt
 from infra.models.faults import fault_of, restore_status
@@ -26,6 +27,9 @@ _LONGEST_THOUGHTS = 200_000
 class ModelClient:
     def __init__(self, model: ModelSettings) -> None:
         self._model = model
+        self._tokens = (
+            BedrockTokens(model.aws_region) if model.aws_region and not model.api_key else None
+        )
         # The last dialect that worked.
         self.dialect = Dialect.first_guess(model)
         # LangChain's own HTTP client is shared by the whole process, and outlives its event loop.
@@ -84,6 +88,9 @@ class ModelClient:
         try:
             # An HTTP timeout would start again with every byte of a trickling reply.
             async with asyncio.timeout(self._model.timeout):
+                if self._tokens:
+                    token = await asyncio.to_thread(self._tokens.token)
+                    fields["extra_headers"]["Authorization"] = f"Bearer {token}"
                 completion = await exchange(self._chat, prompt, fields)
         except Exception as error:
             raise fault_of(error, self._model) from error

@@ -92,7 +92,7 @@ def _without_keys(text: str, model: ModelSettings) -> str:
         # A local server's placeholder, such as "x", is part of many words.
         whole = r"(?<![\w-]){}(?![\w-])" if len(key) < _SHORTEST_REAL_KEY else "{}"
         text = re.sub(whole.format(re.escape(key)), MASK, text)
-    return text
+    return re.sub(r"bedrock-api-key-[\w+/=]+", MASK, text)
 
 
 def _never_sent(error: BaseException) -> bool:

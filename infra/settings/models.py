@@ -48,6 +48,8 @@ class ModelSettings(ConnectionSettings):
         validate_default=True,
     )
     api_key: SecretStr | None = Field(default_factory=_standard_key, validate_default=True)
+    # Amazon Bedrock in this region, with AWS's credentials unless `api_key` is given.
+    aws_region: Annotated[str, Field(pattern=r"^[a-z]+(-[a-z]+)+-\d+$")] | None = None
     headers: Headers = Field(default_factory=dict)
     # auto: Responses at OpenAI and wherever a refusal points to it, else Chat Completions.
     api: Literal["auto", "chat", "responses"] = "auto"
@@ -62,6 +64,14 @@ class ModelSettings(ConnectionSettings):
     temperature: Annotated[float, Field(ge=0, le=2)] | None = None
     # Further fields of every request, such as `reasoning_effort`.
     extra_body: dict[str, Any] = Field(default_factory=dict)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _default_to_bedrock(cls, values: Any) -> Any:
+        if not (isinstance(values, dict) and (region := values.get("aws_region"))):
+            return values
+        url = f"https://bedrock-runtime.{region}.amazonaws.com/openai/v1"
+        return {"base_url": url, "api_key": None, **values}
 
     @field_validator("api_key")
     @classmethod
