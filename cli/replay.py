@@ -162,7 +162,12 @@ def _cells(standing: Standing) -> list[Text]:
         paid += f" and {standing['unpriced_calls']} unpriced"
     cells = [
         standing["variant"],
-        f"{standing['right']} of {standing['scored']}",
+        f"{standing['right']} of {standing['scored']}"
+        + (
+            f", {unscored} unscored"
+            if (unscored := standing["incidents"] - standing["scored"])
+            else ""
+        ),
         f"{percent(share['value'])} ({percent(share['low'])} to {percent(share['high'])})"
         if share
         else "–",

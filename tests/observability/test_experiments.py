@@ -121,6 +121,7 @@ def test_equally_good_variants_are_seldom_ranked():
 def test_an_answer_must_have_the_words_that_set_the_true_cause_apart(truth, answer, right):
     incident = {
         "title": "Checkout latency is high",
+        "labels": {},
         "report": {"cause": "A bad deploy of the cart."},
         "feedback": {"correct": False, "cause": truth},
     }
@@ -133,5 +134,41 @@ def test_where_there_is_a_diagnosis_a_denial_with_the_right_words_is_not_right()
     diagnosis = {"component": "orders-db", "kind": "lock"}
     judged = {"cause": "A replication slot", "diagnosis": diagnosis}
     incident = {"title": "Disk", "report": judged, "feedback": {"correct": True, "cause": None}}
+    incident["labels"] = {}
     denial = {"cause": "The cause is not a replication slot", "diagnosis": None}
     assert scoring.is_right(incident, denial) is False
+
+
+def blaming(cause, component="checkout", kind="other"):
+    return {"cause": cause, "diagnosis": {"component": component, "kind": kind}}
+
+
+POOL = "checkout leaked its connection pool after the upgrade"
+
+
+@pytest.mark.parametrize(
+    ("original", "truth"),
+    [(blaming(POOL), None), (blaming("A bad deploy"), POOL), ({"cause": None}, POOL)],
+)
+@pytest.mark.parametrize(
+    ("cause", "right"),
+    [
+        ("The connection pool of checkout has leaked", True),
+        ("checkout was hit by sunspots", False),
+        ("checkout holds too many connections", None),
+    ],
+)
+def test_answers_that_blame_one_service_are_told_apart_by_their_causes(
+    original, truth, cause, right
+):
+    incident = {"title": "Latency", "labels": {"service": "checkout"}, "report": original}
+    incident["feedback"] = {"correct": truth is None, "cause": truth}
+    assert scoring.is_right(incident, blaming(cause)) is right
+
+
+def test_naming_the_culprit_with_another_fault_is_not_a_right_answer():
+    incident = {"title": "Latency", "labels": {"service": "checkout"}, "report": {"cause": None}}
+    incident["feedback"] = {"correct": False, "cause": "payments leaked"}
+    assert scoring.is_right(incident, blaming("payments has a full disk", "payments")) is None
+    incident["feedback"]["cause"] = "checkout"
+    assert scoring.is_right(incident, blaming("checkout has a full disk")) is None
