@@ -134,6 +134,7 @@ def _whole(stores: IncidentStores, incident: Incident) -> dict[str, Any]:
         "messages",
         "review",
         "feedback",
+        "outcome",
         "error",
     )
     rest = {name: value for name, value in incident.items() if name in parts}

@@ -22,24 +22,32 @@ from infra.settings import Settings, load_settings
 @click.argument("bundles", nargs=-1, required=True, type=click.Path(path_type=Path, readable=False))
 @click.option("--route", type=click.Choice(ROUTES), help="By default, the router's choice.")
 @click.option("--explain", is_flag=True, help="Also print each hypothesis' score, by feature.")
+@click.option("--reread", is_flag=True, help="Read the raw parts anew, not the kept findings.")
 @as_json
-def command(bundles: tuple[Path, ...], route: Route | None, explain: bool, as_json: bool) -> None:
+def command(
+    bundles: tuple[Path, ...], route: Route | None, explain: bool, reread: bool, as_json: bool
+) -> None:
     """Investigate recorded incidents, with no Redis, no action and no notification.
 
     A bundle is a folder or an archive from `tocsin record`, or what `kubectl cluster-info dump`
     or `kubectl get -o yaml` wrote. "-" is standard input. Runbooks and models come from the
     settings, if there are any.
     """
-    if not asyncio.run(_investigate(load_settings(), bundles, route, explain, as_json)):
+    if not asyncio.run(_investigate(load_settings(), bundles, route, explain, reread, as_json)):
         sys.exit(2)
 
 
 async def outcome_of(
-    runner: OfflineRunner, settings: Settings, path: Path, route: Route | None
+    runner: OfflineRunner,
+    settings: Settings,
+    path: Path,
+    route: Route | None,
+    *,
+    reread: bool = False,
 ) -> Incident | str:
     """The investigated incident, or why there is none."""
     try:
-        with open_bundle(path) as (subject, bundle):
+        with open_bundle(path, reread=reread) as (subject, bundle):
             return await runner.investigate(subject, bundle, route)
     except TocsinError as error:
         return str(error)
@@ -48,13 +56,18 @@ async def outcome_of(
 
 
 async def _investigate(
-    settings: Settings, paths: Sequence[Path], route: Route | None, explain: bool, as_json: bool
+    settings: Settings,
+    paths: Sequence[Path],
+    route: Route | None,
+    explain: bool,
+    reread: bool,
+    as_json: bool,
 ) -> bool:
     console, errors = printing.terminal(), printing.terminal(stderr=True)
     all_read = True
     async with aclosing(OfflineRunner(settings)) as runner:
         for path in paths:
-            outcome = await outcome_of(runner, settings, path, route)
+            outcome = await outcome_of(runner, settings, path, route, reread=reread)
             if isinstance(outcome, str):
                 errors.print(printing.one_line(f"tocsin: {path}: {outcome}"), soft_wrap=True)
                 all_read = False

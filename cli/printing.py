@@ -16,7 +16,7 @@ from domain.alerts import firing_of
 from domain.clock import millis_of_stamp
 from domain.fault_names import attribution, change_line, fault_name, lead_line, points_line
 from domain.findings import current
-from domain.incidents import Incident, Message
+from domain.incidents import Incident, Message, outcome_line
 from domain.reports import Report
 from domain.reviews import Review
 from domain.usage import Usage
@@ -248,6 +248,7 @@ def _aftermath_rows(incident: Incident) -> list[tuple[str, list[Text]]]:
         ("Actions", actions),
         ("Follow-ups", said),
         ("Feedback", verdicts),
+        ("Outcome", [one_line(told) for told in filter(None, [outcome_line(incident)])]),
         ("Not told", undelivered),
         ("Forked from", [one_line(origin["incident_id"])] if origin else []),
         ("Route", route),

@@ -108,6 +108,17 @@ class Feedback(TypedDict):
     outdated: NotRequired[bool]
 
 
+Verdict = Literal["borne_out", "refuted", "unclear"]
+VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
+
+
+class Outcome(TypedDict):
+    """What became of the blamed fault when the alerts resolved. Feedback counts for more."""
+
+    verdict: Verdict
+    reason: str
+
+
 class ConfirmedCause(TypedDict):
     """What a person says was behind an incident. It outlives the incident."""
 
@@ -184,6 +195,8 @@ class Incident(TypedDict):
     part_of: str | None
     members: list[str]
     feedback: Feedback | None
+    # None while an alert fires, and until the look that follows.
+    outcome: Outcome | None
     deliveries: list[Delivery]
 
 
@@ -199,3 +212,14 @@ def has_resolved(incident: Incident, action: ActionRecord) -> bool:
 def reading_limit(subject: Subject) -> Limit | None:
     """That to which the sources keep. A sender's alert is followed wherever it leads."""
     return subject.get("limit") if subject.get("asked") or subject.get("confined") else None
+
+
+def outcome_line(incident: Incident) -> str | None:
+    """For a person. None if there is no outcome."""
+    if not (outcome := incident["outcome"]):
+        return None
+    line = f"{outcome['verdict'].replace('_', ' ').capitalize()}: {outcome['reason']}"
+    feedback = incident["feedback"]
+    if feedback and not feedback.get("outdated"):
+        return f"{line} The feedback of {feedback['by']} counts instead."
+    return line

@@ -7,13 +7,19 @@ from typing import TypeVar
 from pydantic import BaseModel, ValidationError
 
 from domain.errors import BadInput
+from domain.findings import Evidence
 
 Model = TypeVar("Model", bound=BaseModel)
 
+INCIDENT = "incident.json"
+FINDINGS = "findings.json"
+# Why the recorded cluster may not be the alert's.
+CLUSTER_DOUBT = "cluster-doubt.txt"
 # All that any source reads.
 PARTS = (
-    *("incident.json", "cluster", "logs", "metrics.csv", "metrics.csv.gz", "topology.json"),
+    *(INCIDENT, "cluster", "logs", "metrics.csv", "metrics.csv.gz", "topology.json"),
     *("spans.json", "spans.json.gz", "alert.json", "databases.json", "estate.json"),
+    *(FINDINGS, CLUSTER_DOUBT),
 )
 
 
@@ -25,6 +31,8 @@ class Bundle:
     timezone: str | None = None
     # Why a file that came with it is not read, by its path.
     unread: dict[str, str] = field(default_factory=dict)
+    # What the live run made of its sources. With it, the other parts serve only a model's tools.
+    evidence: Evidence | None = None
 
     def part(self, name: str) -> Path | None:
         """The file or folder of that name, if the bundle has it."""

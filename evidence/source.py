@@ -10,6 +10,7 @@ from domain.incidents import Subject
 from evidence.checks import CheckResult
 from evidence.findings import merged
 from evidence.mentions import Mention
+from evidence.recheck import FaultState, Recheck, in_present_state
 from evidence.tools import Tool
 from infra.settings import Settings
 
@@ -29,6 +30,8 @@ class EvidenceSource:
     name: ClassVar[str]
     # It holds nothing that a limited asker may not see, or sees to that itself.
     is_common: ClassVar[bool] = False
+    # It tells how things are now, so a fault that it no longer finds has cleared.
+    reads_state: ClassVar[bool] = False
 
     @classmethod
     def configured(cls, settings: Settings, sources: "Sources") -> Self | None:
@@ -55,6 +58,10 @@ class EvidenceSource:
         It is asked whether or not the source applied. Leave out what `gather` has covered.
         """
         return merged()
+
+    async def recheck(self, asked: Recheck) -> FaultState:
+        """Whether a fault that it found is still there. It may raise SourceUnavailable."""
+        return await in_present_state(self, asked) if self.reads_state else "unknown"
 
     async def calls(self, scope: "AlertScope") -> list[tuple[str, str]]:
         """The callers and callees that it sees around the alert, for other sources to use."""

@@ -82,6 +82,11 @@ class Sources:
         built = filter(None, map(self.get, SOURCES))
         return [cast(EvidenceSource, Confined(source)) for source in built]
 
+    @property
+    def gathering(self) -> list[EvidenceSource]:
+        """Those to gather from: none, where a bundle has kept what they found."""
+        return [] if self.bundle and self.bundle.evidence else self.all
+
     def shared(self, key: str, build: Callable[[], Client]) -> Client:
         """A client that several sources use, so that its limits hold for them together."""
         if key not in self._shared:

@@ -110,7 +110,7 @@ GATHERERS: dict[str, Step] = {kind.name: _gatherer(kind) for kind in SOURCES}
 async def plan_for(subject: Subject, context: GatherContext) -> list[str]:
     return [
         source.name
-        for source in context.sources.all
+        for source in context.sources.gathering
         if await _through_outages(context, partial(source.applies, subject))
     ]
 

@@ -61,7 +61,7 @@ async def follow_suspects(state: State, context: GatherContext) -> Evidence:
         looks = (
             from_source(source, context, partial(source.follow, state["subject"], suspect))
             for suspect in suspects
-            for source in context.sources.all
+            for source in context.sources.gathering
         )
         found = merged(found, *await asyncio.gather(*looks))
     return found

@@ -50,7 +50,7 @@ class OfflineRunner:
     ) -> Incident:
         """By `route`, or else by the router's policy."""
         began = stamp()
-        start = {
+        start: dict[str, Any] = {
             "subject": self._settings.alert_mask(subject),
             "turn": Turn(number=0, kind="open"),
             "effects": False,
@@ -60,6 +60,8 @@ class OfflineRunner:
                 for path, reason in (bundle.unread if bundle else {}).items()
             ],
         }
+        if bundle and (kept := bundle.evidence):
+            start |= {**kept, "unchecked": [*kept["unchecked"], *start["unchecked"]]}
         async with self.context(bundle, route) as context:
             steps = self._settings.workers.max_steps
             state = await self.graph.ainvoke(start, {"recursion_limit": steps}, context=context)  # type: ignore[call-overload]
@@ -108,5 +110,6 @@ def _incident(state: Mapping[str, Any], usage: Usage, began: str) -> Incident:
         part_of=None,
         members=[],
         feedback=None,
+        outcome=None,
         deliveries=[],
     )

@@ -8,7 +8,7 @@ from domain.alerts import firing_of
 from domain.clock import seconds_of_stamp
 from domain.fault_names import attribution, change_line, fault_name, lead_line
 from domain.findings import current
-from domain.incidents import Incident
+from domain.incidents import Incident, outcome_line
 from domain.masking import Masker
 from domain.wording import clipped, span
 from incidents.stores import IncidentStores
@@ -92,6 +92,8 @@ class _Draft:
         if report["cause"] and report["cause"] not in report["summary"]:
             yield f"Cause ({report['basis']}): {self.text(report['cause'])}"
         yield self._list(f"Lead: {lead_line(one)}" for one in report.get("suspects", []))
+        if outcome := outcome_line(self._incident):
+            yield f"Outcome: {self.text(outcome)}"
 
     def confirmed_cause(self) -> Iterator[str]:
         if not (feedback := self._incident["feedback"]):

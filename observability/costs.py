@@ -2,8 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Literal
 
 from typing_extensions import TypedDict
 
@@ -14,14 +13,14 @@ from domain.reports import ROUTES, Route
 from domain.usage import MEASURES, NANO, Usage, usage_of
 from infra.models.exchange import Tokens
 from infra.settings import Settings
-from infra.settings.models import BudgetSettings
+from infra.settings.models import ModelSettings
 from infra.store.database import Database
 from infra.store.incident_reader import IncidentReader
-from infra.store.ledger import day_caps
 from infra.store.own_sums import Share, read_shares, sums_within
-from infra.store.periods import DAY, Period, Sums, Today, read_series, read_sums, read_today
+from infra.store.periods import DAY, Period, Sums, read_series, read_sums, read_today
+from observability.budget import Budget, budget_of
 from observability.experiments import VariantComparison, compare_groups
-from observability.figures import Results, results_of
+from observability.figures import Results, StanceRow, results_of, stances_of
 from observability.prices import cost_nano
 
 _SERIES = ("incidents", *MEASURES)
@@ -55,26 +54,6 @@ class Point(TypedDict):
     routes: list[PointRow]
 
 
-class ReachedCap(TypedDict):
-    cap: Literal["per_day_usd", "per_day_tokens"]
-    risks: list[RiskLevel]
-    incidents: int
-
-
-class Budget(TypedDict):
-    """Of the present UTC day, whatever the period. Calls of unknown usage count at their worst."""
-
-    day: str
-    held_usd: float
-    cap_usd: float
-    held_tokens: int
-    cap_tokens: int
-    high_risk_share: float
-    # The caps at which calls are being refused, and when they start anew.
-    reached: list[ReachedCap]
-    resets_at: str
-
-
 class AlwaysStrong(TypedDict):
     estimate: Literal[True]
     # None when there is nothing to base it on; `method` then says why.
@@ -105,6 +84,7 @@ class Costs(TypedDict):
     models_configured: bool
     routes: list[RouteRow]
     total: Results
+    stances: list[StanceRow]
     models: list[ModelRow]
     nodes: list[NodeRow]
     services: list[ServiceRow]
@@ -148,6 +128,7 @@ async def read_costs(
         models_configured=_has_models(settings),
         routes=[RouteRow(route=route, **results_of(sums["route"][route])) for route in ROUTES],
         total=results_of(total),
+        stances=[row for route in ROUTES for row in stances_of(route, sums["route"][route])],
         models=[
             ModelRow(model=name.partition("|")[2], tier=name.partition("|")[0], **usage_of(row))
             for name, row in _dearest_first(sums, "model")
@@ -158,8 +139,8 @@ async def read_costs(
             for name, row in _dearest_first(sums, "service")
         ],
         replays=usage_of(sums["replays"]["all"]),
-        budget=_budget(settings, today),
         # The first look at the price library takes a good part of a second.
+        budget=await asyncio.to_thread(budget_of, settings, today),
         always_strong=await asyncio.to_thread(_always_strong, settings, sums, total),
         risk_by_route=[_risk_row(level, sums["risk"][level]) for level in reversed(RISK_LEVELS)],
         node_by_outcome=_step_rows(sums),
@@ -213,8 +194,9 @@ def _always_strong(settings: Settings, sums: Sums, total: Counter[str]) -> Alway
     if (each := cost_nano(strong, mean)) is None:
         return unknown(f"the price of {strong.model} is not known")
 
+    rows = [row for name, row in sums["model"].items() if name.startswith("strong|")]
     paid = sum(
-        row["cost_nano"] for name, row in sums["model"].items() if name.startswith("strong|")
+        row["cost_nano"] + row["unpriced_calls"] * _mean_call(strong, row, each) for row in rows
     )
     routed = sums["route"]["strong"]
     others = total["incidents"] - routed["incidents"] - (total["escalated"] - routed["escalated"])
@@ -224,38 +206,23 @@ def _always_strong(settings: Settings, sums: Sums, total: Counter[str]) -> Alway
         f"did not reach it ({others:,}), at the mean size measured: {mean.input:,} tokens in and "
         f"{mean.output:,} out. It assumes no tool use, so the true cost would likely be higher."
     )
+    if unpriced := sum(row["unpriced_calls"] for row in rows):
+        method += f" Its calls of unknown cost ({unpriced:,}) count at their mean size too."
     return AlwaysStrong(estimate=True, cost_usd=(paid + others * each) / NANO, method=method)
+
+
+def _mean_call(model: ModelSettings, row: Counter[str], otherwise: int) -> int:
+    """What one of the row's calls would cost at the model's present price."""
+    if not (measured := row["model_calls"] - row["unmetered_calls"]):
+        return otherwise
+    mean = Tokens(round(row["input_tokens"] / measured), round(row["output_tokens"] / measured))
+    return cost_nano(model, mean) or 0
 
 
 def _has_models(settings: Settings) -> bool:
     varied = (each.models for each in settings.experiments.variants.values())
     own = settings.models.enabled and any(models.cheap or models.strong for models in varied)
     return own or bool(settings.models.configured)
-
-
-def _budget(settings: Settings, today: Today) -> Budget:
-    return Budget(
-        day=_stamp(today.now)[:10],
-        held_usd=today.held_nano / NANO,
-        cap_usd=settings.budget.per_day_usd,
-        held_tokens=today.held_tokens,
-        cap_tokens=settings.budget.per_day_tokens,
-        high_risk_share=settings.budget.high_risk_share,
-        reached=list(_reached(settings.budget, today)),
-        resets_at=_stamp(today.now - today.now % DAY + DAY),
-    )
-
-
-def _reached(budget: BudgetSettings, today: Today) -> Iterator[ReachedCap]:
-    """A call is refused for its worst case, so that happens before a cap is quite used up."""
-    held = {"day_nano": today.held_nano, "day_tokens": today.held_tokens}
-    for name, amount in held.items():
-        limits = {risk: day_caps(budget, risk)[name] for risk in RISK_LEVELS}
-        refused = {limit: today.refused.get(f"{name}:{limit}", 0) for limit in limits.values()}
-        highest = max((limit for limit in refused if refused[limit] or amount >= limit), default=-1)
-        if risks := [risk for risk, limit in limits.items() if limit <= highest]:
-            cap: Any = "per_day_usd" if name == "day_nano" else "per_day_tokens"
-            yield ReachedCap(cap=cap, risks=risks, incidents=sum(refused.values()))
 
 
 def _risk_row(level: RiskLevel, row: Counter[str]) -> RiskRow:

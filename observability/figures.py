@@ -3,6 +3,9 @@
 import math
 from collections import Counter
 
+from typing_extensions import TypedDict
+
+from domain.reports import STANCES, Route, Stance
 from domain.usage import Usage, usage_of
 from infra.store.rollups import GROWTH
 
@@ -25,10 +28,49 @@ class Results(Usage):
     marked_right: int
     marked_wrong: int
     share_right: float | None
+    # By outcome, whatever the feedback.
+    borne_out: int
+    refuted: int
+    unclear: int
+    # Right causes that a model added or put in place of code's, less the wrong replacements.
+    more_right: int
+    cost_per_more_right_usd: float | None
+
+
+class StanceRow(TypedDict):
+    """Whether the report was right, where the model stood so to code."""
+
+    route: Route
+    stance: Stance
+    incidents: int
+    marked_right: int
+    marked_wrong: int
+    borne_out: int
+    refuted: int
+    unclear: int
+
+
+def stances_of(route: Route, row: Counter[str]) -> list[StanceRow]:
+    return [
+        StanceRow(
+            route=route,
+            stance=stance,
+            incidents=row[f"{stance}:incidents"],
+            marked_right=row[f"{stance}:right"],
+            marked_wrong=row[f"{stance}:wrong"],
+            borne_out=row[f"{stance}:borne_out"],
+            refuted=row[f"{stance}:refuted"],
+            unclear=row[f"{stance}:unclear"],
+        )
+        for stance in STANCES
+        if row[f"{stance}:incidents"]
+    ]
 
 
 def results_of(row: Counter[str]) -> Results:
     usage, millis = usage_of(row), histogram(row, "ms")
+    # Judged by feedback, or else by outcome. A wrong replacement is taken to have cost a right one.
+    more = row["added:judged_right"] + row["replaced:judged_right"] - row["replaced:judged_wrong"]
     return Results(
         incidents=row["incidents"],
         **usage,
@@ -43,6 +85,11 @@ def results_of(row: Counter[str]) -> Results:
         marked_right=row["right"],
         marked_wrong=row["wrong"],
         share_right=ratio(row["right"], row["right"] + row["wrong"]),
+        borne_out=row["borne_out"],
+        refuted=row["refuted"],
+        unclear=row["unclear"],
+        more_right=more,
+        cost_per_more_right_usd=ratio(usage["cost_usd"], max(more, 0)),
     )
 
 

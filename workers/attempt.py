@@ -21,7 +21,7 @@ class Attempt:
     def __init__(self, dependencies: WorkerDependencies, claim: Claim) -> None:
         self.claim = claim
         self._settings = dependencies.settings
-        self._publisher = RunPublisher(dependencies.settings, claim)
+        self._publisher = RunPublisher(dependencies.settings, claim, dependencies.bundles)
         self.driver = GraphDriver(dependencies, claim, self._publisher)
         self._stopped: Stop | None = None
         self._steps: asyncio.Task[Outcome] | None = None

@@ -19,6 +19,7 @@ from infra.checkpoints.saver import saver_for
 from infra.models import Models
 from infra.settings import Settings
 from infra.store.leases import Claim, Outcome
+from workers.bundles import BundleKeeper
 from workers.run_publisher import RunPublisher
 
 
@@ -31,6 +32,7 @@ class WorkerDependencies:
     bodies: Bodies
     sources: Sources
     models: Models
+    bundles: BundleKeeper | None
 
 
 class GraphDriver:

@@ -23,6 +23,7 @@ from infra.models import Models
 from infra.settings import Settings
 from observability.logs import start_logging
 from observability.tracing import flush_spans, start_tracing
+from workers.bundles import BundleKeeper
 from workers.graph_driver import WorkerDependencies
 from workers.runner import Runner
 
@@ -55,12 +56,18 @@ async def open_runner(
         aclosing(Sources(settings, stores.database)) as sources,
         aclosing(Models(settings, stores.database)) as models,
     ):
-        dependencies = WorkerDependencies(settings, graph, await _reach(stores), sources, models)
+        bundles = (
+            BundleKeeper(settings, sources, folder) if (folder := settings.bundles.dir) else None
+        )
+        bodies = await _reach(stores)
+        dependencies = WorkerDependencies(settings, graph, bodies, sources, models, bundles)
         sources.load()
         # What is loaded by now stays, so the collector need not walk it again and again.
         gc.freeze()
         gc.set_threshold(*_COLLECT_AFTER)
         yield stores, Runner(stores, dependencies, name, lanes, slots)
+        if bundles:
+            await bundles.aclose()
     await flush_spans(patience=2)
 
 

@@ -19,22 +19,29 @@ from infra.store.leases import Claim, Outcome
 from infra.store.outbox import announce
 from infra.store.publishing import progress, publication
 from infra.store.rollups import count_event, count_incident
+from workers.bundles import BundleKeeper
 
 _FAILED = "the investigation failed: "
+# The channels that make these nodes due.
+_AFTER_GATHERING = {"branch:to:route_model", "branch:to:compare"}
 
 
 class RunPublisher:
     """After a crash any of this may be repeated, to no effect."""
 
-    def __init__(self, settings: Settings, claim: Claim) -> None:
+    def __init__(self, settings: Settings, claim: Claim, bundles: BundleKeeper | None) -> None:
         self._settings = settings
         self._record, self._run = claim.record, claim.run
         self._state = {"subject": claim.record.subject(), **claim.record.published()}
+        # A fork's evidence is its origin's.
+        self._bundles = None if claim.record.json("forked_from") else bundles
 
     def beside_checkpoint(self, namespace: str, changed: Mapping[str, Any]) -> list[Command]:
         commands = [progress(self._run)] if self._record.count("crashes") else []
         if namespace == "":
             self._state |= changed
+            if self._bundles and _AFTER_GATHERING & changed.keys() and self._is_look:
+                self._bundles.keep(self._state)
             commands += publication(self._run, changed)
         return commands
 
@@ -47,6 +54,8 @@ class RunPublisher:
         if turn["kind"] == "message":
             await self._tell("answer", str(turn["number"]), "completed")
         else:
+            if self._bundles and self._run.fence > 1 and self._is_look:
+                self._bundles.keep(state)  # the worker that gathered may have died first
             await self._tell("report", _digest(state), "completed")
 
     async def end_attempt(self, outcome: Outcome) -> None:
@@ -59,6 +68,10 @@ class RunPublisher:
             await self._publish_calls()
             self._publish_failure(outcome.error or "")
             await self._tell("failed", str(self._run.fence), "failed")
+
+    @property
+    def _is_look(self) -> bool:
+        return self._state["turn"]["kind"] in ("open", "second_look", "reassess")
 
     async def _tell(self, kind: NoticeKind, key: str, status: Status) -> None:
         if not self._record.count("quiet"):

@@ -9,6 +9,7 @@ from infra.store.keys import ALONE, LANES
 from infra.wakeups import Backlog
 from workers.consumer import Consumer
 from workers.deliveries import keep_delivering
+from workers.outcomes import keep_judging
 from workers.process import open_runner, run_until_stopped
 from workers.quarantine import Quarantine
 from workers.sweeper import keep_reaping, keep_timers, keep_waking
@@ -54,7 +55,10 @@ async def serve(settings: Settings, slots: int) -> None:
             keep_timers(service),
             keep_waking(service, watch),
             keep_delivering(service),
+            keep_judging(service, runner.dependencies.sources),
         ]
+        if bundles := runner.dependencies.bundles:
+            jobs.append(bundles.keep_pruning(service.database))
         if settings.schedules:
             from workers.schedules import keep_schedules  # brings in the warehouse code
 

@@ -11,9 +11,11 @@ from api.console import Reader, page_router, render
 from api.costs import charts
 from api.costs.routes import costs_between
 from api.dependencies import StoresDep
+from domain.clock import stamp_of_seconds
 from domain.errors import NotFound
 from infra.store.replays import read_results
 from observability.figures import money, percent
+from observability.moments import read_period
 
 router = page_router()
 
@@ -25,10 +27,13 @@ async def costs_page(
     request: Request,
     _: Reader,
     stores: StoresDep,
-    since: str = "30d",
+    since: str | None = None,
     until: str = "",
     replay: str = "",
 ) -> Response:
+    if since is None:
+        end = read_period(None, until)[1]
+        since = "30d" if end is None else stamp_of_seconds(max(0, end - 30 * 86400))
     if all(re.fullmatch(r"\d{4}-\d\d-\d\d", day) for day in (since, until)):
         since, until = sorted((since, until))  # a person who picks two days means those between
     costs = await costs_between(stores, since, until)

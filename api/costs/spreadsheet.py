@@ -7,8 +7,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from observability.costs import Costs, ModelRow, NodeRow, PointRow, RouteRow, ServiceRow
+from observability.figures import StanceRow
 
-Table = Literal["route", "model", "node", "service", "time"]
+Table = Literal["route", "model", "node", "service", "time", "stance"]
 
 # A spreadsheet set to split on ";" or a tab ignores our quotes, so a cell may begin after either,
 # or after a line break. Some also read the full-width signs as the plain ones.
@@ -22,6 +23,7 @@ def as_csv(costs: Costs, by: Table) -> str:
         "model": (costs["models"], _columns(ModelRow, "model", "tier")),
         "node": (costs["nodes"], _columns(NodeRow, "node")),
         "service": (costs["services"], _columns(ServiceRow, "service", "incidents")),
+        "stance": (costs["stances"], _columns(StanceRow)),
         "time": (points, _columns(PointRow, "since", "route", "incidents")),
     }
     rows, columns = tables[by]

@@ -10,10 +10,9 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, TypeVar
 
 from pydantic import AfterValidator, Field, PositiveInt, TypeAdapter, ValidationError
-from tzlocal import get_localzone_name
 from ulid import ULID
 
 from api.fields import NewIncident
@@ -21,15 +20,15 @@ from cli.bundles.layout import laid_out
 from domain.alerts import Alert
 from domain.clock import stamp
 from domain.errors import BadInput
+from domain.findings import Evidence
 from domain.incidents import Subject
 from domain.text import decoded
-from evidence.bundle import Bundle
+from evidence.bundle import FINDINGS, INCIDENT, Bundle
 from infra.archives import read_text
 from infra.settings.section import Zone
 
 Document = TypeVar("Document")
 
-INCIDENT = "incident.json"
 _UNTITLED = "Recorded incident"
 _LONGEST_DOCUMENT = 16 * 1024**2
 # Only times of things that have happened: an annotation may hold an expiry.
@@ -59,7 +58,7 @@ class RecordedIncident(NewIncident):
 
 
 @contextmanager
-def open_bundle(path: Path) -> Iterator[tuple[Subject, Bundle]]:
+def open_bundle(path: Path, *, reread: bool = False) -> Iterator[tuple[Subject, Bundle]]:
     """Raises `BadInput`, whose message leaves naming the bundle to the caller."""
     with TemporaryDirectory(prefix="tocsin-bundle-") as scratch:
         try:
@@ -70,7 +69,10 @@ def open_bundle(path: Path) -> Iterator[tuple[Subject, Bundle]]:
             given = RecordedIncident(title=_UNTITLED)
             if (layout.folder / INCIDENT).exists():
                 given = read_document(layout.folder / INCIDENT, TypeAdapter(RecordedIncident))
-            bundle = Bundle(layout.folder, given.timezone, layout.unread)
+            kept = None
+            if not reread and (layout.folder / FINDINGS).exists():
+                kept = read_document(layout.folder / FINDINGS, TypeAdapter(Evidence))
+            bundle = Bundle(layout.folder, given.timezone, layout.unread, kept)
             subject = _subject(bundle, given)
         except OSError as error:
             raise BadInput(f"it cannot be read: {error.strerror}") from None
@@ -90,16 +92,6 @@ def read_document(path: Path, shape: TypeAdapter[Document]) -> Document:
         raise BadInput(f"{path.name}: {place}{first['msg']}") from None
     except (ValueError, RecursionError) as error:
         raise BadInput(f"{path.name} is not valid JSON: {error}") from None
-
-
-def incident_json(subject: Subject) -> dict[str, Any]:
-    kept = ("title", "description", "severity", "labels", "started_at", "recorded_at")
-    fields = {name: value for name, value in subject.items() if name in kept}
-    alerts = {"alert_count": subject["alert_count"], "alerts": subject["alerts"]}
-    # A machine may have a zone with no name. The recorded logs have their times in UTC anyway.
-    with suppress(LookupError, ValueError):
-        fields["timezone"] = TypeAdapter(Zone).validate_python(get_localzone_name())
-    return fields | {"question": subject["asked"]} | alerts
 
 
 def _subject(bundle: Bundle, given: RecordedIncident) -> Subject:

@@ -99,6 +99,7 @@ async def _evidence(episode: Episode, settings: Settings, names: Components) -> 
         claim=claim,
         exhibits=[*explanation.exhibits, text],
     )
+    found["data"]["ended"] = episode.ended
     is_news = episode.turned is None or episode.ended is not None
     found["symptom"] = Symptom(statement=found["summary"] if is_news else statement, since=since)
     gaps = [unchecked(SOURCE, "breakdown", explanation.gap)] if explanation.gap else []

@@ -32,6 +32,7 @@ _CLIENTS_FAULTS = ("errors", "slow", "down", "crash", "connections", "lock", "re
 
 class DatabaseSource(EvidenceSource):
     name = "databases"
+    reads_state = True
 
     def __init__(self, settings: Settings, survey: "Survey") -> None:
         self._settings = settings

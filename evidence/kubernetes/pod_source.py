@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 class PodSource(EvidenceSource):
     name = "pods"
+    reads_state = True
 
     def __init__(self, settings: Settings, server: "Prometheus", sources: "Sources") -> None:
         self._settings = settings

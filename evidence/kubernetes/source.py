@@ -11,12 +11,14 @@ from domain.diagnosis import Claim
 from domain.errors import SourceUnavailable
 from domain.findings import Evidence, Unchecked
 from domain.incidents import Subject
+from evidence.bundle import CLUSTER_DOUBT
 from evidence.checks import CheckResult, guarded, together
 from evidence.findings import merged, not_checked, unchecked, unproved
 from evidence.mentions import Mention, mentions_in
 from evidence.scope import AlertScope
 from evidence.source import EvidenceSource
 from evidence.tools import Tool
+from infra.archives import read_text
 from infra.settings import Settings
 from infra.settings.kubernetes import KubernetesSettings
 
@@ -27,12 +29,18 @@ if TYPE_CHECKING:
 
 class ClusterSource(EvidenceSource):
     name = "cluster"
+    reads_state = True
 
     def __init__(
-        self, settings: Settings, own: KubernetesSettings, inspectors: Mapping[str, "Inspector"]
+        self,
+        settings: Settings,
+        own: KubernetesSettings,
+        inspectors: Mapping[str, "Inspector"],
+        recorded_doubt: str | None = None,
     ) -> None:
         self._settings = settings
         self._own = own
+        self._recorded_doubt = recorded_doubt
         self._inspectors = inspectors
 
     @classmethod
@@ -47,7 +55,9 @@ class ClusterSource(EvidenceSource):
         own = settings.kubernetes or KubernetesSettings()
         if folder:
             recorded = Inspector(RecordedCluster(folder, own.log_lines), settings)
-            return cls(settings, own.model_copy(update={"clusters": {}}), {"": recorded})
+            noted = sources.bundle and sources.bundle.part(CLUSTER_DOUBT)
+            doubt = read_text(noted)[:500].strip() if noted else None
+            return cls(settings, own.model_copy(update={"clusters": {}}), {"": recorded}, doubt)
         names = [*([""] if own.has_own_cluster else []), *own.clusters]
         return cls(settings, own, {n: Inspector(LiveCluster(own, n), settings) for n in names})
 
@@ -86,7 +96,7 @@ class ClusterSource(EvidenceSource):
 
         inspector = None if self.surely_covers(scope) else self._inspector(scope.labels)
         if not (inspector and isinstance(cluster := inspector.cluster, LiveCluster)):
-            return None
+            return self._recorded_doubt
         place = self._own.place_of(scope.labels)
         return await doubt_about(cluster, await Identity.read(cluster), place, scope.labels)
 
@@ -155,10 +165,12 @@ class ClusterSource(EvidenceSource):
         if not (inspector := self._inspector(scope.labels)):
             return []
         try:
-            await self._doubt(scope)
+            doubt = await self._doubt(scope)
             surveys = await inspector.surveys(scope)
         except SourceUnavailable as error:
             return [unchecked(self.name, "api", error)]
+        if doubt and surveys:
+            (into / CLUSTER_DOUBT).write_text(self._settings.mask(doubt), encoding="utf-8")
         write = partial(write_survey, into / "cluster", mask=self._settings.mask)
         for survey in surveys:
             await asyncio.to_thread(write, survey.namespaces.values(), survey.logs.texts)

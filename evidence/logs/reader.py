@@ -72,6 +72,13 @@ class Logs:
         lines = await asyncio.to_thread(distinct_lines, events, text, most, self._settings.mask)
         return [f"{clock(at)} {line}" for at, line in lines]
 
+    async def events(
+        self, scope: AlertScope, service: str, text: str, start: float, end: float, most: int
+    ) -> list[Event]:
+        """The last that hold the text, not masked. Raises SourceUnavailable."""
+        query = LogQuery(scope.labels, service, containing=text, required=scope.required_levels)
+        return await self._last(query, start, end, most)
+
     async def copy(self, scope: AlertScope, service: str, path: Path) -> None:
         """Write the lines of the scope's window, masked and dated. Raises SourceUnavailable."""
         events: list[Event] = []

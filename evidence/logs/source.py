@@ -19,6 +19,7 @@ from evidence.checks import CheckResult, guarded, together
 from evidence.findings import merged, unchecked
 from evidence.logs.store import LogStore
 from evidence.mentions import Mention, services_in
+from evidence.recheck import FaultState, Recheck
 from evidence.scope import AlertScope
 from evidence.source import EvidenceSource
 from evidence.tools import CLEAN, Tool, as_result, name_argument, text_parameters
@@ -81,6 +82,13 @@ class LogSource(EvidenceSource):
         # A leak begins long before the error that ends it.
         end = max(scope.end, AlertScope.of(subject, self._settings).end)
         return await self.reader.read(replace(scope, end=end), name)
+
+    async def recheck(self, asked: Recheck) -> FaultState:
+        from evidence.logs.recheck import state_in_log
+
+        scope = AlertScope.around(asked.subject, self._settings, asked.claim)
+        service = asked.finding["data"].get("service", "")
+        return await state_in_log(partial(self.reader.events, scope, service), asked)
 
     async def container_log(
         self, scope: AlertScope, workload: str, pod: str, container: str

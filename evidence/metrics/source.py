@@ -16,6 +16,7 @@ from evidence.discovery import shared_discovery
 from evidence.findings import not_checked, unchecked
 from evidence.mentions import Mention, services_in
 from evidence.prometheus import shared_prometheus
+from evidence.recheck import FaultState, Recheck
 from evidence.scope import AlertScope
 from evidence.source import EvidenceSource
 from evidence.tools import Tool
@@ -75,6 +76,13 @@ class MetricSource(EvidenceSource):
         except (SourceUnavailable, BadInput) as error:
             return not_checked(self.name, "prometheus", error)
         return await asyncio.to_thread(evidence_of, reading, subject, scope, self._settings)
+
+    async def recheck(self, asked: Recheck) -> FaultState:
+        from evidence.metrics.recheck import state_in_table
+
+        scope = AlertScope.of(asked.subject, self._settings, asked.now)
+        reading = await self._reader.read(asked.subject, replace(scope, start=scope.at - 600))
+        return state_in_table(reading.table, asked)
 
     async def recognise(self, question: str) -> list[Mention]:
         return services_in(question, await self._reader.services())

@@ -17,6 +17,7 @@ from domain.wording import counted
 from evidence.checks import CheckResult, server_check
 from evidence.findings import merged, not_checked, unchecked
 from evidence.mentions import Mention, services_in
+from evidence.recheck import FaultState, Recheck, claims_about
 from evidence.scope import AlertScope
 from evidence.source import EvidenceSource
 from evidence.tools import Tool, as_result, name_argument, text_parameters
@@ -59,6 +60,25 @@ class TraceSource(EvidenceSource):
     async def gather(self, subject: Subject) -> Evidence:
         scope = AlertScope.of(subject, self._settings)
         return await self._compare(scope, scope.service)
+
+    async def recheck(self, asked: Recheck) -> FaultState:
+        """Compares the requests since the resolve with those before the fault."""
+        from evidence.traces.findings import evidence_of
+
+        first = AlertScope.of(asked.subject, self._settings)
+        scope = AlertScope.of(asked.subject, self._settings, asked.resolved_at)
+        service, then = await self._sample(first, first.service)
+        _, lately = await self._sample(scope, scope.service)
+        spans = [span for span in then.spans if span.end < min(asked.since, first.at)]
+        spans += [span for span in lately.spans if span.start >= scope.at]
+        link, mask = self._store.link, self._settings.mask
+        scope = replace(scope, start=first.start)
+        found = await asyncio.to_thread(evidence_of, spans, scope, service, link, mask)
+        if any(one["strength"] != "weak" for one in claims_about(asked.claim, found["findings"])):
+            return "remains"
+        # It sees only the alerted requests, which are well again whatever the cause was.
+        is_well = any(one["kind"] == "clean" for one in found["findings"])
+        return "cleared" if is_well else "too_soon"
 
     async def calls(self, scope: AlertScope) -> list[tuple[str, str]]:
         """Caller and callee in the traces around the alert. `gather` reports what goes wrong."""

@@ -35,6 +35,7 @@ from infra.settings.notifications import NotificationSettings
 from infra.settings.oidc import OidcSettings
 from infra.settings.runbooks import RunbookSettings
 from infra.settings.runtime import (
+    BundleSettings,
     CheckpointSettings,
     MaskingSettings,
     RetentionSettings,
@@ -61,6 +62,7 @@ class Settings(Section):
     checkpoints: CheckpointSettings = Field(default_factory=CheckpointSettings)
     workers: WorkerSettings = Field(default_factory=WorkerSettings)
     retention: RetentionSettings = Field(default_factory=RetentionSettings)
+    bundles: BundleSettings = Field(default_factory=BundleSettings)
     masking: MaskingSettings = Field(default_factory=MaskingSettings)
 
     intake: IntakeSettings = Field(default_factory=IntakeSettings)

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt, SecretStr
 
-from infra.settings.section import Pattern, Period, Seconds, Section
+from infra.settings.section import LocalPath, Pattern, Period, Seconds, Section
 
 # Masking anything shorter would mangle ordinary text.
 SHORTEST_SECRET = 8
@@ -47,7 +47,12 @@ class RetentionSettings(Section):
 
     checkpoints: Seconds = 7 * 86400
     incidents: Seconds = 90 * 86400
+    bundles: Seconds = 30 * 86400
     confirmed_causes: Seconds = 365 * 86400
+
+
+class BundleSettings(Section):
+    dir: LocalPath | None = None
 
 
 class MaskingSettings(Section):

@@ -8,6 +8,7 @@ leases              zset   incident id -> when its lease runs out
 workers             set    workers that have subscribed or claimed
 worker:<name>       (pub/sub channel) subscribed to for as long as that worker lives
 timers              zset   "<kind>|<incident id>|<detail>" -> when it fires
+outcomes            zset   resolved incident id -> when its blamed fault is next looked at
 turn:<job>          string held for a moment by the one worker that does a shared job
 index               zset   "<term>\\0<incident id>", all scored 0, for listing and search
 alerts              hash   alert identity -> the latest incident that held it

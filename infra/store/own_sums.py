@@ -51,8 +51,7 @@ def _shares_of(record: Record, calls: Sequence[Entry]) -> Iterator[Share]:
     opened, facts = record.count("created_at") // 60_000, record.json("tally")
     if facts:
         measures: dict[str, Any] = {"incidents": 1, **{name: facts.get(name) for name in _FACTS}}
-        if verdict := facts.get("verdict"):
-            measures[verdict] = 1
+        measures |= dict.fromkeys(_quality_of(facts), 1)
         if (ms := facts.get("ms")) is not None:
             measures[f"ms:{math.floor(math.log(ms, GROWTH)) if ms >= 1 else -1}"] = 1
         yield opened, f"route|{facts['route']}", measures
@@ -78,3 +77,13 @@ def _shares_of(record: Record, calls: Sequence[Entry]) -> Iterator[Share]:
             f"service|{call.get('service') or '(none)'}",
         ):
             yield call["at"] // 60_000, row, used
+
+
+def _quality_of(facts: dict[str, Any]) -> list[str]:
+    verdict, outcome = facts.get("verdict"), facts.get("outcome", "")
+    names = list(filter(None, (verdict, outcome)))
+    if not (stance := facts.get("stance")):
+        return names
+    judged = verdict or {"borne_out": "right", "refuted": "wrong"}.get(outcome)
+    own = ["incidents", *names, *([f"judged_{judged}"] if judged else [])]
+    return [*names, *(f"{stance}:{name}" for name in own)]

@@ -29,7 +29,7 @@ class Today:
     # What counts against the day's caps.
     held_nano: int
     held_tokens: int
-    # Incidents refused today, by "<cap>:<its amount>".
+    # Incidents refused today, by "<cap>:<its amount>". With ":need", what the last one asked for.
     refused: dict[str, int]
 
 

@@ -8,7 +8,7 @@ import orjson
 from domain.alerts import AlertStatus, Severity, digest_of
 from domain.clock import stamp_of_millis
 from domain.errors import IncompatibleStore
-from domain.incidents import ENDED, Delivery, Feedback, Incident, Message, Status, Subject
+from domain.incidents import ENDED, Delivery, Feedback, Incident, Message, Outcome, Status, Subject
 from domain.limits import Limit, is_within
 from domain.reports import Report
 from domain.reviews import ActionRecord, Decision, Review
@@ -33,11 +33,11 @@ TextField = Literal[
 TimeField = Literal["created_at", "updated_at", "ended_at", "resolved_at"]
 CountField = Literal[
     "format", "fence", "inputs", "alert_count", "firing", "repeats", "asked", "quiet", "cancel",
-    "crashes", "errors", "running_ms", "created_at", "updated_at",
+    "crashes", "errors", "running_ms", "created_at", "updated_at", "resolved_at", "sender_resolved",
 ]  # fmt: skip
 JsonField = Literal[
     "turn", "risk", "variant", "findings", "route", "final_route", "decisions", "report", "actions",
-    "messages", "seed", "forked_from", "feedback", "limit", "tally",
+    "messages", "seed", "forked_from", "feedback", "limit", "tally", "outcome",
 ]  # fmt: skip
 
 
@@ -146,6 +146,7 @@ class Record:
             part_of=self.text("part_of") or None,
             members=members,
             feedback=self._feedback(),
+            outcome=self._outcome(),
             deliveries=deliveries,
         )
 
@@ -184,6 +185,13 @@ class Record:
             stored["outdated"] = True
         return cast(Feedback, stored)
 
+    def _outcome(self) -> Outcome | None:
+        if not (stored := self.json("outcome")):
+            return None
+        if stored["blamed"] != blame_digest(self.json("report")):
+            return Outcome(verdict="unclear", reason="The diagnosis has changed since the resolve.")
+        return Outcome(verdict=stored["verdict"], reason=stored["reason"])
+
     def _actions(self) -> list[ActionRecord]:
         actions: list[ActionRecord] = self.json("actions") or []
         for action in actions:
@@ -195,6 +203,12 @@ class Record:
 def conclusion_digest(report: Report | None) -> str:
     """Feedback is stored with this, to tell when the report that it judged has been replaced."""
     return digest_of(report and [report["summary"], report["cause"]])
+
+
+def blame_digest(report: Report | None) -> str:
+    """An outcome is stored with this, to tell when its diagnosis has been replaced."""
+    diagnosis = report.get("diagnosis") if report else None
+    return digest_of(diagnosis and [diagnosis["component"], diagnosis["kind"]])
 
 
 def read_reviews(flat: Sequence[bytes]) -> dict[str, Review]:

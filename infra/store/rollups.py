@@ -7,7 +7,8 @@ metrics               hash  "<family>|<label>|..." -> a count since the beginnin
 
 The kinds are route, model ("<tier>|<model>"), node, service, variant and replays; risk, whose
 measures are routes; and step, whose measures are outcomes. A measure "ms:<n>" or "nano:<n>" is a
-histogram's bucket, from GROWTH ** n up. A call counts when it began, an incident when it opened.
+histogram's bucket, from GROWTH ** n up. A measure "<stance>:<measure>" counts the incidents on
+which the model stood so to code. A call counts when it began, an incident when it opened.
 
 An incident's hash keeps what was counted of it in `tally`.
 """
@@ -19,6 +20,7 @@ from typing import Any
 from domain.incidents import Status
 from infra.store.database import Database
 from infra.store.ledger import OVER_CAP
+from infra.store.records import blame_digest
 from infra.store.run import Run
 
 GROWTH = 1.1
@@ -52,17 +54,18 @@ async def count_incident(
     escalations = {each["route"] for each in state.get("decisions", []) if each["escalation"]}
     service = state.get("subject", {}).get("labels", {}).get("service")
     reported = seconds is not None and status in ("completed", "waiting")
+    report = state.get("report") or None
     facts = {
         "route": state.get("route"),
         "risk": (state.get("risk") or {}).get("level"),
         "service": service[:200] if service else None,
         "variant": state.get("variant"),
+        "stance": (report or {}).get("model_say", {}).get("stance"),
+        "blamed": blame_digest(report),
         "escalated": int("strong" in escalations),
         "to_human": int("human" in escalations),
         "failed": int(status == "failed"),
-        "capped": int(
-            any(OVER_CAP in gap for gap in (state.get("report") or {}).get("unchecked", ()))
-        ),
+        "capped": int(any(OVER_CAP in gap for gap in (report or {}).get("unchecked", ()))),
         "ms": max(round((seconds or 0) * 1000), 0) if reported else None,
     }
     await run.write()  # the script reads the timeline

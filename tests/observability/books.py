@@ -7,6 +7,7 @@ from uuid import uuid4
 from infra.settings import settings_from
 from infra.store import ledger, rollups
 from infra.store.database import Database
+from infra.store.records import blame_digest
 from infra.store.run import Run
 from observability.costs import read_costs
 
@@ -73,6 +74,11 @@ class Booked:
         database = self.books.database
         await database.redis.hset(self.run.key(), "feedback", json.dumps({"correct": correct}))
         await rollups.count_feedback(database, self.run.incident_id)
+
+    async def judge(self, verdict):
+        outcome = {"verdict": verdict, "reason": "", "blamed": blame_digest(self.state["report"])}
+        named = {"id": self.run.incident_id, "resolved_at": 1, "outcome": outcome}
+        await self.books.database.call("outcome_settle", **named)
 
     def escalate(self, to="strong"):
         self.state["decisions"].append({"route": to, "escalation": True})

@@ -28,6 +28,11 @@ def test_a_phone_shows_a_small_sum_whole_and_the_dates_agree_with_the_figures(
     assert float(cost.inner_text().strip("$")) > 0
     assert cost.evaluate("cell => cell.scrollWidth <= cell.clientWidth")
 
+    quality = page.locator("#routes [data-figure=borne_out]").last.bounding_box()
+    assert quality["x"] + quality["width"] <= 375
+    expect(page.locator("#stances [data-stance]")).to_have_count(1)
+    assert stack.http.get("/costs?until=2020-01-31").status_code == 200
+
     first = page.get_by_label("First day").input_value()
     page.get_by_label("First day").fill("2020-01-31")
     page.get_by_label("Last day").fill("2020-01-01")

@@ -211,3 +211,60 @@ async def test_a_model_that_stands_in_for_the_other_is_priced_as_what_it_is(book
         await incident.count()
     estimate = (await books.costs())["always_strong"]["cost_usd"]
     assert estimate == pytest.approx(0.027 + (5000 * 2 + 500 * 10) / 1e6)  # and one mean call
+
+
+async def test_each_stance_is_judged_by_feedback_and_by_outcome_apart(books):
+    for stance, correct, verdict in [
+        ("agreed", True, "borne_out"),
+        ("added", None, "borne_out"),
+        ("added", True, "refuted"),
+        ("added", False, "borne_out"),
+        ("replaced", True, "unclear"),
+        ("replaced", None, "refuted"),
+    ]:
+        incident = await books.open("strong", resolved_at=1)
+        incident.state["report"]["model_say"] = {"stance": stance}
+        await incident.call(nano=10**8)
+        await incident.count()
+        await incident.judge(verdict)
+        if correct is not None:
+            await incident.mark(correct)
+
+    costs = await books.costs()
+    assert [list(row.values()) for row in costs["stances"]] == [
+        ["strong", "agreed", 1, 1, 0, 1, 0, 0],
+        ["strong", "added", 3, 1, 1, 2, 1, 0],
+        ["strong", "replaced", 2, 1, 0, 0, 1, 1],
+    ]
+    assert (await books.routes("more_right"))["strong"] == 2
+    assert (await books.routes("cost_per_more_right_usd"))["strong"] == pytest.approx(0.3)
+
+
+async def test_a_cap_is_reached_only_while_the_refused_call_would_not_fit(books):
+    purpose = {
+        "node": "diagnose",
+        "tier": "strong",
+        "model": "s",
+        "route": "strong",
+        "risk": "high",
+    }
+    storm = [(await books.open()).run for _ in range(25)]
+    worst, budget = ledger.WorstCase(10, 990_000_000), books.settings.budget
+    calls = [await ledger.reserve(run, budget, purpose, worst) for run in storm]
+    with pytest.raises(ledger.OverBudget):
+        await (await books.open(risk="high")).call(nano=10**9)
+    [cap] = (await books.costs())["budget"]["reached"]
+    assert (cap["risks"][-1], cap["still_answering"]) == ("high", ["strong"])
+
+    used = {"state": "answered", "input_tokens": 1, "output_tokens": 1, "cost_nano": 10**7}
+    for run, call in zip(storm, calls, strict=True):
+        await ledger.settle(run, call, used)
+    now = (await books.costs())["budget"]
+    assert (now["reached"], now["refusals"]) == ([], 1)
+
+
+async def test_always_strong_does_not_take_an_unpriced_call_to_be_free(books):
+    incident = await books.open("strong")
+    await incident.call(1000, 100, None)
+    await incident.count()
+    assert (await books.costs())["always_strong"]["cost_usd"] == pytest.approx(0.003)

@@ -77,9 +77,15 @@ local function count_thing(id, thing, change)
   return firing
 end
 
+-- Soon, but not at once: the sources must have seen something of the time after the resolve.
+local function plan_outcome(id)
+  redis.call('ZADD', prefix .. 'outcomes', now + 3000, id)
+end
+
 -- `episode` marks the firing that has ended, so that a late copy of it can be told from a new one.
+-- `by_sender` is false where a person closed it, it lapsed or it moved: its symptom may remain.
 -- Call withdraw_stale_review afterwards.
-local function resolve_alert(id, identity, known, episode)
+local function resolve_alert(id, identity, known, episode, by_sender)
   local was_firing = known.status == 'firing'
   known.status, known.episode = 'resolved', episode
   redis.call('HSET', incident_key(id, 'alerts'), identity, cjson.encode(known))
@@ -87,7 +93,8 @@ local function resolve_alert(id, identity, known, episode)
   local has_recovered = was_firing and count_thing(id, known.thing, -1) == 0
   if was_firing and redis.call('HINCRBY', incident_key(id), 'firing', -1) == 0 then
     set_indexed(id, 'alert_status', 'resolved')
-    redis.call('HSET', incident_key(id), 'resolved_at', now)
+    redis.call('HSET', incident_key(id), 'resolved_at', now, 'sender_resolved', by_sender and 1 or 0)
+    plan_outcome(id)
     add_alert_event(id, {type = 'alerts_resolved'})
   elseif has_recovered and redis.call('EXISTS', incident_key(id, 'things')) == 1 then
     plan_second_look(id, true) -- the report may be about it

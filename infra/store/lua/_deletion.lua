@@ -40,6 +40,7 @@ local function delete_incident(id)
     redis.call('ZREM', prefix .. 'index', index_entry(term, id))
   end
   redis.call('ZREM', prefix .. 'ended', id)
+  redis.call('ZREM', prefix .. 'outcomes', id)
   redis.call('ZREM', due_key(id), id)
   drop_checkpoints(id)
   for _, part in ipairs(args.parts) do

@@ -155,6 +155,8 @@ local function fire(alert)
     if redis.call('HDEL', incident, 'resolved_at') == 1 then
       set_indexed(id, 'alert_status', 'firing')
       add_alert_event(id, {type = 'alerts_firing'})
+      redis.call('HDEL', incident, 'outcome')
+      plan_outcome(id) -- which takes it out of the roll-ups
     end
     local withdrew = redis.call('HDEL', incident, 'withdrew') == 1
     local is_back = known and args.max_second_looks > 0
@@ -178,7 +180,7 @@ local function fire(alert)
 
   local early = tonumber(redis.call('GET', prefix .. 'resolved:' .. alert.identity))
   if early and alert.started and firing.started <= early then
-    resolve_alert(id, alert.identity, firing, early)
+    resolve_alert(id, alert.identity, firing, early, true)
     touched[id] = true
   end
   return id
@@ -197,7 +199,7 @@ local function resolve(alert)
       local known = known_alert(id, alert.identity)
       found = found or id
       if not (ended and known.started and ended < known.started) then
-        resolve_alert(id, alert.identity, known, later(episode, known.episode))
+        resolve_alert(id, alert.identity, known, later(episode, known.episode), true)
         touched[id] = true
       end
     end

@@ -20,8 +20,10 @@ for _, scope in ipairs({{'incident', account}, {'day', spend_key(day)}, {'replay
       local held = tonumber(redis.call('HGET', scope[2], 'held_' .. unit)) or 0
       if held + need > caps[cap] then
         local refused = string.format('refused:%s:%d', cap, caps[cap])
-        if scope[1] == 'day' and not replayed and redis.call('HSETNX', account, refused .. ':' .. day, 1) == 1 then
-          redis.call('HINCRBY', spend_key(day), refused, 1)
+        if scope[1] == 'day' and not replayed then
+          local is_first = redis.call('HSETNX', account, refused .. ':' .. day, 1)
+          redis.call('HINCRBY', spend_key(day), refused, is_first)
+          redis.call('HSET', spend_key(day), refused .. ':need', string.format('%d', need))
           redis.call('PEXPIRE', spend_key(day), 3 * 86400000)
         end
         return cap

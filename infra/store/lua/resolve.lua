@@ -20,6 +20,7 @@ end
 if not field(args.id, 'firing') then -- a fork
   set_indexed(args.id, 'alert_status', 'resolved')
   redis.call('HSET', incident_key(args.id), 'resolved_at', now)
+  plan_outcome(args.id)
 end
 withdraw_stale_review(args.id)
 return scanned[1]

@@ -13,7 +13,7 @@ if before then
   facts.service = before.service
   -- A run that fails before it has read its state knows less than the last one did.
   if not facts.route then
-    for _, name in ipairs({'route', 'risk', 'variant', 'escalated', 'to_human'}) do
+    for _, name in ipairs({'route', 'risk', 'variant', 'escalated', 'to_human', 'stance', 'blamed'}) do
       facts[name] = before[name]
     end
   end

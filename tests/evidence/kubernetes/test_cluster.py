@@ -338,6 +338,20 @@ def test_a_plain_dump_is_a_bundle(plane, lab, tmp_path):
     assert named(investigate(tmp_path / "dump")) == ("stock", "service_selector")
 
 
+def test_a_recording_keeps_the_doubt_about_which_cluster_it_is(lab, stack):
+    main = container(resources={"limits": {"memory": "64Mi"}})
+    lab.run("cart", main, crashing(137, "OOMKilled"))
+    stack.start(lab.settings)
+    labels = {"namespace": lab.name, "service": "cart", "cluster": "prod-us"}
+    live = stack.settled(stack.open("Cart is down", labels=labels))
+
+    assert stack.command("record", live["id"], "case.tar.gz").returncode == 0
+
+    again = investigate(stack.folder / "case.tar.gz")
+    assert (live["report"]["basis"], again["basis"]) == ("likely", "likely")
+    assert any("may not be the alert's" in gap for gap in again["unchecked"])
+
+
 def test_a_live_incident_is_recorded_and_gives_the_same_diagnosis(lab, stack):
     faults.credentials(lab)
     lab.create("v1", "ConfigMap", "settings", data={"greeting": "a-private-value"})
