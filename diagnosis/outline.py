@@ -71,14 +71,15 @@ def _diagnosed(weighing: Weighing, findings: list[Finding], alerted_at: str) -> 
     cause = weighing.causes[0]
     proofs = weighing.proofs
     # One finding from each further source: two from one would say the same thing twice.
-    support: dict[str, Finding] = {}
+    # But which of its instances fails is news beside how it fails.
+    support: dict[tuple[str, bool], Finding] = {}
     # The alert's own figure is the present one, and another for the same thing would confuse.
     is_told = _symptoms(findings) and cause.entity in weighing.topology.alerted
     for finding in cause.findings:
         claim = finding["claim"]
         repeats = is_told and claim.get("link") == "correlated" and claim["kind"] in _SYMPTOMS
         if claim["strength"] != "weak" and not repeats:
-            support.setdefault(finding["source"], finding)
+            support.setdefault((finding["source"], claim.get("extent") == "part"), finding)
     told = [cause.findings[0], *proofs, *support.values()]
     quoted = list({one["id"]: one for one in reversed(told)}.values())
     quoted = sorted(quoted, key=told.index)[:_MOST_QUOTED]

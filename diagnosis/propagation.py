@@ -43,6 +43,8 @@ _ROWS = (
     _Row("own", ("cpu",), ("slow",)),
     # Sessions pile up behind a lock, and its holder is a long transaction.
     _Row("own", ("lock",), ("connections", "other")),
+    _Row("own", ("traffic",), ("connections", "file_descriptors", "rate_limited")),
+    _Row("own", ("disk_full",), ("read_only",)),
     _Row("needs", Depth.SYMPTOM, Depth.SYMPTOM),
     # A dependency that is merely slow stops no process.
     _Row("needs", Depth.GONE, Depth.GONE),
@@ -52,6 +54,7 @@ _ROWS = (
     # A pool runs dry behind a slow database, and a stopped container loses its name.
     _Row("failed_call", Depth.SYMPTOM, ("connections",)),
     _Row("failed_call", Depth.GONE, ("crash", "dns")),
+    _Row("failed_call", ("rate_limited",), ("rate_limited",)),
 )
 
 

@@ -7,16 +7,16 @@ from itertools import combinations
 
 from domain.diagnosis import Dependency
 from domain.findings import Finding
-from domain.labels import PLACE_LABELS, WORKLOAD_LABELS, is_exporter, service_named, workload_of
+from domain.labels import (
+    NO_SUBJECTS,
+    PLACE_LABELS,
+    WORKLOAD_LABELS,
+    is_exporter,
+    service_named,
+    workload_of,
+)
 from domain.names import key_of, split_address, stem_of
-from domain.places import SPELLINGS, WIDER, Place, are_apart, place_key, place_of
-
-# Their values say who is told, or where. That a service has the same name is chance.
-_NO_SUBJECTS = {
-    *("alertname", "severity", "priority", "team", "owner", "squad", "receiver", "channel"),
-    *("prometheus", "monitor", "container", "endpoint", "job"),
-    *(name for names in SPELLINGS.values() for name in names),
-}
+from domain.places import WIDER, Place, are_apart, place_key, place_of
 
 
 @dataclass(eq=False)
@@ -134,7 +134,7 @@ class Topology:
     def _named_by(self, labels: Mapping[str, str]) -> Iterator[Entity]:
         """The known things that any label names: by name, as a pod, or by an address."""
         for label, value in labels.items():
-            if value and label not in _NO_SUBJECTS and not is_exporter(value):
+            if value and label not in NO_SUBJECTS and not is_exporter(value):
                 host = split_address(value)[0]
                 forms = [value, host, *([workload_of(value)] if "pod" in label else [])]
                 forms += [host.partition(".")[0]] if label in PLACE_LABELS else []

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
+from domain.places import SPELLINGS
+
 SERVICE_LABELS = (
     *("service", "service_name", "app"),
     *("deployment", "statefulset", "daemonset", "pod", "job"),
@@ -12,6 +14,12 @@ SERVICE_LABELS = (
 WORKLOAD_LABELS = ("deployment", "statefulset", "daemonset", "job_name", "pod")
 # These name a machine or a database. A fault there reaches the alert.
 PLACE_LABELS = ("node", "nodename", "host", "hostname", "instance", "database", "datname")
+# Their values say who is told, or where. That a service has the same name is chance.
+NO_SUBJECTS = {
+    *("alertname", "severity", "priority", "team", "owner", "squad", "receiver", "channel"),
+    *("prometheus", "monitor", "container", "endpoint", "job"),
+    *(name for names in SPELLINGS.values() for name in names),
+}
 
 # Kubernetes draws the random parts of a pod's name from letters that spell no words.
 _RANDOM = "[bcdfghjklmnpqrstvwxz2456789]"

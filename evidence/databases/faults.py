@@ -11,8 +11,9 @@ from domain.wording import amount, counted, listed, span
 from infra.databases.snapshot import ConnectionLimit, Session, Snapshot
 
 Topic = Literal[
-    "down", "lock", "connections", "transaction", "replication", "read_only", "memory", "saving"
-]
+    "down", "lock", "connections", "pool", "statement", "transaction", "replication", "read_only",
+    "memory", "saving",
+]  # fmt: skip
 
 # Busy servers always have short waits. All in seconds.
 _LONG_LOCK = 3
@@ -39,17 +40,24 @@ class Fault:
     victims: Sequence[Session] | None = None
     # It is within the usual, and worth telling only to an alert about it.
     is_usual: bool = False
+    # It was inferred from what was read, and so proves nothing.
+    is_inferred: bool = False
 
 
-def faults_of(name: str, snapshot: Snapshot) -> list[Fault]:
-    """A fault comes before those that it can cause."""
+def faults_of(name: str, snapshot: Snapshot, pooler: str | None = None) -> list[Fault]:
+    """A fault comes before those that it can cause. One of the topic `pool` is the pooler's."""
     if snapshot.failure == "refused":
         return [Fault("down", "down", f"{name} takes no connections: {snapshot.error}.", "may")]
     if snapshot.failure == "full":
         told = f"{name} has run out of connections, and refused Tocsin's too: “{snapshot.error}”."
         return [Fault("connections", "connections", told, "fails")]
     checks = (_lock, _connections, _memory, _saving, _read_only, _replication, _transaction)
-    return [fault for check in checks for fault in check(name, snapshot)]
+    faults = [fault for check in checks for fault in check(name, snapshot)]
+    return [
+        *faults,
+        *(_pool(pooler, name, snapshot) if pooler else ()),
+        *_statement(name, snapshot),
+    ]
 
 
 def client_of(session: Session) -> str:
@@ -156,6 +164,48 @@ def _connections(name: str, snapshot: Snapshot) -> Iterator[Fault]:
         victims=sessions if limit.user or limit.database else None,
         is_usual=limit.used < _CROWDED * limit.most,
     )
+
+
+def _pool(pooler: str, name: str, snapshot: Snapshot) -> Iterator[Fault]:
+    """A pool is one user's connections to one database. With room, it would have an idle one."""
+    pools: defaultdict[tuple[str, str], list[Session]] = defaultdict(list)
+    for session in snapshot.sessions:
+        pools[session.user, session.database].append(session)
+    for (user, _), sessions in sorted(pools.items(), key=lambda pool: -len(pool[1])):
+        held = [s for s in sessions if (s.transaction_age or 0) >= _LONG_LOCK and not s.waits_for]
+        if len(held) < max(2, _CROWDED * len(sessions)):
+            continue
+        client, count = Counter(map(client_of, held)).most_common(1)[0]
+        oldest = max((one for one in held if client_of(one) == client), key=_age)
+        told = (
+            f"{client} holds {count:,} of the {len(sessions):,} connections that {pooler} has to "
+        )
+        told += f"{name} for the user {user}. The oldest is {_described(oldest)}."
+        yield Fault(
+            "pool",
+            "connections",
+            told,
+            "may",
+            age=_age(oldest),
+            step=_how_to_end(oldest, snapshot),
+            exhibits=[_sessions_table("Who holds the pool", held)],
+            victims=held,
+            is_inferred=True,
+        )
+        return
+
+
+def _statement(name: str, snapshot: Snapshot) -> Iterator[Fault]:
+    for one in snapshot.statements[:1]:
+        told = f"In {name}, “{one.query}” now takes {amount(one.now, 's')}"
+        told += " or more" * (one.blocks is None)
+        told += f", where it once took {amount(one.fastest, 's')}."
+        if one.blocks:
+            told += f" Each call reads {one.blocks:,} blocks for {counted(one.rows or 0, 'row')},"
+            told += " as it would with no index."
+        step = "EXPLAIN that statement. Look for a dropped or invalid index, or stale statistics."
+        client = Session(id=0, user=one.user, database=one.database)
+        yield Fault("statement", "slow", told, "may", step=step, victims=[client], is_inferred=True)
 
 
 def _counts_towards(limit: ConnectionLimit, session: Session) -> bool:

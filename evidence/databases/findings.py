@@ -15,6 +15,7 @@ from domain.labels import host_of
 from domain.names import is_named_for, key_of
 from evidence.databases.faults import Fault, Topic, faults_of
 from evidence.findings import dependency, finding, unchecked
+from evidence.knowledge import built_in
 from evidence.prometheus.links import metric_names
 from infra.databases.snapshot import Session, Snapshot
 from infra.settings import Settings
@@ -37,6 +38,7 @@ _TOPICS: dict[Topic, str] = {
     "lock": r"lock",
     "connections": r"connect|clients|backends|stat_activity_count",
     "transaction": r"transaction|_tx_|xact|long.?running|slow.?quer|dead.?tup|vacuum|wraparound",
+    "statement": r"slow|latenc|duration|seq.?scan|statement",
     "replication": r"replica|slave|standby|_lag|link",
     "read_only": r"read.?only|recovery|master|primary|promot",
     "memory": r"memory|evict",
@@ -114,6 +116,10 @@ def evidence_of(name: str, seen: Seen, subject: Subject) -> Evidence:
         or is_named_for(name, service)
         or any(_belongs(s, [service]) or is_named_for(s.database, service) for s in clients)
     }
+    pooler = _pooler_among(seen)
+    # Where other services are in trouble and none uses it, it may be another pooler's server.
+    if pooler and (users or services == {pooler}):
+        users.add(pooler)
     evidence = Evidence(findings=[], unchecked=[])
     if not (users or seen.is_alerted or key_of(name) in seen.services):
         return evidence
@@ -128,8 +134,8 @@ def evidence_of(name: str, seen: Seen, subject: Subject) -> Evidence:
     words = " ".join(words_of(subject)).lower() if seen.is_alerted else ""
     topics = {topic for topic, pattern in _TOPICS.items() if re.search(pattern, words)}
     evidence["findings"] = [
-        _finding(name, seen, fault, _share(fault, seen, topics, users))
-        for fault in faults_of(name, snapshot)
+        _finding(name, seen, fault, _share(fault, seen, topics, users), pooler)
+        for fault in faults_of(name, snapshot, pooler)
         if not fault.is_usual or fault.topic in topics
     ]
     if not evidence["findings"]:
@@ -138,6 +144,13 @@ def evidence_of(name: str, seen: Seen, subject: Subject) -> Evidence:
         summary, data = _in_order(name, snapshot), {"service": name}
         evidence["findings"].append(finding(SOURCE, name, "clean", summary, data, healthy=well))
     return evidence
+
+
+def _pooler_among(seen: Seen) -> str | None:
+    """The pooler in front of a PostgreSQL server, if one is among the components in trouble."""
+    known = ((name, built_in().recognised_in(name)) for name in (*seen.callers, *seen.services))
+    poolers = (name for name, one in known if one and one.role == "pool" and "exporter" not in name)
+    return next(poolers, None) if seen.snapshot.engine == "postgres" else None
 
 
 def _share(fault: Fault, seen: Seen, topics: set[Topic], users: set[str]) -> float | None:
@@ -161,15 +174,24 @@ def _share(fault: Fault, seen: Seen, topics: set[Topic], users: set[str]) -> flo
     return 0 if any(_belongs(session, users) for session in sessions) else None
 
 
-def _finding(name: str, seen: Seen, fault: Fault, share: float | None) -> Finding:
+def _finding(
+    name: str, seen: Seen, fault: Fault, share: float | None, pooler: str | None
+) -> Finding:
     snapshot = seen.snapshot
     since = stamp_of_seconds(snapshot.at - fault.age) if fault.age else None
-    is_read = share is not None and fault.topic != "down" and not fault.is_usual
+    is_read = share is not None and fault.topic != "down"
+    is_read &= not (fault.is_usual or fault.is_inferred)
     claim = Claim(
-        component=name, kind=fault.kind, strength="proved" if is_read else "likely", since=since
+        component=pooler if fault.topic == "pool" else name,
+        kind=fault.kind,
+        strength="proved" if is_read else "likely",
+        since=since,
     )
     if share is not None:
         claim["share"] = share
+    # A call of under a second fails no request.
+    if fault.topic == "statement" and snapshot.statements[0].now < 1:
+        claim["signals"] = ["latency", "other"]
     if share or seen.is_alerted:
         claim["link"] = "traced"
     return finding(

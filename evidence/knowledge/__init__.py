@@ -1,5 +1,5 @@
 """What Tocsin knows of each piece of software, read from one TOML file for it. No source."""
 
-from evidence.knowledge.loading import Knowledge, built_in, knowledge_of
+from evidence.knowledge.loading import Knowledge, added_errors, built_in, knowledge_of, words
 
-__all__ = ["Knowledge", "built_in", "knowledge_of"]
+__all__ = ["Knowledge", "added_errors", "built_in", "knowledge_of", "words"]

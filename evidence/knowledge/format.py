@@ -4,7 +4,7 @@ import re
 from functools import cached_property
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from domain.diagnosis import FaultKind
 from evidence.knowledge.metric_format import Metric, Peers, Targets, Usage
@@ -12,8 +12,16 @@ from infra.settings.logs import ComplaintSettings
 from infra.settings.section import OneOrMany, Pattern, Section
 from infra.settings.services import QuerySettings
 
-Role = Literal["proxy", "server", "runtime", "pool", "database", "cache", "broker", "host", "other"]
+Role = Literal[
+    "proxy", "server", "runtime", "pool", "database", "cache", "broker", "registry", "host", "other"
+]  # fmt: skip
 _Samples = Annotated[tuple[str, ...], OneOrMany]
+
+
+def _has_request(pattern: str) -> str:
+    if not {"status", "path"} <= re.compile(pattern).groupindex.keys():
+        raise ValueError("give groups named status and path")
+    return pattern
 
 
 class Recognition(Section):
@@ -33,21 +41,33 @@ class ClientError(ComplaintSettings):
     """An error that a program logs, in any log, when it uses the software."""
 
     sample: _Samples = ()
+    # The name of its file, which the loader fills in.
+    software: str | None = None
 
 
 class LogLine(Section):
     """A line of the software's own log that shows a fault, whatever its level."""
 
-    # Case counts. A group named `peer` is the backend, server or client that it speaks of.
+    # Case counts. A group named `peer` is the backend that it speaks of.
     pattern: Annotated[Pattern, Field(min_length=1)]
     kind: FaultKind
     blames: Literal["service", "peer"] = "service"
-    # Follows the name of what is blamed: "is blocking publishers".
+    # Follows the name of what is blamed: "is blocking publishers". It may hold a {group}.
     means: str
-    # For a state that is logged once: the line that ends it.
+    # It stops the work at once, so that one such line is enough.
+    once: bool = False
+    # For a state that is logged once: the line that ends it, with the same named groups.
     until: Pattern | None = None
     # Default: the file's remedy for the kind.
     remedy: str | None = None
+    sample: _Samples = ()
+
+
+class AccessFormat(Section):
+    """A line for each request that was served. It is tried on lines that hold " HTTP/"."""
+
+    # With groups named `status` and `path`, and perhaps `client`, `backend` and `server`.
+    pattern: Annotated[Pattern, AfterValidator(_has_request)]
     sample: _Samples = ()
 
 
@@ -59,6 +79,7 @@ class Software(Section):
     remedies: dict[FaultKind, str] = Field(default_factory=dict)
     errors: tuple[ClientError, ...] = ()
     lines: tuple[LogLine, ...] = ()
+    access: tuple[AccessFormat, ...] = ()
     metrics: tuple[Metric, ...] = ()
     peers: tuple[Peers, ...] = ()
     targets: Targets = Field(default_factory=Targets)

@@ -1,16 +1,18 @@
 """Reads the built-in knowledge files and the user's, once in a process."""
 
+import re
 import tomllib
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from domain.diagnosis import FaultKind
 from domain.errors import BadInput
-from evidence.knowledge.format import Software
+from evidence.knowledge.format import ClientError, Software
 from infra.settings import Settings
+from infra.settings.logs import ComplaintSettings
 
 _BUILT_IN = Path(__file__).with_name("software")
 # The file for what any program may say.
@@ -22,6 +24,11 @@ class Knowledge:
     # The user's own first, and `any` last.
     software: tuple[Software, ...]
     own: tuple[Software, ...] = ()
+
+    @cached_property
+    def errors(self) -> list[ClientError]:
+        """Those of the built-in files, with a cause above the symptoms that are printed with it."""
+        return sorted(_errors_of(self.software[len(self.own) :]), key=_shallowness)
 
     def named(self, name: str | None) -> Software | None:
         return next((one for one in self.software if one.name == name), None)
@@ -44,6 +51,36 @@ def built_in() -> Knowledge:
 def knowledge_of(settings: Settings) -> Knowledge:
     """With the files of `knowledge.dirs`. Raises BadInput for one that cannot be used."""
     return _with(settings.knowledge.dirs)
+
+
+def added_errors(settings: Settings) -> list[ComplaintSettings]:
+    """The user's own, from `logs.complaints` and then from `knowledge.dirs`."""
+    return [*settings.logs.complaints, *_errors_of(knowledge_of(settings).own)]
+
+
+@cache
+def words(name: str) -> re.Pattern[str]:
+    """The expression of that name in words.toml, which matches in any case."""
+    return re.compile("|".join(_words()[name]), re.IGNORECASE)
+
+
+@cache
+def _words() -> dict[str, list[str]]:
+    return tomllib.loads(Path(__file__).with_name("words.toml").read_text(encoding="utf-8"))
+
+
+def _errors_of(software: tuple[Software, ...]) -> list[ClientError]:
+    return [
+        row.model_copy(update={"software": None if one.name == _ANY else one.name})
+        for one in software
+        for row in one.errors
+    ]
+
+
+def _shallowness(row: ClientError) -> int:
+    # A program's own pool is emptied by a server that is down, too.
+    is_own_pool = row.kind == "connections" and row.blames == "service"
+    return 2 if is_own_pool else {"down": 1, "slow": 3, "errors": 4}.get(row.kind, 0)
 
 
 @cache

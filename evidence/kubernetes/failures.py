@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from domain.wording import cut
+from evidence import knowledge
 from evidence.kubernetes.causes.troubles import trouble_in
 from evidence.kubernetes.faults import CURRENT
 from evidence.kubernetes.logs import Logs
@@ -29,11 +30,6 @@ _SQL = re.compile(r"\bjava\.sql\.|\bJDBC|\bHikari|SQLSTATE|SQLException|sqlalche
 _LEAD_UP_EVENTS, _LEAD_UP_SECONDS = 12, 30
 # How many events a program may log as it tidies up, and how long it may wait before it gives up.
 _TIDYING_EVENTS, _WAITING_SECONDS = 60, 150
-# A pool that has no connection to spare also speaks of connections and timeouts.
-_CONNECTING = re.compile(
-    r"(?i)\bdial|connect(?:ion)?\W{0,2}(?:e?timed? ?out)|connecting|(?:to|not|n't) connect"
-    r"|connection (?:error|attempt|to \S+ timed)|waiting for connection|handshake"
-)
 _UNLISTED = re.compile(
     r"(?i)(?:no (?:instances?|servers) available for|not contain an instance for the"
     r"|not have available server for client:|unable to find instance for)"
@@ -68,7 +64,8 @@ class Failure:
     def is_of_connecting(self) -> bool:
         """As against a request that got through, and was slow or refused."""
         kind = self.complaint.kind
-        return kind in ("dns", "down") or (kind == "slow" and bool(_CONNECTING.search(self.gist)))
+        is_late = kind == "slow" and bool(knowledge.words("connecting").search(self.gist))
+        return kind in ("dns", "down") or is_late
 
     @property
     def route(self) -> tuple[str, ...]:

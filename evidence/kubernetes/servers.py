@@ -2,18 +2,11 @@
 
 import re
 
+from evidence.knowledge import built_in
 from evidence.logtext.asides import TELEMETRY
 from evidence.logtext.complaints import engine_in
 from evidence.logtext.events import Event
 
-_PRODUCTS = {
-    "rabbitmq": r"rabbit|amqp|\b5672\b",
-    "kafka": r"kafka|\b9092\b",
-    "zookeeper": r"zookeeper|\b2181\b",
-    "nacos": r"nacos|\b[89]848\b",
-    "eureka": r"eureka|netflix\.discovery|\b8761\b",
-    "consul": r"consul\b|\b8500\b",
-}
 _TELEMETRY = re.compile(
     rf"(?i)(?<![a-z])(?:{TELEMETRY}|tracing|tempo|loki|fluent|dogstatsd|dd_agent|grafana"
     r"|prometheus|apm|skywalking)"
@@ -24,7 +17,8 @@ _RUNTIME_FRAME = re.compile(r"\s+at (?:javax?|jdk|sun)\.")
 
 
 def product_in(text: str) -> str | None:
-    signs = (name for name, words in _PRODUCTS.items() if re.search(words, text, re.IGNORECASE))
+    servers = (one for one in built_in().software if one.role in ("broker", "registry"))
+    signs = (one.name for one in servers if one.recognise.signs.search(text))
     return engine_in(text) or next(signs, None)
 
 

@@ -8,6 +8,7 @@ from itertools import islice
 from typing import Self
 
 from domain.errors import SourceUnavailable
+from evidence.knowledge import added_errors
 from evidence.kubernetes.addresses import service_named_by
 from evidence.kubernetes.calls import Call, add_failures, configured_calls
 from evidence.kubernetes.causes.pods import troubled_pods
@@ -161,7 +162,7 @@ class Survey:
         for one in workloads:
             calls = configured_calls(self.namespaces, one)
             if settings:
-                add_failures(self.namespaces, one, calls, self.logs, settings.logs.complaints)
+                add_failures(self.namespaces, one, calls, self.logs, added_errors(settings))
             self.calls[one] = [call for call in calls if not call.is_dispensable]
 
 

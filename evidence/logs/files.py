@@ -47,10 +47,13 @@ class Tail:
     recorded_at: float | None = None
     # Lines before this time were cut off by the size limit.
     covered_from: float = 0
+    # The files' names, by an event's `writer`.
+    names: tuple[str, ...] = ()
 
     def __iter__(self) -> Iterator[Event]:
         try:
             files = self._files()
+            self.names = tuple(path.name for _, path in files)
             left = self.limits.max_bytes
             # Smallest first, so that what a file leaves of its share goes to the larger ones.
             for number, (size, path) in enumerate(files):

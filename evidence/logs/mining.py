@@ -3,24 +3,31 @@
 import math
 import re
 from bisect import bisect_right
-from collections import deque
+from collections import Counter, deque
 from dataclasses import dataclass, field
 from itertools import dropwhile
 
 from drain3.drain import Drain, LogCluster
 
+from evidence.knowledge import Knowledge, built_in
+from evidence.logs.known_lines import KnownLine, known_lines
+from evidence.logs.requests import Request, Requests
 from evidence.logtext.events import Event
+from evidence.logtext.levels import is_debug, level_of
 
 # An alert is late, so lines from this many seconds before it already count as the incident's.
 LEAD = 300
 BEFORE, JUST_BEFORE, SINCE = range(3)
 BUCKETS = 40
+# Errors are also counted in stretches of this many seconds.
+SLOT = 10
 
 _MOST_TEMPLATES = 1000
 _MOST_SHAPES = 10_000
 _LONGEST_LINE = 2000
 _MOST_WORDS = 40
 _LAST_EVENTS = 30
+_MOST_CHANGES = 500
 
 # Digits become 0, which is several times faster than a pattern, and is all that most lines need.
 _ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
@@ -40,7 +47,8 @@ _TIME_WORD = re.compile(
 
 @dataclass
 class Template:
-    cluster: LogCluster
+    # None for the lines of an access log and for known lines, which Drain would merge.
+    cluster: LogCluster | None
     is_error: bool
     # The latest.
     example: Event
@@ -49,19 +57,37 @@ class Template:
     buckets: list[int] = field(default_factory=lambda: [0] * BUCKETS)
     first_at: float = math.inf
     last_at: float = 0
+    known: tuple[KnownLine, ...] = ()
+    # One of its requests. They have the same backend and status.
+    request: Request | None = None
+    is_debug: bool = False
+    is_warning: bool = False
+    # Only of errors.
+    slots: Counter[int] = field(default_factory=Counter)
+    writers: set[int] = field(default_factory=set)
 
 
 class Miner:
     """Takes events in any order. Memory is bounded: the template unseen for longest is dropped."""
 
-    def __init__(self, start: float, at: float, end: float) -> None:
+    def __init__(
+        self, start: float, at: float, end: float, knowledge: Knowledge | None = None
+    ) -> None:
+        knowledge = knowledge or built_in()
         self.bounds = (start, max(start, at - LEAD), at, end)
         self.lines = [0, 0, 0]
         # Where each period's lines begin, when a limit has cut off its earlier ones.
         self.covered_from = list(self.bounds[:3])
         self.first_at = math.inf
         self.bucket_seconds = (end - start) / BUCKETS * (1 + 1e-9) or 1
-        self.templates: dict[int, Template] = {}
+        self.templates: dict[object, Template] = {}
+        self.requests = Requests(knowledge)
+        # The lines that begin or end a state, such as an alarm.
+        self.changes: deque[tuple[Event, KnownLine]] = deque(maxlen=_MOST_CHANGES)
+        # The names of the files, by an event's `writer`.
+        self.writers: list[str] = []
+        self.longest_silence = 0.0
+        self._known = known_lines(knowledge)
         # How the log ends, oldest first.
         self.last: deque[Event] = deque(maxlen=_LAST_EVENTS)
         self._drain = Drain(depth=6, sim_th=0.6, max_children=20, max_clusters=_MOST_TEMPLATES)
@@ -73,12 +99,23 @@ class Miner:
         if not start <= time <= end:
             return
         text = event.lines[0] if len(event.lines) == 1 else event.gist
-        line = text[:_LONGEST_LINE].encode(errors="replace")
-        is_marked = _ERROR_CODE.search(line) is not None or (
-            len(event.lines) > 1 and event.is_error
-        )
-        shape = line.translate(_ZEROS), is_marked
-        template = self._shapes.get(shape) or self._template_of(event, *shape)
+        if " HTTP/" in text and (request := self.requests.read(text)):
+            self.requests.add(time, request)
+            template = self._of_request(event, request)
+        else:
+            if "remote" in text or "client" in text:
+                self.requests.add_fields(time, text)
+            line = text[:_LONGEST_LINE].encode(errors="replace")
+            is_marked = _ERROR_CODE.search(line) is not None or (
+                len(event.lines) > 1 and event.is_error
+            )
+            shape = line.translate(_ZEROS), is_marked
+            template = self._shapes.get(shape) or self._template_of(event, *shape)
+        if template.is_error:
+            template.slots[int(time // SLOT)] += 1
+            template.writers.add(event.writer)
+        if template.known:
+            self.changes += ((event, one) for one in template.known if one.row.until)
         period = self.period_of(time)
         template.counts[period] += 1
         template.buckets[int((time - start) / self.bucket_seconds)] += 1
@@ -86,6 +123,8 @@ class Miner:
         if time >= template.example.at:
             template.example = event
         if not self.last or time >= self.last[-1].at:
+            if self.last and time - self.last[-1].at > self.longest_silence:
+                self.longest_silence = time - self.last[-1].at
             self.last.append(event)
         if time > template.last_at:
             template.last_at = time
@@ -126,6 +165,12 @@ class Miner:
                 points.append([int(time), round(count * 60 / width, 2)])
         return points
 
+    def _of_request(self, event: Event, request: Request) -> Template:
+        key = request.backend if len(self.templates) < _MOST_TEMPLATES else "", request.status
+        if key not in self.templates:
+            self.templates[key] = Template(None, request.status >= 500, event, request=request)
+        return self.templates[key]
+
     def _template_of(self, event: Event, shape: bytes, is_marked: bool) -> Template:
         message = shape
         if shape.startswith(b"{"):
@@ -137,24 +182,35 @@ class Miner:
             for word in message.decode(errors="replace").split()[:_MOST_WORDS]
         ]
         key = " ".join(dropwhile(_VALUE.__eq__, words)), is_marked or shape.startswith(_KLOG_ERROR)
-        template = self._shapes.get(key) or self._mined(event, key[0], key[1] or event.is_error)
+        template = self._shapes.get(key) or self._mined(event, key[0], key[1])
         if len(self._shapes) >= _MOST_SHAPES:
             self._shapes.clear()
         self._shapes[key] = self._shapes[shape, is_marked] = template
         return template
 
-    def _mined(self, event: Event, text: str, is_error: bool) -> Template:
+    def _mined(self, event: Event, text: str, is_marked: bool) -> Template:
+        record = event.unfolded[0][:_LONGEST_LINE]
+        is_detail = is_debug(record)
+        if not is_detail and (known := tuple(k for k in self._known if k.pattern.search(record))):
+            template = Template(None, not known[0].is_end, event, known=known)
+            return self.templates.setdefault(known, template)
+        is_error = not is_detail and (is_marked or event.is_error)
         # Drain parts lines by their first words, which keeps "call failed" from "call done".
-        cluster, _ = self._drain.add_log_message(f"{'error' if is_error else 'plain'} {text}")
+        sort = "error" if is_error else "debug" if is_detail else "plain"
+        cluster, _ = self._drain.add_log_message(f"{sort} {text}")
         if cluster.cluster_id not in self.templates:
             if len(self.templates) >= 2 * _MOST_TEMPLATES:
                 self._forget()
-            self.templates[cluster.cluster_id] = Template(cluster, is_error, event)
+            self.templates[cluster.cluster_id] = Template(
+                cluster, is_error, event, is_debug=is_detail, is_warning=level_of(record) == "warn"
+            )
         return self.templates[cluster.cluster_id]
 
     def _forget(self) -> None:
         live = self._drain.id_to_cluster
-        self.templates = {key: value for key, value in self.templates.items() if key in live}
+        self.templates = {
+            k: one for k, one in self.templates.items() if k in live or not one.cluster
+        }
         self._shapes.clear()
 
 

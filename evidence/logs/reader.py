@@ -3,7 +3,7 @@
 import asyncio
 import heapq
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
@@ -14,9 +14,11 @@ from domain.errors import SourceUnavailable
 from domain.findings import Evidence
 from domain.wording import clipped, clock
 from evidence.findings import not_checked, unchecked
+from evidence.knowledge import knowledge_of
 from evidence.logs.files import Tail
 from evidence.logs.findings import LogReading
 from evidence.logs.mining import Miner
+from evidence.logs.reach import name_among
 from evidence.logs.store import LogQuery, LogStore, Page
 from evidence.logtext.events import Event, events_of
 from evidence.logtext.listing import distinct_lines
@@ -40,8 +42,12 @@ class Logs:
         self._store = store
         self._readers = ServerQueue(settings.logs.max_parallel, settings.logs.timeout)
 
+    def listed_as(self, service: str, labels: Mapping[str, str]) -> str | None:
+        """Its name in `logs.files`, if it has one."""
+        return name_among(service, self._settings.logs.files, labels)
+
     async def read(self, scope: AlertScope, service: str) -> Evidence:
-        miner = Miner(scope.start, scope.at, scope.end)
+        miner = Miner(scope.start, scope.at, scope.end, knowledge_of(self._settings))
         try:
             await self._feed(scope, service, miner, miner.add)
         except SourceUnavailable as error:
@@ -51,8 +57,9 @@ class Logs:
             if service in self._settings.logs.files:
                 reason += "; if its times have no zone, set logs.timezone"
             return not_checked("logs", service, reason)
-        reading = await asyncio.to_thread(LogReading, service, miner, self._settings)
-        evidence = reading.evidence()
+        evidence = await asyncio.to_thread(
+            lambda: LogReading(service, miner, self._settings, scope.labels).evidence()
+        )
         if miner.overflowed:
             reason = f"logs of {service} are too varied to keep every template; rare ones were lost"
             evidence["unchecked"].append(unchecked("logs", service, reason))
@@ -102,6 +109,7 @@ class Logs:
         def from_tail(tail: Tail) -> None:
             for event in tail:
                 add(event)
+            miner.writers = list(tail.names)
             for period in range(3):
                 miner.cut_off(tail.covered_from, period)
 
@@ -112,8 +120,8 @@ class Logs:
                 if page.is_cut:
                     miner.cut_off(min(stream[0].at for stream in page.streams), period)
 
-        if service in self._settings.logs.files:
-            await self._from_files(service, scope.start, scope.now, from_tail)
+        if listed := self.listed_as(service, scope.labels):
+            await self._from_files(listed, scope.start, scope.now, from_tail)
         else:
             # One query would spend its whole limit on the latest lines, and leave no baseline.
             periods = list(pairwise((*miner.bounds[:3], scope.end + 1)))
@@ -131,8 +139,8 @@ class Logs:
             )
             return [event for *_, event in heapq.nlargest(most, found)[::-1]]
 
-        if query.service in self._settings.logs.files:
-            return await self._from_files(query.service, start, end, last)
+        if listed := self.listed_as(query.service, query.labels):
+            return await self._from_files(listed, start, end, last)
         [page] = await self._pages(replace(query, most=query.most or _LAST_LINES), [(start, end)])
         return last(_events(page))
 

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,8 +16,11 @@ from domain.incidents import Subject
 from domain.labels import service_named
 from domain.places import LEVELS
 from domain.wording import clock
+from evidence.call_files import read_calls
 from evidence.checks import CheckResult, guarded, together
-from evidence.findings import merged, unchecked
+from evidence.findings import dependency, merged, unchecked
+from evidence.knowledge import knowledge_of
+from evidence.logs.reach import queues_of, reach_of
 from evidence.logs.store import LogStore
 from evidence.mentions import Mention, services_in
 from evidence.recheck import FaultState, Recheck
@@ -29,6 +33,8 @@ if TYPE_CHECKING:
     from evidence.sources import Sources
 
 _MOST_LINES = 8
+# Beyond those that the settings lead to, so many logs are read because an error names them.
+_MOST_NAMED = 8
 _SAMPLE_BYTES = 200_000
 
 
@@ -40,6 +46,7 @@ class LogSource(EvidenceSource):
         from evidence.logs.loki import Loki
         from evidence.logs.reader import Logs
 
+        knowledge_of(settings)  # A faulty file is told at the start, not in an incident.
         self._settings = settings
         self._store: LogStore | None = Loki(settings.loki) if settings.loki else None
         if settings.elasticsearch:
@@ -56,31 +63,72 @@ class LogSource(EvidenceSource):
         files = {path.stem: path for path in sorted(folder.glob("*.log"))}
         zone = sources.bundle.timezone or settings.logs.timezone or "UTC"
         logs = settings.logs.model_copy(update={"files": files, "timezone": zone})
-        only_files = {"logs": logs, "loki": None, "elasticsearch": None}
+        calls = {caller: [*callees] for caller, callees in settings.services.calls.items()}
+        if topology := sources.bundle.part("topology.json"):
+            with suppress(BadInput):  # The metrics source reports it.
+                for caller, callee in read_calls(topology):
+                    calls[caller] = list(dict.fromkeys([*calls.get(caller, ()), callee]))
+        services = settings.services.model_copy(update={"calls": calls})
+        only_files = {"logs": logs, "services": services, "loki": None, "elasticsearch": None}
         return cls(settings.model_copy(update=only_files), recorded=True)
 
-    def has(self, service: str | None) -> bool:
-        return bool(service and (self._store or service in self._settings.logs.files))
+    def has(self, service: str | None, labels: Mapping[str, str]) -> bool:
+        return bool(service and (self._store or self.reader.listed_as(service, labels)))
 
     def keeps_to(self, labels: Mapping[str, str]) -> set[str]:
-        if service_named(labels, self._settings.services.labels) in self._settings.logs.files:
-            return {"service"}
+        service = service_named(labels, self._settings.services.labels)
+        if listed := service and self.reader.listed_as(service, labels):
+            # A file of a like name may be another team's.
+            return {"service"} if listed == service else set()
         search = self._settings.elasticsearch
         return {"service", *(search.scope_fields if search else LEVELS)}
 
     async def applies(self, subject: Subject) -> bool:
-        return self.has(AlertScope.of(subject, self._settings).service)
+        scope = AlertScope.of(subject, self._settings)
+        reach = reach_of(scope, self._settings)
+        return any(self.has(name, scope.labels) for name in (*reach.services, *reach.consumers))
 
     async def gather(self, subject: Subject) -> Evidence:
         scope = AlertScope.of(subject, self._settings)
-        return await self.reader.read(scope, scope.service) if scope.service else merged()
+        reach = reach_of(scope, self._settings)
+        read = await self._read_all(scope, [*reach.services, *reach.consumers, *reach.proxies])
+        consumers = _consumers_among({name: read[name] for name in reach.consumers if name in read})
+        wanted = list(dict.fromkeys([*reach.services, *consumers]))
+        most = len(wanted) + (0 if scope.limit else _MOST_NAMED)
+        while True:
+            edges = (
+                e for name in wanted if name in read for e in read[name].get("dependencies", ())
+            )
+            named = dict.fromkeys(edge["needs"] for edge in edges if edge["needs"] not in wanted)
+            if not (new := [*named][: most - len(wanted)]):
+                break
+            wanted += new
+            read |= await self._read_all(scope, [name for name in new if name not in read])
+        evidence = merged(*(read[name] for name in wanted if name in read))
+        for proxy in (read[name] for name in reach.proxies if name in read and name not in wanted):
+            said = (one for one in proxy["findings"] if "claim" in one)
+            evidence["findings"] += [one for one in said if one["claim"]["component"] in wanted]
+        queues = [self._settings.mask(queue) for queue in queues_of(scope.labels)[:1]]
+        served = [dependency(queue, consumer) for queue in queues for consumer in consumers]
+        return merged(
+            evidence, Evidence(findings=[], unchecked=[], dependencies=reach.calls + served)
+        )
+
+    async def _read_all(self, scope: AlertScope, services: list[str]) -> dict[str, Evidence]:
+        names = [name for name in dict.fromkeys(services) if self.has(name, scope.labels)]
+        found = await asyncio.gather(*(self.reader.read(scope, name) for name in names))
+        return dict(zip(names, found, strict=True))
 
     async def follow(self, subject: Subject, suspect: Claim) -> Evidence:
         scope, name = AlertScope.around(subject, self._settings, suspect), suspect["component"]
-        if not (name and self.has(name)) or name == scope.service:
+        first = AlertScope.of(subject, self._settings)
+        was_read = (
+            scope.namespace == first.namespace and name in reach_of(first, self._settings).services
+        )
+        if not (name and self.has(name, scope.labels)) or name == scope.service or was_read:
             return merged()
         # A leak begins long before the error that ends it.
-        end = max(scope.end, AlertScope.of(subject, self._settings).end)
+        end = max(scope.end, first.end)
         return await self.reader.read(replace(scope, end=end), name)
 
     async def recheck(self, asked: Recheck) -> FaultState:
@@ -93,7 +141,7 @@ class LogSource(EvidenceSource):
     async def container_log(
         self, scope: AlertScope, workload: str, pod: str, container: str
     ) -> str | None:
-        if not self.has(workload):
+        if not self.has(workload, scope.labels):
             return None
         return await self.reader.of_container(scope, workload, pod, container)
 
@@ -107,7 +155,7 @@ class LogSource(EvidenceSource):
 
     async def _answer_model(self, scope: AlertScope, arguments: dict[str, Any]) -> str:
         service = name_argument(arguments, "service")
-        if not self.has(service):
+        if not self.has(service, scope.labels):
             raise BadInput(f"there are logs only of: {', '.join(self._settings.logs.files)[:300]}")
         if text := arguments.get("contains"):
             lines = await self.reader.search(scope, service, text[:200], _MOST_LINES)
@@ -116,11 +164,12 @@ class LogSource(EvidenceSource):
 
     async def record(self, subject: Subject, suspects: list[Claim], into: Path) -> list[Unchecked]:
         scope = AlertScope.of(subject, self._settings)
-        named = [scope.service, *(suspect["component"] for suspect in suspects)]
-        named += self._settings.services.calls.get(scope.service or "", ())
+        reach = reach_of(scope, self._settings)
+        named = [*reach.services, *(suspect["component"] for suspect in suspects)]
+        named += [*reach.consumers, *reach.proxies]
         gaps = []
         for service in dict.fromkeys(filter(None, named)):
-            if not self.has(service):
+            if not self.has(service, scope.labels):
                 continue
             try:
                 if Path(service).name != service:
@@ -156,3 +205,15 @@ class LogSource(EvidenceSource):
     async def aclose(self) -> None:
         if self._store:
             await self._store.aclose()
+
+
+def _consumers_among(read: dict[str, Evidence]) -> list[str]:
+    """Those whose logs say that they consume the alert's queue, or else the only consumer."""
+    said = {
+        name: one["data"]["consumes"]
+        for name, evidence in read.items()
+        for one in evidence["findings"]
+        if "consumes" in one["data"]
+    }
+    named = [name for name, how in said.items() if how == "named"]
+    return named or ([*said] if len(said) == 1 else [])

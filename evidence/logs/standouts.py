@@ -2,9 +2,10 @@
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal
 
-from evidence.logs.mining import BEFORE, BUCKETS, JUST_BEFORE, LEAD, SINCE, Miner, Template
+from evidence.logs.mining import BEFORE, BUCKETS, JUST_BEFORE, LEAD, SINCE, SLOT, Miner, Template
 
 _SURGE = 3
 # Fewer lines than this are a stray.
@@ -14,13 +15,15 @@ FEWEST = 3
 _MISSING = 5
 # An error that was always there is still worth a mention when it is this much of the log.
 _PROMINENT = 0.1
+# A pause of this many seconds parts two bouts of an error. More bouts than these are a habit.
+_PAUSE, _MOST_BOUTS = 60, 3
 
 
 @dataclass(frozen=True)
 class Standout:
     template: Template
-    # steady: it has been so for as long as the log was read.
-    trend: Literal["new", "surging", "steady"]
+    # back: after an earlier bout that ended. steady: so for as long as the log was read.
+    trend: Literal["new", "back", "surging", "steady"]
     count: int
     since: float
     # What the earlier rate would have given in the same time; None with nothing to compare.
@@ -30,10 +33,11 @@ class Standout:
 def standouts(miner: Miner) -> list[Standout]:
     """Errors first, then the new, then the most frequent."""
     found = (
-        _against_baseline(miner, one) or _older_error(miner, one)
+        _another_bout(miner, one) or _against_baseline(miner, one) or _older_error(miner, one)
         for one in miner.templates.values()
+        if not one.is_debug
     )
-    trends = ("new", "surging", "steady")
+    trends = ("new", "back", "surging", "steady")
     return sorted(
         filter(None, found),
         key=lambda one: (not one.template.is_error, trends.index(one.trend), -one.count),
@@ -48,11 +52,15 @@ def baseline_of(miner: Miner) -> int | None:
     return JUST_BEFORE if miner.lines[JUST_BEFORE] else None
 
 
-def fell_silent(miner: Miner) -> bool:
-    """Whether there has been no line since the alert, when many were to be expected."""
-    if (baseline := baseline_of(miner)) is None or miner.lines[SINCE]:
-        return False
-    return miner.lines[baseline] / _seconds(miner, baseline) * _seconds(miner, SINCE) >= 20
+def silent_since(miner: Miner) -> float | None:
+    """The time of the last line, if many were to be expected after it."""
+    if not miner.last:
+        return None
+    last = miner.last[-1].at
+    silence = miner.bounds[-1] - last
+    expected = sum(miner.lines) / miner.seconds(miner.bounds[0], last) * silence
+    is_unusual = silence > max(SLOT, 3 * miner.longest_silence)
+    return last if sum(miner.lines) >= 20 and expected >= 20 and is_unusual else None
 
 
 def share_of(template: Template, miner: Miner) -> float:
@@ -70,6 +78,23 @@ def _is_surge(count: int, usual: int, scale: float) -> bool:
     return count >= max(FEWEST, _SURGE * bar, bar + 5 * math.sqrt(bar))
 
 
+def _another_bout(miner: Miner, template: Template) -> Standout | None:
+    """An earlier outage in the baseline would hide this one, or lend it its onset."""
+    slots = sorted(template.slots)
+    pauses = [(one, other) for one, other in pairwise(slots) if (other - one) * SLOT > _PAUSE]
+    if not 0 < len(pauses) < _MOST_BOUTS or miner.is_sample:
+        return None
+    ended, began = pauses[-1]
+    count = sum(template.slots[slot] for slot in slots if slot >= began)
+    missing = count / (slots[-1] - began + 1) * (began - ended)
+    is_at_alert = (
+        began * SLOT <= miner.bounds[SINCE] and template.last_at >= miner.bounds[JUST_BEFORE]
+    )
+    if count < _MISSING or missing < 2 * _MISSING or not is_at_alert:
+        return None
+    return Standout(template, "back", count, began * SLOT, 0)
+
+
 def _against_baseline(miner: Miner, template: Template) -> Standout | None:
     if (baseline := baseline_of(miner)) is None:
         return None
@@ -79,7 +104,8 @@ def _against_baseline(miner: Miner, template: Template) -> Standout | None:
     for first in range(baseline + 1, SINCE + 1):
         count = sum(template.counts[first:])
         scale = miner.seconds(miner.bounds[first], miner.bounds[-1]) / _seconds(miner, baseline)
-        if _is_surge(count, usual, scale) or (template.is_error and not usual and count >= fewest):
+        is_news = (template.is_error or template.is_warning) and not usual and count >= fewest
+        if is_news or _is_surge(count, usual, scale):
             if not usual:
                 return Standout(template, "new", count, template.first_at, 0)
             earlier = _earlier_start(miner, template) if template.is_error else None
@@ -100,6 +126,10 @@ def _older_error(miner: Miner, template: Template) -> Standout | None:
         usual, scale = sum(template.buckets[:split]), _scale(miner, onset)
         if _is_surge(total - usual, usual, scale):
             return Standout(template, "surging", total - usual, onset, usual * scale)
+    # A young log's baseline is the very minutes before the alert.
+    is_late = recent == total and template.first_at > miner.first_at + _PAUSE / 2
+    if is_late and (template.known or template.example.has_exception):
+        return Standout(template, "new", total, template.first_at, 0)
     is_prominent = recent >= FEWEST and share_of(template, miner) >= _PROMINENT
     if is_prominent or baseline_of(miner) is None or template.example.is_fatal:
         return Standout(template, "steady", total, template.first_at, None)

@@ -7,81 +7,10 @@ from dataclasses import dataclass, replace
 from itertools import chain
 
 from domain.diagnosis import FaultKind
+from evidence.knowledge import built_in
+from evidence.knowledge.format import ClientError
 from evidence.logtext.events import Event
 from infra.settings.logs import ComplaintSettings
-
-
-def _row(kind: FaultKind, of_dependency: bool, *patterns: str) -> ComplaintSettings:
-    blames = "dependency" if of_dependency else "service"
-    return ComplaintSettings.model_validate(
-        {"pattern": "|".join(patterns), "kind": kind, "blames": blames}
-    )
-
-
-# The first that matches counts, so a cause stands above the symptoms that are printed with it.
-_COMPLAINTS = (
-    _row("disk_full", True, r"could not (?:extend|write to) file.{0,200}no space left"),
-    _row("disk_full", False, "no space left on device|ENOSPC|disk (?:is full|quota exceeded)"),
-    _row("memory", True, "OOM command not allowed|used memory > 'maxmemory'"),
-    _row("oom", False, "OutOfMemory(?:Error|Exception)|heap out of memory|runtime: out of memory"),
-    _row("port_conflict", False, r"address already in use|EADDRINUSE|port \d+ was already in use"),
-    _row(
-        "connections",
-        True,
-        "too many (?:clients|connections)|remaining connection slots|max_user_connections",
-        "max number of clients reached",
-    ),
-    _row("read_only", False, "read-only file system"),
-    _row(
-        "read_only",
-        True,
-        "in a read-only transaction|read.only (?:option|replica|slave|mode)|NotWritablePrimary",
-    ),
-    _row(
-        "lock",
-        True,
-        r"\block (?:wait )?timeout|deadlock (?:detected|found)|could not obtain lock",
-        r"still waiting for \w+Lock",
-    ),
-    _row(
-        "credentials",
-        False,
-        r"authentication failed|access denied for user|login failed for user|WRONGPASS|\bNOAUTH\b",
-        "invalid username-password pair|ACCESS_REFUSED",
-    ),
-    _row(
-        "certificate",
-        True,
-        "certificate (?:has expired|verify failed|is not valid|signed by unknown)|x509: ",
-        "CERT_HAS_EXPIRED|PKIX path|CertificateExpired",
-    ),
-    _row(
-        "dns",
-        False,
-        r"no such host|UnknownHost|\bENOTFOUND\b|EAI_AGAIN|name or service not known",
-        "failure in name resolution|could not (?:translate|resolve) host|name does not resolve",
-        "host not found|DNS resolution failed|produced zero addresses",
-    ),
-    _row("permission", False, r"permission denied|\bEACCES\b|operation not permitted"),
-    _row(
-        "down",
-        True,
-        r"connection (?:to \S{1,300} )?refused|ECONNREFUSED|actively refused|no route to host",
-        "EHOSTUNREACH|no healthy upstream|no live upstreams|database system is shutting down",
-        "can't connect to (?:mysql )?server|communications link failure|UnableToConnect",
-        r"connection to node \S+ \(\S+\) could not be established",
-    ),
-    # The service's own pool, which a server that is down empties too.
-    _row(
-        "connections",
-        False,
-        "connection is not available, request timed out|QueuePool limit of|pool (?:has been|is) "
-        "exhausted|connection pool (?:timeout|exhausted)|timeout acquiring a connection",
-        r"(?:obtain|fetch)(?:ing)? a (?:new )?connection from the (?:connection )?pool",
-    ),
-    _row("slow", True, r"(?:timed ?out|timeout|\btime out)(?![=_'])|deadline.?exceeded"),
-    _row("errors", True, r"(?:HTTP|status|code|returned|answered)\W{1,3}5\d\d\b|\bunavailable\b"),
-)
 
 _NAME = r"(?P<host>[A-Za-z0-9][\w.-]{0,252})"
 _PORT = r"(?P<port>\d{2,5})\b"
@@ -112,20 +41,7 @@ _ADVICE = re.compile(
 _ANSWERED = re.compile(
     r"code = (?:Internal|Unknown|FailedPrecondition)\b|\[500\]|\b500 Internal|\b500 ?: "
 )
-ENGINES = {
-    "postgres": re.compile(
-        r"(?i)postgres|psycopg|\bpgx?\b|\bpq:|psql|npgsql|too many clients|connection slots"
-        r"|read-only transaction|due to lock timeout|\b5432\b"
-    ),
-    "mysql": re.compile(
-        r"(?i)mysql|mariadb|lock wait timeout|access denied for user|communications link|\b3306\b"
-    ),
-    "redis": re.compile(
-        r"(?i)redis(?!trib|cov|patch|play)|valkey|jedis|WRONGPASS|OOM command|number of clients"
-        r"|\b6379\b"
-    ),
-    "mongo": re.compile(r"(?i)mongo|\b27017\b"),
-}
+_ENGINES = ("postgres", "mysql", "redis", "mongo")
 
 
 @dataclass(frozen=True)
@@ -135,10 +51,12 @@ class Complaint:
     blames_dependency: bool
     host: str | None
     port: int | None
-    # A key of ENGINES, where a driver, a port or a server's wording gives it away.
+    # The kind of database, where a driver, a port or a server's wording gives it away.
     engine: str | None
     # It came in another service's answer, so the call that failed was not the writer's own.
     is_relayed: bool = False
+    # The knowledge file that holds this wording.
+    software: str | None = None
 
     @property
     def host_name(self) -> str | None:
@@ -152,7 +70,7 @@ class Complaint:
 def complaint_in(text: str, added: Iterable[ComplaintSettings] = ()) -> Complaint | None:
     """`text` is an error's gist. Rows from the settings come before the built-in ones."""
     text = _ADVICE.sub("", text[:2000])
-    for row in (*added, *_COMPLAINTS):
+    for row in (*added, *built_in().errors):
         if said := re.search(row.pattern, text, re.IGNORECASE):
             found = (match.groupdict() for form in _ADDRESSES if (match := form.search(text)))
             address = said.groupdict() if said.groupdict().get("host") else next(found, {})
@@ -163,6 +81,7 @@ def complaint_in(text: str, added: Iterable[ComplaintSettings] = ()) -> Complain
                 int(address["port"]) if (address.get("port") or "").isdecimal() else None,
                 engine_in(text),
                 bool(_ANSWERED.search(text, 0, said.start())),
+                row.software if isinstance(row, ClientError) else None,
             )
     return None
 
@@ -181,8 +100,15 @@ def complaint_of(event: Event, added: Sequence[ComplaintSettings] = ()) -> Compl
     return replace(complaint, engine=complaint.engine or engine_in(" ".join(lines[:6])))
 
 
+def host_in(text: str) -> str | None:
+    """The name or address that an error says was called, whatever went wrong."""
+    text = _ADVICE.sub("", text[:2000])
+    return next((match["host"] for form in _ADDRESSES if (match := form.search(text))), None)
+
+
 def engine_in(text: str) -> str | None:
-    return next((name for name, signs in ENGINES.items() if signs.search(text)), None)
+    known = filter(None, map(built_in().named, _ENGINES))
+    return next((one.name for one in known if one.recognise.signs.search(text)), None)
 
 
 def _is_address(host: str) -> bool:

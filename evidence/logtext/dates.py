@@ -13,7 +13,7 @@ _STAMP = re.compile(
     r"|\[(?P<access>\d\d/\w{3}/\d{4}:\d\d:\d\d:\d\d [+-]\d{4})"
     r"|(?P<day_first>\d\d[- ][A-Z][a-z]{2}[- ]\d{4} \d\d:\d\d:\d\d)"
     r"|^\[\w{3} (?P<apache>\w{3} \d\d \d\d:\d\d:\d\d)"
-    r"|^(?P<syslog>[A-Z][a-z]{2} [ \d]\d \d\d:\d\d:\d\d)"
+    r"|^(?:<\d{1,3}>)?(?P<syslog>[A-Z][a-z]{2} [ \d]\d \d\d:\d\d:\d\d)"
     r"|^[IWEF](?P<klog>\d{4} \d\d:\d\d:\d\d)"
     r'|(?:^|^\d+:signal-handler \(|\b(?:ts|time|timestamp)"?[=:] ?"?)'
     r"(?P<unix>[12]\d{9})(?:\d{3}){0,3}\b"

@@ -4,31 +4,25 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import dropwhile, takewhile
-from typing import Any, NamedTuple
-
-import orjson
+from typing import NamedTuple
 
 from evidence.logtext import stack_traces
-from evidence.logtext.levels import Level, is_trouble, level_named, level_of
+from evidence.logtext.dates import stamp_in
+from evidence.logtext.headers import Header, bare, header_in
+from evidence.logtext.levels import Level, is_trouble, level_of
+from evidence.logtext.records import spelt_out
 
 _MOST_LINES = 400
-_LONGEST_LINE = 20_000
 # A runtime prints a trace at once. Its lines may still fall either side of a whole second.
 _SAME_MOMENT = 1.5
 _LAST_EVENTS = 8
-# What kubectl, a container runtime or a bundle puts before every line, frames included.
-_COLLECTED = re.compile(
-    r"\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[+-]\d\d:\d\d)(?: std(?:out|err) [FP])?(?: |$)"
-)
-_COLOURS = re.compile(r"\x1b\[[\d;]*m")
 _OWN_STAMP = re.compile(
     r"^(?:\d+:[A-Z] )?\[?(?:\d{4}[-/]\d\d[-/]\d\d[T ]|\d\d[- ][A-Z][a-z]{2}[- ]\d{4} "
     r"|[A-Z][a-z]{2} [ \d]\d )\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z| UTC| ?[+-]\d\d:?\d\d)?\]?[ *#-]*"
     r"|^(?:time|ts)=\S+ |^\d+:signal-handler \(\d+\) "
 )
-_LEVEL_FIELDS = ("level", "severity", "levelname", "loglevel", "log.level", "severity_text", "@l")
-_TEXT_FIELDS = ("msg", "message", "event", "body", "@m", "error", "err", "error.message")
-_TRACE_FIELDS = ("stack_trace", "error.stack_trace", "exc_info", "exception", "stack", "@x")
+# PostgreSQL gives each of these the header of the record that they belong to.
+_ADDITION = re.compile(r"(?<=\S )(?:DETAIL|HINT|CONTEXT|QUERY|STATEMENT):  ")
 
 
 class Line(NamedTuple):
@@ -50,14 +44,19 @@ class Event:
     @property
     def unfolded(self) -> list[str]:
         """Its lines, with a JSON record spelt out as its message and its stack trace."""
-        return [*_spelt_out(self.lines[0]), *self.lines[1:]]
+        return [*spelt_out(self.lines[0])[:_MOST_LINES], *self.lines[1:]]
 
     @property
     def gist(self) -> str:
-        """The exception and its root cause, or else the record without its time."""
+        """The exception and its root cause, or else the record without its time, and why."""
         lines = self.unfolded
         record = _OWN_STAMP.sub("", lines[0]).strip()
-        return (len(lines) > 1 and stack_traces.exception_of([record, *lines[1:]])) or record
+        if len(lines) == 1:
+            return record
+        if exception := stack_traces.exception_of([record, *lines[1:]]):
+            return exception
+        reason = is_trouble(record) and stack_traces.reason_below(lines)
+        return f"{record.rstrip(':.')}: {reason}" if reason else record
 
     @property
     def is_error(self) -> bool:
@@ -80,10 +79,16 @@ class Event:
 def events_of(lines: Iterable[Line], writer: int = 0) -> Iterator[Event]:
     """The lines are those of one file or stream, in their order."""
     event: Event | None = None
-    for at, text, level in lines:
-        first, *rest = _bare(text)
-        if event and _belongs(event, at, first):
-            event.lines += (first, *rest)
+    header: Header | None = None
+    for at, text, known_level in lines:
+        (first, *rest), level = bare(text)
+        level = level or known_level
+        further = _under_header(event, at, first, header) if event and header else None
+        if further is None:
+            header = header_in(first)
+            further = _as_further(event, at, first, header) if event else None
+        if event and further is not None:
+            event.lines += (*further, *rest)
             if len(event.lines) > _MOST_LINES:
                 # The exception is at one end, and its root cause at the other.
                 del event.lines[_MOST_LINES // 4 : -_MOST_LINES // 2]
@@ -114,14 +119,26 @@ def last_words(events: Iterable[Event]) -> Event | None:
     return next(fatal, None) or next(traced, None) or next(errors, None)
 
 
-def _bare(text: str) -> list[str]:
-    if text.startswith('{"log":'):  # Docker's json-file driver
-        text = str(_fields(text).get("log", text))
-    elif collected := _COLLECTED.match(text):
-        text = text[collected.end() :]
-    if "\x1b" in text:
-        text = _COLOURS.sub("", text)
-    return text[:_LONGEST_LINE].rstrip().splitlines() or [""]
+def _under_header(event: Event, at: float, line: str, header: Header) -> list[str] | None:
+    """What the line adds to a stack trace whose lines each have that header, if it is one."""
+    if (own := header.strip(line)) is None:
+        return None
+    if _belongs(event, at, own):
+        return [own]
+    # Indented, so that it is joined again when it is read from a bundle.
+    return [f"\t{own}"] if header.is_of_same_record(line) else None
+
+
+def _as_further(event: Event, at: float, line: str, header: Header | None) -> list[str] | None:
+    """What the line adds to the event. None if it begins another."""
+    if header and header.is_of_same_logger(event.lines[0]):
+        own, above = line[header.width :], header.strip(event.lines[0])
+        if _belongs(event, at, own):
+            is_thrown = len(event.lines) == 1 and stack_traces.opens(above or "")
+            return [above, own] if above and is_thrown and own[:1].isspace() else [own]
+    if ":  " in line and at - event.at <= _SAME_MOMENT and (part := _ADDITION.search(line, 1, 200)):
+        return [f"\t{line[part.start() :]}"]
+    return [line] if _belongs(event, at, line) else None
 
 
 def _belongs(event: Event, at: float, line: str) -> bool:
@@ -132,33 +149,16 @@ def _belongs(event: Event, at: float, line: str) -> bool:
     if stack_traces.awaits_exception(event.lines):
         return not _OWN_STAMP.match(line)
     if not stack_traces.opens(line):
-        return False
+        # The cheap tests come first, since nearly every line gets here.
+        above = event.lines[-1]
+        is_open = above.endswith(":") or ("ERROR" in above and is_trouble(line))
+        return is_open and _is_reason(event, line)
     written = [one for one in event.lines if one]
     is_chained = written[-1].startswith(("During handling", "The above exception"))
     return is_chained or (len(written) == 1 and is_trouble(written[0]))
 
 
-def _fields(line: str) -> dict[str, Any]:
-    try:
-        return dict(orjson.loads(line))
-    except ValueError:
-        return {}
-
-
-def _spelt_out(line: str) -> list[str]:
-    if not (line.startswith("{") and (fields := _fields(line))):
-        return [line]
-    # PostgreSQL's own record, which an operator wraps in one of a lower level.
-    if isinstance(inner := fields.get("record", fields), dict) and "error_severity" in inner:
-        return f"{inner['error_severity']}:  {inner.get('message')}".splitlines()
-    # .NET capitalises them.
-    fields = {name.lower(): value for name, value in fields.items()} | fields
-    for name in ("err", "error", "exception", "log"):
-        if isinstance(inner := fields.get(name), dict):
-            fields[name] = inner.get("message")
-            fields = {key: inner[key] for key in (*_TRACE_FIELDS, "level") if key in inner} | fields
-    level = next(filter(None, (level_named(fields.get(name)) for name in _LEVEL_FIELDS)), "")
-    told = ": ".join(dict.fromkeys(str(fields[name]) for name in _TEXT_FIELDS if fields.get(name)))
-    trace = next((str(fields[name]) for name in _TRACE_FIELDS if fields.get(name)), "")
-    record = f"{level.upper()} {told}".strip() if told else line
-    return [*record.splitlines(), *trace.splitlines()][:_MOST_LINES] or [line]
+def _is_reason(event: Event, line: str) -> bool:
+    """Whether it is no record of its own, and follows an error."""
+    is_record = line.startswith("{") or level_of(line) or stamp_in(line, event.at)
+    return len(event.lines) <= 2 and not is_record and is_trouble(event.lines[0])

@@ -5,9 +5,9 @@ from typing import Literal
 
 Level = Literal["info", "warn", "error", "fatal"]
 
+_DEBUG = ("trace", "debug", "dbug", "dbg", "10", "20")
 _NAMES: dict[str, Level] = {
-    **dict.fromkeys(("trace", "debug", "dbug", "dbg", "info", "inf", "notice", "log"), "info"),
-    **dict.fromkeys(("information", "10", "20", "30", "i"), "info"),
+    **dict.fromkeys((*_DEBUG, "info", "inf", "notice", "log", "information", "30", "i"), "info"),
     **dict.fromkeys(("warn", "warning", "wrn", "40", "w"), "warn"),
     **dict.fromkeys(("error", "err", "fail", "severe", "critical", "crit", "50", "e"), "error"),
     **dict.fromkeys(("fatal", "ftl", "panic", "emerg", "60", "f"), "fatal"),
@@ -42,6 +42,11 @@ def level_of(line: str) -> Level | None:
     if line.startswith(("FATAL:  ", "FATAL -- "), match.start()):
         return "error"
     return level_named(match[str(match.lastgroup)])
+
+
+def is_debug(line: str) -> bool:
+    match = _LEVEL.search(line, 0, 2000 if line.startswith("{") else 160)
+    return match is not None and match[str(match.lastgroup)].lower() in _DEBUG
 
 
 def is_trouble(line: str) -> bool:

@@ -1,16 +1,15 @@
 """Reads exported metrics and call graphs, for a ranking after the fact."""
 
 import csv
-import json
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from domain.errors import BadInput
+from evidence.call_files import read_calls
 from evidence.metrics.callgraph import CallGraph
 from evidence.metrics.columns import says_its_service, split_labelled, split_names
 from evidence.metrics.sheet import Sheet
@@ -22,22 +21,7 @@ _METRIC_NAMES = ("metric", "metric_name", "__name__", "name")
 
 
 def read_call_graph(path: Path) -> CallGraph:
-    try:
-        calls = _calls(json.loads(read_text(path)))
-        return CallGraph((caller.strip(), callee.strip()) for caller, callee in calls)
-    except json.JSONDecodeError as error:
-        raise BadInput(f"{path} is not valid JSON: {error}") from None
-    except (KeyError, TypeError, AttributeError):
-        raise BadInput(f'{path}: expected [{{"caller": "a", "callee": "b"}}, ...]') from None
-
-
-def _calls(document: Any) -> list[tuple[str, str]]:
-    match document:
-        case {"data": [dict(), *_] as calls} | ([{"parent": _}, *_] as calls):  # Jaeger's
-            return [(call["parent"], call["child"]) for call in calls]
-        case dict() if all(isinstance(callees, list) for callees in document.values()):
-            return [(caller, callee) for caller in document for callee in document[caller]]
-    return [(call["caller"], call["callee"]) for call in document]
+    return CallGraph(read_calls(path))
 
 
 @dataclass(frozen=True)

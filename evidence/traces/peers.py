@@ -2,6 +2,7 @@
 
 import re
 
+from evidence.knowledge import words
 from evidence.traces.spans import Span, http_status
 
 _CALLING = ("client", "producer")
@@ -25,14 +26,6 @@ _STATUS_NAMES = (
     *("rpc.status_code", "rpc.response.status_code"),
     *("rpc.grpc.status_code", "rpc.connect_rpc.error_code"),
 )
-_SILENCE = re.compile(
-    r"refused|reset by|ECONN|ETIMEDOUT|EHOSTUNREACH|unreachable|unavailable|no route to"
-    r"|no healthy upstream|broken pipe|link failure|ConnectException|ConnectionError"
-    r"|(?:not|n't|failed to|unable to) connect|connection (?:closed|lost|terminated)",
-    re.IGNORECASE,
-)
-_TIMEOUT = re.compile(r"timed? ?out|deadline", re.IGNORECASE)
-_OWN_POOL = re.compile(r"pool ?(?:timeout|exhausted)|from (?:the )?pool", re.IGNORECASE)
 _NO_REASON = re.compile(r"(?:HTTP 5\d\d)?")
 _CANCELLED = re.compile(r"cancell?ed", re.IGNORECASE)
 
@@ -79,15 +72,15 @@ def got_server_error(span: Span) -> bool:
 
 def got_no_answer(span: Span) -> bool:
     said = span.error or ""
-    if _OWN_POOL.search(said):
+    if words("own_pool").search(said):
         return False
     # The database itself may have cut a query short.
     is_late = timed_out(span) and not is_query(span)
-    return is_late or _grpc(span) == "14" or bool(_SILENCE.search(said))
+    return is_late or _grpc(span) == "14" or bool(words("no_answer").search(said))
 
 
 def timed_out(span: Span) -> bool:
-    return _grpc(span) == "4" or bool(_TIMEOUT.search(span.error or ""))
+    return _grpc(span) == "4" or bool(words("timeout").search(span.error or ""))
 
 
 def gives_no_reason(span: Span) -> bool:
@@ -96,7 +89,7 @@ def gives_no_reason(span: Span) -> bool:
 
 def was_cancelled(span: Span) -> bool:
     said = span.error or ""
-    return _grpc(span) == "1" or bool(_CANCELLED.search(said) and not _TIMEOUT.search(said))
+    return _grpc(span) == "1" or bool(_CANCELLED.search(said) and not words("timeout").search(said))
 
 
 def _grpc(span: Span) -> str:

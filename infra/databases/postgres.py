@@ -8,6 +8,7 @@ from typing import Any
 import psycopg
 from psycopg.rows import dict_row
 
+from infra.databases.postgres_statements import slow_statements
 from infra.databases.snapshot import MOST_SESSIONS, ConnectionLimit, Replication, Session, Snapshot
 from infra.settings.databases import DatabaseSettings
 
@@ -95,6 +96,7 @@ def read(settings: DatabaseSettings, password: str | None) -> Snapshot:
                 f"SET LOCAL statement_timeout = {math.ceil(settings.timeout * 1000)}"
             )
             _fill(snapshot, connection)
+            snapshot.statements = slow_statements(connection, settings.timeout / 3)
     except psycopg.ProgrammingError as error:
         # Without a state, it is libpq's remark on the URL, and repeats it.
         snapshot.failure = "other"

@@ -53,6 +53,11 @@ class DatabaseReader:
         for session in snapshot.sessions:
             session.query = queries[session.query]
             session.user, session.application = masked[session.user], masked[session.application]
+        for statement in snapshot.statements:
+            statement.query = clipped(
+                self._mask(without_values(statement.query, is_mysql=False)), 200
+            )
+            statement.user = clipped(self._mask(statement.user), 64)
         self._fresh_until = time.monotonic() + _FRESH_SECONDS
         return snapshot
 

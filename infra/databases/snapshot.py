@@ -27,6 +27,20 @@ class Session(BaseModel):
     blocked_by: list[int] = []
 
 
+class SlowStatement(BaseModel):
+    """One that takes far longer now than it has done."""
+
+    query: str
+    user: str = ""
+    database: str = ""
+    # In seconds: a call now, and the fastest on record.
+    now: FiniteFloat
+    fastest: FiniteFloat
+    # For each call now. None if no call ended while it was watched.
+    blocks: int | None = None
+    rows: int | None = None
+
+
 class ConnectionLimit(BaseModel):
     setting: str
     most: int
@@ -61,6 +75,7 @@ class Snapshot(BaseModel):
     error: str = ""
     sessions: list[Session] = []
     limits: list[ConnectionLimit] = []
+    statements: list[SlowStatement] = []
     is_replica: bool = False
     # The setting that makes it refuse writes.
     read_only: str = ""

@@ -54,3 +54,50 @@ def test_a_refused_query_costs_only_its_own_part():
 
     assert (snapshot.failure, [one.user for one in snapshot.sessions]) == (None, ["tocsin"])
     assert snapshot.hidden == ["replication (permission denied for function pg_current_wal_lsn)"]
+
+
+async def test_a_dropped_index_and_a_job_that_holds_a_pool_are_named():
+    with (
+        postgres_server("-c shared_preload_libraries=pg_stat_statements") as url,
+        ExitStack() as stack,
+    ):
+        if not url:
+            missing("apt-get install postgresql")
+        db = stack.enter_context(psycopg.connect(f"{url}/postgres", autocommit=True))
+        db.execute("CREATE EXTENSION pg_stat_statements; CREATE ROLE shop LOGIN")
+        db.execute("SET max_parallel_workers_per_gather = 0")
+        db.execute(
+            "CREATE TABLE t AS SELECT repeat(n::text, 40) a FROM generate_series(1, 70000) n"
+        )
+        db.execute("CREATE INDEX i ON t (md5(md5(a))); ANALYZE t")
+        jobs = url.replace("tocsin@", "shop@") + "/postgres?application_name=nightly"
+        for _ in range(2):
+            stack.enter_context(psycopg.connect(jobs)).execute("SELECT 1")
+        look_up = "SELECT * FROM t WHERE md5(md5(a)) = 'secret'"
+        for _ in range(2000):
+            db.execute(look_up)
+        values = {
+            "databases": {"db": {"url": f"{url}/postgres", "timeout": 60}},
+            "services": {"calls": {"shop": ["pgbouncer"], "pgbouncer": ["db"]}},
+        }
+        well, _ = await gather(values, subject({"service": "shop"}))
+
+        def keep_asking():
+            while not stopped.is_set():
+                db.execute(look_up)
+
+        db.execute("DROP INDEX i")
+        held = "SELECT count(*) FROM pg_stat_activity WHERE xact_start < now() - interval '3 s'"
+        wait_for(lambda: db.execute(look_up) and db.execute(held).fetchone() == (2,), "the jobs")
+        stopped, asking = threading.Event(), threading.Thread(target=keep_asking)
+        asking.start()
+        stack.callback(asking.join)
+        stack.callback(stopped.set)
+        findings, _ = await gather(values, subject({"service": "shop"}))
+
+    assert "databases:db-statement" not in well
+    assert "FROM t WHERE md5(md5(a))" in findings["databases:db-statement"]["summary"]
+    assert "secret" not in str(findings)
+    pool = findings["databases:db-pool"]
+    assert pool["summary"].startswith("nightly holds 2 of the 2 connections that pgbouncer has")
+    assert (pool["claim"]["component"], pool["claim"]["strength"]) == ("pgbouncer", "likely")

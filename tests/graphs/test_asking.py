@@ -132,7 +132,7 @@ def test_a_follow_up_gathers_what_it_newly_names_and_leaves_the_report_alone(toc
 
 def test_what_is_named_while_a_review_waits_is_gathered_too(tocsin):
     incident = ask(tocsin, "why is the frobnicator broken?", "waiting")
-    for name, told in (("checkout", "DEPLOY_ENV is not set"), ("mailer", "nothing new")):
+    for name, told in (("checkout", "DEPLOY_ENV is not set"), ("mailer", "nothing stands out")):
         tocsin.decide(incident, "request_info", comment=f"sorry, I mean {name}").raise_for_status()
         incident = tocsin.settled(incident["id"], "waiting")
         answer = incident["messages"][-1]

@@ -185,7 +185,7 @@ async def test_a_size_cap_is_admitted_and_invents_no_surge(tmp_path):
 
     findings, _ = await gather(settings, ABOUT)
 
-    assert findings["logs:checkout"]["summary"].endswith("lines, a sample): nothing new.")
+    assert findings["logs:checkout"]["summary"].count("lines, a sample): nothing stands out")
 
 
 @pytest.mark.parametrize(
