@@ -122,9 +122,11 @@ class LogSource(EvidenceSource):
     async def follow(self, subject: Subject, suspect: Claim) -> Evidence:
         scope, name = AlertScope.around(subject, self._settings, suspect), suspect["component"]
         first = AlertScope.of(subject, self._settings)
-        was_read = (
-            scope.namespace == first.namespace and name in reach_of(first, self._settings).services
-        )
+        reach = reach_of(first, self._settings)
+        was_read = scope.namespace == first.namespace and name in reach.services
+        if name in (*reach.consumers, *reach.proxies):
+            # A silence or a flood is judged by the alert's time, as when it was gathered.
+            scope = replace(scope, start=first.start, at=first.at)
         if not (name and self.has(name, scope.labels)) or name == scope.service or was_read:
             return merged()
         # A leak begins long before the error that ends it.
