@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from domain.diagnosis import FaultKind
+from domain.labels import workload_of
 from domain.query_templates import fill
 from domain.wording import amount, clipped
 from evidence.discovery.components import on_host_of
@@ -108,4 +109,5 @@ def _heaviest(
     if has_grown:
         statement += f", up from {amount(before, row.unit) if before else 'none'}"
     statement += f"; all on the host use {amount(max(all_now, now), row.unit)}."
-    return User(name, statement, has_grown, f"See what {name} is doing, and stop or limit it.")
+    step = f"See what {name} is doing, and stop or limit it."
+    return User(workload_of(name) if row.who == "pod" else name, statement, has_grown, step)

@@ -50,6 +50,7 @@ class Fault(BaseModel):
     unit: str
     # Of a host's fault: the components that run there.
     guests: list[str] = []
+    metric: str = ""
 
 
 @dataclass(frozen=True)
@@ -98,9 +99,12 @@ class Checks:
         grid: Grid,
         first: float,
         at: float,
-        ask: Callable[[str], Awaitable[list[Series]]],
+        ask: Callable[[str], Awaitable[list[Series]]] | None,
     ) -> list[Fault]:
-        """Those around `at`, the newest first. The server has data from `first` on."""
+        """Those around `at`, the newest first. The server has data from `first` on.
+
+        Without `ask`, a host's fault does not name the process behind it.
+        """
         seen: dict[tuple[str, str], tuple[Fault, Series]] = {}
         known = self._names.estate.components | self._names.listed
         for series in sorted(found, key=lambda one: sorted(one.labels.items())):
@@ -111,7 +115,8 @@ class Checks:
                     seen.setdefault((tag, fault.component), (fault, series))
         newest = sorted(seen.values(), key=lambda one: -(one[0].since or 0))[:_MOST_FAULTS]
         of_hosts = [one for one in newest if one[0].guests and one[0].since][:_MOST_HOSTS]
-        await asyncio.gather(*(self._name_user(*one, grid, ask, known) for one in of_hosts))
+        if ask:
+            await asyncio.gather(*(self._name_user(*one, grid, ask, known) for one in of_hosts))
         return [fault for fault, _ in newest]
 
     def _fault(
@@ -147,6 +152,7 @@ class Checks:
             points=drawable(grid.times, series.values),
             unit=row.unit,
             guests=sorted(guests),
+            metric=check.metric,
         )
 
     def _blamed(self, check: _Check, labels: Mapping[str, str], known: set[str]) -> str | None:
@@ -216,7 +222,7 @@ def fault_finding(fault: Fault, is_named: bool, is_at_the_same_time: bool) -> Fi
     if is_at_the_same_time and not is_named:
         claim["link"] = "correlated"
     if fault.guests and fault.kind == "cpu" and not is_named:
-        claim["signals"] = ["latency"]
+        claim["signals"] = ["latency", "other"]
     title = f"{fault.component} {fault.kind}"
     chart = SeriesExhibit(
         type="series", title=title, points=fault.points, unit=fault.unit, onset=fault.since

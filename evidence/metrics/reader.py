@@ -121,7 +121,8 @@ class LiveMetrics(MetricReader):
 
         every = [series for answer in found.values() for series in answer]
         first = grid.times[min((np.isnan(one.values).argmin() for one in every), default=0)]
-        more = partial(server.range, grid=grid, deadline=server.deadline())
+        # A host also runs what a limited asker may not see.
+        more = None if scope.limit else partial(server.range, grid=grid, deadline=server.deadline())
         faults = await checks.faults(every, grid, float(first), at, more) if checks else []
         for gap in estate.gaps[:1]:
             reason = f"discovery did not find all that Prometheus has: {gap}"

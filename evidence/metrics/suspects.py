@@ -44,10 +44,15 @@ def evidence_of(
     names = Components(settings, reading.estate)
     table = _without_exporters(reading.table, names)
     measured = {metric.service for metric in table.metrics}
-    service = alerted_service(scope, metric_names(subject), names, measured)
+    read = metric_names(subject)
+    service = alerted_service(scope, read, names, measured)
     ranked = _ranked(replace(reading, table=table), scope, service)
     suspects = [one["data"]["service"] for one in ranked["findings"] if "claim" in one]
-    known = _known_faults(reading, scope, service, [] if service else suspects)
+    # Of the host's resource that the rule measures, the alert's own finding tells.
+    faults = [one for one in reading.faults if not (one.guests and one.metric in read)]
+    known = _known_faults(
+        replace(reading, faults=faults), scope, service, [] if service else suspects
+    )
     if any(one["kind"] == "fault" for one in known["findings"]):
         ranked["findings"] = [one for one in ranked["findings"] if one["kind"] != "clean"]
     return merged(ranked, known, reading.evidence)

@@ -63,7 +63,7 @@ def rabbitmq(**series):
 
 
 def cpu(busy):
-    idle = tuple(2 - one for one in busy)
+    idle = tuple(1 - one / 2 for one in busy)
     modes = {
         'node_cpu_seconds_total{mode="user"}': busy,
         'node_cpu_seconds_total{mode="idle"}': idle,
@@ -91,6 +91,9 @@ ESTATES = {
     "cpu-hog": cpu((0.6, 1.9)) | processes("cpu_seconds_total", shop=0.5, thumbs=(None, 1.3)),
     "busy-all-round": cpu((0.6, 1.9))
     | processes("cpu_seconds_total", a=(0.2, 0.6), b=(0.2, 0.6), c=(0.2, 0.7)),
+    "hog-beside-a-service": cpu((0.6, 1.9))
+    | processes("cpu_seconds_total", shop=0.5, thumbs=(None, 1.3))
+    | target("shop", "10.0.0.5:80"),
     "no-processes": cpu((0.6, 1.9)),
     "memory-hog": host(
         "10.0.0.5",

@@ -33,6 +33,12 @@ ERRORS = {"alertname": "HighErrorRate", "job": "shop"}
 CASES = {
     "cpu-hog": (CPU, HOST, ("thumbs", "cpu"), "The process thumbs uses 1.3 cores of CPU, up from"),
     "busy-all-round": (CPU, HOST, None, "no one process that Prometheus sees accounts for it"),
+    "hog-beside-a-service": (
+        None,
+        {"alertname": "HighLatency", "job": "shop"},
+        ("thumbs", "cpu"),
+        "web-1 has its CPU 95% busy. The process thumbs",
+    ),
     "no-processes": (CPU, HOST, None, "add process-exporter"),
     "memory-hog": (
         "node_memory_MemAvailable_bytes / node_memory_MemTotal_bytes < 0.1",
@@ -134,6 +140,19 @@ async def test_software_with_no_file_is_known_by_its_exporter_and_is_a_lead(url)
 
     [lead] = from_findings(state, context.settings)["suspects"]
     assert lead["reason"].startswith("varnish is down: its exporter at 10.0.0.8:9131 cannot reach")
+
+
+async def test_a_limited_asker_is_not_told_what_else_runs_on_the_host(url):
+    alert = about("hog-beside-a-service", *CASES["hog-beside-a-service"][:2])
+    context = context_for(values(url))
+    try:
+        limit = {"limit": [{"env": "hog-beside-a-service"}], "confined": True}
+        told = json.dumps((await gathered(alert | limit, context))["findings"])
+    finally:
+        await context.sources.aclose()
+
+    assert "95% busy" in told
+    assert "thumbs" not in told
 
 
 @pytest.mark.parametrize("env", CHECKS)
