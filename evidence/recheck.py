@@ -20,8 +20,9 @@ FaultState = Literal["cleared", "remains", "too_soon", "unknown"]
 
 # A rule's window and a sender's batching keep an alert firing for up to this long, in seconds.
 LONGEST_LAG = 1200
-# What a pod's status says of these stays there for a while after it has recovered.
-_LINGERING = ("oom", "crash", "probe_port", "probe_protocol", "probe_timing")
+# What a pod's status or its log says of these stays there for a while after it has recovered.
+_IN_STATUS = ("oom", "crash", "probe_port", "probe_protocol", "probe_timing")
+_IN_LOG = ("wrong_address", "dns", "credentials")
 _LINGERS = 120
 
 
@@ -52,13 +53,16 @@ async def in_present_state(source: "EvidenceSource", asked: Recheck) -> FaultSta
     seen = merged(await source.gather(subject), await source.follow(subject, suspect))
     faults = [one for one in claims_about(blamed, seen["findings"]) if "until" not in one]
     if same := [one for one in faults if one["kind"] == blamed["kind"]]:
-        is_whole = any(one.get("extent") == "all" for one in same)
-        may_linger = blamed["kind"] in _LINGERING and asked.now - asked.resolved_at < _LINGERS
-        if may_linger and not is_whole:
+        if asked.now - asked.resolved_at < _LINGERS and all(map(_may_linger, same)):
             return "too_soon"
         return "remains" if any(one["strength"] != "weak" for one in same) else "unknown"
     is_read = seen["findings"] and all(gap in asked.known_gaps for gap in seen["unchecked"])
     return "cleared" if is_read and all(one["strength"] == "weak" for one in faults) else "unknown"
+
+
+def _may_linger(claim: Claim) -> bool:
+    is_in_status = claim["kind"] in _IN_STATUS and claim.get("extent") != "all"
+    return is_in_status or claim["kind"] in _IN_LOG or claim.get("hearsay", False)
 
 
 def claims_about(blamed: Claim, findings: Iterable[Finding]) -> list[Claim]:

@@ -61,7 +61,9 @@ def cause_them_all(site):
     site.behave("pricing", currencies=["EUR", "USD", "GBP"])
     threading.Thread(target=_fill_the_disk, args=(site,), daemon=True).start()
     site.serve_certificate(days=3)
-    site.sql("orders-db", "ALTER TABLE items ADD note text", "migrate", autocommit=False)
+    site.migration = site.sql(
+        "orders-db", "ALTER TABLE items ADD note text", "migrate", autocommit=False
+    )
     site.behave("search", fails_silently=["/suggest"])
     site.sql("ledger-db", "ALTER SYSTEM SET default_transaction_read_only = on")
     site.sql("ledger-db", "SELECT pg_reload_conf()")
@@ -72,6 +74,36 @@ def cause_them_all(site):
     site.behave("payments", delay=1.6)
     site.behave("archiver", queued=500)
     _hold_connections(site)
+
+
+def mend_some(site):
+    """Returns the outcome that each alert, by its name and job, should then have."""
+    site.behave("pricing", currencies=["EUR"])
+    site.migration.rollback()
+    site.redis["redis"].start()
+    site.launch("billing", {"DEPLOY_ENV": "production"})
+    site.launch("catalog", {"DEPLOY_ENV": "production"})
+    site.behave("payments", delay=0.01)
+    site.behave("archiver", queued=3)
+    _frame_a_bystander(site)
+    mended = [("HighErrorRate", job) for job in ("pricing", "cart", "web")]
+    mended += [("HighLatency", "orders"), ("HighLatency", "checkout")]
+    mended += [("TargetDown", "billing"), ("RedisDown", "redis-exporter")]
+    others = {("HighErrorRate", "gateway"): "refuted", ("QueueIsLong", "archiver"): "unclear"}
+    return dict.fromkeys(mended, "borne_out") | others
+
+
+def _frame_a_bystander(site):
+    """gateway fails for a while and logs nothing, just as a service that it calls begins to."""
+    site.behave("gateway", fails_silently=["/list", "/item"])
+    site.behave("sms", fails=0.95)
+
+    def is_reported():
+        time.sleep(0.5)
+        return incidents_of(site).get(("HighErrorRate", "gateway"), {}).get("report")
+
+    wait_for(is_reported, "the report on gateway", timeout=120)
+    site.behave("gateway", fails_silently=[])
 
 
 def _fill_the_disk(site):
@@ -110,23 +142,29 @@ class Result:
         return BYSTANDER in self.report["summary"]
 
 
-def run(folder, calm, window, interval):
+def incidents_of(site):
+    """By the alert's name and job."""
+    items = site.tocsin.http.get("/v1/incidents?limit=200").json()["items"]
+    return {(one["labels"]["alertname"], one["labels"].get("job")): one for one in items}
+
+
+def drill(site, calm, window, interval):
     """`calm` is the seconds of ordinary traffic that Prometheus records first."""
+    site.start(window, interval)
+    time.sleep(calm)
+    wanted = drills()
+    cause_them_all(site)
+
+    def results():
+        incidents = incidents_of(site).items()
+        reports = {key: one["report"] for key, one in incidents if one["status"] == "completed"}
+        found = [Result(one, reports.get((one.alert, one.job))) for one in wanted]
+        time.sleep(0.5)
+        return all(one.report for one in found) and found
+
+    return wait_for(results, "every drill's incident to be completed", timeout=calm + 120)
+
+
+def run(folder, calm, window, interval):
     with Site(folder) as site:
-        site.start(window, interval)
-        time.sleep(calm)
-        wanted = drills()
-        cause_them_all(site)
-
-        def results():
-            items = site.tocsin.http.get("/v1/incidents?limit=200").json()["items"]
-            reports = {
-                (one["labels"]["alertname"], one["labels"].get("job")): one["report"]
-                for one in items
-                if one["status"] == "completed"
-            }
-            found = [Result(one, reports.get((one.alert, one.job))) for one in wanted]
-            time.sleep(0.5)
-            return all(one.report for one in found) and found
-
-        return wait_for(results, "every drill's incident to be completed", timeout=calm + 120)
+        return drill(site, calm, window, interval)

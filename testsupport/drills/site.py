@@ -20,9 +20,10 @@ from testsupport.postgres import postgres_server
 from testsupport.stack import Process, RedisServer, Stack
 from testsupport.waiting import listening, missing, program
 
-_PLAIN = ("billing", "pricing", "search", "catalog", "payments", "mailer")
+_PLAIN = ("billing", "pricing", "search", "catalog", "payments", "mailer", "gateway", "sms")
 _HEALTHY = ("archiver", "docs", "profile")
 _USERS_OF_POSTGRES = ("orders", "accounts", "ledger")
+_CALLS = {"checkout": ["payments"], "cart": ["redis"], "feed": ["cache"], "gateway": ["sms"]}
 _VOLUME_BYTES = 40_000_000
 
 
@@ -31,7 +32,7 @@ class Site(ExitStack):
         super().__init__()
         self.folder = folder
         self.processes, self.options, self.postgres, self.redis = {}, {}, {}, {}
-        self._free = free_ports(24)
+        self._free = free_ports(26)
         self.ports = {}
         self.stopped = threading.Event()
         self.volume = folder / "volume"
@@ -69,6 +70,7 @@ class Site(ExitStack):
         session = psycopg.connect(url, application_name=application, autocommit=autocommit)
         self.callback(session.close)
         session.execute(statement)
+        return session
 
     def report_volume(self):
         """A folder with a quota plays the file system, since mounting one takes privileges."""
@@ -165,6 +167,7 @@ class Site(ExitStack):
             "logs": {"files": {name: f"{name}.log" for name in (*self.options, *self.redis)}},
             "databases": {name: {"url": url} for name, url in urls.items()},
             # What traces would tell.
-            "services": {"calls": {"checkout": ["payments"], "cart": ["redis"], "feed": ["cache"]}},
+            "services": {"calls": _CALLS},
+            "bundles": {"dir": "bundles"},
             "incidents": {"group_by": ["alertname", "job"]},
         }

@@ -3,6 +3,7 @@
 import gzip
 import json
 import sys
+import time
 from contextlib import aclosing
 
 import pytest
@@ -11,6 +12,7 @@ from click.testing import CliRunner
 
 from cli.main import tocsin
 from evidence.kubernetes.source import ClusterSource
+from evidence.recheck import Recheck
 from tests.evidence.kubernetes import faults
 from tests.evidence.kubernetes.lab import (
     APPS,
@@ -336,6 +338,21 @@ def test_a_plain_dump_is_a_bundle(plane, lab, tmp_path):
     )
 
     assert named(investigate(tmp_path / "dump")) == ("stock", "service_selector")
+
+
+async def test_a_fault_remains_until_its_pod_runs_again(lab):
+    main = container(resources={"limits": {"memory": "64Mi"}})
+    pod = lab.run("cart", main, crashing(137, "OOMKilled"))
+    [found] = [one for one in (await lab.diagnose(service="cart"))["findings"] if "claim" in one]
+
+    async def state():
+        asked = Recheck(lab.subject(service="cart"), found, time.time() - 10, time.time(), [])
+        async with aclosing(context_for(lab.settings).sources) as sources:
+            return await sources[ClusterSource].recheck(asked)
+
+    assert await state() == "remains"
+    lab.report(pod, running())
+    assert await state() == "cleared"
 
 
 def test_a_recording_keeps_the_doubt_about_which_cluster_it_is(lab, stack):
