@@ -18,6 +18,7 @@ from evidence.source import EvidenceSource
 from evidence.sources import SOURCES
 from graphs.context import GatherContext, RunContext
 from graphs.gather import data, runbooks
+from graphs.shared_steps import run_unstored
 from graphs.state import GatherOutput, Look, State
 from graphs.steps import Step, keep_routes_on_the_loop
 
@@ -77,7 +78,9 @@ def _subgraph(graph: Subgraph) -> Callable[[Subject, GatherContext], Awaitable[E
     async def run(subject: Subject, context: GatherContext) -> Evidence:
         # A quick subgraph may go without checkpoints, unless it has to go on from a pause.
         pauses = any(node in graph.nodes for node in context.settings.review.pause_before)
-        if not isinstance(context, RunContext) or (graph.checkpointer is False and not pauses):
+        if graph.checkpointer is False and not pauses:
+            found = await run_unstored(graph.builder, {"subject": subject}, context)
+        elif not isinstance(context, RunContext):
             found = await graph.ainvoke({"subject": subject}, context=context, durability="exit")
         else:
             found = await checkpointed.ainvoke(

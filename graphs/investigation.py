@@ -21,11 +21,15 @@ from graphs.reasoning import add_reasoning
 from graphs.reasoning.investigate import LOOP_STEPS
 from graphs.reporting import draft, report
 from graphs.reviewing import after_review, next_step, review
+from graphs.shared_steps import with_shared_steps
 from graphs.state import State
 from graphs.steps import add_step, keep_routes_on_the_loop
 from graphs.weighing import weigh
 
 Graph = CompiledStateGraph[State, RunContext, Any, Any]
+
+# They read only this machine's files and Tocsin's own Redis.
+_LOCAL_SOURCES = ("runbooks", "changes", "history")
 
 
 def build_graph() -> Graph:
@@ -65,6 +69,13 @@ def build_graph() -> Graph:
     builder.add_edge("report", END)
     keep_routes_on_the_loop(builder)
     return builder.compile(name="investigation")
+
+
+def with_fewer_steps(graph: Graph) -> Graph:
+    """What workers run. A step always ends before the router, which is where forks begin."""
+    quick = (*_LOCAL_SOURCES, "weigh", "compare", "conclude", "verify", "draft", "report")
+    leading = ("assess", "weigh", "compare", "route_model", "conclude", "verify", "draft")
+    return with_shared_steps(graph.builder, leading, quick).compile(name=graph.name)
 
 
 def node_names(graph: Graph) -> list[str]:

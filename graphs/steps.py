@@ -4,6 +4,7 @@ import time
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, get_type_hints
+from weakref import WeakKeyDictionary
 
 from langgraph.errors import GraphBubbleUp
 from langgraph.graph import StateGraph
@@ -15,9 +16,12 @@ from graphs.context import GatherContext, RunContext
 from observability.tracing import mark_failed, span
 
 Step = Callable[[Any, Any], Awaitable[Mapping[str, Any]]]
+Builder = StateGraph[Any, Any, Any, Any]
+
+_STEPS = WeakKeyDictionary[Builder, dict[str, Step]]()
 
 
-def add_step(builder: StateGraph[Any, Any, Any, Any], name: str, step: Step) -> None:
+def add_step(builder: Builder, name: str, step: Step) -> None:
     """Add `async def step(state, context) -> update` as a node.
 
     The name is stored, and is unique across the graph and its subgraphs.
@@ -25,40 +29,53 @@ def add_step(builder: StateGraph[Any, Any, Any, Any], name: str, step: Step) -> 
     """
 
     async def node(state: Any, runtime: Runtime[GatherContext]) -> Any:
-        context = runtime.context
-        attributes = {"tocsin.node": name}
-        if isinstance(context, RunContext):
-            attributes["tocsin.incident.id"] = context.run.incident_id
-            attributes["tocsin.worker"] = context.run.worker
-            if name in context.settings.review.pause_before:
-                interrupt(Question(kind="breakpoint", question=f"Go on to {name}?", action=None))
+        def finish(event: str, fields: dict[str, Any]) -> None:
+            with beside_result(runtime):
+                runtime.context.record(event, fields)
 
-        context.record("node_started", {"node": name})
-        began = time.perf_counter()
+        return await run_step(builder, name, state, runtime.context, finish)
 
-        def end(event: str, **fields: str) -> None:
-            millis = round((time.perf_counter() - began) * 1000, 1)
-            context.record(event, {"node": name, "ms": millis, **fields})
-
-        with span(name, attributes) as current:
-            try:
-                update = await step(state, context)
-            except GraphBubbleUp:  # a pause or a drain, which is no failure
-                end("node_paused")
-                raise
-            except Exception as error:
-                text = context.settings.mask.error(error)
-                mark_failed(current, error, text)
-                end("node_failed", error=text)
-                raise
-        with _beside_result(runtime):
-            end("node_finished")
-        return update
-
+    _STEPS.setdefault(builder, {})[name] = step
     builder.add_node(name, node, input_schema=get_type_hints(step)["state"])
 
 
-def keep_routes_on_the_loop(builder: StateGraph[Any, Any, Any, Any]) -> None:
+async def run_step(
+    builder: Builder,
+    name: str,
+    state: Any,
+    context: GatherContext,
+    finish: Callable[[str, dict[str, Any]], None] | None = None,
+) -> Mapping[str, Any]:
+    """A node's update. `finish` takes the event of its success, in place of the timeline."""
+    attributes = {"tocsin.node": name}
+    if isinstance(context, RunContext):
+        attributes["tocsin.incident.id"] = context.run.incident_id
+        attributes["tocsin.worker"] = context.run.worker
+        if name in context.settings.review.pause_before:
+            interrupt(Question(kind="breakpoint", question=f"Go on to {name}?", action=None))
+
+    context.record("node_started", {"node": name})
+    began = time.perf_counter()
+
+    def ended(**fields: str) -> dict[str, Any]:
+        return {"node": name, "ms": round((time.perf_counter() - began) * 1000, 1), **fields}
+
+    with span(name, attributes) as current:
+        try:
+            update = await _STEPS[builder][name](state, context)
+        except GraphBubbleUp:  # a pause or a drain, which is no failure
+            context.record("node_paused", ended())
+            raise
+        except Exception as error:
+            text = context.settings.mask.error(error)
+            mark_failed(current, error, text)
+            context.record("node_failed", ended(error=text))
+            raise
+    (finish or context.record)("node_finished", ended())
+    return update
+
+
+def keep_routes_on_the_loop(builder: Builder) -> None:
     """LangGraph hands a plain function to a thread, which costs far more than any route does.
 
     Those threads are also the ones that blocking work fills, and a route would queue behind it.
@@ -77,7 +94,7 @@ def _awaitable(route: Callable[..., Any]) -> Callable[..., Awaitable[Any]]:
     return call
 
 
-def _beside_result(runtime: Runtime[GatherContext]) -> AbstractContextManager[None]:
+def beside_result(runtime: Runtime[GatherContext]) -> AbstractContextManager[None]:
     """Stored any earlier, the timeline could call a step finished that has to run again (G4)."""
     context, task = runtime.context, runtime.execution_info
     if task is None or not isinstance(context, RunContext):

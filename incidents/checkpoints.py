@@ -102,7 +102,7 @@ async def _starting_point(
     """A state, and the node that wrote it."""
     for step, values in await _steps(stores, record):
         if step["id"] == checkpoint_id or (not checkpoint_id and "route_model" in step["next"]):
-            return {"subject": record.subject(), **values}, next(iter(step["nodes"]), None)
+            return {"subject": record.subject(), **values}, next(reversed(step["nodes"]), None)
     if checkpoint_id:
         raise NotFound(
             f"checkpoint_id: incident {record.id} has no checkpoint {checkpoint_id[:40]!r}; "
@@ -128,6 +128,7 @@ async def _steps(stores: IncidentStores, record: Record) -> list[tuple[Step, dic
         # A turn's input waits in a channel of its own for one step.
         values = values | (values.get("__start__") or {})
         values = {name: value for name, value in values.items() if not name.startswith("__")}
+        nodes = values.pop("ran", nodes)
         step = Step(
             id=saved.checkpoint["id"],
             step=saved.metadata["step"],

@@ -11,6 +11,7 @@ from domain.findings import with_claim
 from graphs.context import OfflineContext
 from graphs.gathering import SUBGRAPHS
 from graphs.risk import risk_of
+from graphs.shared_steps import run_in_turn
 from incidents.offline import OfflineRunner
 from infra.settings import Settings
 
@@ -34,7 +35,9 @@ async def run_node(settings: Settings, name: str, given: Any) -> dict[str, Any]:
         builder.add_node(name, spec.runnable, input_schema=spec.input_schema)
         builder.add_edge(START, name)
         try:
-            state = _completed(_state_in(given, name), settings)
+            values, earlier = _state_in(given, name)
+            state = _completed(values, settings)
+            await run_in_turn(runner.graph.builder, earlier, state, context)
             steps = builder.compile().astream(state, context=context, stream_mode="updates")
             updates = [step[name] async for step in steps]
         except KeyError as error:
@@ -46,15 +49,20 @@ async def run_node(settings: Settings, name: str, given: Any) -> dict[str, Any]:
     return cast("dict[str, Any]", updates[0] or {})
 
 
-def _state_in(given: Any, name: str) -> dict[str, Any]:
+def _state_in(given: Any, name: str) -> tuple[dict[str, Any], list[str]]:
+    """With the nodes that came before it in its own step, whose results were not stored apart."""
     steps = given.get("items", given) if isinstance(given, dict) else given
     if isinstance(steps, dict):
-        return cast("dict[str, Any]", steps.get("changed", steps))
+        return cast("dict[str, Any]", steps.get("changed", steps)), []
     if not isinstance(steps, list):
         raise BadInput("give a JSON object, or a list of checkpoints")
-    due = [at for at, step in enumerate(steps) if name in step["next"]]
-    before = steps[: due[-1] + 1] if due else steps
-    return {field: value for step in before for field, value in step["changed"].items()}
+    before, earlier = steps, []
+    for at, step in enumerate(steps):
+        if name in step["next"]:
+            before, earlier = steps[: at + 1], []
+        elif at and name in step.get("nodes", ()) and name not in steps[at - 1]["next"]:
+            before, earlier = steps[:at], step["nodes"][: step["nodes"].index(name)]
+    return {field: value for step in before for field, value in step["changed"].items()}, earlier
 
 
 def _completed(state: dict[str, Any], settings: Settings) -> dict[str, Any]:

@@ -29,6 +29,8 @@ class WorkerDependencies:
 
     settings: Settings
     graph: Graph
+    # The same, as it is run.
+    stepped: Graph
     bodies: Bodies
     sources: Sources
     models: Models
@@ -51,7 +53,8 @@ class GraphDriver:
             models=dependencies.models,
         )
         saver = saver_for(dependencies.bodies, claim.journal, publisher.beside_checkpoint)
-        self._graph = dependencies.graph.copy({"checkpointer": saver})
+        self._graph = dependencies.stepped.copy({"checkpointer": saver})
+        self._declared = dependencies.graph
         self._config: RunnableConfig = {
             "configurable": {"thread_id": claim.record.id},
             "recursion_limit": self._settings.workers.max_steps,
@@ -104,7 +107,9 @@ class GraphDriver:
         values["subject"]["incident_id"] = self._record.id
         if seed["after"] is None:
             return values
-        await self._graph.aupdate_state(self._config, values, as_node=seed["after"])
+        # Only the declared graph has an edge out of every node.
+        graph = self._declared.copy({"checkpointer": self._graph.checkpointer})
+        await graph.aupdate_state(self._config, values, as_node=seed["after"])
         return None
 
     def _review_for(self, question: Interrupt) -> Review:

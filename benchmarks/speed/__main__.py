@@ -35,20 +35,22 @@ ROWS = {row.__name__: row for row in _ALL}
 class Options:
     repeats: int
     soak: float
+    release: str
 
 
 @click.command()
 @click.argument("rows", nargs=-1, type=click.Choice(list(ROWS)))
 @click.option("--repeats", type=click.IntRange(1), default=3, show_default=True)
 @click.option("--soak", default=30.0, show_default=True, help="Seconds that the soak lasts.")
-def main(rows, repeats, soak):
+@click.option("--release", default="69ff53b", show_default=True, help="Whose graph stock runs.")
+def main(rows, repeats, soak, release):
     """Measure the given rows, or all. Figures are medians, with their range in brackets."""
     print(f"{platform.platform()}, Python {platform.python_version()}, {CORES} workers")
     for name in rows or ROWS:
         began = time.monotonic()
         print(f"\n{name}: {ROWS[name].__doc__} (load before: {os.getloadavg()[0]:.1f})", flush=True)
         try:
-            for figure in ROWS[name](Options(repeats, soak)):
+            for figure in ROWS[name](Options(repeats, soak, release)):
                 print(figure, flush=True)
         except pytest.skip.Exception as missing:
             raise click.ClickException(missing.msg) from None

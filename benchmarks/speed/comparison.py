@@ -5,7 +5,7 @@ from statistics import median
 
 from benchmarks.speed import load
 from benchmarks.speed.figures import Figure, percentile, spread
-from benchmarks.speed.systems import CORES, Stock, running
+from benchmarks.speed.systems import CORES, Stock, checkout, running
 from testsupport.installation import holds_within
 
 # Celery's pool, the slots in one worker, and the number of workers.
@@ -20,12 +20,17 @@ _IDLE_ALERTS = 60
 def throughput(options):
     """Incidents a second, their cost in CPU and Redis memory, and the time to one report."""
     with (
+        checkout(options.release) as release,
         running() as core,
         running(backend="modules") as modules,
-        running(Stock, workers=0) as stock,
+        running(tree=release) as released,
+        running(Stock, workers=0, tree=release) as stock,
+        running(Stock, workers=0) as stock_now,
     ):
-        yield from _choose_pool(stock)
-        systems = {"Tocsin": core, "Tocsin, modules": modules, "stock": stock}
+        best = yield from _choose_pool(stock)
+        stock_now.start_pool(*best)
+        systems = {"Tocsin": core, "Tocsin, modules": modules, "the release": released}
+        systems |= {"stock": stock, "stock, today's graph": stock_now}
         samples = {name: defaultdict(list) for name in systems}
         for system in systems.values():
             system.work_through(_WARM_UP)
@@ -70,6 +75,7 @@ def _choose_pool(stock):
         yield Figure(f"stock's trial: {workers} × {name}, {slots} slots", f"{rates[pool]:.1f}/s")
     if (best := max(rates, key=rates.get)) != _POOLS[-1]:
         stock.start_pool(*best)
+    return best
 
 
 def _one_batch(system):
@@ -88,13 +94,17 @@ def _one_batch(system):
 
 
 def _batch_figures(samples):
-    def against_stock(measure):
-        return median(samples["Tocsin"][measure]) / median(samples["stock"][measure])
-
     for name, own in samples.items():
         yield Figure(f"incidents a second: {name}", spread(own["rate"]))
-    ratio = against_stock("rate")
-    yield Figure("Tocsin against stock", f"{ratio:.2f}×", "at least 2.5×", ratio >= 2.5)
+    for name, other, target in (
+        ("Tocsin", "stock", 2.75),
+        ("Tocsin, modules", "stock", 2),
+        ("the release", "stock", None),
+        ("Tocsin", "stock, today's graph", None),
+    ):
+        ratio = median(samples[name]["rate"]) / median(samples[other]["rate"])
+        wanted = (f"at least {target}×", ratio >= target) if target else ()
+        yield Figure(f"{name} against {other}", f"{ratio:.2f}×", *wanted)
     for name, own in samples.items():
         roles = (f"{role} {median(own[role]) * 1000:.1f}" for role in ("api", "workers", "redis"))
         yield Figure(f"ms of CPU an incident: {name}", ", ".join(roles))

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 import sys
 import tempfile
 import time
@@ -9,6 +10,7 @@ from collections import Counter
 from contextlib import ExitStack, contextmanager
 from importlib.resources import files
 from pathlib import Path
+from subprocess import PIPE
 
 import psutil
 
@@ -19,6 +21,7 @@ from testsupport.installation import Installation, holds_within
 from testsupport.stack import RedisServer
 
 CORES = min(len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count(), 4)
+ROOT = Path(__file__).parents[2]
 
 
 class System(Installation):
@@ -84,12 +87,12 @@ class Stock(System):
 
 
 @contextmanager
-def running(kind=System, settings=None, *, workers=CORES, backend="core"):
+def running(kind=System, settings=None, *, workers=CORES, backend="core", tree=ROOT):
     with ExitStack() as held:
         folder = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="tocsin-speed-")))
         environment = {
             "OTEL_EXPORTER_OTLP_ENDPOINT": held.enter_context(LocalServer(keep_alive=True)).url,
-            "PYTHONPATH": str(Path(__file__).parents[2]),
+            "PYTHONPATH": str(tree),
         }
         system = held.enter_context(kind(folder))
         # A rewrite of the log would land in one contender's sample and not in another's.
@@ -101,6 +104,16 @@ def running(kind=System, settings=None, *, workers=CORES, backend="core"):
         }
         settings["workers"] = {"settle": WorkerSettings().settle, **settings.get("workers", {})}
         yield system.start(settings, workers=workers, environment=environment)
+
+
+@contextmanager
+def checkout(revision):
+    """The source of another commit, to be run on the libraries that are installed now."""
+    with tempfile.TemporaryDirectory(prefix="tocsin-release-") as folder:
+        archive = subprocess.run(["git", "archive", revision], cwd=ROOT, check=True, stdout=PIPE)
+        subprocess.run(["tar", "-xC", folder], input=archive.stdout, check=True)
+        subprocess.run([sys.executable, "-m", "compileall", "-q", folder], check=True)
+        yield Path(folder)
 
 
 def _with_children(processes):
