@@ -69,7 +69,7 @@ async def gather(cases):
             with open_bundle(case.path) as (subject, bundle):
                 async with runner.context(bundle) as context:
                     start = {"subject": subject, "turn": {"number": 0, "kind": "open"}}
-                    state = await runner.graph.ainvoke(start | {"effects": False}, context=context)
+                    state = await runner.flow.run(start | {"effects": False}, context)
             gathered.append(Gathered(case, state))
     return gathered
 

@@ -21,7 +21,7 @@ from tempfile import TemporaryDirectory
 
 from evidence.sources import Sources
 from graphs.context import GatherContext
-from graphs.gather.runbooks import graph
+from graphs.gather.runbooks import flow
 from infra.settings import settings_from
 
 
@@ -42,7 +42,7 @@ def subject_for(query, named):
 
 
 async def offered(context, query, named):
-    result = await graph.ainvoke({"subject": subject_for(query, named)}, context=context)
+    result = await flow.graph.ainvoke({"subject": subject_for(query, named)}, context=context)
     return next((finding["data"]["path"] for finding in result.get("findings", [])), None)
 
 

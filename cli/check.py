@@ -94,7 +94,7 @@ async def _stream(
     settings: Settings, sources: Sources, name: str, plan: Plan, watch: Callable[[str], None]
 ) -> list[Comparison]:
     from graphs.context import GatherContext
-    from graphs.gather.data import graph
+    from graphs.gather.data import flow
 
     subject = Subject(
         incident_id="check",
@@ -109,7 +109,9 @@ async def _stream(
     )
     context = GatherContext(settings, sources, record=lambda kind, fields: None)
     results: dict[str, list[Any]] = {"compared": [], "recomputed": []}
-    async for step in graph.astream({"subject": subject}, context=context, stream_mode="updates"):
+    async for step in flow.graph.astream(
+        {"subject": subject}, context=context, stream_mode="updates"
+    ):
         for node, update in step.items():
             watch(f"{node} {json.dumps(update or {})}")
             for field, found in results.items():

@@ -4,14 +4,13 @@ import json
 import re
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from cli.client import Client
 from domain.alerts import firing_of
 from domain.clock import millis_of_stamp
 from domain.fault_names import attribution, change_line, fault_name, lead_line, points_line
@@ -20,6 +19,9 @@ from domain.incidents import Incident, Message, outcome_line
 from domain.reports import Report
 from domain.reviews import Review
 from domain.usage import Usage
+
+if TYPE_CHECKING:
+    from cli.client import Client
 
 # Controls, lone surrogates, and the marks that reorder text.
 _UNSAFE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -71,7 +73,7 @@ def print_table(console: Console, headings: Iterable[str], rows: Iterable[Iterab
     _print_grid(console, table)
 
 
-def print_incident(incident: Incident, console: Console, client: Client | None = None) -> None:
+def print_incident(incident: Incident, console: Console, client: "Client | None" = None) -> None:
     console.print(one_line(incident["title"], "bold"))
     states = [] if incident["asked"] else [word(incident["severity"]), _alerts(incident)]
     heading = [one_line(incident["id"], "dim"), word(incident["status"]), *states]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from functools import lru_cache
 
 _ROLE = re.compile(r"(?<=\w\w)[-_. ]?(?:service|svc)$")
 
@@ -10,6 +11,7 @@ def key_of(name: str | None) -> str:
     return (name or "").casefold()
 
 
+@lru_cache(maxsize=4096)
 def stem_of(name: str | None) -> str:
     """The name without its case, its separators and a closing "service"."""
     return re.sub(r"[-_ ]", "", _ROLE.sub("", key_of(name)))
@@ -32,6 +34,7 @@ def is_named_for(name: str, service: str) -> bool:
     return f"{name}-".startswith(f"{service}-")
 
 
+@lru_cache(maxsize=4096)
 def split_address(address: str) -> tuple[str, str | None]:
     """The name in a URL or a `host:port`, and the namespace that a cluster's host name gives."""
     host = re.sub(r"^\w+://(?:[^/@]*@)?([^/]*).*", r"\1", address)

@@ -4,10 +4,7 @@ import logging
 import warnings
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Any, Literal, TypeVar, cast
-
-from langgraph.errors import GraphBubbleUp
-from langgraph.graph.state import CompiledStateGraph
+from typing import Literal, TypeVar, cast
 
 from domain.errors import LeaseLost
 from domain.findings import Evidence, Finding, Unchecked, current, is_looked_up
@@ -17,10 +14,10 @@ from evidence.findings import not_checked
 from evidence.source import EvidenceSource
 from evidence.sources import SOURCES
 from graphs.context import GatherContext, RunContext
+from graphs.flow import Flow
 from graphs.gather import data, runbooks
-from graphs.shared_steps import run_unstored
 from graphs.state import GatherOutput, Look, State
-from graphs.steps import Step, keep_routes_on_the_loop
+from graphs.steps import Step, is_pause
 
 log = logging.getLogger(__name__)
 
@@ -28,13 +25,12 @@ log = logging.getLogger(__name__)
 warnings.filterwarnings("ignore", "`durability` has no effect")
 
 Result = TypeVar("Result")
-Subgraph = CompiledStateGraph[Any, Any, Any, Any]
 
 # It is news when this ends, since a member has had no investigation of its own.
 _IN_OUTAGE = "part of an outage"
 
 # Each stands in for the `gather` of the source whose name it has.
-SUBGRAPHS: dict[str, Subgraph] = {"runbooks": runbooks.graph, "data": data.graph}
+SUBGRAPHS: dict[str, Flow] = {"runbooks": runbooks.flow, "data": data.flow}
 
 
 async def from_source(
@@ -43,9 +39,9 @@ async def from_source(
     """A source that breaks costs the report its evidence, not the incident its report."""
     try:
         return await _through_outages(context, read)
-    except (GraphBubbleUp, LeaseLost):
-        raise
     except Exception as error:
+        if isinstance(error, LeaseLost) or is_pause(error):
+            raise
         log.exception("gathering %s failed", source.name)
         reason = f"gathering failed: {context.settings.mask.error(error)}"
         gap = Unchecked(id=f"{source.name}-failed", source=source.name, reason=reason[:300])
@@ -71,28 +67,18 @@ async def _through_outages(context: GatherContext, read: Callable[[], Awaitable[
     )
 
 
-def _subgraph(graph: Subgraph) -> Callable[[Subject, GatherContext], Awaitable[Evidence]]:
-    keep_routes_on_the_loop(graph.builder)
-    checkpointed = graph.copy({"checkpointer": None})
-
-    async def run(subject: Subject, context: GatherContext) -> Evidence:
-        # A quick subgraph may go without checkpoints, unless it has to go on from a pause.
-        pauses = any(node in graph.nodes for node in context.settings.review.pause_before)
-        if graph.checkpointer is False and not pauses:
-            found = await run_unstored(graph.builder, {"subject": subject}, context)
-        elif not isinstance(context, RunContext):
-            found = await graph.ainvoke({"subject": subject}, context=context, durability="exit")
-        else:
-            found = await checkpointed.ainvoke(
-                {"subject": subject}, context=context, durability="sync"
-            )
-        return cast(Evidence, found)
-
-    return run
+async def _through(flow: Flow, subject: Subject, context: GatherContext) -> Evidence:
+    given = {"subject": subject}
+    pauses = any(node in flow.steps for node in context.settings.review.pause_before)
+    # The search is quick and free of effects, so after a crash it is run again from the top.
+    if flow is runbooks.flow and not pauses:
+        return cast(Evidence, await flow.run(given, context))
+    durability: Literal["sync", "exit"] = "sync" if isinstance(context, RunContext) else "exit"
+    return cast(Evidence, await flow.graph.ainvoke(given, context=context, durability=durability))
 
 
 def _gatherer(kind: type[EvidenceSource]) -> Step:
-    steps = _subgraph(SUBGRAPHS[kind.name]) if kind.name in SUBGRAPHS else None
+    steps = partial(_through, SUBGRAPHS[kind.name]) if kind.name in SUBGRAPHS else None
 
     async def gather(state: Look, context: GatherContext) -> GatherOutput:
         # A worker that takes an incident over may have other settings.

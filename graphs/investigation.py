@@ -1,13 +1,10 @@
 """The whole graph. Its node names are stored, so a change to one needs a migration."""
 
-from typing import Any
-
-from langgraph.graph import END, START, StateGraph
-from langgraph.graph.state import CompiledStateGraph
+from typing import TYPE_CHECKING
 
 from graphs.acting import act
 from graphs.assessing import assess
-from graphs.context import RunContext
+from graphs.flow import END, START, Flow, add_step
 from graphs.gathering import (
     GATHERERS,
     SUBGRAPHS,
@@ -21,20 +18,19 @@ from graphs.reasoning import add_reasoning
 from graphs.reasoning.investigate import LOOP_STEPS
 from graphs.reporting import draft, report
 from graphs.reviewing import after_review, next_step, review
-from graphs.shared_steps import with_shared_steps
 from graphs.state import State
-from graphs.steps import add_step, keep_routes_on_the_loop
 from graphs.weighing import weigh
 
-Graph = CompiledStateGraph[State, RunContext, Any, Any]
+if TYPE_CHECKING:
+    from graphs.compiling import Graph
+
 
 # They read only this machine's files and Tocsin's own Redis.
 _LOCAL_SOURCES = ("runbooks", "changes", "history")
 
 
-def build_graph() -> Graph:
-    """With no checkpointer: each run brings one that is bound to its lease."""
-    builder = StateGraph(State, RunContext)
+def build_flow() -> Flow:
+    builder = Flow("investigation", State)
 
     add_step(builder, "assess", assess)
     builder.add_edge(START, "assess")
@@ -67,18 +63,24 @@ def build_graph() -> Graph:
     builder.add_conditional_edges("act", next_step)
     add_step(builder, "report", report)
     builder.add_edge("report", END)
-    keep_routes_on_the_loop(builder)
-    return builder.compile(name="investigation")
+    return builder
 
 
-def with_fewer_steps(graph: Graph) -> Graph:
+def build_graph() -> "Graph":
+    """With no checkpointer: each run brings one that is bound to its lease."""
+    return build_flow().graph
+
+
+def with_fewer_steps(flow: Flow) -> "Graph":
     """What workers run. A step always ends before the router, which is where forks begin."""
+    from graphs.compiling import compiled
+
     quick = (*_LOCAL_SOURCES, "weigh", "compare", "conclude", "verify", "draft", "report")
     leading = ("assess", "weigh", "compare", "route_model", "conclude", "verify", "draft")
-    return with_shared_steps(graph.builder, leading, quick).compile(name=graph.name)
+    return compiled(flow, leading, quick)
 
 
-def node_names(graph: Graph) -> list[str]:
+def node_names(flow: Flow) -> list[str]:
     """The graph's own, then those of its subgraphs."""
-    inner = [name for subgraph in SUBGRAPHS.values() for name in subgraph.builder.nodes]
-    return [*graph.builder.nodes, *inner, "specialist", *(step.__name__ for step in LOOP_STEPS)]
+    inner = [name for subgraph in SUBGRAPHS.values() for name in subgraph.steps]
+    return [*flow.steps, *inner, "specialist", *(step.__name__ for step in LOOP_STEPS)]

@@ -8,9 +8,6 @@ from typing import Any, Literal
 from urllib.parse import quote
 
 import orjson
-from jsonschema import Draft202012Validator
-from jsonschema.exceptions import best_match
-from referencing import Registry
 
 from domain.alerts import Alert, identity_of
 from domain.errors import BadInput
@@ -123,6 +120,10 @@ def propose(
     else:
         # Closed unless the schema says otherwise; the empty registry fetches no remote $ref.
         schema = {"unevaluatedProperties": False, **action.parameters}
+        from jsonschema import Draft202012Validator
+        from jsonschema.exceptions import best_match
+        from referencing import Registry
+
         validator = Draft202012Validator(schema, registry=Registry())
         if fault := best_match(validator.iter_errors(arguments)):
             raise BadInput(f"{fault.json_path.replace('$', 'arguments')}: {fault.message[:200]}")

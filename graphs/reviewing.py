@@ -3,8 +3,6 @@
 from itertools import takewhile
 from typing import Literal, cast
 
-from langgraph.types import interrupt
-
 from domain.clock import stamp
 from domain.errors import BadInput
 from domain.incidents import RISK_LEVELS, Message
@@ -14,6 +12,7 @@ from graphs.assessing import assess_request
 from graphs.context import RunContext
 from graphs.proposals import edited
 from graphs.state import State
+from graphs.steps import ask
 from graphs.unattended import BY_SETTINGS, reason_to_ask
 
 
@@ -72,7 +71,7 @@ def after_review(state: State) -> Literal["look_into", "route_model", "review", 
 async def review(state: State, context: RunContext) -> State:
     asking = cast(Question, state["asking"])
     # A resumed node starts again from the top, so nothing comes before this.
-    decision: Decision = interrupt(asking)
+    decision: Decision = ask(asking)
     verdict, requests = decision["decision"], state.get("requests", 0)
     if verdict == "cancelled":  # and since retried
         return {"asking": asking}

@@ -13,7 +13,7 @@ from evidence.bundle import Bundle
 from evidence.findings import unchecked
 from evidence.sources import Sources
 from graphs.context import OfflineContext
-from graphs.investigation import build_graph
+from graphs.investigation import build_flow
 from infra.models import Models
 from infra.models.ledger import Allowance, MemoryLedger
 from infra.settings import Settings
@@ -24,7 +24,7 @@ class OfflineRunner:
 
     def __init__(self, settings: Settings, allowance: Allowance | None = None) -> None:
         self.allowance = allowance or Allowance.of_a_day(settings.budget)
-        self.graph = build_graph()
+        self.flow = build_flow()
         self._settings = settings.model_copy(update={"actions": {}})
         self._models = Models(settings)
 
@@ -63,8 +63,7 @@ class OfflineRunner:
         if bundle and (kept := bundle.evidence):
             start |= {**kept, "unchecked": [*kept["unchecked"], *start["unchecked"]]}
         async with self.context(bundle, route) as context:
-            steps = self._settings.workers.max_steps
-            state = await self.graph.ainvoke(start, {"recursion_limit": steps}, context=context)  # type: ignore[call-overload]
+            state = await self.flow.run(start, context)
             return _incident(state, context.ledger.usage, began)
 
     async def aclose(self) -> None:

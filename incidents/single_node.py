@@ -3,15 +3,12 @@
 from contextlib import aclosing
 from typing import Any, cast
 
-from langgraph.graph import START, StateGraph
-
 from domain.clock import stamp
 from domain.errors import BadInput
 from domain.findings import with_claim
-from graphs.context import OfflineContext
 from graphs.gathering import SUBGRAPHS
 from graphs.risk import risk_of
-from graphs.shared_steps import run_in_turn
+from graphs.steps import run_step
 from incidents.offline import OfflineRunner
 from infra.settings import Settings
 
@@ -21,32 +18,24 @@ _NEED_A_RUN = ("review", "act")
 async def run_node(settings: Settings, name: str, given: Any) -> dict[str, Any]:
     """`given` is a state, or checkpoints, of which the last before the node counts."""
     async with aclosing(OfflineRunner(settings)) as runner, runner.context(None) as context:
-        owners = {
-            node: graph.builder
-            for graph in (runner.graph, *SUBGRAPHS.values())
-            for node in graph.builder.nodes
-            if node not in _NEED_A_RUN
-        }
+        flows = (runner.flow, *SUBGRAPHS.values())
+        owners = {node: flow for flow in flows for node in flow.steps if node not in _NEED_A_RUN}
         if name not in owners:
             why = "asks a person or acts" if name in _NEED_A_RUN else "is no node"
             raise BadInput(f"{name} {why}; these can be run: {', '.join(owners)}")
-        spec = owners[name].nodes[name]
-        builder = StateGraph(owners[name].state_schema, OfflineContext)
-        builder.add_node(name, spec.runnable, input_schema=spec.input_schema)
-        builder.add_edge(START, name)
         try:
             values, earlier = _state_in(given, name)
             state = _completed(values, settings)
-            await run_in_turn(runner.graph.builder, earlier, state, context)
-            steps = builder.compile().astream(state, context=context, stream_mode="updates")
-            updates = [step[name] async for step in steps]
+            for node in earlier:
+                await runner.flow.take_step([node], state, context)
+            update = await run_step(name, owners[name].steps[name], state, context)
         except KeyError as error:
             raise BadInput(f"the state lacks {error}, which {name} reads") from None
         except (TypeError, AttributeError, IndexError) as error:
             raise BadInput(
                 f"the state has a field that is missing or of the wrong shape: {error}"
             ) from None
-    return cast("dict[str, Any]", updates[0] or {})
+    return dict(update)
 
 
 def _state_in(given: Any, name: str) -> tuple[dict[str, Any], list[str]]:

@@ -8,15 +8,16 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from importlib.metadata import entry_points
+from typing import TYPE_CHECKING
 
 from opentelemetry import trace
 from opentelemetry.context import Context
-from opentelemetry.sdk.resources import OTELResourceDetector, Resource
-from opentelemetry.sdk.trace import TracerProvider
-from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter
 from opentelemetry.trace import Span, SpanKind, StatusCode
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 from opentelemetry.util.types import AttributeValue
+
+if TYPE_CHECKING:
+    from opentelemetry.sdk.trace.export import SpanExporter
 
 log = logging.getLogger(__name__)
 tracer = trace.get_tracer("tocsin")
@@ -32,6 +33,10 @@ def start_tracing(instance: str) -> None:
     exporters = [exporter for name in exporter_names() if (exporter := _exporter(name))]
     if not exporters:
         return
+    from opentelemetry.sdk.resources import OTELResourceDetector, Resource
+    from opentelemetry.sdk.trace import TracerProvider
+    from opentelemetry.sdk.trace.export import BatchSpanProcessor
+
     defaults = {"service.name": "tocsin", "service.instance.id": instance}
     resource = Resource.create(defaults).merge(OTELResourceDetector().detect())
     # The SDK's own exit hook would wait out a dead collector.
@@ -50,7 +55,7 @@ def exporter_names() -> list[str]:
     return [name.strip() for name in names if name.strip() != "none"]
 
 
-def _exporter(name: str) -> SpanExporter | None:
+def _exporter(name: str) -> "SpanExporter | None":
     """A platform may set these variables for every pod, so none of them stops a worker."""
     if name == "otlp":
         protocol = os.environ.get("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL") or os.environ.get(
@@ -70,14 +75,14 @@ async def flush_spans(patience: float = 0.1) -> None:
 
     While an earlier flush is stuck on a dead collector, this returns at once.
     """
-    provider = trace.get_tracer_provider()
-    if not isinstance(provider, TracerProvider) or not _flushing.acquire(blocking=False):
+    force_flush = getattr(trace.get_tracer_provider(), "force_flush", None)
+    if not force_flush or not _flushing.acquire(blocking=False):
         return
     loop, sent = asyncio.get_running_loop(), asyncio.Event()
 
     def flush() -> None:
         try:
-            provider.force_flush()
+            force_flush()
         finally:
             _flushing.release()
         with suppress(RuntimeError):  # the loop has closed meanwhile

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from uuid import uuid4
 
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.graph import END, START, StateGraph
 
 from domain.findings import with_claim
 from domain.usage import MEASURES
 from evidence.sources import Sources
 from evidence.tools import Tool
 from graphs.context import RunContext
+from graphs.flow import END, START, Flow, add_step
 from graphs.reasoning import add_reasoning
 from graphs.state import ReasoningState
 from infra.models import Models
@@ -113,15 +113,15 @@ class Outcome:
 
 
 def _graph():
-    async def publish(state: ReasoningState):
+    async def publish(state: ReasoningState, context):
         return {"report": state["answer"]}
 
-    builder = StateGraph(ReasoningState, context_schema=RunContext)
+    builder = Flow("reasoning", ReasoningState)
     add_reasoning(builder, "publish")
-    builder.add_node(publish)
+    add_step(builder, "publish", publish)
     builder.add_edge(START, "route_model")
     builder.add_edge("publish", END)
-    return builder.compile(checkpointer=InMemorySaver())
+    return builder.graph.copy({"checkpointer": InMemorySaver()})
 
 
 class Worker:

@@ -69,7 +69,9 @@ async def requests_of(folder: Path, url: str, alert: dict, redis_url: str) -> di
             context = GatherContext(worker.settings, worker.sources, lambda *_: None)
             evidence = {"findings": [], "unchecked": []}
             for gatherer in (data, runbooks):
-                found = await gatherer.graph.ainvoke(incident(subject=subject), context=context)
+                found = await gatherer.flow.graph.ainvoke(
+                    incident(subject=subject), context=context
+                )
                 evidence = {name: kept + found[name] for name, kept in evidence.items()}
             for risk in ("medium", "high"):
                 report = (await worker.reason(incident(risk, subject=subject, **evidence))).report

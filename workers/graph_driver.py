@@ -11,8 +11,9 @@ from domain.clock import stamp_of_seconds
 from domain.incidents import Turn
 from domain.reviews import Review
 from evidence.sources import Sources
+from graphs.compiling import Graph
 from graphs.context import RunContext
-from graphs.investigation import Graph
+from graphs.flow import Flow
 from graphs.variants import assign, settings_for
 from infra.checkpoints.bodies import Bodies
 from infra.checkpoints.saver import saver_for
@@ -28,9 +29,8 @@ class WorkerDependencies:
     """What all the attempts of one process share."""
 
     settings: Settings
+    flow: Flow
     graph: Graph
-    # The same, as it is run.
-    stepped: Graph
     bodies: Bodies
     sources: Sources
     models: Models
@@ -53,8 +53,8 @@ class GraphDriver:
             models=dependencies.models,
         )
         saver = saver_for(dependencies.bodies, claim.journal, publisher.beside_checkpoint)
-        self._graph = dependencies.stepped.copy({"checkpointer": saver})
-        self._declared = dependencies.graph
+        self._graph = dependencies.graph.copy({"checkpointer": saver})
+        self._flow = dependencies.flow
         self._config: RunnableConfig = {
             "configurable": {"thread_id": claim.record.id},
             "recursion_limit": self._settings.workers.max_steps,
@@ -107,8 +107,8 @@ class GraphDriver:
         values["subject"]["incident_id"] = self._record.id
         if seed["after"] is None:
             return values
-        # Only the declared graph has an edge out of every node.
-        graph = self._declared.copy({"checkpointer": self._graph.checkpointer})
+        # Only with a step for each node is there an edge out of every node.
+        graph = self._flow.graph.copy({"checkpointer": self._graph.checkpointer})
         await graph.aupdate_state(self._config, values, as_node=seed["after"])
         return None
 

@@ -16,7 +16,7 @@ from typing import Any
 from domain.errors import BadSettings, StoreUnavailable
 from domain.wording import mask_cuts_with
 from evidence.sources import Sources
-from graphs.investigation import build_graph, node_names
+from graphs.investigation import build_flow, node_names, with_fewer_steps
 from incidents.stores import IncidentStores, open_stores
 from infra.checkpoints.bodies import Bodies
 from infra.models import Models
@@ -47,9 +47,9 @@ async def open_runner(
     start_logging(settings)
     mask_cuts_with(settings.mask)
     start_tracing(name)
-    graph = build_graph()
-    if unknown := set(settings.review.pause_before).difference(node_names(graph)):
-        nodes = ", ".join(node_names(graph))
+    flow = build_flow()
+    if unknown := set(settings.review.pause_before).difference(node_names(flow)):
+        nodes = ", ".join(node_names(flow))
         raise BadSettings(f"review.pause_before: no node {min(unknown)}; the nodes are {nodes}")
     async with (
         open_stores(settings) as stores,
@@ -59,8 +59,8 @@ async def open_runner(
         bundles = (
             BundleKeeper(settings, sources, folder) if (folder := settings.bundles.dir) else None
         )
-        bodies = await _reach(stores)
-        dependencies = WorkerDependencies(settings, graph, bodies, sources, models, bundles)
+        graph, bodies = with_fewer_steps(flow), await _reach(stores)
+        dependencies = WorkerDependencies(settings, flow, graph, bodies, sources, models, bundles)
         sources.load()
         # What is loaded by now stays, so the collector need not walk it again and again.
         gc.freeze()

@@ -24,7 +24,7 @@ from redis.asyncio import Redis
 from domain.clock import stamp
 from evidence.sources import Sources
 from graphs.context import RunContext
-from graphs.investigation import build_graph, with_fewer_steps
+from graphs.investigation import build_flow, with_fewer_steps
 from infra.models import Models
 from infra.settings import load_settings
 from infra.store.database import Database
@@ -102,7 +102,7 @@ class Investigator:
         self._models = Models(settings, self._database)
         saver = AsyncRedisSaver(url, connection_args={"max_connections": 1000})
         await saver.asetup()
-        self._graph = with_fewer_steps(build_graph()).copy({"checkpointer": saver})
+        self._graph = with_fewer_steps(build_flow()).copy({"checkpointer": saver})
 
     async def _run(self, incident_id, alert, traceparent):
         whole = {**alert, "source": "api", "fingerprint": incident_id, "status": "firing"}

@@ -69,6 +69,7 @@ def in_words(metric: str) -> str:
     return (plain | {"targets up": "the share of its targets that are up"}).get(metric, metric)
 
 
+@lru_cache(maxsize=1024)
 def symptoms_named(text: str) -> frozenset[str]:
     """Of what a service's callers feel, `latency` and `errors`, those that an alert speaks of."""
     symptoms = {"latency": "latency", "errors": "errors", "availability": "errors"}

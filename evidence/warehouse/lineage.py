@@ -4,12 +4,12 @@ import re
 from collections import deque
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Literal
-
-from sqlglot import exp, parse_one
-from sqlglot.errors import SqlglotError
+from typing import TYPE_CHECKING, Literal
 
 from evidence.warehouse.results import ALL, ROWS, Edge
+
+if TYPE_CHECKING:  # slow to import, and every command that builds the graph imports this
+    from sqlglot import exp
 
 Operation = Literal["copy", "sum", "count"]
 
@@ -53,6 +53,8 @@ def fields_read(edge: Edge) -> list[str]:
 
 def operation(edge: Edge) -> Operation | None:
     """None for a transform that filters, converts or is otherwise more than it can be taken for."""
+    from sqlglot import exp
+
     field, done = edge["source_field"].lower(), _parsed(edge["transform"], edge["source_field"])
     if isinstance(done, exp.Count):
         return "count" if isinstance(done.this, exp.Star | exp.Literal | exp.Column) else None
@@ -64,6 +66,8 @@ def operation(edge: Edge) -> Operation | None:
 
 def counts_values(edge: Edge) -> bool:
     """COUNT(x) skips empty values, and COUNT(*) does not."""
+    from sqlglot import exp
+
     done = _parsed(edge["transform"], edge["source_field"])
     return isinstance(done, exp.Count) and isinstance(done.this, exp.Column)
 
@@ -91,7 +95,10 @@ def contributions(edges: Sequence[Edge], table: str, field: str) -> dict[str, se
 
 
 @lru_cache(maxsize=4096)
-def _parsed(transform: str, field: str) -> exp.Expr | None:
+def _parsed(transform: str, field: str) -> "exp.Expr | None":
+    from sqlglot import exp, parse_one
+    from sqlglot.errors import SqlglotError
+
     text = _PROSE_GROUPING.sub("", transform.strip().lower())
     if re.sub(r"\W", "", text) in _COPIES:
         return exp.column(field)
@@ -105,8 +112,10 @@ def _parsed(transform: str, field: str) -> exp.Expr | None:
     return None if isinstance(parsed, exp.Alias) and " as " not in text else _bare(parsed.unalias())
 
 
-def _bare(node: exp.Expr) -> exp.Expr:
+def _bare(node: "exp.Expr") -> "exp.Expr":
     """Without what leaves a total as it is, to the cent."""
+    from sqlglot import exp
+
     keeps_cents = isinstance(node, exp.Round) and node.text("decimals") not in ("", "0", "1")
     is_zeroed = isinstance(node, exp.Coalesce) and [e.name for e in node.expressions] == ["0"]
     is_widened = isinstance(node, exp.Cast) and node.to.is_type(*exp.DataType.REAL_TYPES)

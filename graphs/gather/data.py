@@ -7,8 +7,6 @@ data_trace ─┬─ data_measure ────────────┐       
 
 from typing import Annotated, Any, Literal
 
-from langgraph.graph import END, START, StateGraph
-from langgraph.types import Send
 from typing_extensions import TypedDict
 
 from domain.errors import BadInput, TocsinError
@@ -18,8 +16,8 @@ from evidence.warehouse.findings import unchecked, volume_note
 from evidence.warehouse.results import ALL, Comparison, Figure, Plan, Recomputed
 from evidence.warehouse.source import DataSource
 from graphs.context import GatherContext
-from graphs.state import GatherInput, GatherOutput
-from graphs.steps import add_step
+from graphs.flow import END, START, Flow, add_step
+from graphs.state import GatherOutput
 
 
 def _by_table(kept: list[Comparison], new: list[Comparison]) -> list[Comparison]:
@@ -62,7 +60,9 @@ async def trace(state: DataState, context: GatherContext) -> DataState:
     return update | {"plan": plan}
 
 
-def fan_out(state: DataState) -> list[str | Send]:
+def fan_out(state: DataState) -> list[Any]:
+    from langgraph.types import Send
+
     if "plan" not in state:
         return [END]
     plan, warehouse = state["plan"], state["subject"]["labels"].get("warehouse")
@@ -118,10 +118,8 @@ def _results(state: DataState) -> tuple[Plan, Figure | None, list[Comparison], l
     return state["plan"], state.get("figure"), state["compared"], state.get("recomputed", [])
 
 
-def _build() -> StateGraph[Any, Any, Any, Any]:
-    builder = StateGraph(
-        DataState, GatherContext, input_schema=GatherInput, output_schema=GatherOutput
-    )
+def _build() -> Flow:
+    builder = Flow("data", DataState, is_subgraph=True)
     add_step(builder, "data_trace", trace)
     add_step(builder, "data_measure", measure)
     add_step(builder, "data_recompute", recompute)
@@ -140,4 +138,4 @@ def _build() -> StateGraph[Any, Any, Any, Any]:
     return builder
 
 
-graph = _build().compile(name="data")
+flow = _build()

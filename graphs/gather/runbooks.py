@@ -2,16 +2,14 @@
 
 from typing import Any, Literal
 
-from langgraph.graph import START, StateGraph
-
 from domain.errors import SourceUnavailable
 from domain.incidents import Subject
 from evidence.runbooks.findings import unchecked
 from evidence.runbooks.query import Query, query_for
 from evidence.runbooks.source import RunbookSource
 from graphs.context import GatherContext
+from graphs.flow import START, Flow, add_step
 from graphs.state import GatherInput, GatherOutput
-from graphs.steps import add_step
 
 
 class RunbookState(GatherOutput, total=False):
@@ -59,16 +57,11 @@ def _rewrite_or_end(state: RunbookState) -> Literal["runbooks_rewrite", "__end__
     return "runbooks_rewrite" if state.get("query") else "__end__"
 
 
-_builder = StateGraph(
-    RunbookState, GatherContext, input_schema=GatherInput, output_schema=GatherOutput
-)
-add_step(_builder, "runbooks_look_up", look_up)
-add_step(_builder, "runbooks_search", search)
-add_step(_builder, "runbooks_rewrite", rewrite)
-_builder.add_edge(START, "runbooks_look_up")
-_builder.add_conditional_edges("runbooks_look_up", _search_or_end)
-_builder.add_conditional_edges("runbooks_search", _rewrite_or_end)
-_builder.add_conditional_edges("runbooks_rewrite", _search_or_end)
-
-# Cheap and free of effects, so it is run again after a crash rather than checkpointed.
-graph = _builder.compile(checkpointer=False, name="runbooks")
+flow = Flow("runbooks", RunbookState, is_subgraph=True)
+add_step(flow, "runbooks_look_up", look_up)
+add_step(flow, "runbooks_search", search)
+add_step(flow, "runbooks_rewrite", rewrite)
+flow.add_edge(START, "runbooks_look_up")
+flow.add_conditional_edges("runbooks_look_up", _search_or_end)
+flow.add_conditional_edges("runbooks_search", _rewrite_or_end)
+flow.add_conditional_edges("runbooks_rewrite", _search_or_end)

@@ -16,14 +16,11 @@ from functools import reduce
 from hashlib import sha256
 from typing import Any, Literal, cast
 
-from langgraph.graph import END, START, StateGraph
-from langgraph.graph.state import CompiledStateGraph
-from langgraph.types import Send
-
 from domain.findings import Finding
 from domain.labels import PLACE_LABELS, WORKLOAD_LABELS
 from evidence.tools import Tool
-from graphs.context import GatherContext, ReasoningContext
+from graphs.context import ReasoningContext
+from graphs.flow import END, START, Flow, add_step
 from graphs.reasoning import team, toolbox
 from graphs.reasoning.asking import NoAnswer, ask
 from graphs.reasoning.diagnose import NO_LONGER_CONFIGURED, ask_for_draft, gave_nothing
@@ -43,7 +40,7 @@ from graphs.reasoning.prompts import TOOL_SOURCE, loop_opening, result_text, sin
 from graphs.reasoning.text import CHARS_PER_TOKEN, clip, line, size, storable
 from graphs.reasoning.transcript import Call, dropped, rounds_within
 from graphs.state import ReasoningState
-from graphs.steps import Step, add_step
+from graphs.steps import Step
 from infra.models.exchange import Completion, Prompt
 from infra.settings import Settings
 
@@ -74,17 +71,16 @@ def build_investigate() -> Step:
     return investigate
 
 
-async def _run(
-    loop: CompiledStateGraph[Any, Any, Any, Any], state: LoopState, context: ReasoningContext
-) -> LoopState:
+async def _run(loop: Flow, state: LoopState, context: ReasoningContext) -> LoopState:
     start = {**state, "calls": [], "rounds": 0, "spent": nothing_spent(), "seconds": 0.0}
     caps = context.settings.investigator
     steps = caps.max_rounds + caps.max_tool_calls + _MOST_CALLS_A_ROUND + 5
-    return cast("LoopState", await loop.ainvoke(start, {"recursion_limit": steps}, context=context))
+    end = await loop.graph.ainvoke(start, {"recursion_limit": steps}, context=context)
+    return cast("LoopState", end)
 
 
-def _build_loop(specialist: Step | None = None) -> CompiledStateGraph[Any, Any, Any, Any]:
-    builder = StateGraph(LoopState, context_schema=GatherContext)
+def _build_loop(specialist: Step | None = None) -> Flow:
+    builder = Flow("investigate", LoopState)
     for step in LOOP_STEPS:
         add_step(builder, step.__name__, step)
     if specialist:
@@ -96,10 +92,12 @@ def _build_loop(specialist: Step | None = None) -> CompiledStateGraph[Any, Any, 
     builder.add_conditional_edges("consult", _next)
     builder.add_conditional_edges("use_tool", _next)
     builder.add_edge("last_word", END)
-    return builder.compile(name="investigate")
+    return builder
 
 
-def _first(state: LoopState) -> str | list[Send]:
+def _first(state: LoopState) -> str | list[Any]:
+    from langgraph.types import Send
+
     briefs = team.briefs(state, state.get("suspects", []))
     return [Send("specialist", brief) for brief in briefs] or "consult"
 

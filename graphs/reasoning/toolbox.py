@@ -10,10 +10,6 @@ from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 import orjson
-from jsonschema import Draft202012Validator
-from jsonschema.exceptions import best_match
-from jsonschema.validators import validator_for
-from referencing import Registry
 
 from domain.clock import millis
 from domain.diagnosis import Claim
@@ -164,6 +160,11 @@ async def _run(call: ToolCall, tools: dict[str, Tool], timeout: float) -> str:
 
 def _validate(arguments: dict[str, Any], schema: dict[str, Any]) -> None:
     # An empty registry keeps a remote server's schema from making us fetch a `$ref`.
+    from jsonschema import Draft202012Validator
+    from jsonschema.exceptions import best_match
+    from jsonschema.validators import validator_for
+    from referencing import Registry
+
     validator = validator_for(schema, default=Draft202012Validator)(schema, registry=Registry())
     if problem := best_match(validator.iter_errors(arguments)):
         place = ".".join(map(str, problem.absolute_path)) or "arguments"

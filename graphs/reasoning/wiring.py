@@ -1,19 +1,15 @@
 """The reasoning nodes and the edges between them."""
 
-from typing import Any
-
-from langgraph.graph import StateGraph
-
+from graphs.flow import Flow, add_step
 from graphs.reasoning.conclude import conclude
 from graphs.reasoning.diagnose import diagnose
 from graphs.reasoning.investigate import build_investigate
 from graphs.reasoning.router import route_model, to_route
 from graphs.reasoning.verify import verify
 from graphs.state import ReasoningState
-from graphs.steps import add_step
 
 
-def add_reasoning(builder: StateGraph[Any, Any, Any, Any], then: str) -> None:
+def add_reasoning(builder: Flow, then: str) -> None:
     """Lead into `route_model`; `verify` leaves for the node `then` once `answer` is set."""
     routes = {"conclude": conclude, "diagnose": diagnose, "investigate": build_investigate()}
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
+import langsmith
 import openai
 from langchain_openai import ChatOpenAI
 
@@ -22,6 +23,9 @@ Send = Callable[[Prompt, Dialect], Awaitable[Completion]]
 
 _CONNECT_TIMEOUT = 5.0
 _LONGEST_THOUGHTS = 200_000
+
+# A LANGSMITH_TRACING left in the environment would send every prompt to a third party.
+langsmith.configure(enabled=False)
 
 
 class ModelClient:

@@ -3,8 +3,6 @@
 import asyncio
 from typing import TYPE_CHECKING
 
-import langsmith
-
 from infra.models.outages import MemoryOutages
 from infra.settings import Settings
 from infra.settings.models import ModelSettings
@@ -19,8 +17,6 @@ class Models:
     """Clients are kept by their settings, so an experiment's variants share what they can."""
 
     def __init__(self, settings: Settings, database: Database | None = None) -> None:
-        # A LANGSMITH_TRACING left in the environment would send every state to a third party.
-        langsmith.configure(enabled=False)
         self.outages = Outages(database) if database else MemoryOutages()
         self._clients = {
             _identity(model): _connect(model) for model in settings.models.configured.values()

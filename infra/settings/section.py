@@ -19,7 +19,9 @@ settings_folder: ContextVar[Path] = ContextVar("settings_folder", default=Path()
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, hide_input_in_errors=True, defer_build=True
+    )
 
 
 def _seconds(value: object) -> object:

@@ -2,9 +2,10 @@
 
 import asyncio
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from redis.asyncio import Redis
+if TYPE_CHECKING:
+    from redis.asyncio import Redis
 
 _Waiting = list[tuple[Sequence[Any], asyncio.Future[Any]]]
 
@@ -12,7 +13,7 @@ _Waiting = list[tuple[Sequence[Any], asyncio.Future[Any]]]
 class Batcher:
     """Each batch has a connection to itself, so a slow one holds up no other."""
 
-    def __init__(self, redis: Redis) -> None:
+    def __init__(self, redis: "Redis") -> None:
         self._redis = redis
         self._waiting: _Waiting = []
         self._trips: set[asyncio.Task[None]] = set()

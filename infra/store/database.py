@@ -10,12 +10,10 @@ from importlib.resources import files
 from typing import Any
 
 import orjson
-from redis import exceptions
 
 from domain.clock import millis
 from domain.errors import BadSettings, IncompatibleStore, LeaseLost, StoreFull, StoreUnavailable
 from infra.settings import Settings
-from infra.store.address import Address
 from infra.store.batching import Batcher
 from infra.store.keys import FORMAT, Keys
 
@@ -40,6 +38,9 @@ class Database:
                 "no Redis is configured: set redis_url in tocsin.toml or TOCSIN_REDIS_URL, "
                 "or run `tocsin up`, which starts one"
             )
+        # Here, since commands that use no Redis import this module for its types.
+        from infra.store.address import Address
+
         self.address = Address(settings.redis_url.get_secret_value())
         self.keys = Keys(settings.store.prefix)
         self.redis = self.address.connect(settings.store.timeout)
@@ -52,6 +53,8 @@ class Database:
 
     async def if_allowed(self, *command: str) -> dict[str, Any]:
         """What the server says of itself. A managed one may bar the command, or have renamed it."""
+        from redis import exceptions
+
         try:
             return dict(await self.execute(*command))
         except (Forbidden, exceptions.ResponseError):
@@ -77,6 +80,8 @@ class Database:
 
         A lost reply is retried, so every script must be safe to run twice.
         """
+        from redis import exceptions
+
         source, digest = _load(script)
         arguments = (*self._arguments(named), *raw)
         try:
@@ -116,6 +121,8 @@ class Database:
 
     @contextmanager
     def translating(self) -> Iterator[None]:
+        from redis import exceptions
+
         try:
             yield
         except exceptions.AuthenticationError as error:

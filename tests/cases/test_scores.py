@@ -27,7 +27,7 @@ async def test_each_is_useful_in_any_order_and_no_proof_is_wrong(name):
             with open_bundle(case.path) as (subject, bundle):
                 start = {"subject": subject, "turn": {"number": 0, "kind": "open"}}
                 async with runner.context(bundle) as context:
-                    state = await runner.graph.ainvoke(start | {"effects": False}, context=context)
+                    state = await runner.flow.run(start | {"effects": False}, context)
             report = state["report"]
             judged = judge(case.truth, report)
             missed += [] if judged["useful"] else [case.bundle]

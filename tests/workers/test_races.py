@@ -7,13 +7,12 @@ from types import SimpleNamespace
 import orjson
 import pytest
 from langgraph.checkpoint.base import empty_checkpoint
-from langgraph.graph import START, StateGraph
 from redis.exceptions import ResponseError
 
 from domain.errors import IncompatibleStore, LeaseLost, StoreUnavailable
 from graphs.context import RunContext
+from graphs.flow import START, Flow, add_step
 from graphs.state import State
-from graphs.steps import add_step, keep_routes_on_the_loop
 from incidents.intake import open_incident
 from incidents.stores import open_stores
 from infra.checkpoints.saver import saver_for
@@ -55,11 +54,14 @@ async def test_the_timeline_calls_a_step_finished_only_with_its_stored_result(he
         seen.extend(timeline())
         return "__end__"
 
-    seen, builder = [], StateGraph(State, RunContext)
+    seen, builder = [], Flow("test", State)
     add_step(builder, "step", step)
-    builder.add_edge(START, "step").add_conditional_edges("step", route)
+    builder.add_edge(START, "step")
+    builder.add_conditional_edges("step", route)
     context = RunContext(held.service.settings, None, held.run.record, held.run, None)
-    await builder.compile(held.saver).ainvoke({}, held.thread, context=context, durability="sync")
+    await builder.graph.copy({"checkpointer": held.saver}).ainvoke(
+        {}, held.thread, context=context, durability="sync"
+    )
 
     assert seen == ["node_started"]
     assert timeline() == ["node_started", "node_finished"]
@@ -118,9 +120,9 @@ async def test_a_route_does_not_wait_for_a_thread():
         threads.append(threading.current_thread())
         return "__end__"
 
-    threads, builder = [], StateGraph(State)
-    graph = builder.add_conditional_edges(START, route).compile()
-    keep_routes_on_the_loop(graph.builder)
+    threads, builder = [], Flow("test", State)
+    builder.add_conditional_edges(START, route)
+    graph = builder.graph
     await graph.ainvoke({"requests": 0})
 
     assert threads == [threading.current_thread()]

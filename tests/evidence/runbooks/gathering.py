@@ -2,7 +2,7 @@ from pathlib import Path
 
 from evidence.sources import Sources
 from graphs.context import GatherContext
-from graphs.gather.runbooks import graph
+from graphs.gather.runbooks import flow
 from infra.settings import settings_from
 
 COMPANY = Path(__file__).with_name("company")
@@ -24,7 +24,7 @@ def question(text):
 
 
 async def gather(subject, context=None):
-    result = await graph.ainvoke({"subject": subject}, context=context or context_for())
+    result = await flow.graph.ainvoke({"subject": subject}, context=context or context_for())
     return result["findings"], [entry["reason"] for entry in result["unchecked"]]
 
 
@@ -34,5 +34,5 @@ async def offered(subject, context=None):
 
 
 async def steps_taken(subject, context):
-    updates = graph.astream({"subject": subject}, context=context, stream_mode="updates")
+    updates = flow.graph.astream({"subject": subject}, context=context, stream_mode="updates")
     return [name.removeprefix("runbooks_") async for update in updates for name in update]

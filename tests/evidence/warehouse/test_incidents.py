@@ -9,7 +9,7 @@ import pytest
 from domain.clock import stamp
 from evidence.sources import Sources
 from graphs.context import GatherContext
-from graphs.gather.data import graph
+from graphs.gather.data import flow
 from infra.settings import settings_from
 from tests.evidence.warehouse.world import DAY, day, orders
 
@@ -23,7 +23,7 @@ async def gather(settings, **labels):
     subject = {"title": "Revenue is down", "labels": labels, "started_at": stamp()}
     try:
         context = GatherContext(settings, sources, lambda kind, fields: None)
-        return await graph.ainvoke({"subject": subject}, context=context)
+        return await flow.graph.ainvoke({"subject": subject}, context=context)
     finally:
         await sources.aclose()
 
