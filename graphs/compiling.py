@@ -8,6 +8,7 @@ import time
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from inspect import iscoroutinefunction
 from typing import Annotated, Any, get_type_hints
 
 import langsmith
@@ -52,7 +53,7 @@ def compiled(flow: Flow, leading: Collection[str] = (), quick: Collection[str] =
     for start, (route, ends) in flow.routes.items():
         if start not in leading:
             builder.add_conditional_edges(start, route, ends)
-            for branch in builder.branches[start].values():
+            for branch in () if iscoroutinefunction(route) else builder.branches[start].values():
                 branch.path.afunc, branch.path.trace = _on_the_loop(route), False
     graph: Graph = builder.compile(name=flow.name)
     return graph

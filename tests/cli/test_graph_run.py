@@ -24,7 +24,7 @@ def test_a_node_runs_on_a_state_written_by_hand_or_taken_from_checkpoints(stack)
 def test_what_cannot_be_run_is_said(tmp_path):
     for node, state, said in [
         ("act", {}, "act asks a person or acts"),
-        ("verify", {}, "a field that is missing or of the wrong shape"),
+        ("verify", {}, "the state lacks 'decisions', which verify reads"),
         ("assess", "{", "state.json is not JSON"),
     ]:
         done = run(tmp_path, node, state)

@@ -27,7 +27,7 @@ def test_a_cap_ends_the_incident_with_what_it_had_and_a_retry_goes_on(stack, mod
 
 def test_what_was_not_checked_outlives_a_failure_and_the_checkpoints(stack, model_server):
     settings = {"runbooks": {"dir": "absent"}, "models": model_server.models()}
-    stack.start({**settings, "workers": {"max_steps": 4}, "retention": {"checkpoints": 0}})
+    stack.start({**settings, "workers": {"max_steps": 2}, "retention": {"checkpoints": 0}})
     failed = stack.settled(stack.open(), "failed")
     gap, failure = failed["report"]["unchecked"]
     assert (gap.startswith("runbooks: "), "workers.max_steps" in failure) == (True, True)

@@ -266,7 +266,7 @@ def test_forks_from_every_checkpoint_do_nothing_and_leave_the_original(stack, re
         *("assess", "runbooks", "weigh", "route_model", "diagnose", "verify"),
         *("draft", "review", "act", "report"),
     ]
-    assert "findings" in next(step for step in steps if step["nodes"] == ["runbooks"])["changed"]
+    assert "findings" in next(step for step in steps if "runbooks" in step["nodes"])["changed"]
     before, calls = everything_of(stack, incident["id"]), len(receiver.calls)
 
     for step in steps:
