@@ -199,7 +199,7 @@ def _statement(name: str, snapshot: Snapshot) -> Iterator[Fault]:
     for one in snapshot.statements[:1]:
         told = f"In {name}, “{one.query}” now takes {amount(one.now, 's')}"
         told += " or more" * (one.blocks is None)
-        told += f", where it once took {amount(one.fastest, 's')}."
+        told += f", where it once took {max(one.fastest * 1000, 0.1):,.1f} ms."
         if one.blocks:
             told += f" Each call reads {one.blocks:,} blocks for {counted(one.rows or 0, 'row')},"
             told += " as it would with no index."

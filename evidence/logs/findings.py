@@ -136,7 +136,7 @@ class LogReading:
         complaint = self._troubles.complaint(event) if trouble.kind != "down" else None
         party = complaint and party_of(complaint, event.gist, service, self._settings)
         party = self._shown(party, 253) if party and party != service else None
-        peers = [] if is_database(service) else mentioned_in(event, self._settings)
+        peers = [] if is_database(service) else mentioned_in(event, service, self._settings)
         is_rare = trouble.is_lone and (trouble.count or 0) < FEWEST
         if is_rare:
             claim["signals"] = ["errors", "other"]

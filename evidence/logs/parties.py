@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from domain.names import is_named_for, key_of, spelt_as
 from evidence.knowledge import knowledge_of
-from evidence.logs.reach import WORKS_WITH_ONE, known_names, role_of, software_of
+from evidence.logs.reach import WORKS_WITH_ONE, below, known_names, role_of, software_of
 from evidence.logtext.complaints import Complaint, engine_in, host_in
 from evidence.logtext.events import Event
 from infra.settings import Settings
@@ -14,6 +14,7 @@ from infra.settings import Settings
 _DATABASE = re.compile(r"(?i)(?<![a-z])(?:db|database)(?![a-z])")
 # As in cinderclient.exceptions, InventoryClient.java and ledger_client.py.
 _CLIENT = re.compile(r"(?i)(?<![a-z])([a-z]{3,40}?)[-_]?(?:service)?(?:api|feign)?client")
+_ANY_CLIENT = {"http", "web", "rest", "api", "rpc", "grpc", "base", "async", "service"}
 _SERVERS = ("pool", "database", "cache", "broker")
 # The lines at each end of a stack trace, one of which is where it was thrown.
 _INNERMOST = 6
@@ -55,19 +56,21 @@ def party_of(complaint: Complaint, text: str, service: str, settings: Settings) 
     return _only([name for name in named if name in needed] or named)
 
 
-def mentioned_in(event: Event, settings: Settings) -> list[str]:
+def mentioned_in(event: Event, service: str, settings: Settings) -> list[str]:
     """The known components that an error names by an address, or by their client library."""
     names, lines = known_names(settings), event.unfolded
     inner = " ".join(line[:300] for line in (*lines[1:_INNERMOST], *lines[1:][-_INNERMOST:]))
     text = f"{event.gist[:1000]} {inner}"
     found = [spelt_as((host_in(event.gist) or "").partition(".")[0], names)]
     # One library may serve several programs, as with cinder-api and cinder-volume.
-    libraries = {key_of(word) for word in _CLIENT.findall(text)}
+    libraries = {key_of(word) for word in _CLIENT.findall(text)} - _ANY_CLIENT
     found += [name for name in names if re.split(r"[\W_]", key_of(name))[0] in libraries]
     for software in knowledge_of(settings).software:
         if software.role in _SERVERS and software.recognise.signs.search(event.gist[:1000]):
             found.append(_only([n for n in names if software_of(n, settings) == software.name]))
-    return list(dict.fromkeys(filter(None, found)))
+    # What it says of its own callers would make the two depend on each other.
+    named = dict.fromkeys(filter(None, found))
+    return [name for name in named if service not in below([name], settings)]
 
 
 def _software_called(

@@ -35,7 +35,8 @@ def bare(text: str) -> tuple[list[str], Level | None]:
     if "\x1b" in text:
         text = _COLOURS.sub("", text)
     level: Level | None = None
-    syslog = _SYSLOG.match(text)
+    is_like_syslog = text[:1] == "<" or text[6:10:3] == " :" or "]:" in text
+    syslog = _SYSLOG.match(text) if is_like_syslog else None
     if syslog and syslog.end() and not _is_message(syslog["names"], bool(syslog["process"])):
         text = text[syslog.end() :].replace("#011", "\t").replace("#012", "\n")
         # Programs use even the gravest severity for what they live through.

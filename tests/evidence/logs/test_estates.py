@@ -77,6 +77,11 @@ CASES = {
         None,
         ("cinder-volume", "errors", "VolumeNotFound: no volume 7"),
     ),
+    "a library that is no service's": (
+        {"web": running(f"{BUG}\n\tat a.RestClient.b(C.java:1)"), "rest-gateway": running(BUG)},
+        None,
+        ("web", "errors", "no tile set"),
+    ),
     "one exception long before": ({"web": at_onset(*oslo("KeyError: 1"), at=AT - 900)}, None, None),
     "one exception, where there are always some": (
         {"web": [*at_onset(*oslo("KeyError: 1")), (AT - 2000, BUG)]},
