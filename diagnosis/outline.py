@@ -83,7 +83,9 @@ def _diagnosed(weighing: Weighing, findings: list[Finding], alerted_at: str) -> 
     told = [cause.findings[0], *proofs, *support.values()]
     quoted = list({one["id"]: one for one in reversed(told)}.values())
     quoted = sorted(quoted, key=told.index)[:_MOST_QUOTED]
-    sentences = [statement_of(finding) for finding in quoted]
+    said = [statement_of(finding) for finding in quoted]
+    # A metric and a log line may have the same words from one knowledge file.
+    sentences = [s for n, s in enumerate(said) if not n or s.rstrip(".") not in " ".join(said[:n])]
     if more := sum(proof not in quoted for proof in proofs):
         sentences.append(f"The findings hold {more} more.")
     diagnosis = diagnosis_of(cause)
