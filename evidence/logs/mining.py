@@ -2,7 +2,6 @@
 
 import math
 import re
-from bisect import bisect_right
 from collections import Counter, deque
 from dataclasses import dataclass, field
 from itertools import dropwhile
@@ -33,6 +32,8 @@ _MOST_CHANGES = 500
 _ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 # Read before the digits go: HTTP's 5xx, and the numeric levels of pino and bunyan.
 _ERROR_CODE = re.compile(rb'(?:" |(?:status|code|Code)"?[=:] ?"?)5\d\d\b|"level": ?[56]0\b')
+# The rest of an id, from its first digit on. Without it, lines that differ only by ids are alike.
+_HEXADECIMAL = re.compile(rb"[a-f]{0,8}0[0a-f-]{7,}")
 _KLOG_ERROR = (b"E0000 ", b"F0000 ")
 _JSON_MARKS = bytes.maketrans(b'{}",', b"    ")
 _VALUE = "<#>"
@@ -94,7 +95,7 @@ class Miner:
         self._shapes: dict[tuple[bytes | str, bool], Template] = {}
 
     def add(self, event: Event) -> None:
-        start, _, _, end = self.bounds
+        start, just_before, at, end = self.bounds
         time = event.at
         if not start <= time <= end:
             return
@@ -110,13 +111,15 @@ class Miner:
                 len(event.lines) > 1 and event.is_error
             )
             shape = line.translate(_ZEROS), is_marked
-            template = self._shapes.get(shape) or self._template_of(event, *shape)
+            if not (template := self._shapes.get(shape)):
+                shape = _HEXADECIMAL.sub(b"0", shape[0]), is_marked
+                template = self._shapes.get(shape) or self._template_of(event, *shape)
         if template.is_error:
             template.slots[int(time // SLOT)] += 1
             template.writers.add(event.writer)
         if template.known:
             self.changes += ((event, one) for one in template.known if one.row.until)
-        period = self.period_of(time)
+        period = BEFORE if time < just_before else JUST_BEFORE if time < at else SINCE
         template.counts[period] += 1
         template.buckets[int((time - start) / self.bucket_seconds)] += 1
         self.lines[period] += 1
@@ -131,9 +134,6 @@ class Miner:
         if time < template.first_at:
             template.first_at = time
             self.first_at = min(self.first_at, time)
-
-    def period_of(self, time: float) -> int:
-        return bisect_right(self.bounds, time, 1, 3) - 1
 
     def cut_off(self, time: float, period: int) -> None:
         """Note that the period's lines before this time were not read."""

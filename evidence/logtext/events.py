@@ -21,6 +21,7 @@ _OWN_STAMP = re.compile(
     r"|[A-Z][a-z]{2} [ \d]\d )\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z| UTC| ?[+-]\d\d:?\d\d)?\]?[ *#-]*"
     r"|^(?:time|ts)=\S+ |^\d+:signal-handler \(\d+\) "
 )
+_RECORD = re.compile(r"(?:INFO|DEBUG|WARN|WARNING|ERROR) |\[?\d{4}[-/]\d\d[-/]|\{\"|level=|ts=")
 # PostgreSQL gives each of these the header of the record that they belong to.
 _ADDITION = re.compile(r"(?<=\S )(?:DETAIL|HINT|CONTEXT|QUERY|STATEMENT):  ")
 
@@ -82,6 +83,11 @@ def events_of(lines: Iterable[Line], writer: int = 0) -> Iterator[Event]:
     header: Header | None = None
     for at, text, known_level in lines:
         (first, *rest), level = bare(text)
+        if not (header or rest or level or known_level) and _is_whole_record(event, first):
+            if event:
+                yield event
+            event = Event(at, [first], writer)
+            continue
         level = level or known_level
         further = _under_header(event, at, first, header) if event and header else None
         if further is None:
@@ -117,6 +123,14 @@ def last_words(events: Iterable[Event]) -> Event | None:
     traced = (event for event in last if event.is_error and len(event.unfolded) > 1)
     errors = (event for event in last if event.is_error)
     return next(fatal, None) or next(traced, None) or next(errors, None)
+
+
+def _is_whole_record(above: Event | None, line: str) -> bool:
+    """A quick test for most lines: it begins a record, and no stack trace is near."""
+    if above and len(above.lines) > 1:
+        return False
+    is_plain = ":  " not in line and "\tat " not in line and "    at " not in line
+    return is_plain and line[-1:] != ":" and _RECORD.match(line) is not None
 
 
 def _under_header(event: Event, at: float, line: str, header: Header) -> list[str] | None:
