@@ -1,6 +1,7 @@
 """`tocsin diagnose`: what is broken in the live cluster, with no Redis and no settings."""
 
 import asyncio
+import re
 from contextlib import aclosing
 
 import click
@@ -21,6 +22,7 @@ from infra.settings import Settings, load_settings
 from infra.settings.kubernetes import KubernetesSettings
 
 _MOST_STEPS = 3
+_NAME = re.compile(r"(?:[\w.-]{1,253}/)?\w[\w.-]{0,252}")
 
 
 @click.command("diagnose")
@@ -34,6 +36,8 @@ def command(name: str | None, namespace: str | None, context: str | None, as_jso
     NAME is a workload, pod, Service, node or other object, or KIND/NAME. Any other sources in the
     settings are read too.
     """
+    if odd := [one for one in (name, namespace) if one and not _NAME.fullmatch(one)]:
+        raise BadInput(f"{odd[0][:80]!r} is no name of a Kubernetes object")
     settings = load_settings()
     own = settings.kubernetes or KubernetesSettings()
     own = own.model_copy(update={"context": context or own.context, "clusters": {}})

@@ -169,7 +169,7 @@ class AddOns:
             if not serving and not (is_local and None in nodes):
                 where = f" on {min(map(str, nodes))}" if is_local and server.ready else ""
                 lead = f"{fault.statement} Its driver {server.name} has no ready pod{where}."
-                kind = "volume_attach" if fault.kind == "node_runtime" else fault.kind
+                kind: FaultKind = "volume_attach" if fault.kind == "node_runtime" else fault.kind
                 return self._blamed(server, replace(fault, statement=lead, kind=kind))
         return None
 

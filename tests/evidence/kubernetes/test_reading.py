@@ -6,6 +6,10 @@ import subprocess
 import sys
 from contextlib import aclosing
 
+import pytest
+from click.testing import CliRunner
+
+from cli.main import tocsin
 from evidence.kubernetes.cluster import resource_named
 from evidence.kubernetes.live import LiveCluster
 from evidence.kubernetes.recorded import RecordedCluster
@@ -68,3 +72,13 @@ async def test_a_plugins_certificate_logs_in_across_two_files_and_a_429_is_tried
         async with aclosing(LiveCluster(KubernetesSettings())) as cluster:
             assert len(await cluster.items("Node")) == 1
             assert cluster.requests == 2
+
+
+@pytest.mark.parametrize(
+    ("arguments", "why"), [([], "kubeconfig cannot be used"), (["a, b"], "is no name")]
+)
+def test_diagnose_says_why_it_cannot_look(tmp_path, monkeypatch, arguments, why):
+    monkeypatch.chdir(tmp_path)
+    environment = {"KUBECONFIG": str(tmp_path / "none"), "KUBERNETES_SERVICE_HOST": None}
+    result = CliRunner().invoke(tocsin, ["diagnose", *arguments], env=environment)
+    assert why in str(result.exception)
