@@ -21,7 +21,7 @@ _ADDRESSES = [
     for pattern in (
         rf"lookup {_NAME}(?= on \S+:|: (?:no such host|i/o timeout|[Tt]emporary|server misb))",
         rf"(?:ENOTFOUND|EAI_AGAIN|UnknownHostException:|resolution failed for) {_NAME}",
-        rf"""(?:host name|resolve host:?|in upstream) ["']?{_NAME}""",
+        rf"""(?:host name|resolve host:?|in upstream|bad address) ["']?{_NAME}""",
         # A bare host= is a log's own field, and names the writer or the site that was asked for.
         rf"""(?:(?<=[(`])host=|host=(?=\S+ port=)|server (?:at|on) )["']?{_NAME}"""
         rf"""(?:.{{0,60}}?port[= ]["']?{_PORT})?""",

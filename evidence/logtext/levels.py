@@ -25,6 +25,7 @@ _TROUBLE = re.compile(
     r"(?i)error(?!s?\"?[=:] ?(?:<#>|0|null|nil|none|false))|exception|fatal|panic|critical"
     r"|traceback|\berr\b|\bfail|refused|timed? ?out|denied|out of memory|unavailable|\bkilled"
     r"|\b(?:severe|crit|emerg)\b|no space left|no such host|\bcannot\b|\bcould not\b|\bunable to\b"
+    r"|: (?:can't|bad address) |read-only file system"
 )
 # PostgreSQL tells these at its lowest level.
 _UNDERSTATED = re.compile(r"LOG:  .{0,80}(?:still waiting for \w+Lock|was terminated by signal)")

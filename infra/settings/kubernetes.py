@@ -24,7 +24,7 @@ class KubernetesSettings(ClusterSettings):
     # Per cluster and process, over all incidents.
     max_parallel: Count = 8
     # How many containers' logs one look reads, and how many lines of each.
-    max_logs: Count = 40
+    max_logs: Count = 60
     log_lines: Count = 300
 
     def place_of(self, labels: Mapping[str, str]) -> Place:

@@ -105,6 +105,14 @@ async def test_the_scale_up_behind_a_servers_connections(shop):
     assert "cart has added 2 pods to its 1" in shop.report["cause"]
 
 
+@pytest.mark.parametrize("is_cleared", [False, True])
+async def test_a_brokers_alarm_lasts_until_it_is_cleared(shop, is_cleared):
+    said = "[warning] disk resource limit alarm {} on node rabbit@mq"
+    lines = [said.format("set"), *[said.format("cleared")] * is_cleared]
+    shop.log(shop.run("mq", image="rabbitmq:4"), "\n".join(lines), [1200])
+    assert await shop.blamed() == ([] if is_cleared else [("mq", "disk_full", "likely")])
+
+
 async def test_a_gateways_errors_lead_to_a_workload_that_was_scaled_to_zero(shop):
     shop.workload("stock-service", replicas=0)
     shop.log(shop.run("cart"), 'INFO "GET /stock/7 HTTP/1.1" 503 0', LATELY)

@@ -143,9 +143,10 @@ async def test_every_reason_that_a_pod_is_not_scheduled(shop):
         ("ERROR no column x\nk8s.io/client-go/cache.ErrorHandler\n\t/go/a.go:1", "no column x"),
         ("ERROR open /d: permission denied\nERROR timed out waiting for caches", "denied"),
         (json.dumps({"level": "info", "record": FULL}) + "\nINFO done", "No space left"),
+        ("mkdir: can't create '/var/cache': Read-only file system\nINFO exiting", "Read-only"),
         ("FAILED TO START\n\nDescription:\n\nNo bean of type Cart\n\nAction:\n\nDefine", "No bean"),
     ],
-    ids=["tidying", "frame", "timeout", "wrapped", "spring"],
+    ids=["tidying", "frame", "timeout", "wrapped", "shell", "spring"],
 )
 async def test_the_deciding_line(shop, said, deciding):
     shop.log(shop.run("cart", crashing()), said)
