@@ -151,6 +151,11 @@ def parse(text: str) -> Node:
         raise BadInput("it is too long or too deeply nested") from None
     except (ValueError, OverflowError) as error:
         raise BadInput(f"it is not standard PromQL ({error})") from None
+    except BaseException as error:
+        # A panic in the parser's Rust is no `Exception`, and its class cannot be imported.
+        if type(error).__name__ != "PanicException":
+            raise
+        raise BadInput(f"it is not standard PromQL ({error})") from None
 
 
 def children(node: Node) -> tuple[Node, ...]:

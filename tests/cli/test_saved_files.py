@@ -187,6 +187,11 @@ def fuzz_promql(seed):
         assert str(error)  # noqa: PT017
 
 
+def test_a_duration_that_makes_the_parser_panic_is_refused():
+    with pytest.raises(BadInput, match="not standard PromQL"):
+        parse("rate(a[1e999])")
+
+
 async def test_damaged_input_gives_a_result_or_a_clear_refusal(tmp_path):
     for seed in range(25):
         await fuzz_bundle(tmp_path / str(seed), seed)
