@@ -20,6 +20,8 @@ NO_SUBJECTS = {
     *("prometheus", "monitor", "container", "endpoint", "job"),
     *(name for names in SPELLINGS.values() for name in names),
 }
+# Of a question such as "why can't A reach B?": the address of B.
+CALLEE_LABEL = "tocsin_callee"
 
 # Kubernetes draws the random parts of a pod's name from letters that spell no words.
 _RANDOM = "[bcdfghjklmnpqrstvwxz2456789]"

@@ -4,13 +4,15 @@ from datetime import UTC, datetime
 from typing import Any
 
 from domain.clock import stamp
+from domain.findings import is_looked_up
 from domain.incidents import Message
 from domain.limits import Limit
 from evidence.confinement import limited, placed
 from graphs.context import GatherContext
 from graphs.gathering import facts_of, plan_for
-from graphs.reasoning.questions import names_nothing
-from graphs.recognising import asks_for_origin, chosen, names_a_thing, recognise, with_day
+from graphs.question_days import with_day
+from graphs.reasoning.questions import asks_about_now, names_nothing
+from graphs.recognising import asks_for_origin, chosen, names_a_thing, recognise
 from graphs.risk import risk_of
 from graphs.state import Named, State
 
@@ -28,8 +30,8 @@ async def assess(state: State, context: GatherContext) -> dict[str, Any]:
     if "limit" in (subject := limited(state["subject"], turn.get("limit"))):
         update["subject"] = subject
         state = state | {"subject": subject}
-    if state.get("looked_into") or state.get("newly_named"):
-        update |= {"looked_into": [], "newly_named": {}}
+    if state.get("looked_into") or state.get("newly_named") or state.get("named_beside"):
+        update |= _nothing_looked_into()
     if turn["kind"] == "propose_again":
         return update | {"plan": [], "answer": None}
     if turn["kind"] == "message":
@@ -51,11 +53,21 @@ async def assess(state: State, context: GatherContext) -> dict[str, Any]:
     return update | await _opening(state, subject["title"], found, context)
 
 
+def _nothing_looked_into() -> dict[str, Any]:
+    return {"looked_into": [], "newly_named": {}, "named_beside": []}
+
+
 def _next_look(state: State) -> dict[str, Any]:
     if state["turn"]["number"] == 0:
-        return {"look": state.get("look", 0)}
-    look = state.get("look", 0) + 1
-    return {"look": look, "known": facts_of(state), "unchecked": {"__overwrite__": []}}
+        return {"look": state.get("look", 0), "looked_at": stamp()}
+    citations = state["report"]["citations"] if "report" in state else []
+    return {
+        "look": state.get("look", 0) + 1,
+        "looked_at": stamp(),
+        "known": facts_of(state),
+        "cited": [one for one in state.get("findings", []) if one["id"] in citations],
+        "unchecked": {"__overwrite__": []},
+    }
 
 
 async def _opening(
@@ -64,10 +76,9 @@ async def _opening(
     """Gather for a free-text incident as for an alert about what it names."""
     subject, update = state["subject"] | {"title": question}, _open_choice(state, found, question)
     if len(found) == 1:
-        update["named"] = with_day(
-            found[0]["labels"], question, datetime.now(UTC), context.settings
-        )
+        (update["named"],) = _dated([found[0]["labels"]], question, state, context)
         subject["labels"] = update["named"] | subject["labels"]
+        update["named_beside"] = _dated(found[0].get("beside", []), question, state, context)
     if limit := subject.get("limit"):
         subject["labels"] = placed(limit, subject["labels"]) or subject["labels"]
     if subject != state["subject"]:
@@ -88,8 +99,7 @@ async def assess_request(
     question, found = await _recognised(state, text, context)
     return {
         **update,
-        "looked_into": [],
-        "newly_named": {},
+        **_nothing_looked_into(),
         **_aside(state, question, found, context),
     }
 
@@ -119,19 +129,36 @@ def _aside(
 ) -> dict[str, Any]:
     """Plans a look at what a question newly names, beside the incident's own evidence."""
     labels = state["subject"]["labels"]
-    # Its own subject has been looked at, and of two namesakes the nearer is meant.
-    found = [one for one in found if not one["labels"].items() <= labels.items()]
+    # Of two namesakes, the incident's own is meant, or else the nearer.
+    own = [one for one in found if one["labels"].items() <= labels.items()]
+    found = own[:1] or found
     place = {name: labels[name] for name in _PLACES if name in labels}
     found = [one for one in found if place.items() <= one["labels"].items()] or found
     update = {"question": question, **_open_choice(state, found, question)}
-    asked_about = found[0]["labels"] if len(found) == 1 else {}
-    if not found and "table" in labels:
-        asked_about = labels  # perhaps on another day
-    asked_about = with_day(asked_about, question, datetime.now(UTC), context.settings)
-    if names_a_thing(asked_about) and asked_about != labels:
-        nearby = {} if "table" in asked_about else place
-        return update | {"plan": ["look_into"], "newly_named": nearby | asked_about}
+    if len(found) > 1:
+        return update | {"plan": []}
+    asked_about = found[0]["labels"] if found and not own else labels
+    beside = found[0].get("beside", []) if found else []
+    if asked_about is not labels and "table" not in asked_about:
+        asked_about = place | asked_about
+        beside = [one if "table" in one else place | one for one in beside]
+    asked_about, *beside = _dated([asked_about, *beside], question, state, context)
+    # Its own subject has been looked at, but not as it is now.
+    is_new = asked_about != _dated([labels], "", state, context)[0]
+    if is_new or beside or asks_about_now(question, names_it=bool(own)):
+        return update | {"plan": ["look_into"], "newly_named": asked_about, "named_beside": beside}
     return update | {"plan": ["look_into"] if asks_for_origin(question, labels) else []}
+
+
+def _dated(
+    things: list[dict[str, str]], question: str, state: State, context: GatherContext
+) -> list[dict[str, str]]:
+    checked = (
+        one["data"].get("date") for one in state.get("findings", []) if not is_looked_up(one)
+    )
+    labels = state["subject"]["labels"]
+    day = (labels.get("date") or next(filter(None, checked), None)) if "table" in labels else None
+    return [with_day(one, question, datetime.now(UTC), context.settings, day) for one in things]
 
 
 def _open_choice(state: State, found: list[Named], question: str) -> dict[str, Any]:

@@ -15,7 +15,7 @@ _AFTER_THE_ANSWER = ("draft", "review", "act", "report")
 
 _EVIDENCE = (
     *("subject", "turn", "risk", "plan", "findings", "unchecked", "dependencies", "look"),
-    *("variant", "forced_route", "candidates"),
+    *("variant", "forced_route", "candidates", "named", "looked_at"),
 )
 # No approval is ever carried into another incident.
 _NEVER_COPIED = ("proposals", "asking", "approval", "doubt", "actions", "requests", "part_of")
@@ -44,7 +44,9 @@ def seed_from(
         subject["alerts"] = [one | {"severity": changes["severity"]} for one in subject["alerts"]]
     turn = values.get("turn", {})
 
-    if after not in _BEFORE_ROUTING and (changes or after in ("gathered", "compare")):
+    # A turn that proposes an action again never comes to the router.
+    is_past_routing = after not in _BEFORE_ROUTING or turn.get("kind") == "propose_again"
+    if is_past_routing and (changes or after in ("gathered", "compare")):
         values = {name: values[name] for name in _EVIDENCE if name in values}
         values["findings"] = [one for one in values.get("findings", []) if not is_looked_up(one)]
         values["question"] = subject["title"] if subject["asked"] else None

@@ -6,17 +6,19 @@ from typing import Any, Literal, cast
 
 from domain.clock import stamp
 from domain.findings import Evidence, Finding
-from domain.incidents import Subject
+from domain.incidents import Incident, Subject
 from domain.limits import may_share
 from domain.wording import clipped, counted
 from evidence.confinement import placed
 from evidence.findings import finding, merged
 from evidence.history.source import HistorySource
 from evidence.runbooks.source import RunbookSource
+from graphs.answers import as_an_answer, as_of
 from graphs.context import GatherContext, RunContext
 from graphs.gathering import GATHERERS, dated, from_source, plan_for
-from graphs.recognising import asks_for_origin
-from graphs.state import State
+from graphs.reasoning.questions import asks_about_now
+from graphs.recognising import asks_for_origin, title_of
+from graphs.state import State, merge_by_id
 from graphs.summary import from_findings
 from graphs.weighing import follow_suspects, with_evidence
 from infra.store.incident_reader import IncidentReader
@@ -28,19 +30,25 @@ _MOST_KEPT = 6
 
 async def look_into(state: State, context: GatherContext) -> dict[str, Any]:
     question, subject = state["question"] or "", state["subject"]
+    own = subject
     if newly_named := state.get("newly_named"):
-        if limit := subject.get("limit"):
-            newly_named = placed(limit, newly_named) or newly_named
-        subject = _about(newly_named, question, subject)
+        subject = _about(newly_named, question, own)
     if asks_for_origin(question, subject["labels"]):
         sources = context.sources.all
         reads = (from_source(one, context, partial(one.origin, subject)) for one in sources)
         found = merged(*await asyncio.gather(*reads))
         answering = found["findings"]
     else:
-        found = await _investigated(subject, context) if newly_named else merged()
+        subjects = [subject] if newly_named else []
+        subjects += (_about(one, question, own) for one in state.get("named_beside", []))
+        looks = await asyncio.gather(*(_investigated(one, context) for one in subjects))
+        # Two looks may come upon the same fault.
+        found = merged(*looks)
+        found["findings"] = merge_by_id([], found["findings"])
         others = await _open_incidents(subject, state["subject"]["labels"], context)
-        answering = [*found["findings"][:1], *others]
+        if newly_named and subject["alerts"]:
+            others.insert(0, _alert_state(own))
+        answering = [*(look["findings"][0] for look in looks), *others]
         found["findings"] += others
 
     # A reviewer may ask several times in one turn.
@@ -65,10 +73,26 @@ def after_looking_into(state: State) -> Literal["weigh", "route_model"]:
 
 
 def _about(labels: dict[str, str], question: str, subject: Subject) -> Subject:
-    """At the incident's own time, unless that is a question's, which is about now."""
-    began = stamp() if subject["asked"] else subject["started_at"]
-    told = subject | {"title": question, "description": "", "labels": labels, "started_at": began}
-    return told | {"alerts": [], "asked": True}
+    """At the incident's own time, unless that is a question's, or the question is about now."""
+    is_now = subject["asked"] or asks_about_now(question, names_it=True)
+    is_own = is_now and subject["labels"].items() <= labels.items()
+    is_own = is_own and title_of(labels).startswith(title_of(subject["labels"]))
+    if limit := subject.get("limit"):
+        labels = placed(limit, labels) or labels
+    began = stamp() if is_now else subject["started_at"]
+    alerts = subject["alerts"] if is_own and not subject["asked"] else []
+    about = subject | {"labels": labels, "started_at": began, "asked": True, "alerts": alerts}
+    # Its own title says what to measure, which "check again" does not.
+    return about if is_own else about | {"title": question, "description": ""}
+
+
+def _is_firing(subject: Subject) -> bool:
+    return bool(subject["alerts"] and subject.get("firing_count", subject["alert_count"]))
+
+
+def _alert_state(subject: Subject) -> Finding:
+    summary = "The alert is still firing." if _is_firing(subject) else "The alert has resolved."
+    return finding("incidents", "alert", "context", summary, {})
 
 
 async def _investigated(subject: Subject, context: GatherContext) -> Evidence:
@@ -77,16 +101,28 @@ async def _investigated(subject: Subject, context: GatherContext) -> Evidence:
     state: State = {"subject": subject}
     gathered = await asyncio.gather(*(GATHERERS[name](state, context) for name in sorted(plan)))
     evidence = merged(*(cast(Evidence, {**merged(), **one}) for one in gathered))
-    state = with_evidence(state, evidence)
+    state = with_evidence(state | {"unchecked": evidence["unchecked"]}, evidence)
     state = with_evidence(state, await follow_suspects(state, context))
     report = from_findings(state, context.settings)
-    name = subject["labels"].get("service") or subject["labels"].get("table", "")
+    name, labels = title_of(subject["labels"]), subject["labels"]
+    # Trouble that has outlasted the baseline looks usual, so a firing alert knows better.
+    told = (report if _is_firing(subject) else as_an_answer(report, state))["summary"]
     gaps = [f" Not checked: {clipped(gap['reason'], 200)}" for gap in evidence["unchecked"][:2]]
-    summary = f"On {name}: {report['summary']}{''.join(gaps)}"
+    when = "" if "table" in labels else f" {as_of(subject['started_at'])}"
+    summary = f"On {name}: {told}{''.join(gaps)}{when}"
     data = {"labels": subject["labels"], "diagnosis": report["diagnosis"]}
     conclusion = finding("question", name, "context", summary, data, report["steps"])
     cited = [one for one in state["findings"] if one["id"] in report["citations"]]
     return Evidence(findings=[conclusion, *cited[:_MOST_KEPT]], unchecked=[])
+
+
+def _cause_of(incident: Incident) -> str | None:
+    if (feedback := incident["feedback"]) and not feedback["correct"]:
+        if feedback["cause"]:
+            return f"{feedback['by']} confirmed the cause: {feedback['cause']}"
+        if not feedback.get("outdated"):
+            return f"{feedback['by']} marked its report wrong"
+    return incident["report"]["cause"] if incident["report"] else None
 
 
 async def _open_incidents(
@@ -119,11 +155,7 @@ async def _open_incidents(
         return []
     told = [
         f"{clipped(one['title'], 120)} ({one['id']})"
-        + (
-            f": {clipped(cause, 240)}"
-            if (cause := one["report"] and one["report"]["cause"])
-            else ""
-        )
+        + (f": {clipped(cause, 240)}" if (cause := _cause_of(one)) else "")
         for one in others
     ]
     summary = f"{name} has {counted(len(others), 'open incident')}. {'; '.join(told).rstrip('.')}."

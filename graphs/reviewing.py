@@ -90,7 +90,7 @@ async def review(state: State, context: RunContext) -> State:
             update["report"].pop("quote", None)
     if state.get("concern"):
         agreed = verdict in ("approve", "edit")
-        update |= {"concern": None} if agreed else _doubted(state, decision)
+        update |= {"concern": None} if agreed else _doubted(state | update, decision)
     if (proposal := asking["action"]) is None:
         return update
     if verdict == "edit" and edited_arguments(proposal, decision) is None:

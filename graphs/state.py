@@ -24,6 +24,8 @@ class Named(TypedDict):
 
     name: str
     labels: dict[str, str]
+    # The labels of the other things that the same question names.
+    beside: NotRequired[list[dict[str, str]]]
     # Of a candidate: what was asked, which a reply that picks it has answered.
     question: NotRequired[str]
 
@@ -65,6 +67,8 @@ class ReasoningState(GatherOutput, total=False):
     candidates: list[Named]
     # The findings that were looked up for this very question.
     looked_into: list[str]
+    # False in a fork, which asks nobody and does nothing.
+    effects: bool
     # Set by a fork or a replay, in place of the router's policy.
     forced_route: Route | None
     # The experiment group whose settings apply.
@@ -106,8 +110,10 @@ class State(ReasoningState, total=False):
     # The labels of what a free-text incident was found to be about, and of what this turn names.
     named: dict[str, str]
     newly_named: dict[str, str]
-    # False in a fork, which asks nobody and does nothing.
-    effects: bool
+    named_beside: list[dict[str, str]]
+    # When the last look began, and what the report cited before it.
+    looked_at: str
+    cited: list[Finding]
     # Actions yet to be settled. The first is the one being asked about or approved.
     proposals: list[Proposal]
     asking: Question | None

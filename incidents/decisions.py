@@ -75,6 +75,8 @@ def _check(
     edits = given.keys() - {"comment", "outcome"}
     if verdict == "edit" and not edits:
         raise BadInput("decision: an edit needs arguments or report")
+    if verdict == "reject":
+        edits -= {"report"}  # a no to the action, with the reason why the report misled
     if verdict != "edit" and edits:
         raise BadInput(f"{min(edits)}: only the decision edit takes changes")
     if verdict == "request_info":

@@ -10,6 +10,7 @@ import orjson
 from domain.findings import note_of
 from domain.incidents import NoticeKind, Status, Turn
 from graphs.left_out import without_left_out
+from graphs.reporting import as_first_cited
 from graphs.state import State, merge_by_id
 from graphs.summary import from_findings
 from infra.settings import Settings
@@ -97,5 +98,6 @@ class RunPublisher:
 
 def _digest(state: Mapping[str, Any]) -> str:
     """The same for a second look that changed nothing."""
-    told = [without_left_out(state["report"]), state.get("actions", []), state["risk"]["level"]]
+    report = as_first_cited(without_left_out(state["report"]))
+    told = [report, state.get("actions", []), state["risk"]["level"]]
     return blake2b(orjson.dumps(told, option=orjson.OPT_SORT_KEYS), digest_size=8).hexdigest()

@@ -97,6 +97,22 @@ def configured_calls(namespaces: Mapping[str, Namespace], caller: Workload) -> l
     return [call for call in calls if caller not in call.callees]
 
 
+def add_stated_call(
+    namespaces: Mapping[str, Namespace], caller: Workload, calls: list[Call], host: str
+) -> None:
+    """Add the call that a person speaks of, unless the caller's settings show it already."""
+    call = _call(namespaces, caller, Address(host), None)
+    if call.there and not call.service:
+        # A workload was named, and is called by way of its Service.
+        services = [one for callee in call.callees for one in call.there.services_of(callee)]
+        if not services:
+            return
+        host = f"{name_of(services[0])}.{call.there.name}.svc"
+        call = _call(namespaces, caller, Address(host), None)
+    if not any(set(call.callees) & {caller, *one.callees} for one in calls):
+        calls.append(call)
+
+
 def add_failures(
     namespaces: Mapping[str, Namespace],
     caller: Workload,

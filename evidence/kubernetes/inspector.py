@@ -6,9 +6,11 @@ from itertools import islice
 
 from domain.errors import SourceUnavailable
 from domain.findings import Evidence, Finding
+from domain.labels import CALLEE_LABEL
 from domain.names import spelt_as
 from domain.places import envs_in
 from domain.wording import clipped, listed
+from evidence.confinement import places_in
 from evidence.findings import finding, merged, not_checked, unchecked
 from evidence.kubernetes.analysis import faults_in
 from evidence.kubernetes.causes.nodes import node_fault, pressure_fault
@@ -17,7 +19,6 @@ from evidence.kubernetes.findings import SOURCE, evidence_of
 from evidence.kubernetes.locating import WHOLE_CLUSTER, troubled_namespaces
 from evidence.kubernetes.namespace import Namespace
 from evidence.kubernetes.normal import reasons_for_calm
-from evidence.kubernetes.objects import name_of
 from evidence.kubernetes.recorded import RecordedCluster
 from evidence.kubernetes.related import Related
 from evidence.kubernetes.surroundings import narrow, read_surroundings
@@ -87,7 +88,11 @@ class Inspector:
         async def take() -> list[Survey]:
             names, labels = await self._namespaces_of(scope), self._settings.services.labels
             homes = [await self.namespace(name, scope.now) for name in names]
-            targets = [await asyncio.to_thread(target_of, h, scope.labels, labels) for h in homes]
+            about = dict(scope.labels)
+            # Whoever is limited to some services could else name any other as a callee.
+            if any("service" in places_in(match) for match in scope.limit or ()):
+                about.pop(CALLEE_LABEL, None)
+            targets = [await asyncio.to_thread(target_of, h, about, labels) for h in homes]
             pairs = list(zip(homes, targets, strict=True))
             # A node that runs none of their pods would else go unseen.
             for home in homes[:1] if _is_of_cluster(scope) else ():
@@ -113,11 +118,6 @@ class Inspector:
 
     async def namespace(self, name: str, now: float) -> Namespace:
         return await self._shared.get(name, partial(Namespace.read, self.cluster, name, now))
-
-    async def workload_names(self) -> list[tuple[str, str]]:
-        """Each with its namespace."""
-        lists = await asyncio.gather(*map(self.cluster.items, ("Deployment", "StatefulSet")))
-        return [(one["metadata"]["namespace"], name_of(one)) for items in lists for one in items]
 
     async def _namespaces_of(self, scope: AlertScope) -> list[str]:
         if scope.namespace:

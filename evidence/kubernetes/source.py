@@ -14,7 +14,7 @@ from domain.incidents import Subject
 from evidence.bundle import CLUSTER_DOUBT
 from evidence.checks import CheckResult, guarded, together
 from evidence.findings import merged, not_checked, unchecked, unproved
-from evidence.mentions import Mention, mentions_in
+from evidence.mentions import Mention
 from evidence.scope import AlertScope
 from evidence.source import EvidenceSource
 from evidence.tools import Tool
@@ -129,13 +129,13 @@ class ClusterSource(EvidenceSource):
         return await self._if_it_fits(scope, partial(inspector.follow, scope, name))
 
     async def recognise(self, question: str) -> list[Mention]:
-        known: list[tuple[str, Mapping[str, str]]] = []
+        from evidence.kubernetes.naming import objects_in
+
+        found = []
         for cluster, inspector in self._inspectors.items():
             place = {self._own.cluster_label: cluster} if cluster else {}
-            for namespace, workload in await inspector.workload_names():
-                known.append((workload, {**place, "namespace": namespace, "service": workload}))
-                known.append((namespace, {**place, "namespace": namespace}))
-        return mentions_in(question, {(n, *own.items()): (n, own) for n, own in known}.values())
+            found += await objects_in(question, inspector.cluster, place)
+        return found
 
     def tools(self, subject: Subject) -> list[Tool]:
         from evidence.kubernetes.tools import cluster_tools

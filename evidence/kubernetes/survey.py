@@ -8,9 +8,10 @@ from itertools import islice
 from typing import Self
 
 from domain.errors import SourceUnavailable
+from domain.labels import CALLEE_LABEL
 from evidence.knowledge import added_errors
 from evidence.kubernetes.addresses import service_named_by
-from evidence.kubernetes.calls import Call, add_failures, configured_calls
+from evidence.kubernetes.calls import Call, add_failures, add_stated_call, configured_calls
 from evidence.kubernetes.causes.pods import troubled_pods
 from evidence.kubernetes.faults import RECENT
 from evidence.kubernetes.logs import LogName, Logs
@@ -161,6 +162,8 @@ class Survey:
         """Work out their calls afresh. With `settings`, from their logs too."""
         for one in workloads:
             calls = configured_calls(self.namespaces, one)
+            if (callee := self.target.labels.get(CALLEE_LABEL)) and one in self.target.workloads:
+                add_stated_call(self.namespaces, one, calls, callee)
             if settings:
                 add_failures(self.namespaces, one, calls, self.logs, added_errors(settings))
             self.calls[one] = [call for call in calls if not call.is_dispensable]

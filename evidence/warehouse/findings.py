@@ -71,6 +71,10 @@ def causes(
     return [_cause(impact, blamed, short, wrong, compared), *sources]
 
 
+def is_about_absence(question: str) -> bool:
+    return bool(_ABOUT_AGE.search(question) or re.search(r"(?i)missing|empty|no data", question))
+
+
 def silences(subject: Subject, compared: list[Comparison]) -> list[Finding]:
     """Feeds that have stopped, where no setting says how fresh they must be."""
     is_about_age = bool(_ABOUT_AGE.search(subject["title"]))

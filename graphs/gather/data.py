@@ -54,6 +54,12 @@ async def trace(state: DataState, context: GatherContext) -> DataState:
         elif node and not table:
             raise BadInput("set the warehouse's dbt_manifest, which says what a test is about")
         plan = await warehouse.plan(table or ALL, field, day, subject["started_at"])
+        if subject["asked"] and not day and not findings.is_about_absence(subject["title"]):
+            # A person speaks of figures that they have seen, which a day with no file has not.
+            due, plan = plan["date"], await warehouse.plan(table or ALL, field)
+            if due > plan["date"]:
+                reason = f"no file has come for {due}, so {plan['date']} was checked"
+                update["unchecked"] = [unchecked("day", reason)]
     except TocsinError as error:
         reason = f"{table or 'The table'} was not checked: {error}"
         return update | {"unchecked": [unchecked("warehouse", reason)]}

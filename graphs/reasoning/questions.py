@@ -12,6 +12,22 @@ _OF_THE_WHOLE = frozenset(
     """root reason rca summary summarise summarize recap tldr wtf idk dunno come coming start
     started begin began""".split()  # noqa: SIM905
 )
+_OF_NOW = re.compile(
+    r"(?i)\b(?:now|still|again|currently|any ?more|yet|at the moment|recheck|re-check|refresh"
+    r"|recovered|resolved|fixed|better|back to normal|it over|any (?:news|updates?)|latest)\b"
+)
+_OF_WHAT_TO_DO = re.compile(
+    r"(?i)\b(?:what now|now what|(?:do|should|can|shall) (?:i|we)|how to|tell me again)\b"
+)
+_IN_THE_PRESENT = re.compile(r"(?i)\W*(?:(?:and|so|ok|but)\W+)?(?:is|are|does|how is|how's)\b")
+
+
+def asks_about_now(question: str, *, names_it: bool) -> bool:
+    """True of "still slow?" and, where it names a thing, of "is checkout slow?"."""
+    if _OF_WHAT_TO_DO.search(question):
+        return False
+    is_of_state = _IN_THE_PRESENT.match(question) and not re.search(r"(?i)cause|blame", question)
+    return bool(_OF_NOW.search(question) or (names_it and is_of_state))
 
 
 def is_opening(state: ReasoningState) -> bool:
@@ -55,7 +71,8 @@ def bearing_on(question: str, findings: list[Finding]) -> list[Finding]:
     scored = [
         (len(wanted & subject_words(finding["summary"])), finding)
         for finding in findings
-        if finding["kind"] != "guidance"
+        # Which incidents were open, or what an earlier question found, may no longer be so.
+        if finding["kind"] != "guidance" and "question" not in finding["data"]
     ]
     scored.sort(key=lambda pair: -pair[0])
     return [finding for shared, finding in scored if shared * 2 > len(wanted)]

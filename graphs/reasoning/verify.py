@@ -173,7 +173,10 @@ def _accept_findings(state: ReasoningState, context: ReasoningContext) -> Reason
         "needs_human": needs_human,
         "draft": None,
     }
-    if needs_human:
+    # A fork asks nobody, and nor does a follow-up that leaves the report as it is.
+    is_aside = state.get("question") and not is_opening(state) and "report" in state
+    is_aside = is_aside and "question_back" not in state["report"]
+    if needs_human and state.get("effects", True) and not is_aside:
         update["decisions"] = [decide(state, context, "human", "human", needs_human, False, True)]
     return update
 

@@ -1,5 +1,6 @@
 """Questions in free text, put to real workers that have a warehouse and logs, and no model."""
 
+import asyncio
 import time
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
@@ -7,6 +8,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from domain.clock import stamp_of_seconds
+from tests.evidence.support import gather, subject
 from tests.evidence.warehouse.world import World, orders
 from testsupport.stack import Stack
 
@@ -138,3 +140,37 @@ def test_what_is_named_while_a_review_waits_is_gathered_too(tocsin):
         answer = incident["messages"][-1]
         assert answer["text"].startswith(f"On {name}: ")
         assert told in answer["text"]
+
+
+def test_a_follow_up_on_data_keeps_to_the_incidents_day(tocsin):
+    day = YESTERDAY - timedelta(3)
+    labels = {"table": "daily_sales", "field": "revenue", "date": str(day)}
+    incident = tocsin.settled(tocsin.open("Revenue is odd", labels=labels))
+    for text, back in (("what happened to the orders table?", 0), ("was the day before ok?", 1)):
+        assert str(day - timedelta(back)) in reply(tocsin, incident, text)["messages"][-1]["text"]
+
+
+def test_a_question_with_no_day_is_about_the_newest_that_has_data(tmp_path):
+    world, last = World(tmp_path), str(YESTERDAY - timedelta(1))
+    world.file(orders(40, last), f"{last}.csv")
+    world.source(orders(40, last))
+    values = {"warehouses": {"main": {"url": world.url, "ready_after": 0, "timezone": ZONE}}}
+    about = subject({"table": "orders"}) | {"title": "why are orders down?", "asked": True}
+    findings, gaps = asyncio.run(gather(values, about))
+    assert not any(one["conclusive"] for one in findings.values())
+    assert any(f"no file has come for {YESTERDAY}" in gap for gap in gaps)
+
+
+def test_a_report_that_was_marked_wrong_is_not_repeated(tocsin):
+    labels = {"service": "checkout", "team": "judged"}
+    incident = tocsin.settled(tocsin.open("CheckoutJudged", labels=labels))
+    tocsin.post(f"/v1/incidents/{incident['id']}/feedback", correct=False, cause="An expired key")
+    answer = reply(tocsin, incident, "why?")["messages"][-1]["text"]
+    assert ("An expired key" in answer, "DEPLOY_ENV" in answer) == (True, False)
+    assert "An expired key" in ask(tocsin, "why is checkout failing?")["report"]["summary"]
+
+
+def test_a_rejection_keeps_the_correction_that_came_with_it(tocsin):
+    incident = ask(tocsin, "why is the gizmo broken?", "waiting")
+    tocsin.decide(incident, "reject", report={"summary": "It is off."}).raise_for_status()
+    assert tocsin.settled(incident["id"])["report"]["summary"] == "It is off."

@@ -4,7 +4,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from graphs.recognising import chosen, with_day
+from graphs.question_days import with_day
+from graphs.recognising import chosen
 from infra.settings import settings_from
 
 SETTINGS = settings_from({"warehouses": {"main": {"url": "sqlite://"}}})

@@ -122,7 +122,8 @@ function isSent(field, button) {
   if (field.type === "radio") return field.checked;
   if (field.type === "hidden") return true;
   const only = button?.dataset.only;
-  if (only ? !field.name.startsWith(only) : "edit" in field.dataset && button?.value !== "approve") return false;
+  const takesEdit = button?.value === "approve" || (button?.value === "reject" && field.name.startsWith("report."));
+  if (only ? !field.name.startsWith(only) : "edit" in field.dataset && !takesEdit) return false;
   if (field.value === field.defaultValue) return false;
   return field.required || field.value.trim() !== "" || "cleared" in field.dataset;
 }

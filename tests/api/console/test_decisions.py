@@ -54,6 +54,26 @@ def test_approve_runs_what_is_shown_and_keeps_the_edited_report_and_the_comment(
     assert incident["reviews"][-1]["decision"]["comment"] == "As agreed"
 
 
+def test_reject_keeps_a_typed_correction(page, tocsin):
+    incident_id = opened(page, tocsin, waiting(tocsin))
+    page.get_by_text("Edit the report").click()
+    page.get_by_label("Summary").fill("The pool ran dry.")
+    press(page, "Reject")
+    incident = completed(tocsin, incident_id)
+    assert incident["report"]["summary"] == "The pool ran dry."
+    assert incident["actions"][0]["status"] == "not_approved"
+
+
+def test_the_page_says_why_it_takes_no_more_questions(page, tocsin):
+    incident = waiting(tocsin)
+    for number in range(3):
+        tocsin.decide(incident, "request_info", comment=f"Why {number}?").raise_for_status()
+        asked = number + 2
+        incident = tocsin.until(incident["id"], lambda now, n=asked: len(now["reviews"]) == n)
+    opened(page, tocsin, incident)
+    expect(page.locator("#conversation")).to_contain_text("review.max_requests")
+
+
 def test_saving_the_report_keeps_what_else_was_typed_and_refuses_a_blank_summary(page, tocsin):
     incident_id = opened(page, tocsin, waiting(tocsin))
     page.get_by_text("Edit the arguments").click()
