@@ -14,9 +14,10 @@ from domain.clock import stamp
 from domain.errors import BadInput
 from domain.fault_names import fault_name
 from domain.incidents import Incident
+from domain.labels import WHOLE_CLUSTER
 from evidence.kubernetes.connecting import usual_namespace
 from evidence.kubernetes.live import LiveCluster
-from evidence.kubernetes.locating import WHOLE_CLUSTER, labels_for
+from evidence.kubernetes.locating import labels_for
 from incidents.offline import OfflineRunner
 from infra.settings import Settings, load_settings
 from infra.settings.kubernetes import KubernetesSettings

@@ -22,6 +22,8 @@ NO_SUBJECTS = {
 }
 # Of a question such as "why can't A reach B?": the address of B.
 CALLEE_LABEL = "tocsin_callee"
+# With this label and no namespace, every namespace that shows trouble is looked into.
+WHOLE_CLUSTER = {"tocsin_scope": "cluster"}
 
 # Kubernetes draws the random parts of a pod's name from letters that spell no words.
 _RANDOM = "[bcdfghjklmnpqrstvwxz2456789]"

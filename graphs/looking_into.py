@@ -13,7 +13,7 @@ from evidence.confinement import placed
 from evidence.findings import finding, merged
 from evidence.history.source import HistorySource
 from evidence.runbooks.source import RunbookSource
-from graphs.answers import as_an_answer, as_of
+from graphs.answers import as_an_answer, as_of, gaps_told
 from graphs.context import GatherContext, RunContext
 from graphs.gathering import GATHERERS, dated, from_source, plan_for
 from graphs.reasoning.questions import asks_about_now
@@ -107,9 +107,9 @@ async def _investigated(subject: Subject, context: GatherContext) -> Evidence:
     name, labels = title_of(subject["labels"]), subject["labels"]
     # Trouble that has outlasted the baseline looks usual, so a firing alert knows better.
     told = (report if _is_firing(subject) else as_an_answer(report, state))["summary"]
-    gaps = [f" Not checked: {clipped(gap['reason'], 200)}" for gap in evidence["unchecked"][:2]]
+    gaps = gaps_told(evidence["unchecked"])
     when = "" if "table" in labels else f" {as_of(subject['started_at'])}"
-    summary = f"On {name}: {told}{''.join(gaps)}{when}"
+    summary = f"On {name}: {told}{gaps}{when}"
     data = {"labels": subject["labels"], "diagnosis": report["diagnosis"]}
     conclusion = finding("question", name, "context", summary, data, report["steps"])
     cited = [one for one in state["findings"] if one["id"] in report["citations"]]

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from domain.errors import TocsinError
 from domain.findings import Unchecked
-from domain.labels import CALLEE_LABEL
+from domain.labels import CALLEE_LABEL, WHOLE_CLUSTER
 from domain.limits import Limit
 from domain.places import LEVELS
 from evidence.confinement import out_of_bounds, placed
@@ -82,7 +82,7 @@ def _named(reading: list[dict[str, str]], question: str) -> Named:
         named["beside"] = others
         callee = others[0]
         is_near = _agree(first, {n: v for n, v in _place(callee).items() if n != "namespace"})
-        if _OF_A_CALL.search(question) and is_near and _kind(callee) in ("service", "pod"):
+        if asks_about_a_call(question) and is_near and _kind(callee) in ("service", "pod"):
             there = callee.get("namespace", first.get("namespace"))
             suffix = "" if there == first.get("namespace") else f".{there}.svc"
             named["labels"] = first | {CALLEE_LABEL: callee[_kind(callee)] + suffix}
@@ -110,12 +110,18 @@ def asks_for_origin(question: str, labels: Mapping[str, str]) -> bool:
     return "table" in labels and bool(_OF_ORIGIN.search(question[:2000]))
 
 
+def asks_about_a_call(question: str) -> bool:
+    return bool(_OF_A_CALL.search(question))
+
+
 def names_a_thing(labels: Mapping[str, str]) -> bool:
     return any(map(labels.get, _THINGS))
 
 
 def title_of(labels: Mapping[str, str]) -> str:
     """What an answer says that it is about, such as "job api-checker in app-12"."""
+    if labels == WHOLE_CLUSTER:
+        return "the whole cluster"
     kept = {name: labels[name] for name in (_kind(labels), "table", *LEVELS) if name in labels}
     title = _name(kept).removeprefix("service ") if _kind(kept) else "this incident"
     return f"{title} for {labels['date']}" if {"date", "table"} <= {*labels} else title
@@ -124,8 +130,8 @@ def title_of(labels: Mapping[str, str]) -> str:
 def _readings(mentions: list[Mention], question: str) -> list[list[dict[str, str]]]:
     """Each way to read the question, as the labels of the things that it is then about."""
     words = words_of(question)
-    mentions = _best(mentions, words)
     stated = stated_namespaces(question)
+    mentions = _best(_at_home(mentions, words), words)
     for name, at in stated:
         mentions = [m for m in mentions if not (names_a_thing(m.labels) and m.places <= at)]
         if not any(one.places & at for one in mentions):
@@ -136,14 +142,16 @@ def _readings(mentions: list[Mention], question: str) -> list[list[dict[str, str
             mentions.append(Mention(name, {"service": name}, at))
     things = [one for one in mentions if names_a_thing(one.labels)]
     taken = frozenset().union(*(one.places for one in things))
-    places = [one for one in mentions if one not in things and not one.places & taken]
+    places = [
+        one for one in mentions if one not in things and one.places and not one.places & taken
+    ]
     places = [one for one in places if one.whole] or places
     is_stated = any(one.places & at for one in places for _, at in stated)
     if any(one.whole for one in places):
         things = [one for one in things if one.whole or _in_places(one, places)]
     if any(one.whole for one in things):
         places = [one for one in places if one.whole or is_stated]
-        if not _OF_A_CALL.search(question):
+        if not asks_about_a_call(question):
             things = [one for one in things if one.whole]
 
     groups: list[list[Mention]] = []
@@ -152,14 +160,45 @@ def _readings(mentions: list[Mention], question: str) -> list[list[dict[str, str
         if group is None:
             groups.append(group := [])
         group.append(one)
+    is_stated = is_stated and len(groups) == 1  # or it may be said of the other thing
     meanings = [_meanings(group, places, words, is_stated=is_stated) for group in groups]
     if not meanings:
-        return [[labels] for labels in _fullest([dict(one.labels) for one in places])]
+        anywhere = [one for one in mentions if not one.places]
+        return [[labels] for labels in _fullest([dict(one.labels) for one in places or anywhere])]
     firsts, *rest = [one for at, one in enumerate(meanings) if one not in meanings[:at]]
     readings = [[first, *_beside(first, rest[: _MOST_THINGS - 1])] for first in firsts]
     # Of a frontend in two namespaces, the one beside the backend is meant.
     together = [r for r in readings if r[1:] and all(_agree(_place(r[0]), one) for one in r)]
     return together or readings
+
+
+def _at_home(mentions: list[Mention], words: list[str]) -> list[Mention]:
+    """In "payment in shop", shop's payment-api goes before a `payment` that is elsewhere."""
+    things = [one for one in mentions if names_a_thing(one.labels)]
+    homes = [
+        one
+        for one in mentions
+        if one.whole and _kind(one.labels) == "namespace" and _word_before(one, words) == "in"
+    ]
+    there = [
+        one
+        for one in things
+        if any(h.labels.items() <= one.labels.items() and not h.places & one.places for h in homes)
+    ]
+    settled = frozenset().union(*(one.places for one in (*there, *homes))) if there else frozenset()
+    return [
+        one
+        for one in mentions
+        if one in homes
+        or one in there
+        or "namespace" not in one.labels
+        or not one.places <= settled
+    ]
+
+
+def _word_before(mention: Mention, words: list[str]) -> str:
+    before = (word for word in reversed(words[: min(mention.places)]))
+    return next((word for word in before if word != "the" and word not in KINDS), "")
 
 
 def _best(mentions: list[Mention], words: list[str]) -> list[Mention]:
@@ -168,7 +207,9 @@ def _best(mentions: list[Mention], words: list[str]) -> list[Mention]:
     mentions = [one for one in mentions if one.whole or not one.places & whole]
     # "daily revenue" means daily_revenue, though there is also a table revenue.
     spans = {one.places for one in mentions}
-    mentions = [one for one in mentions if not any(one.places < span for span in spans)]
+    mentions = [
+        one for one in mentions if not any(frozenset() < one.places < span for span in spans)
+    ]
     told = {m.places for m in mentions if _kind(m.labels) == "namespace" and _is_told(m, words)}
     told -= {one.places for one in mentions if names_a_thing(one.labels) and _is_told(one, words)}
     return [one for one in mentions if one.places not in told or not names_a_thing(one.labels)]
@@ -176,9 +217,7 @@ def _best(mentions: list[Mention], words: list[str]) -> list[Mention]:
 
 def _rank(mention: Mention, words: list[str]) -> tuple[bool, bool, int]:
     """The caller comes first, also in "B is unreachable from A"."""
-    at = min(mention.places)
-    before = [word for word in words[:at] if word != "the" and word not in KINDS]
-    return "field" in mention.labels, before[-1:] != ["from"], at
+    return "field" in mention.labels, _word_before(mention, words) != "from", min(mention.places)
 
 
 def _is_one_thing(one: Mention, other: Mention) -> bool:

@@ -6,7 +6,7 @@ from itertools import islice
 
 from domain.errors import SourceUnavailable
 from domain.findings import Evidence, Finding
-from domain.labels import CALLEE_LABEL
+from domain.labels import CALLEE_LABEL, WHOLE_CLUSTER
 from domain.names import spelt_as
 from domain.places import envs_in
 from domain.wording import clipped, listed
@@ -16,7 +16,7 @@ from evidence.kubernetes.analysis import faults_in
 from evidence.kubernetes.causes.nodes import node_fault, pressure_fault
 from evidence.kubernetes.cluster import Cluster
 from evidence.kubernetes.findings import SOURCE, evidence_of
-from evidence.kubernetes.locating import WHOLE_CLUSTER, troubled_namespaces
+from evidence.kubernetes.locating import troubled_namespaces
 from evidence.kubernetes.namespace import Namespace
 from evidence.kubernetes.normal import reasons_for_calm
 from evidence.kubernetes.recorded import RecordedCluster

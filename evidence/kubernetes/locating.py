@@ -9,8 +9,6 @@ from evidence.kubernetes.cluster import BUILT_IN, Cluster, resource_named
 from evidence.kubernetes.objects import Object, condition, each
 from evidence.kubernetes.workloads import Pod
 
-# With this label and no namespace, every namespace that shows trouble is looked into.
-WHOLE_CLUSTER = {"tocsin_scope": "cluster"}
 # The label by which an alert would name each kind, in the order in which a bare name is tried.
 _LABELS = {
     **dict.fromkeys(("Deployment", "StatefulSet", "DaemonSet", "Service", "CronJob"), "service"),

@@ -1,9 +1,11 @@
 """The objects of a cluster that a person's question names."""
 
 import asyncio
+import re
 from collections.abc import Iterator, Mapping
 
 from domain.errors import SourceUnavailable
+from domain.labels import WHOLE_CLUSTER
 from evidence.kubernetes.cluster import Cluster
 from evidence.kubernetes.objects import Object, each, name_of, owner_of
 from evidence.mentions import Mention, mentions_in, stated_namespaces
@@ -18,6 +20,12 @@ _LABELS = {
     "PersistentVolumeClaim": "persistentvolumeclaim",
     "Node": "node",
 }
+# "Which pods are failing?", but not "how do I drain a broken cluster?", which a runbook answers.
+_OF_ANY_TROUBLE = re.compile(
+    r"(?is)(?!.*\bhow (?:do|to|can|should)\b)"
+    r"(?=.*\b(?:(?:my|the|our|this|kubernetes|k8s) cluster|pods)\b)"
+    r".*\b(?:wrong|fail|crash|broken|(?:un)?healthy|problem|issue|pending|not (?:ready|running))"
+)
 
 
 async def objects_in(question: str, cluster: Cluster, place: Mapping[str, str]) -> list[Mention]:
@@ -35,7 +43,9 @@ async def objects_in(question: str, cluster: Cluster, place: Mapping[str, str]) 
         if len(errors) == len(answers) or not isinstance(error, SourceUnavailable):
             raise error
     items = [item for one in answers if isinstance(one, list) for item in one]
-    return await asyncio.to_thread(_mentioned, question, items, place)
+    found = await asyncio.to_thread(_mentioned, question, items, place)
+    is_of_all = not place and _OF_ANY_TROUBLE.match(question)
+    return [*found, Mention("", WHOLE_CLUSTER, frozenset())] if is_of_all else found
 
 
 def _mentioned(question: str, items: list[Object], place: Mapping[str, str]) -> list[Mention]:

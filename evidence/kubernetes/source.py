@@ -11,6 +11,7 @@ from domain.diagnosis import Claim
 from domain.errors import SourceUnavailable
 from domain.findings import Evidence, Unchecked
 from domain.incidents import Subject
+from domain.labels import WHOLE_CLUSTER
 from evidence.bundle import CLUSTER_DOUBT
 from evidence.checks import CheckResult, guarded, together
 from evidence.findings import merged, not_checked, unchecked, unproved
@@ -74,7 +75,7 @@ class ClusterSource(EvidenceSource):
     async def applies(self, subject: Subject) -> bool:
         scope = AlertScope.of(subject, self._settings)
         is_placed = scope.service or scope.namespace or scope.labels.get("node")
-        return bool(is_placed or "recorded_at" in subject)
+        return bool(is_placed or scope.labels == WHOLE_CLUSTER or "recorded_at" in subject)
 
     def surely_covers(self, scope: AlertScope) -> bool:
         """Whether the settings name the alert's cluster, or the alert names none."""

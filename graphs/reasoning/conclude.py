@@ -5,7 +5,7 @@ import re
 from diagnosis.outline import report_of
 from domain.findings import Finding, current
 from domain.reports import Report
-from graphs.answers import as_an_answer
+from graphs.answers import as_an_answer, gaps_told
 from graphs.context import GatherContext
 from graphs.reasoning.questions import (
     QUESTION_BACK,
@@ -46,10 +46,10 @@ async def conclude(state: ReasoningState, context: GatherContext) -> ReasoningSt
 
     known = f"What is known of the incident: {report['summary']} " if report["citations"] else ""
     report["summary"] = f"{known}No runbook and no finding answers this question."
-    if is_opening(state) and names_a_thing(state["subject"]["labels"]):
-        gaps = [gap for gap in state.get("unchecked", []) if gap["source"] != "runbooks"]
-        report["summary"] += "".join(f" Not checked: {gap['reason']}" for gap in gaps[:2])
-    if is_opening(state) and not names_a_thing(state["subject"]["labels"]):
+    labels = state["subject"]["labels"]
+    if is_opening(state) and (names_a_thing(labels) or "namespace" in labels):
+        report["summary"] += gaps_told(state.get("unchecked", []))
+    elif is_opening(state):
         report["summary"] += (
             " It names no service or table that Tocsin knows, so none was measured."
         )

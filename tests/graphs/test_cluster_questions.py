@@ -99,6 +99,8 @@ async def reply(folder, state, text, **fields):
         ("Why can't frontend connect to backend?", "frontend in shop", "backend"),
         ("backend is unreachable from frontend", "frontend in shop", "backend"),
         ("why can't mailer reach vault?", "mailer in shop", "vault"),
+        ("why can't mailer in namespace shop reach ledger?", "mailer in shop", "ledger"),
+        ("is the api in app-12 ok?", "job api-checker in app-12", "api-checker"),
         ("are mailer and cart ok?", "mailer in shop", None),
         ("what is wrong with job api-tester in namespace shop?", "api-tester in shop", None),
         ("what is wrong with cart in namespace app-13?", "cart in app-13", None),
@@ -108,6 +110,14 @@ async def test_a_question_finds_its_subject_and_says_which(folder, question, abo
     report = (await ask(folder, question))["report"]
     assert report["summary"].startswith(f"On {about}: ")
     assert (report["diagnosis"] or {}).get("component") == blamed
+
+
+async def test_a_question_about_no_thing_in_particular_is_about_the_whole_cluster(folder):
+    state = await ask(folder, "which pods are failing?")
+    assert state["report"]["summary"].startswith("On the whole cluster: ")
+    assert {"cart", "ledger"} <= {
+        f["claim"]["component"] for f in state["findings"] if "claim" in f
+    }
 
 
 async def test_each_of_two_things_is_answered_for(folder):
