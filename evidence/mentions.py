@@ -96,7 +96,7 @@ def mentions_in(question: str, known: Iterable[tuple[str, Mapping[str, str]]]) -
         return _written(one.name) == [written[at] for at in sorted(one.places)]
 
     exact = {one.places for one in found if is_as_written(one)}
-    return [one for one in found if one.places not in exact or is_as_written(one)]
+    return [one for one in found if not one.whole or one.places not in exact or is_as_written(one)]
 
 
 def stated_namespaces(question: str) -> list[tuple[str, frozenset[int]]]:
