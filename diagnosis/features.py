@@ -163,7 +163,7 @@ def health(one: Hypothesis, seen: Observations) -> float:
     callers = {name for claim in own for name in claim.get("witnesses", ())}
     if one.claim["kind"] != "down" or len(callers) > 1 or not all(c.get("hearsay") for c in own):
         return 0
-    respects = seen.health[one.entity]
+    respects = seen.health_despite(one.claim)
     return -1 if "serving" in respects else -0.5 if respects else 0
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from diagnosis.propagation import depth_of
 from diagnosis.topology import Entity, Topology
 from domain.clock import seconds_of_stamp
-from domain.diagnosis import STRENGTHS, Claim, Dependency, FaultKind
+from domain.diagnosis import STRENGTHS, Claim, Dependency, FaultKind, Health
 from domain.findings import Finding
 from domain.incidents import Subject
 from domain.labels import is_about_state, service_named
@@ -15,6 +15,8 @@ from evidence.scope import signals_of
 
 # Rules average over some minutes and then wait, so an alert is about this late, in seconds.
 ALERT_LAG = 300
+# A server that stops refuses connections first, and may write its log for this much longer.
+_STOPPING = 10
 
 
 @dataclass(eq=False)
@@ -68,12 +70,12 @@ class Observations:
         # When the alert's rule became true, if that was measured.
         self.turned: float | None = next((one["data"].get("turned") for one in symptoms), None)
 
-        self.health: defaultdict[Entity, set[str]] = defaultdict(set)
+        self._health: defaultdict[Entity, list[Health]] = defaultdict(list)
         self.changes: dict[Entity, Finding] = {}
         for finding in sorted(findings, key=lambda one: one.get("change", {}).get("at", "")):
             for well in finding.get("healthy", ()):
                 entity = topology.entity(well["component"], well.get("place"))
-                self.health[entity].add(well["respect"])
+                self._health[entity].append(well)
             if change := finding.get("change"):
                 self.changes[topology.entity(change["component"], change.get("place"))] = finding
 
@@ -100,6 +102,12 @@ class Observations:
     def entities(self, names: Iterable[str]) -> set[Entity]:
         return set(filter(None, map(self.topology.resolve, names)))
 
+    def health_despite(self, claim: Claim) -> set[str]:
+        """The respects in which its component was seen to be well once its fault had begun."""
+        began = seconds_of_stamp(claim["since"]) + _STOPPING if claim["since"] else 0
+        seen = self._health[self.entity_of(claim)]
+        return {o["respect"] for o in seen if "at" not in o or seconds_of_stamp(o["at"]) > began}
+
     def is_chronic(self, claim: Claim) -> bool:
         """Whether it had been so for an hour before the symptom began."""
         return bool(claim["since"]) and seconds_of_stamp(claim["since"] or "") < self.began - 3600
@@ -108,10 +116,10 @@ class Observations:
         """The same finding against the caller, where it alone cannot reach a server that is up."""
         claim = finding["claim"]
         server, callers = self.entity_of(claim), claim.get("witnesses", [])
-        if claim["kind"] != "down" or len(callers) != 1 or not self.health[server]:
+        if claim["kind"] != "down" or len(callers) != 1 or not self.health_despite(claim):
             return None
         caller = self.topology.entity(callers[0])
-        is_serving = "serving" in self.health[server]
+        is_serving = "serving" in self.health_despite(claim)
         is_changed = caller in self.changes and server not in self.changes
         if claim["strength"] == "weak" or not (is_serving or is_changed):
             return None

@@ -94,6 +94,8 @@ class Health(TypedDict):
     component: str
     # running: it passes a probe, answers or writes its log. serving: its callers get through.
     respect: Literal["running", "serving"]
+    # When that was last seen, if not just now.
+    at: NotRequired[str]
     place: NotRequired[Place]
 
 

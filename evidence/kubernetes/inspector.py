@@ -40,6 +40,17 @@ class Inspector:
 
     async def explain(self, scope: AlertScope) -> Evidence:
         try:
+            return await self._explain(scope)
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            # An API server checks its objects, but a file may have been edited.
+            if not isinstance(self.cluster, RecordedCluster):
+                raise
+            said = clipped(self._settings.mask.error(error), 200)
+            reason = f"an object has a field that is missing or of the wrong type ({said})"
+            return merged(self._unreadable(), not_checked(SOURCE, "objects", reason))
+
+    async def _explain(self, scope: AlertScope) -> Evidence:
+        try:
             surveys = await self.surveys(scope)
         except SourceUnavailable as error:
             gap = not_checked(SOURCE, "api", clipped(self._settings.mask(str(error)), 400))
@@ -72,7 +83,7 @@ class Inspector:
             if not (workload := home.workload(spelt or name)) or workload in surveys[0].calls:
                 return merged()
             survey = await self.survey(surveys[0].home, Target([workload]), scope)
-        except SourceUnavailable:
+        except (SourceUnavailable, ValueError, LookupError, TypeError, AttributeError):
             return merged()
         found = await self._evidence(survey, scope, is_from_alert=False)
         # What both lead to has been judged from the alert, and must stay so.

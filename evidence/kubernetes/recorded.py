@@ -119,9 +119,11 @@ class RecordedCluster:
                 if resource := self._resource_of(item, item.get("kind") or listed, folder):
                     kind = resource.key
                     reducers.setdefault(kind, Reducer(resource.kind, resource.version))
-                    at = item["metadata"].get("namespace") or folder or "default"
+                    at = str(item["metadata"].get("namespace") or folder or "default")
                     at = at if resource.is_namespaced else ""
                     item["metadata"] |= {"namespace": at} if at else {}
+                    # YAML reads a name of digits as a number.
+                    item["metadata"]["name"] = str(item["metadata"]["name"])
                     found.append((kind, at, item["metadata"]["name"], reducers[kind](item)))
             if named:
                 self._known.add((named, folder))

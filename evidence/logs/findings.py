@@ -80,7 +80,8 @@ class LogReading:
         elif trouble:
             peers = self._add_error(evidence, trouble)
         elif last and last[-1].at > self._miner.bounds[-1] - LATELY and not silent:
-            own["healthy"] = [Health(component=self._service, respect="running")]
+            at = stamp_of_seconds(last[-1].at)
+            own["healthy"] = [Health(component=self._service, respect="running", at=at)]
         for found in (*self._of_peers(), *self._of_requests()):
             evidence["findings"].append(found)
             peers.append(found["claim"]["component"] or "")

@@ -55,7 +55,7 @@ class Logs:
         if not sum(miner.lines):
             reason = f"no log lines of {service} were found since {clock(scope.start)}"
             if service in self._settings.logs.files:
-                reason += "; if its times have no zone, set logs.timezone"
+                reason += "; if it has some with no zone, set logs.timezone"
             return not_checked("logs", service, reason)
         evidence = await asyncio.to_thread(
             lambda: LogReading(service, miner, self._settings, scope.labels).evidence()

@@ -193,7 +193,7 @@ def test_a_duration_that_makes_the_parser_panic_is_refused():
 
 
 async def test_damaged_input_gives_a_result_or_a_clear_refusal(tmp_path):
-    for seed in range(25):
+    for seed in (*range(60), 3201):
         await fuzz_bundle(tmp_path / str(seed), seed)
     for seed in range(2000):
         fuzz_promql(seed)

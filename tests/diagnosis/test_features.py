@@ -29,8 +29,8 @@ def claim(component, kind, strength="likely", source="logs", since=200, **more):
     return finding(source, name, "fault", f"{component} has {kind}.", {}, claim=said)
 
 
-def well(component, respect):
-    health = [{"component": component, "respect": respect}]
+def well(component, respect, **more):
+    health = [{"component": component, "respect": respect, **more}]
     return finding("cluster", component, "clean", "", {}, healthy=health)
 
 
@@ -51,6 +51,10 @@ CASES = {
         "cart wrong_address likely",
     ),
     "a server that merely runs": ([unreached("store", "cart"), well("store", "running")], None),
+    "a server that ran until then": (
+        [unreached("store", "cart"), well("store", "running", at=ago(201))],
+        "store down likely",
+    ),
     "two callers outweigh a probe": (
         [unreached("store", "cart", "search"), well("store", "running")],
         "store down likely",
