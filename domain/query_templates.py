@@ -57,5 +57,5 @@ def place_patterns(labels: Mapping[str, str], scope_labels: Iterable[str]) -> di
         if values := values_here(labels, name):
             pattern = f"(?i){'|'.join(map(literal, values))}|"
             spellings = SPELLINGS[level] if level else [name]
-            patterns |= {spelling.replace(".", "_"): pattern for spelling in spellings}
+            patterns |= {re.sub(r"\W", "_", spelling): pattern for spelling in spellings}
     return patterns

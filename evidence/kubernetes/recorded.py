@@ -24,7 +24,10 @@ _KIND_OF_FILE = {resource.plural: kind for kind, resource in BUILT_IN.items()}
 _SECTION = re.compile(
     r"^==== (START|END) logs for container (\S+) of pod \S+ ====\r?$", re.MULTILINE
 )
-# People who edit a file quote these.
+# People who edit a file leave these unquoted, and quote the others.
+_UNQUOTED_NAME = re.compile(
+    r"(\b(?:\w*[nN]ame|namespace): )(-?\d[\w.-]*|true|false)(?=[,}]|\s*$)", re.M
+)
 _QUOTED_NUMBER = re.compile(
     r"""((?<![\w./-])(?:\w*[rR]eplicas|restartCount|exitCode|count|\w*[pP]ort|\w+Seconds"""
     r"""|\w+Threshold|\w+NumberScheduled|failed|succeeded|active)"?: *)["'](0|[1-9]\d{0,9})["']"""
@@ -119,11 +122,9 @@ class RecordedCluster:
                 if resource := self._resource_of(item, item.get("kind") or listed, folder):
                     kind = resource.key
                     reducers.setdefault(kind, Reducer(resource.kind, resource.version))
-                    at = str(item["metadata"].get("namespace") or folder or "default")
+                    at = item["metadata"].get("namespace") or folder or "default"
                     at = at if resource.is_namespaced else ""
                     item["metadata"] |= {"namespace": at} if at else {}
-                    # YAML reads a name of digits as a number.
-                    item["metadata"]["name"] = str(item["metadata"]["name"])
                     found.append((kind, at, item["metadata"]["name"], reducers[kind](item)))
             if named:
                 self._known.add((named, folder))
@@ -149,7 +150,7 @@ def _documents(path: Path) -> Iterator[Any]:
     if path.suffix.lower() == ".json":
         yield orjson.loads(text)
         return
-    for document in yaml_documents(text):
+    for document in yaml_documents(_UNQUOTED_NAME.sub(r'\1"\2"', text)):
         # YAML reads a time that is not quoted as a datetime.
         yield orjson.loads(
             orjson.dumps(document, option=orjson.OPT_NON_STR_KEYS | orjson.OPT_NAIVE_UTC)
