@@ -189,4 +189,9 @@ def _best_guidance(findings: list[Finding]) -> list[Finding]:
 
 
 def _joined(sentences: Iterable[str]) -> str:
-    return " ".join(dict.fromkeys(filter(None, sentences)))
+    """Without those that an earlier one begins with, as when two sources say the same."""
+    kept: list[str] = []
+    for sentence in filter(None, sentences):
+        if not any(one == sentence or one.startswith(f"{sentence[:-1]}:") for one in kept):
+            kept.append(sentence)
+    return " ".join(kept)

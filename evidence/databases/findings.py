@@ -187,6 +187,9 @@ def _finding(
         strength="proved" if is_read else "likely",
         since=since,
     )
+    # Who holds the connections is worth telling, but far below the limit nothing is wrong.
+    if fault.is_usual and fault.topic == "connections":
+        claim["strength"] = "weak"
     if share is not None:
         claim["share"] = share
     # A call of under a second fails no request.

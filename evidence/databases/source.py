@@ -60,8 +60,12 @@ class DatabaseSource(EvidenceSource):
         if not suspect["component"] or suspect["kind"] not in _CLIENTS_FAULTS:
             return merged()
         # With the alerted service, so that a second finding of one fault claims no less.
-        service = AlertScope.of(subject, self._settings).service
-        return await self._look(subject, [suspect["component"], *filter(None, [service])])
+        return await self._look(subject, [suspect["component"], *self._alerted(subject)])
+
+    def _alerted(self, subject: Subject) -> list[str]:
+        """The alerted service and, of a pool's alert, the user whose clients wait."""
+        scope = AlertScope.of(subject, self._settings)
+        return [*filter(None, [scope.service, None if scope.limit else scope.labels.get("user")])]
 
     async def _look(self, subject: Subject, troubled: list[str]) -> Evidence:
         from evidence.databases.findings import evidence_of
@@ -111,8 +115,7 @@ class DatabaseSource(EvidenceSource):
     async def record(self, subject: Subject, suspects: list[Claim], into: Path) -> list[Unchecked]:
         from evidence.databases.survey import write_survey
 
-        troubled = [AlertScope.of(subject, self._settings).service]
-        troubled += [suspect["component"] for suspect in suspects]
+        troubled = [*self._alerted(subject), *(suspect["component"] for suspect in suspects)]
         if seen := await self._seen(subject, list(filter(None, troubled))):
             await asyncio.to_thread(write_survey, seen, into / _FILE)
         return []

@@ -16,6 +16,7 @@ from domain.clock import stamp_of_seconds
 from domain.masking import MASK, Masker
 from domain.places import SPELLINGS
 from evidence.alert.server import Recording
+from evidence.bundle import read_model
 from evidence.kubernetes.reduction import Reducer
 from evidence.traces.recorded import read_spans, write_spans
 from evidence.traces.spans import Span
@@ -168,4 +169,6 @@ def test_a_label_that_the_settings_act_on_keeps_its_value():
 def test_recorded_answers_of_prometheus_are_masked_by_their_names(tmp_path):
     errors = {"cart": {"db_password": "hunter2"}}
     Recording(now=1, baseline=1, scrape_errors=errors).write(tmp_path / "alert.json", Masker())
-    assert Recording.read(tmp_path / "alert.json").scrape_errors["cart"] == {"db_password": MASK}
+    assert read_model(Recording, tmp_path / "alert.json").scrape_errors["cart"] == {
+        "db_password": MASK
+    }

@@ -6,7 +6,9 @@ from contextlib import ExitStack
 import psycopg
 import pytest
 
+from evidence.databases.findings import Seen, evidence_of
 from infra.databases import postgres
+from infra.databases.snapshot import ConnectionLimit, Snapshot
 from infra.settings import settings_from
 from tests.evidence.support import gather, subject
 from testsupport.mariadb import connect, mariadb_server, mysql_server
@@ -101,3 +103,13 @@ async def test_a_dropped_index_and_a_job_that_holds_a_pool_are_named():
     pool = findings["databases:db-pool"]
     assert pool["summary"].startswith("nightly holds 2 of the 2 connections that pgbouncer has")
     assert (pool["claim"]["component"], pool["claim"]["strength"]) == ("pgbouncer", "likely")
+
+
+@pytest.mark.parametrize(("used", "strength"), [(2, "weak"), (9990, "proved")])
+def test_connections_far_below_their_limit_are_no_fault(used, strength):
+    limit = ConnectionLimit(setting="maxclients", most=10_000, used=used)
+    seen = Seen(snapshot=Snapshot(engine="redis", at=0, limits=[limit]), is_alerted=True)
+
+    [found] = evidence_of("redis", seen, subject({"alertname": "RedisConnections"}))["findings"]
+
+    assert found["claim"]["strength"] == strength
