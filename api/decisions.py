@@ -38,7 +38,8 @@ class NewDecision(BaseModel):
         Field(description="With `reject`, of an unknown outcome: what became of the call."),
     ] = None
     report: Annotated[
-        ReportEdit | None, Field(description="With `edit`: the parts of the report to replace.")
+        ReportEdit | None,
+        Field(description="With `edit` or `reject`: parts of the report to replace."),
     ] = None
 
 

@@ -9,7 +9,7 @@ from domain.alerts import AlertStatus, Severity
 from domain.errors import BadInput
 from domain.incidents import Status
 from domain.reports import Route
-from infra.store.terms import LISTED, label_term, word_terms
+from infra.store.terms import LISTED, label_term, text_terms
 
 _CHOICES = {"status", "severity", "alert_status", "route"}
 
@@ -31,7 +31,9 @@ async def refuse_repeats(request: Request) -> None:
 
 
 class Filters(BaseModel):
-    q: Annotated[str, Field(description="Words of the title or labels.", max_length=200)] = ""
+    q: Annotated[
+        str, Field(description="Words of the title or labels, or name=value.", max_length=200)
+    ] = ""
     # A form or a script leaves a parameter empty to say that it has none.
     status: Literal[Status, ""] = ""
     severity: Literal[Severity, ""] = ""
@@ -46,7 +48,7 @@ class Filters(BaseModel):
         return [
             *(f"{name}={value}" for name, value in chosen.items()),
             *(label_term(*label.split("=", 1)) for label in self.label),
-            *word_terms(self.q),
+            *text_terms(self.q),
             # Terms are tried in order, and nearly every incident has this one.
             LISTED,
         ]

@@ -2,17 +2,28 @@
 
 import time
 from secrets import token_urlsafe
+from urllib.parse import unquote
 
 from fastapi import Request, Response
 
 from api.keyring import Caller
+from domain.errors import Conflict
 
 SESSION_COOKIE = "tocsin_session"
+_SHOWN_NAME = "tocsin-shown-name"
 _PERSONS = "person."
 _CLOCK_SKEW = 300
 
 
 async def session_owner(request: Request) -> Caller | None:
+    """Raises `Conflict` if the page that calls shows another name: all tabs share the cookie."""
+    owner, shown = await _owner(request), request.headers.get(_SHOWN_NAME)
+    if owner and shown and unquote(shown) != owner.name:
+        raise Conflict(f"this browser is now signed in as {owner.name}, not {unquote(shown)[:80]}")
+    return owner
+
+
+async def _owner(request: Request) -> Caller | None:
     state, session = request.app.state, request.cookies.get(SESSION_COOKIE, "")
     is_persons = session.startswith(_PERSONS) and state.oidc is not None
     owner: Caller | None = None if is_persons else state.keyring.session_owner(session)

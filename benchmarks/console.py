@@ -6,7 +6,6 @@ python -m benchmarks.console [--incidents N] [--screenshot docs/images/incident.
 import argparse
 import asyncio
 import io
-import json
 import statistics
 import sys
 import tempfile
@@ -14,7 +13,7 @@ import time
 from contextlib import redirect_stdout
 from pathlib import Path
 
-from cli.demo.stories import investigate_sample_cluster
+from cli.demo.stories import open_sample_cluster
 from cli.samples import warehouse
 from domain.alerts import SEVERITIES, Alert
 from incidents.intake import take_alerts
@@ -36,14 +35,8 @@ def investigate_sample(stack: Stack) -> str:
 
 
 def open_cluster_incident(stack: Stack) -> str:
-    """The API takes no bundle, so what the graph makes of one is put on an incident by hand."""
-
-    found = asyncio.run(investigate_sample_cluster())
     stack.start()
-    opened = stack.open(found["title"], severity=found["severity"], labels=found["labels"])
-    fields = {"report": json.dumps(found["report"]), "findings": json.dumps(found["findings"])}
-    stack.redis.client.hset(f"tocsin:incident:{stack.settled(opened)['id']}", mapping=fields)
-    return opened
+    return stack.settled(asyncio.run(open_sample_cluster(stack.redis.url)))["id"]
 
 
 def alert(number: int) -> Alert:
@@ -101,7 +94,7 @@ def photograph(url: str, path: Path) -> None:
         watched_page(browser, viewport=size, device_scale_factor=1.5) as page,
     ):
         page.goto(url)
-        # Without the side column, which tells of the run that was overwritten.
+        # Without the side column, which lacks the gathering: that was done from the bundle.
         evidence = page.locator("#evidence").bounding_box()
         assert evidence
         right, bottom = evidence["x"] + evidence["width"], evidence["y"] + evidence["height"]

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from hashlib import blake2b
+from itertools import islice
 from typing import Literal, NotRequired, get_args
 
 import orjson
@@ -15,6 +16,7 @@ AlertStatus = Literal["firing", "resolved"]
 
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)  # mildest first
 
+_MOST_COMPARED = 20
 _SEVERITY_WORDS: dict[Severity, set[str]] = {
     "critical": {"critical", "page", "p0", "p1", "sev0", "sev1", "fatal", "emergency", "disaster"},
     "high": {"error", "high", "major", "p2"},
@@ -58,6 +60,13 @@ class Alert(TypedDict):
     pagerduty_id: NotRequired[str]
 
 
+class Titled(TypedDict):
+    """An alert or an incident."""
+
+    title: str
+    labels: dict[str, str]
+
+
 def digest_of(value: object) -> str:
     return blake2b(orjson.dumps(value), digest_size=12).hexdigest()
 
@@ -75,6 +84,22 @@ def other_alerts(alerts: Iterable[Alert], labels: Mapping[str, str], mask: Maske
         if alert.get("status") == "firing"
     )
     return list(dict.fromkeys(filter(None, differences)))
+
+
+def distinctive(labels: Mapping[str, str], others: Iterable[Mapping[str, str]]) -> dict[str, str]:
+    """The labels that tell an alert from any of the others. Its severity is shown anyway."""
+    rest = list(others)
+    return {
+        name: value
+        for name, value in labels.items()
+        if name != "severity" and any(one.get(name) != value for one in rest)
+    }
+
+
+def namesake_labels(one: Titled, among: Iterable[Titled]) -> dict[str, str]:
+    """The labels that tell an alert or incident from others with its title."""
+    namesakes = (other["labels"] for other in among if other["title"] == one["title"])
+    return distinctive(one["labels"], islice(namesakes, _MOST_COMPARED))
 
 
 def firing_of(firing: int, total: int) -> str:

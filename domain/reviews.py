@@ -91,7 +91,7 @@ class ActionRecord(TypedDict):
     decided_by: str
     # As it was decided on.
     proposal: Proposal
-    # Of an action that was called: its last request, and whether the alerts have resolved since.
+    # Of an action that was called: its last request, and whether its alert has resolved.
     request: NotRequired[Request]
     alert_cleared: NotRequired[bool]
 

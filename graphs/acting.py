@@ -26,6 +26,7 @@ _ASKED_ANEW = {
     "unheard": f"no alert of this incident has been heard for {APPROVAL_MINUTES} minutes",
     "called": "it has already been called in this outage",
 }
+_MAY_HAVE_WORKED = "an earlier call may have worked; the last: "
 
 
 async def act(state: State, context: RunContext) -> State:
@@ -41,7 +42,8 @@ async def _on_approval(state: State, context: RunContext) -> State:
     if isinstance(outcome := await _carry_out(proposal, record, state, context), str):
         asking = state.get("doubt") or question_about(proposal, reason=outcome)
         return {"approval": None, "asking": asking | {"action": proposal}}
-    context.record("action", {"name": outcome["name"], "status": outcome["status"]})
+    told = {"name": outcome["name"], "status": outcome["status"], "action_id": outcome["id"]}
+    context.record("action", told | {"by": outcome["decided_by"]})
     if 0 < outcome["tries"] < record["tries"]:  # not called again, so the earlier outcome stands
         return next_proposal(rest, state, context)
     record = outcome
@@ -49,8 +51,8 @@ async def _on_approval(state: State, context: RunContext) -> State:
         so_far = state | {"actions": merge_by_id(state.get("actions", []), [record])}
         return {**next_proposal(rest, so_far, context), "actions": [record]}
     question = (
-        f"Whether {proposal['name']} took effect is unknown: {record['detail']}. Please check, "
-        "then approve to call it again, or reject to leave it."
+        f"Whether {proposal['name']} took effect is unknown: {record['detail'].rstrip('.')}. "
+        "Please check. Should it be called again?"
     )
     asking = Question(kind="unknown_outcome", question=question, action=proposal)
     return {"actions": [record], "approval": None, "asking": asking}
@@ -104,6 +106,9 @@ async def _carry_out(
         await flush_spans()
         effect = await _call_until_settled(action, record, state, context, known == "again")
         record |= {"status": effect.status, "detail": _masked(effect.detail, action, context)}
+    earlier = (one["status"] for one in state.get("actions", []) if one["id"] == record["id"])
+    if record["status"] == "failed" and "unknown" in earlier:
+        record |= {"status": "unknown", "detail": f"{_MAY_HAVE_WORKED}{record['detail']}"}
     await store_outcome(context.run, record)
     return record
 
@@ -127,7 +132,7 @@ async def _call_until_settled(
         if not effect.passing:
             break
     if effect.status == "failed" and doubt:
-        return Effect("unknown", f"an earlier call may have worked; the last: {effect.detail}")
+        return Effect("unknown", f"{_MAY_HAVE_WORKED}{effect.detail}")
     return effect
 
 

@@ -50,6 +50,13 @@ class OfflineRunner:
     ) -> Incident:
         """By `route`, or else by the router's policy."""
         began = stamp()
+        state, usage = await self.run(subject, bundle, route)
+        return _incident(state, usage, began)
+
+    async def run(
+        self, subject: Subject, bundle: Bundle | None, route: Route | None = None
+    ) -> tuple[Mapping[str, Any], Usage]:
+        """The graph's final state, and what it took."""
         start: dict[str, Any] = {
             "subject": self._settings.alert_mask(subject),
             "turn": Turn(number=0, kind="open"),
@@ -64,7 +71,7 @@ class OfflineRunner:
             start |= {**kept, "unchecked": [*kept["unchecked"], *start["unchecked"]]}
         async with self.context(bundle, route) as context:
             state = await self.flow.run(start, context)
-            return _incident(state, context.ledger.usage, began)
+            return state, context.ledger.usage
 
     async def aclose(self) -> None:
         await self._models.aclose()

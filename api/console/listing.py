@@ -1,6 +1,6 @@
 """The list of incidents."""
 
-from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Annotated
 from urllib.parse import urlencode
 
@@ -8,16 +8,18 @@ from fastapi import Depends, Query, Request, Response
 
 from api.access import KeepsToLimit
 from api.console.pages import Reader, page_router, render
+from api.console.wording import alert_state
 from api.dependencies import StoresDep
 from api.filters import Filters, refuse_repeats
-from domain.alerts import SEVERITIES, Severity
+from domain.alerts import SEVERITIES, Severity, firing_of
 from domain.incidents import STATUSES, Incident
 from domain.reports import ROUTES
-from infra.store.incident_reader import IncidentReader
+from infra.store.list_rows import ListRows, Row
 from infra.store.presence import roll_call
 
 _PAGE = 50
 _MOST_WAITING = 20
+_MOST_NAMED = 10
 _COUNTED = ("waiting", "running", "queued", "failed")
 _CHOICES = (
     ("status", "Status", STATUSES),
@@ -29,23 +31,36 @@ _CHOICES = (
 router = page_router()
 
 
+@dataclass(frozen=True)
+class RowView:
+    incident: Incident
+    severity: Severity
+    alerts: str
+    # The first of the other incidents that the row stands for, and how many those are.
+    named: tuple[Incident, ...] = ()
+    listed: int = 0
+    # How many others its outage has, and how many of them match.
+    others: int = 0
+    matching: int = 0
+
+
 @router.get("/", dependencies=[Depends(refuse_repeats), KeepsToLimit])
 async def listing(
     request: Request, _: Reader, stores: StoresDep, filters: Annotated[Filters, Query()]
 ) -> Response:
     reader = stores.incidents
-    waiting: list[Incident] = []
+    rows = ListRows(stores.database, reader)
+    waiting: list[Row] = []
     more_waiting = None
     if not filters.cursor and not filters.status:
         only_waiting = filters.model_copy(update={"status": "waiting"})
-        waiting, more = await _find(reader, only_waiting, _MOST_WAITING)
+        waiting, more = await rows.page(only_waiting.terms, _MOST_WAITING)
         more_waiting = more and _url(only_waiting)
-    incidents, cursor = await _find(reader, filters, _PAGE)
-    on_top = {incident["id"] for incident in waiting}
-    incidents = [incident for incident in incidents if incident["id"] not in on_top]
-    members: dict[str, list[Incident]] = {}
-    if not filters.model_dump(exclude_defaults=True, exclude={"cursor"}):
-        incidents, members = await _by_outage(reader, incidents, waiting)
+    others, cursor = await rows.page(filters.terms, _PAGE, filters.cursor or None)
+    on_top = {row.id for row in waiting}
+    others = [row for row in others if row.id not in on_top]
+    ids = [name for row in (*waiting, *others) for name in (row.id, *_named(row))]
+    known = {one["id"]: one for one in await reader.get_many(ids)} if ids else {}
     return render(
         request,
         "listing.html",
@@ -54,47 +69,39 @@ async def listing(
         choices=_CHOICES,
         workers=sum((await roll_call(stores.database)).values()),
         counts={status: await reader.count(f"status={status}") for status in _COUNTED},
-        waiting=waiting,
+        waiting=_views(waiting, known),
         more_waiting=more_waiting,
-        incidents=incidents,
-        members=members,
-        gravest=_gravest,
+        incidents=_views(others, known),
         older=cursor and _url(filters, cursor),
         newest=_url(filters),
         base_url=f"{(stores.settings.public_url or str(request.base_url)).rstrip('/')}/",
     )
 
 
-async def _find(
-    reader: IncidentReader, filters: Filters, limit: int
-) -> tuple[list[Incident], str | None]:
-    ids, cursor = await reader.search(filters.terms, limit, filters.cursor or None)
-    return await reader.get_many(ids) if ids else [], cursor
+def _named(row: Row) -> list[str]:
+    return [part.id for part in row.parts if part.id != row.id][:_MOST_NAMED]
 
 
-async def _by_outage(
-    reader: IncidentReader, incidents: list[Incident], on_top: list[Incident]
-) -> tuple[list[Incident], dict[str, list[Incident]]]:
-    """One row for each outage, where its newest incident would stand, and its other incidents."""
-    known = {one["id"]: one for one in (*incidents, *on_top)}
-
-    async def add(ids: Iterable[str]) -> None:
-        if absent := [name for name in dict.fromkeys(ids) if name not in known]:
-            known.update({one["id"]: one for one in await reader.get_many(absent[:_PAGE])})
-
-    await add(filter(None, (one["part_of"] for one in incidents)))
-    heads = (known.get(one["part_of"] or "", one) for one in incidents)
-    rows = list({one["id"]: one for one in heads if one not in on_top}.values())
-    await add(name for one in (*on_top, *rows) for name in one["members"])
-    members = {
-        one["id"]: [known[name] for name in one["members"] if name in known]
-        for one in (*on_top, *rows)
-    }
-    return rows, members
+def _views(rows: list[Row], known: dict[str, Incident]) -> list[RowView]:
+    return [_view(row, known) for row in rows if row.id in known]
 
 
-def _gravest(leader: Incident, members: list[Incident]) -> Severity:
-    return max((one["severity"] for one in (leader, *members)), key=SEVERITIES.index)
+def _view(row: Row, known: dict[str, Incident]) -> RowView:
+    incident = known[row.id]
+    # A member stands for the outage only as far as that matches.
+    parts = [one for one in row.parts if one.is_match or not incident["part_of"]]
+    others = [one for one in parts if one.id != row.id]
+    if not others:
+        return RowView(incident, incident["severity"], alert_state(incident))
+    return RowView(
+        incident,
+        severity=max((one.severity for one in parts), key=SEVERITIES.index),
+        alerts=firing_of(sum(one.firing for one in parts), sum(one.alert_count for one in parts)),
+        named=tuple(known[one.id] for one in others[:_MOST_NAMED] if one.id in known),
+        listed=len(others),
+        others=len(row.parts) - 1,
+        matching=sum(one.is_match for one in others),
+    )
 
 
 def _url(filters: Filters, cursor: str = "") -> str:

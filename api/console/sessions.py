@@ -11,11 +11,15 @@ from api.access import Public, sign_in
 from api.console.pages import page_router, render
 from api.oidc import Provider, SignInFailed
 from api.problems import Problem
-from api.sessions import open_persons_session, set_cookie, sign_out
-from domain.errors import NotFound
+from api.sessions import SESSION_COOKIE, open_persons_session, set_cookie, sign_out
+from domain.errors import NotFound, StoreUnavailable
 
 _ATTEMPT_COOKIE = "tocsin_sign_in"
 _ATTEMPT_SECONDS = 600
+_HALF_SIGNED_OUT = (
+    "you are signed out of this browser. Redis did not answer, so a copy of the session's cookie "
+    "would work until it expires"
+)
 
 router = page_router()
 
@@ -71,8 +75,13 @@ async def return_from_provider(request: Request) -> Response:
 
 @router.post("/sign-out", dependencies=[Public])
 async def close_session(request: Request) -> Response:
-    response = RedirectResponse("/sign-in", 303)
-    await sign_out(response, request)
+    response: Response = RedirectResponse("/sign-in", 303)
+    try:
+        await sign_out(response, request)
+    except StoreUnavailable:
+        response = _form(request, "/", _HALF_SIGNED_OUT)
+        response.status_code = 503
+        response.delete_cookie(SESSION_COOKIE, httponly=True)
     return response
 
 

@@ -6,6 +6,9 @@ from typing import Any, Literal
 
 from api.console.wording import duration, sentence
 from domain.clock import millis_of_stamp
+from domain.decision_wording import action_title, decision_heading, decision_subject
+from domain.incidents import Incident
+from domain.reviews import Review
 from observability.figures import money
 
 Event = dict[str, Any]
@@ -33,16 +36,6 @@ _NOTES = {
     "outage_led": ("Now leads its outage", "plain"),
     "detach_asked": ("Taken out of its outage", "plain"),
 }
-DECISIONS = {
-    "approve": "Approved",
-    "reject": "Rejected",
-    "edit": "Edited",
-    "request_info": "More information requested",
-    "expired": "Expired with no decision",
-    "withdrawn": "Review withdrawn",
-    "superseded": "Review superseded",
-    "cancelled": "Review closed with the incident",
-}
 
 
 @dataclass
@@ -60,10 +53,19 @@ class Line:
 
 
 class Timeline:
-    def __init__(self, events: Iterable[Event]) -> None:
+    def __init__(self, events: Iterable[Event], incident: Incident | None = None) -> None:
+        self._decided: dict[str, Review] = {}
+        # Of actions, by their own ids and by those of their reviews.
+        self._titles: dict[str, str] = {}
+        if incident:
+            self._decided = {one["id"]: one for one in incident["reviews"] if "decision" in one}
+            self._titles = {
+                **{name: decision_subject(one, incident) for name, one in self._decided.items()},
+                **{a["id"]: action_title(a["proposal"], incident) for a in incident["actions"]},
+            }
         self.lines: list[Line] = []
         self._running: list[Line] = []
-        self._lost_at: str | None = None
+        self._loss: Event | None = None
         for event in events:
             self._take(event)
 
@@ -93,16 +95,24 @@ class Timeline:
                 self._add(event, "note", f"{verb} {event['route']}", event["route"])
             case "action":
                 outcome = event["status"].replace("_", " ")
-                self._add(event, "note", f"{event['name']}: {outcome}", event["status"])
+                title = self._titles.get(event.get("action_id", ""), event["name"])
+                is_called = "by" in event and event["status"] != "not_approved"
+                detail = f"approved by {event['by']}" if is_called else ""
+                self._add(event, "note", f"{title}: {outcome}", event["status"], detail)
+            case "review_decided" if review := self._decided.get(event["review_id"]):
+                about = self._titles.get(review["id"], "")
+                self._add(event, "note", decision_heading(review), "plain", about)
             case "notified" | "not_notified":
                 verb, tone = ("Could not send", "bad") if "error" in event else ("Sent", "plain")
                 detail = ": ".join(filter(None, [event["destination"], event.get("error")]))
                 self._add(event, "note", f"{verb} the {event['kind']} notice", tone, detail)
+            case "outcome":
+                self._add(event, "note", f"Outcome: {event['verdict'].replace('_', ' ')}", "plain")
             case "status":
                 self._change_status(event)
             case "worker_lost":
                 self._cut_off()
-                self._lost_at = event["at"]
+                self._loss = event
                 how = "went silent" if event["reason"] == "silent" else "was lost"
                 self._add(event, "note", f"Worker {how}", "bad", event["worker"])
             case _:
@@ -145,13 +155,16 @@ class Timeline:
         status = event["status"]
         if status == "running":
             worker = event["worker"]
-            if self._lost_at:
-                gap = duration(millis_of_stamp(event["at"]) - millis_of_stamp(self._lost_at))
-                self._add(event, "note", f"Taken over {gap} later", "good", worker)
+            if loss := self._loss:
+                since, what = millis_of_stamp(loss["at"]), "the loss was noticed"
+                if "last_seen" in loss:
+                    since, what = loss["last_seen"], "its last sign of life"
+                gap = duration(millis_of_stamp(event["at"]) - since)
+                self._add(event, "note", f"Taken over {gap} after {what}", "good", worker)
             else:
                 self._add(event, "note", "Picked up", "accent", worker)
-            self._lost_at = None
-        elif not (status == "queued" and self._lost_at):
+            self._loss = None
+        elif not (status == "queued" and self._loss):
             self._add(event, "note", sentence(status), _STATUS_TONES.get(status, "plain"))
 
     def _cut_off(self) -> None:
@@ -166,9 +179,7 @@ class Timeline:
         text, tone = _NOTES.get(kind, (sentence(kind.replace("_", " ")), "plain"))
         told = {"id", "at", "type", "by", "ms", "review_id", "decision", "worker", "correct"}
         told |= {"leader", "member"}
-        if kind == "review_decided":
-            text = DECISIONS.get(event["decision"], text)
-        elif kind == "feedback":
+        if kind == "feedback":
             text = "Marked correct" if event.get("correct") else "Marked wrong"
         if event.get("by") not in (None, "tocsin"):
             text += f" by {event['by']}"

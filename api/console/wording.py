@@ -8,9 +8,11 @@ from typing import Any
 import orjson
 from markupsafe import Markup, escape
 
-from domain.alerts import firing_of
+from domain.alerts import Titled, firing_of, namesake_labels
+from domain.decision_wording import action_title, decision_heading, decision_subject
 from domain.fault_names import attribution, fault_name, points_line
 from domain.incidents import Incident
+from domain.reviews import ReportEdit
 from domain.wording import amount, clipped, counted
 from infra.store.ledger import OVER_CAP
 from observability.figures import money
@@ -78,6 +80,22 @@ def alert_state(incident: Incident) -> str:
     return firing_of(incident["firing_count"], incident["alert_count"])
 
 
+def told_apart(one: Titled, among: list[Titled]) -> Markup:
+    """What follows a title that others have too: the labels in which they differ."""
+    own = " ".join(f"{name}={value}" for name, value in namesake_labels(one, among).items())
+    return (
+        Markup(' <span class="small muted">{}</span>').format(clipped(own, 120))
+        if own
+        else Markup()
+    )
+
+
+def correction_lines(edit: ReportEdit) -> list[str]:
+    lines = [f"Cause: {edit['cause'] or 'unknown'}"] if "cause" in edit else []
+    lines += [f"Summary: {edit['summary']}"] if "summary" in edit else []
+    return lines + ([f"Steps: {' '.join(edit['steps']) or 'none'}"] if "steps" in edit else [])
+
+
 def is_capped(incident: Incident) -> bool:
     """Whether a spending cap kept a model from it."""
     return any(OVER_CAP in gap for gap in (incident["report"] or {"unchecked": []})["unchecked"])
@@ -91,7 +109,8 @@ FILTERS: dict[str, Callable[..., Any]] = {
     function.__name__: function
     for function in (
         *(web_url, prose, sentence, number, counted, clipped),
-        *(alert_state, is_capped),
+        *(alert_state, is_capped, action_title, decision_heading),
+        *(decision_subject, told_apart, correction_lines),
         *(money, duration, moment, json_text, amount, fault_name, points_line, attribution),
     )
 }

@@ -43,7 +43,7 @@ def command(leave: bool, local_model: bool, port: int | None) -> None:
             for number, (title, story) in enumerate(STORIES, 1):
                 teller.heading(f"{number}/{len(STORIES)}  {title}")
                 story(teller)
-            teller.heading("And with nothing running: a Kubernetes cluster")
+            teller.heading("And from a recording: a Kubernetes cluster")
             recorded_cluster(teller)
             teller.conclude()
             told = True

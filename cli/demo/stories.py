@@ -1,6 +1,7 @@
 """The sample incidents. Each goes through the API, as a user's would."""
 
 import asyncio
+import json
 import select
 import sys
 import time
@@ -15,11 +16,10 @@ from cli.client import incident_path
 from cli.demo.settings import REBUILD_INDEX, RESTART_MAILER
 from cli.demo.teller import Teller
 from cli.local.children import Child
-from cli.printing import print_incident
-from domain.incidents import Incident
+from domain.incidents import Incident, alerts_of
 from domain.reviews import Review
 from evidence.warehouse.wording import counted
-from infra.settings import Settings
+from infra.settings import settings_from
 
 
 def _damaged_data(teller: Teller) -> None:
@@ -128,22 +128,32 @@ def _decide(teller: Teller, incident: Incident, review: Review) -> dict[str, Any
     return None
 
 
-async def investigate_sample_cluster() -> Incident:
+async def open_sample_cluster(redis_url: str) -> str:
+    """The API takes no bundle, so the incident is stored with its evidence, as a fork is."""
+    from graphs.fork_state import seed_from
+    from incidents.intake import plan_opening
     from incidents.offline import OfflineRunner
+    from incidents.stores import open_stores
 
-    async with aclosing(OfflineRunner(Settings())) as runner:
+    settings = settings_from({"redis_url": redis_url})
+    async with aclosing(OfflineRunner(settings)) as runner, open_stores(settings) as stores:
         with open_bundle(Path(str(files("cli.samples") / "cluster"))) as (subject, bundle):
-            return await runner.investigate(subject, bundle)
+            state, _ = await runner.run(subject, bundle, "none")
+        seed = seed_from(settings, state, "gathered", {"route": "auto"}, effects=False)
+        [alert] = alerts_of(subject)
+        fields = {"seed": json.dumps(seed), "alert_count": "1", "quiet": "1"}
+        opening, _ = plan_opening(settings, alert, "demo", fields)
+        await stores.arrivals.store_fork(opening, [alert])
+        return opening.id
 
 
 def recorded_cluster(teller: Teller) -> None:
-    """The one story that needs no API: the same graph runs on a bundle."""
     teller.say(
-        "This is what `tocsin investigate` makes of a cluster's objects and logs. The alert is "
-        "about frontend, and an unrelated workload is failing too."
+        "This is what Tocsin makes of a cluster's recorded objects and logs, as `tocsin "
+        "investigate` reads them. The alert is about frontend, and an unrelated workload is "
+        "failing too."
     )
-    teller.console.print()
-    print_incident(asyncio.run(investigate_sample_cluster()), teller.console)
+    teller.show(teller.settled(asyncio.run(open_sample_cluster(teller.stage.stack.redis_url))))
 
 
 STORIES: list[tuple[str, Callable[[Teller], None]]] = [

@@ -69,6 +69,8 @@ def _finding(survey: Survey, fault: Fault, claim: Claim, mask: Mask) -> Finding:
             lines = [*lines[: _MOST_QUOTED // 2], "…", *lines[-_MOST_QUOTED // 2 :]]
         lines = [cut(line, 400) for line in lines]
         exhibits.append(TextExhibit(type="text", title="In its own words", lines=lines))
+    if claim.get("link") == "traced":
+        exhibits += _failed_calls(survey, fault, mask)
     data = {
         "namespace": fault.workload.namespace if fault.workload else survey.home.name,
         "workload": fault.workload.reference if fault.workload else None,
@@ -81,6 +83,21 @@ def _finding(survey: Survey, fault: Fault, claim: Claim, mask: Mask) -> Finding:
     if claim.get("hearsay") and fault.workload and fault.workload.name == fault.component:
         found["healthy"] = health_of(survey, [fault.workload])
     return found
+
+
+def _failed_calls(survey: Survey, fault: Fault, mask: Mask) -> list[Exhibit]:
+    """The latest errors of the nearest callers, which tie the alert to the fault."""
+    exhibits: list[Exhibit] = []
+    for call in survey.all_calls:
+        callees = sorted(one.name for one in fault.sufferers.intersection(call.callees))
+        if callees and (events := [event for one in call.failures for event in one.events]):
+            lines = [
+                cut(mask(f"{clock(one.at)}  {one.gist}" if one.at else one.gist), 400)
+                for one in sorted(events, key=lambda one: one.at or 0)[-3:]
+            ]
+            title = f"Failed calls from {call.caller.name} to {listed(callees)}"
+            exhibits.append(TextExhibit(type="text", title=title, lines=lines))
+    return exhibits[:2]
 
 
 def _path(survey: Survey, fault: Fault) -> LineageExhibit:

@@ -112,13 +112,17 @@ class IncidentReader:
     async def _search(
         self, terms: Sequence[str], limit: int, before: str | None
     ) -> tuple[list[str], str | None]:
+        found, cursors = set[str](), []
         for spelt in spellings(terms):
             ids, *cursor = await self._database.call(
                 "search", terms=spelt, limit=limit, before=before, effort=_SEARCH_EFFORT
             )
-            if ids or cursor:
-                break
-        return [found.decode() for found in ids], cursor[0].decode() if cursor else None
+            found.update(one.decode() for one in ids)
+            cursors += [one.decode() for one in cursor]
+        # Beyond the place that one spelling has reached, the others may have gaps.
+        reached = max(cursors, default="")
+        whole = sorted((one for one in found if one >= reached), reverse=True)
+        return whole[:limit], whole[limit - 1] if len(whole) > limit else reached or None
 
     async def count(self, term: str) -> int:
         """Under a limit, of as many as one search reads."""

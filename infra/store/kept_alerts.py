@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import orjson
 
-from domain.alerts import SEVERITIES, Alert
+from domain.alerts import SEVERITIES, Alert, AlertStatus
 from domain.clock import millis_of_stamp
 from domain.incidents import MOST_ALERTS_ALIKE, RISK_LEVELS
 
@@ -35,6 +35,10 @@ class KeptAlerts:
         self, samples: Sequence[bytes], standings: Sequence[bytes | None], created_at: int
     ) -> None:
         kept: dict[object, KeptAlert] = {}
+        # By identity, as they now stand.
+        self.statuses: dict[str, AlertStatus] = {}
+        # Of an alert that has fired again, both the first firing and the latest.
+        self.firings: list[Alert] = []
         for position, (sample, stored) in enumerate(zip(samples, standings, strict=True), 1):
             identity, alert, profile, lane = orjson.loads(sample)
             standing = orjson.loads(stored) if stored else {}
@@ -42,6 +46,8 @@ class KeptAlerts:
             own_start = alert.get("starts_at")
             began = millis_of_stamp(own_start) if own_start else standing.get("at", created_at)
             place = standing.get("place", position)
+            self.statuses[identity] = alert["status"]
+            self.firings.append(alert)
             kept[identity if stored else position] = KeptAlert(
                 alert, profile, RISK_LEVELS.index(lane), place, began
             )
@@ -54,6 +60,9 @@ class KeptAlerts:
     @property
     def lead(self) -> KeptAlert:
         return self._ranked[0]
+
+    def all(self) -> list[Alert]:
+        return [one.alert for one in self._arrived]
 
     def for_subject(self) -> list[Alert]:
         """A few of each profile that fire, gravest first. If none fires, the last to have led."""

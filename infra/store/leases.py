@@ -134,6 +134,7 @@ class Leases:
         taken = await self._database.call(
             "reap",
             gone=list(gone),
+            lease=self._lease,
             isolate_after=self._settings.workers.isolate_after,
             max_crashes=self._settings.workers.max_crashes,
         )

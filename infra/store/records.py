@@ -5,7 +5,7 @@ from typing import Any, Literal, cast
 
 import orjson
 
-from domain.alerts import AlertStatus, Severity, digest_of
+from domain.alerts import Alert, AlertStatus, Severity, digest_of
 from domain.clock import stamp_of_millis
 from domain.errors import IncompatibleStore
 from domain.incidents import ENDED, Delivery, Feedback, Incident, Message, Outcome, Status, Subject
@@ -32,6 +32,7 @@ TextField = Literal[
 ]  # fmt: skip
 TimeField = Literal["created_at", "updated_at", "ended_at", "resolved_at"]
 CountField = Literal[
+    "late_since",
     "format", "fence", "inputs", "alert_count", "firing", "repeats", "asked", "quiet", "cancel",
     "crashes", "errors", "running_ms", "created_at", "updated_at", "resolved_at", "sender_resolved",
 ]  # fmt: skip
@@ -92,6 +93,14 @@ class Record:
             asked=bool(self.count("asked")),
         )
         return subject | {"limit": limit} if (limit := self.json("limit")) else subject
+
+    def alerts(self, limit: Limit | None) -> list[Alert]:
+        """All that it keeps whole, in order of arrival."""
+        return [one for one in self._alerts.all() if is_within(limit, one["labels"])]
+
+    def firings(self, limit: Limit | None) -> list[Alert]:
+        """The same, with the first firing too of one that has fired again."""
+        return [one for one in self._alerts.firings if is_within(limit, one["labels"])]
 
     def is_within(self, limit: Limit | None) -> bool:
         """Whether every alert that it shows is, or it was opened under no wider a limit."""
@@ -195,8 +204,11 @@ class Record:
     def _actions(self) -> list[ActionRecord]:
         actions: list[ActionRecord] = self.json("actions") or []
         for action in actions:
-            if action["status"] in ("succeeded", "unknown"):
-                action["alert_cleared"] = (self.time("resolved_at") or "") >= action["at"]
+            status = self._alerts.statuses.get(action["proposal"]["alert"])
+            if self.time("resolved_at"):
+                status = "resolved"
+            if status and action["status"] in ("succeeded", "unknown"):
+                action["alert_cleared"] = status == "resolved"
         return actions
 
 

@@ -7,6 +7,8 @@ from hashlib import blake2b
 # Held by every incident that lists show by default.
 LISTED = "listed"
 
+_TYPED = "q="
+_PAIR = re.compile(r"([^\s=]+)=(\S+)")
 _MOST_WORDS = 128
 _MOST_LABELS = 64
 # Of one title or value. A description that was put in a label is not worth indexing.
@@ -19,8 +21,7 @@ def incident_terms(title: str, labels: Mapping[str, str]) -> list[str]:
     """Words of the title and the label values, and the labels whole."""
     named = list(labels.items())[:_MOST_LABELS]
     text = " ".join(part[:_LONGEST_TEXT] for part in (title, *(value for _, value in named)))
-    split = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text)  # so that "crash" finds KubePodCrashLooping
-    words = _parted(word_terms(f"{text} {split}"), singly=True)
+    words = _parted(word_terms(f"{text} {_unjoined(text)}"), singly=True)
     return [*words[:_MOST_WORDS], *(label_term(name, value) for name, value in named)]
 
 
@@ -34,10 +35,38 @@ def label_term(name: str, value: str) -> str:
     return "l=" + blake2b(f"{name}={value}".encode(), digest_size=8).hexdigest()
 
 
+def text_terms(text: str) -> list[str]:
+    """What a person typed, for `spellings` to read."""
+    return [f"{_TYPED}{text.strip()}"] if text.strip() else []
+
+
 def spellings(terms: Sequence[str]) -> list[list[str]]:
-    """A search as this release indexes words, then as the first did, which kept each whole."""
-    parted, whole = _parted(terms, singly=False), list(map(_short, terms))
-    return [parted] if parted == whole else [parted, whole]
+    """The sets of indexed terms that a search may mean. An incident needs all of any one."""
+    others = [term for term in terms if not term.startswith(_TYPED)]
+    text = " ".join(term.removeprefix(_TYPED) for term in terms if term.startswith(_TYPED))
+    readings = [word_terms(text), word_terms(_unjoined(text))]
+    if pairs := _PAIR.findall(text):
+        labels, rest = [label_term(*pair) for pair in pairs], _PAIR.sub("", text)
+        readings += [labels + word_terms(one) for one in (rest, _unjoined(rest))]
+        readings.append([label_term(*text.split("=", 1))])  # a value with spaces
+    # As this release indexes words, then as the first did, which kept each whole.
+    spelt = (
+        (*words, *others)
+        for reading in readings
+        for words in (_parted(reading, singly=False), map(_short, reading))
+    )
+    return [list(one) for one in dict.fromkeys(spelt)]
+
+
+def matches(text: str, title: str, labels: Mapping[str, str]) -> bool:
+    """Whether a search for the text finds an alert with this title and these labels."""
+    own = set(incident_terms(title, labels))
+    return any(own.issuperset(terms) for terms in spellings(text_terms(text)))
+
+
+def _unjoined(text: str) -> str:
+    """So that "crash" and "CrashLooping" find KubePodCrashLooping."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text)
 
 
 def _short(term: str) -> str:

@@ -39,16 +39,19 @@ def test_with_no_key_it_tells_every_story_and_a_person_approves(tmp_path):
         stories = re.split(r"== \d/5 ", demo.screen)
         trace = re.search(r"Trace +(\S+)", stories[4])[1].replace("/trace/", "/api/traces/")
         wait_for(lambda: httpx.get(trace).json()["data"], "the trace that is linked to")
+        cluster = httpx.get(re.findall(r"Console +(\S+/incidents/\w+)", demo.screen)[-1]).text
         assert demo.interrupt() == 0
 
     assert "No model is configured" in stories[0]
     assert "load_marketplace_orders left out 75 of 80 rows" in stories[1]
     assert "load_app_orders cut the decimals" in stories[1]
     assert "disk-filling-up.md" in stories[2]
-    assert "Likeliest suspect: payments" in stories[3]
+    assert "Suspect: payments" in stories[3]
     assert "2 calls under 1 idempotency key" in stories[4]
     assert "restart_mailer: succeeded. The endpoint saw 1 call." in stories[5]
     assert "liveness probe asks port 5051" in " ".join(stories[5].split())
+    assert "liveness probe asks port 5051" in cluster
+    assert "Failed calls from frontend to checkout" in cluster
     assert list(tmp_path.glob("*tocsin*")) == []
 
 

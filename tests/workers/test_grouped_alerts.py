@@ -266,7 +266,10 @@ def test_an_outage_that_loses_its_lead_is_investigated_by_a_member_that_fires(to
     )
     for incident_id in (lead, over):
         tocsin.post(f"/v1/incidents/{incident_id}/resolve")
-    assert "resolved, but 2 more firing" in tocsin.http.get("/").text
+    assert "2 of 4 firing" in tocsin.http.get("/").text
+    page = tocsin.http.get(f"/incidents/{lead}").text
+    for told in ("2 incidents of its outage still firing", "service=feed", "service=chat"):
+        assert told in page
 
     tocsin.post(f"/v1/incidents/{lead}/detach")
     assert investigated(heir)["members"] == [over, last]

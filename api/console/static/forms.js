@@ -5,7 +5,8 @@
 //   data-cleared            is sent when emptied; a field left as it was served is never sent
 //   data-needs="comment"    on a button: that field must be filled
 //   data-only="report."     on a button: only the fields whose names start so are sent
-//   data-edit               is sent only by Approve, which then approves exactly what is shown
+//   data-edit               is sent by Approve, which then approves exactly what is shown;
+//                           Reject sends those of the report
 //   data-json="open"        goes to the incident that the answer names
 //
 // Not a module: a module runs after the buttons are shown, and would miss an early press. Should
@@ -54,7 +55,7 @@ async function send(form, button) {
   } catch (error) {
     outcome.textContent = error.message;
     // Someone else may have decided first, and the refresh then takes this form away.
-    if (error.cause === 409 && !opens) await refresh().catch(() => {});
+    if (error.cause === 409) await refresh().catch(() => {});
     if (!form.isConnected) showRefusal(error.message);
   }
 }
@@ -153,9 +154,10 @@ function exactly(_, value, context) {
 }
 
 async function post(url, body) {
+  const shown = document.getElementById("caller")?.dataset.name ?? "";
   const response = await fetch(url, {
     method: "POST",
-    headers: { "Content-Type": "application/json" },
+    headers: { "Content-Type": "application/json", "Tocsin-Shown-Name": encodeURIComponent(shown) },
     body: JSON.stringify(body),
     signal: AbortSignal.timeout(PATIENCE),
   }).catch(() => {

@@ -22,7 +22,13 @@ filters.addEventListener("input", (event) => {
 
 document.addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey) return;
-  if (event.key === "Escape") event.target.blur();
+  if (event.key === "Escape") {
+    if (event.target === filters.elements.q) {
+      event.target.value = "";
+      filter();
+    }
+    event.target.blur();
+  }
   if (event.target.matches("input, select, textarea")) return;
   const links = [...document.querySelectorAll("a.incident")];
   const at = links.indexOf(document.activeElement);

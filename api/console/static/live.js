@@ -57,6 +57,9 @@ async function load() {
   showAges(fresh);
   document.title = fresh.title;
   patch(document.getElementById("main"), main);
+  // Another tab may have signed in as someone else.
+  const [shown, caller] = [document, fresh].map((page) => page.getElementById("caller"));
+  if (shown && caller) patch(shown, caller);
 }
 
 // A button that moves between press and release is never clicked.

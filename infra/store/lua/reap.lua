@@ -31,6 +31,7 @@ for at = 1, #leases, 2 do
       redis.call('HSET', incident, 'alone', 1)
     end
     add_event(id, {type = 'worker_lost', worker = worker,
+      last_seen = tonumber(leases[at + 1]) - args.lease,
       reason = gone[worker] and 'gone' or 'silent', alone = field(id, 'alone') and true or false})
     make_due(id, count(id, 'created_at'))
     taken[#taken + 1] = id

@@ -17,7 +17,7 @@ from testsupport.waiting import wait_for
 MARKUP = '<img src=x onerror="alert(1)"><script>alert(2)</script>'
 # Leaves the event stream as the only way in which a page hears of a change.
 NO_POLLING = "window.setInterval = () => 0"
-SECRETS = {role: f"{role}-0123456789abcdef" for role in ("intake", "viewer", "approver")}
+SECRETS = {role: f"{role}-0123456789abcdef" for role in ("intake", "viewer", "approver", "admin")}
 
 
 @pytest.fixture(scope="module")
@@ -161,6 +161,7 @@ def test_a_data_incident_draws_its_evidence_and_fits_a_phone(page, tocsin):
     incident = tocsin.settled(tocsin.open(**tocsin.data_incident))
     visit(page, tocsin, f"/incidents/{incident['id']}")
 
+    expect(page.locator("#change")).to_contain_text("No change to load_marketplace_orders")
     page.locator("#citations a").first.click()
     cited = page.locator(":target")
     expect(cited).to_contain_text("proves the cause")
@@ -351,6 +352,9 @@ def test_the_list_is_searched_by_keyboard_and_takes_a_question(page, tocsin):
     page.get_by_role("heading", name="Incidents", exact=True).click()
     page.keyboard.press("j")
     expect(page.locator("a.incident")).to_be_focused()
+    page.keyboard.press("/")
+    page.keyboard.press("Escape")
+    expect(page).to_have_url(f"{tocsin.url}/?severity=low")
 
     page.get_by_label("Ask a question").fill("Why is checkout slow?")
     page.keyboard.press("Enter")

@@ -10,6 +10,7 @@ from tests.api.console.test_browser import (
     model,
     press,
     receiver,
+    stop_updates,
     tocsin,
     visit,
     waiting,
@@ -24,6 +25,20 @@ __all__ = ["SECRETS", "model", "receiver", "tocsin"]
 @pytest.fixture(autouse=True)
 def _the_target_works(receiver):
     receiver.reply = lambda call: 200
+
+
+@pytest.fixture
+def fire(tocsin, monkeypatch):
+    def as_intake(name, status="firing", **labels):
+        with monkeypatch.context() as patch:
+            patch.setitem(tocsin.http.headers, "Authorization", f"Bearer {SECRETS['intake']}")
+            return send(tocsin, name, status, service="checkout", **labels)
+
+    return as_intake
+
+
+def postmortem(tocsin, incident_id):
+    return tocsin.http.get(f"/v1/incidents/{incident_id}/postmortem").text
 
 
 def opened(page, tocsin, incident):
@@ -87,6 +102,8 @@ def test_saving_the_report_keeps_what_else_was_typed_and_refuses_a_blank_summary
     page.get_by_label("Summary").fill("Edited.")
     press(page, "Save the report")
     expect(page.locator("#conclusion")).to_contain_text("edited by approver")
+    expect(page.locator("#decisions")).to_contain_text("Report corrected by approver")
+    expect(page.locator("#decisions")).to_contain_text("Summary: Edited.")
     expect(page.get_by_label("Arguments, as JSON")).to_have_value('{"build": 9}')
     expect(page.get_by_label("Comment")).to_have_value("Half a thought")
     assert tocsin.get(incident_id)["actions"] == []
@@ -121,15 +138,10 @@ def edit_arguments(page, tocsin, incident, typed):
     page.get_by_label("Arguments, as JSON").fill(typed)
 
 
-def test_edited_arguments_outlive_a_rise_in_severity(page, tocsin, receiver, monkeypatch):
-    def fire(severity):
-        with monkeypatch.context() as patch:
-            patch.setitem(tocsin.http.headers, "Authorization", f"Bearer {SECRETS['intake']}")
-            return send(tocsin, "CheckoutIsSlow", service="checkout", severity=severity)
-
-    incident = tocsin.settled(fire("low"), "waiting")
+def test_edited_arguments_outlive_a_rise_in_severity(page, tocsin, receiver, fire):
+    incident = tocsin.settled(fire("CheckoutIsSlow", severity="low"), "waiting")
     edit_arguments(page, tocsin, incident, '{"build": 7}')
-    fire("critical")
+    fire("CheckoutIsSlow", severity="critical")
     expect(page.locator(f"#decision[action$='{replaced(tocsin, incident)}']")).to_be_visible()
     press(page, "Approve")
     completed(tocsin, incident["id"])
@@ -175,10 +187,16 @@ def test_an_unknown_outcome_can_be_recorded_as_having_worked(page, tocsin, recei
     incident_id = opened(page, tocsin, waiting(tocsin))
     press(page, "Approve")
     expect(page.get_by_role("button", name="Call it again")).to_be_visible()
+    expect(page.get_by_role("region", name="Decision needed")).not_to_contain_text("reject")
+    receiver.reply = lambda call: 400
+    press(page, "Call it again")
+    expect(page.get_by_role("region", name="Decision needed")).to_contain_text("may have worked")
     press(page, "It worked")
 
     assert completed(tocsin, incident_id)["actions"][0]["status"] == "succeeded"
-    assert len(receiver.calls_for(incident_id)) == 1
+    assert len(receiver.calls_for(incident_id)) == 2
+    expect(page.locator("#timeline")).to_contain_text("Found to have worked by approver")
+    assert "approver found that restart worked" in postmortem(tocsin, incident_id)
 
 
 def test_resolving_asks_before_it_withdraws_an_action(page, tocsin):
@@ -255,3 +273,35 @@ def test_an_approval_does_not_outlive_a_cancel(tocsin, receiver):
 
     assert tocsin.settled(incident["id"], "waiting")["review"]["id"] != incident["review"]["id"]
     assert receiver.calls_for(incident["id"]) == []
+
+
+def test_decisions_say_which_pod_they_were_about_and_why_one_lapsed(page, tocsin, fire):
+    incident = tocsin.settled(fire("PodStalls", pod="checkout-0"), "waiting")
+    fire("PodStalls", pod="checkout-1")
+    tocsin.decide(incident)
+    incident_id = completed(tocsin, incident["id"])["id"]
+    fire("PodStalls", "resolved", pod="checkout-0")
+    opened(page, tocsin, incident)
+    for told in ("restart for pod=checkout-0", "approved by approver", "its alert has cleared"):
+        expect(page.locator("#decisions")).to_contain_text(told)
+    expect(page.locator("#status")).to_have_text("second look due")
+    assert "approver approved restart for pod=checkout-0" in postmortem(tocsin, incident_id)
+    fire("PodStalls", "resolved", pod="checkout-1")
+
+    incident = waiting(tocsin)
+    tocsin.post(f"/v1/incidents/{incident['id']}/resolve")
+    page.goto(f"{tocsin.url}/incidents/{incident['id']}")
+    expect(page.locator("#decisions")).to_contain_text("withdrawn, because its alert resolved")
+
+
+def test_a_press_is_refused_once_another_tab_has_signed_in_as_someone_else(page, tocsin):
+    incident = waiting(tocsin)
+    stop_updates(page)
+    opened(page, tocsin, incident)
+    expect(page.locator("#connection")).to_have_text("Live")
+    page.request.post(f"{tocsin.url}/sign-in", form={"token": SECRETS["admin"]})
+    press(page, "Approve")
+    expect(page.locator("#decision output[role=alert]")).to_contain_text("now signed in as admin")
+    expect(page.get_by_role("banner")).to_contain_text("admin · admin")
+    press(page, "Reject")
+    expect(page.locator("#decisions")).to_contain_text("Rejected by admin")

@@ -124,7 +124,7 @@ def test_a_lost_worker_cuts_off_its_step_and_the_next_one_takes_over():
     lines = timeline(
         {"type": "status", "status": "running", "worker": "one"},
         {"type": "node_started", "node": "diagnose"},
-        {"type": "worker_lost", "worker": "one", "reason": "gone"},
+        {"type": "worker_lost", "worker": "one", "reason": "gone", "last_seen": 200},
         {"type": "status", "status": "queued"},
         {"type": "status", "status": "running", "worker": "two"},
         "diagnose",
@@ -133,7 +133,7 @@ def test_a_lost_worker_cuts_off_its_step_and_the_next_one_takes_over():
         ("Picked up", None, "one"),
         ("diagnose", "cut off", ""),
         ("Worker was lost", None, "one"),
-        ("Taken over 200 ms later", None, "two"),
+        ("Taken over 300 ms after its last sign of life", None, "two"),
         ("diagnose", "finished", ""),
     ]
 
