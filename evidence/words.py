@@ -4,8 +4,6 @@ import re
 import unicodedata
 from functools import lru_cache
 
-import snowballstemmer
-
 from domain.stop_words import STOP_WORDS
 
 # How alert rules are named: DiskFull, etcdNoLeader, disk_full.
@@ -28,6 +26,8 @@ _NEGATIONS = re.compile(r"\b(?:can ?not|\w+n['’]t|non|no|never|without|unable)
 
 @lru_cache(maxsize=100_000)
 def stem(word: str) -> str:
+    import snowballstemmer  # slow to import: it loads every language
+
     # A stemmer keeps state, so threads cannot share one.
     american = re.sub(r"(?<=\w{3})is(?=(?:e[sdr]?|ing|ation)$)", "iz", word)
     return str(snowballstemmer.stemmer("english").stemWord(american))

@@ -8,9 +8,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
-import httpx
-
-from infra.connection import client_options
 from infra.settings.actions import ActionSettings
 
 _EXCERPT = 400
@@ -27,6 +24,10 @@ class Effect:
 
 
 async def call_url(action: ActionSettings, url: str, key: str, body: Mapping[str, Any]) -> Effect:
+    import httpx  # slow to import, and the offline commands never act
+
+    from infra.connection import client_options
+
     headers = {name: value.get_secret_value() for name, value in action.headers.items()}
     # In a thread, since it loads CA files.
     client = await asyncio.to_thread(

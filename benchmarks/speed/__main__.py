@@ -13,6 +13,7 @@ from benchmarks.speed.capacity import backlog, in_flight, soak
 from benchmarks.speed.comparison import intake, throughput
 from benchmarks.speed.crowds import limits, reserved, streams
 from benchmarks.speed.diagnosis import diagnosis
+from benchmarks.speed.features import features
 from benchmarks.speed.systems import CORES
 from benchmarks.speed.takeover import takeover
 
@@ -25,6 +26,7 @@ _ALL = (
     streams,
     limits,
     diagnosis,
+    features,
     takeover,
     soak,
 )

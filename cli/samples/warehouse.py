@@ -6,7 +6,7 @@ import random
 import sqlite3
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
 from typing import Any
@@ -49,7 +49,7 @@ _SHOPS = (
 )
 
 
-def build(folder: Path) -> dict[str, Any]:
+def build(folder: Path, scale: int = 1) -> dict[str, Any]:
     """Write folder/warehouse.db and its source files. Returns the incident to POST."""
     # Two days back, so that the day's load is over at whatever hour the demo runs.
     last = datetime.now(UTC).date() - timedelta(days=2)
@@ -59,7 +59,7 @@ def build(folder: Path) -> dict[str, Any]:
     with closing(sqlite3.connect(folder / "warehouse.db")) as db, db:
         _create_catalog(db)
         for shop in _SHOPS:
-            _load(db, folder, shop, days)
+            _load(db, folder, replace(shop, orders_a_day=shop.orders_a_day * scale), days)
         orders = " UNION ALL ".join(f"SELECT * FROM {shop.table}" for shop in _SHOPS)
         db.execute(
             "CREATE TABLE daily_metrics AS SELECT date(ordered_at) AS day,"

@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
-from lightkube.utils.quantity import parse_quantity
-
 Object = dict[str, Any]
 Labels = Mapping[str, str]
 
@@ -69,6 +67,8 @@ def condition(item: Object, kind: str, status: str | None = None) -> Object | No
 
 
 def quantity(text: object) -> float:
+    from lightkube.utils.quantity import parse_quantity  # slow to import: it loads the client
+
     return float(parse_quantity(str(text or 0)) or 0)
 
 

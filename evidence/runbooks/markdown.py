@@ -5,16 +5,17 @@ import tomllib
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from functools import cache
+from typing import TYPE_CHECKING, Any, Literal
 
 import yaml
-from markdown_it import MarkdownIt
-from markdown_it.token import Token
 
 from infra.bounded_yaml import yaml_documents
 
-# Blocks only: it is several times faster, and leaves commands exactly as they were written.
-_PARSER = MarkdownIt("commonmark").enable("table").disable(["inline", "text_join"])
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+    from markdown_it.token import Token
+
 _FRONT_MATTER = re.compile(r"\A\s*(---|\+\+\+)[ \t]*\n(.*?\n)??(?:\1|\.\.\.)[ \t]*(?:\n|\Z)", re.S)
 _FIELD = re.compile(r"^([\w-]+)[ \t]*[:=][ \t]*(.*)$", re.M)
 # Begun only at the first of a run of backticks, or a long run would take quadratic time.
@@ -74,7 +75,7 @@ def read_page(text: str) -> Page:
         # An unquoted colon in a title is the usual fault, and the names are still worth having.
         fields = {key: value for key, value in _FIELD.findall(front[2]) if key != "action"}
     lowered = {str(key).lower(): value for key, value in (fields or {}).items()}
-    return Page(lowered, _sections(_PARSER.parse(text), text.split("\n")), valid)
+    return Page(lowered, _sections(_parser().parse(text), text.split("\n")), valid)
 
 
 def _fields(fence: str, source: str) -> dict[Any, Any] | None:
@@ -86,7 +87,15 @@ def _fields(fence: str, source: str) -> dict[Any, Any] | None:
     return fields if isinstance(fields, dict) else None
 
 
-def _sections(tokens: Sequence[Token], source: list[str]) -> list[Section]:
+@cache
+def _parser() -> "MarkdownIt":
+    from markdown_it import MarkdownIt  # slow to import, and there may be no runbooks
+
+    # Blocks only: it is several times faster, and leaves commands exactly as they were written.
+    return MarkdownIt("commonmark").enable("table").disable(["inline", "text_join"])
+
+
+def _sections(tokens: Sequence["Token"], source: list[str]) -> list[Section]:
     sections = [Section("", 0, 1)]
     for group in _groups(tokens):
         first = group[0]
@@ -102,7 +111,7 @@ def _sections(tokens: Sequence[Token], source: list[str]) -> list[Section]:
     return sections
 
 
-def _groups(tokens: Sequence[Token]) -> Iterator[list[Token]]:
+def _groups(tokens: Sequence["Token"]) -> Iterator[list["Token"]]:
     """The tokens of each top-level block, where a list item or a table row is a block."""
     group: list[Token] = []
     for token in tokens:
@@ -114,13 +123,13 @@ def _groups(tokens: Sequence[Token]) -> Iterator[list[Token]]:
                 group = []
 
 
-def _kind(token: Token) -> Literal["prose", "code", "bullet", "numbered"]:
+def _kind(token: "Token") -> Literal["prose", "code", "bullet", "numbered"]:
     if token.type == "list_item_open":
         return "numbered" if token.info else "bullet"
     return "code" if token.type in ("fence", "code_block") else "prose"
 
 
-def _text(group: list[Token]) -> str:
+def _text(group: list["Token"]) -> str:
     text = ""
     joint = " "
     for token in group:

@@ -8,7 +8,7 @@ from evidence.kubernetes.workloads import Workload
 
 _OF_SERVICES = ("services", "services.loadbalancers", "services.nodeports")
 # A claim that was refused has left no size behind. One for less than this is rare.
-_SMALLEST_CLAIM = quantity("1Gi")
+_SMALLEST_CLAIM = 2**30
 
 
 def service_quota_fault(namespace: Namespace, workload: Workload, sure: Strength) -> Fault | None:
