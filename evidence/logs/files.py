@@ -8,14 +8,14 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from domain.errors import SourceUnavailable
 from domain.text import encoding_of
 from evidence.logtext.dates import stamp_in
-from evidence.logtext.events import Event, Line, events_in, events_of
+from evidence.logtext.events import Event, LineFields, events_in, events_of
 from infra.archives import opened
 from infra.settings.logs import LogSettings
 
@@ -73,7 +73,7 @@ class Tail:
         recent = [(stat.st_size, path) for stat, path in files if stat.st_mtime >= self.start]
         return sorted(recent[:_MOST_FILES])
 
-    def _lines(self, path: Path, size: int, share: int) -> Iterator[Line]:
+    def _lines(self, path: Path, size: int, share: int) -> Iterator[LineFields]:
         now, moment = self.recorded_at or time.time(), None
         # A process that dies as it starts may never get to write a time.
         undated: deque[str] = deque(maxlen=_MOST_UNDATED)
@@ -85,15 +85,15 @@ class Tail:
             file.seek(skipped)
             is_cut = bool(skipped and file.readline(_LONGEST_READ))
             is_whole = True
-            for number, text in enumerate(iter(lambda: file.readline(_LONGEST_READ), "")):
+            for number, text in enumerate(iter(partial(file.readline, _LONGEST_READ), "")):
                 if number % 1000 == 0 and time.monotonic() > self.deadline:
                     limit = f"{self.limits.timeout:g} s (logs.timeout)"
                     raise SourceUnavailable(f"{path.name} was not read within {limit}")
-                is_start, is_whole = is_whole, text.endswith("\n")
+                is_start, is_whole = is_whole, text[-1] == "\n"
                 if not is_start:
                     continue
                 # A time in an indented line is part of the record above it.
-                if stamp := not text[:1].isspace() and stamp_in(text, now):
+                if stamp := not text[0].isspace() and stamp_in(text, now):
                     own = stamp.seconds if stamp.has_zone else _in_zone(stamp.seconds, self.zone)
                     moment = own or moment
                 if not moment:
@@ -101,8 +101,9 @@ class Tail:
                     continue
                 if is_cut:
                     self.covered_from, is_cut = max(self.covered_from, moment), False
-                yield Line(moment, text)
+                yield moment, text, None
         if size and moment is None:
             if not any(event.is_fatal for event in events_in("".join(undated))):
                 raise SourceUnavailable(f"no line of {path.name} has a time in a known format")
-            yield from (Line(self.recorded_at or path.stat().st_mtime, text) for text in undated)
+            written_at = self.recorded_at or path.stat().st_mtime
+            yield from ((written_at, text, None) for text in undated)

@@ -33,7 +33,8 @@ _ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 # Read before the digits go: HTTP's 5xx, and the numeric levels of pino and bunyan.
 _ERROR_CODE = re.compile(rb'(?:" |(?:status|code|Code)"?[=:] ?"?)5\d\d\b|"level": ?[56]0\b')
 # The rest of an id, from its first digit on. Without it, lines that differ only by ids are alike.
-_HEXADECIMAL = re.compile(rb"[a-f]{0,8}0[0a-f-]{7,}")
+# It opens with one character of a set, since `re` skips ahead to such a character.
+_HEXADECIMAL = re.compile(rb"[0a-f](?:(?<=0)|[a-f]{0,7}+0)[0a-f-]{7,}")
 _KLOG_ERROR = (b"E0000 ", b"F0000 ")
 _JSON_MARKS = bytes.maketrans(b'{}",', b"    ")
 _VALUE = "<#>"
@@ -107,7 +108,8 @@ class Miner:
             if "remote" in text or "client" in text:
                 self.requests.add_fields(time, text)
             line = text[:_LONGEST_LINE].encode(errors="replace")
-            is_marked = _ERROR_CODE.search(line) is not None or (
+            may_have_code = '"' in text or "status" in text or "ode" in text
+            is_marked = (may_have_code and _ERROR_CODE.search(line) is not None) or (
                 len(event.lines) > 1 and event.is_error
             )
             shape = line.translate(_ZEROS), is_marked
@@ -125,9 +127,10 @@ class Miner:
         self.lines[period] += 1
         if time >= template.example.at:
             template.example = event
-        if not self.last or time >= self.last[-1].at:
-            if self.last and time - self.last[-1].at > self.longest_silence:
-                self.longest_silence = time - self.last[-1].at
+        silence = time - self.last[-1].at if self.last else 0
+        if silence >= 0:
+            if silence > self.longest_silence:
+                self.longest_silence = silence
             self.last.append(event)
         if time > template.last_at:
             template.last_at = time

@@ -78,7 +78,7 @@ class Requests:
                 if number:  # A log keeps to its format.
                     self._formats.insert(0, self._formats.pop(number))
                 said = match.groupdict("")
-                names = (said.get(name, "") for name in ("client", "backend", "server"))
+                names = said.get("client", ""), said.get("backend", ""), said.get("server", "")
                 return Request(int(said["status"]), said["path"], *names)
         return None
 

@@ -33,12 +33,18 @@ def stamp_in(line: str, now: float) -> Stamp | None:
     """A date with no year is the last such before `now`."""
     if not (match := _STAMP.search(line, 0, 2000 if line.startswith("{") else 200)):
         return None
-    form = "iso" if match["iso"] else str(match.lastgroup)
-    read = _read(form, match[form], match["zone"], now)
-    return Stamp(*read, match.start()) if read else None
+    if iso := match["iso"]:
+        return _stamp("iso", iso, match["zone"], now, match.start())
+    form = str(match.lastgroup)
+    return _stamp(form, match[form], None, now, match.start())
 
 
 @lru_cache(maxsize=256)
+def _stamp(form: str, text: str, zone: str | None, now: float, column: int) -> Stamp | None:
+    read = _read(form, text, zone, now)
+    return Stamp(*read, column) if read else None
+
+
 def _read(form: str, text: str, zone: str | None, now: float) -> tuple[float, bool] | None:
     try:
         if form == "unix":

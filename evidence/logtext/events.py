@@ -33,6 +33,10 @@ class Line(NamedTuple):
     level: Level | None = None
 
 
+# A `Line`, or a plain tuple, which takes a tenth of the time to make.
+LineFields = tuple[float, str, Level | None]
+
+
 @dataclass(slots=True)
 class Event:
     """Nothing here is masked."""
@@ -77,17 +81,18 @@ class Event:
         return level == "fatal" or (level != "info" and stack_traces.ends_process(lines))
 
 
-def events_of(lines: Iterable[Line], writer: int = 0) -> Iterator[Event]:
+def events_of(lines: Iterable[LineFields], writer: int = 0) -> Iterator[Event]:
     """The lines are those of one file or stream, in their order."""
     event: Event | None = None
     header: Header | None = None
     for at, text, known_level in lines:
-        (first, *rest), level = bare(text)
-        if not (header or rest or level or known_level) and _is_whole_record(event, first):
+        own, level = bare(text)
+        if not (header or level or known_level) and _is_whole_record(event, own):
             if event:
                 yield event
-            event = Event(at, [first], writer)
+            event = Event(at, own, writer)
             continue
+        first, *rest = own
         level = level or known_level
         further = _under_header(event, at, first, header) if event and header else None
         if further is None:
@@ -125,10 +130,11 @@ def last_words(events: Iterable[Event]) -> Event | None:
     return next(fatal, None) or next(traced, None) or next(errors, None)
 
 
-def _is_whole_record(above: Event | None, line: str) -> bool:
+def _is_whole_record(above: Event | None, lines: list[str]) -> bool:
     """A quick test for most lines: it begins a record, and no stack trace is near."""
-    if above and len(above.lines) > 1:
+    if len(lines) > 1 or (above and len(above.lines) > 1):
         return False
+    line = lines[0]
     is_plain = ":  " not in line and "\tat " not in line and "    at " not in line
     return is_plain and line[-1:] != ":" and _RECORD.match(line) is not None
 
