@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from domain.stop_words import STOP_WORDS
 
@@ -44,6 +44,12 @@ def words(text: str) -> list[str]:
 
 def terms(text: str) -> list[str]:
     return [stem(word) for word in words(text)]
+
+
+@cache
+def term_set(fixed_text: str) -> frozenset[str]:
+    """The terms of a word list, made on first use so that no import loads the stemmer."""
+    return frozenset(terms(fixed_text))
 
 
 def compact(name: str) -> str:

@@ -9,7 +9,7 @@ from domain.incidents import ConfirmedCause, Subject
 from domain.labels import THING_LABELS, is_exporter, service_named, workload_named
 from domain.places import LEVELS, values_in
 from domain.wording import clipped
-from evidence.words import compact, terms
+from evidence.words import compact, term_set, terms
 
 _MOST_FINDINGS = 3
 _MOST_WORDS = 24
@@ -21,9 +21,7 @@ _OWNERS = ("team", "account", "project_id")
 _SURROUNDINGS = (*LEVELS, "instance", "host", "field")
 MATCHED_LABELS = frozenset({"alertname", *THING_LABELS, *_OTHER_NAMES, *_OWNERS, *_SURROUNDINGS})
 # Said of any trouble, so that sharing them makes nothing similar.
-_EMPTY_WORDS = frozenset(
-    terms("alert firing critical warning high low very many rate issue problem")
-)
+_EMPTY_WORDS = "alert firing critical warning high low very many rate issue problem"
 # The share of words that two titles need in common, about one named thing and otherwise.
 _ALIKE_FOR_ONE_THING = 0.4
 _ALIKE = 0.6
@@ -41,7 +39,8 @@ class _Trouble:
     @classmethod
     def of(cls, title: str, labels: Mapping[str, str]) -> "_Trouble":
         rule = labels.get("alertname", "")[:200]
-        words = [word for word in terms(f"{title[:500]} {rule}") if word not in _EMPTY_WORDS]
+        empty = term_set(_EMPTY_WORDS)
+        words = [word for word in terms(f"{title[:500]} {rule}") if word not in empty]
         kept = list(dict.fromkeys(words))[:_MOST_WORDS] or [compact(title[:200]) or title[:200]]
         service = workload_named(labels) or service_named(labels, _OTHER_NAMES) or ""
         things = tuple(name[:200].casefold() for name in (service, labels.get("table", "")))

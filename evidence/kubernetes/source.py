@@ -50,7 +50,6 @@ class ClusterSource(EvidenceSource):
         if not (folder or (settings.kubernetes and not sources.bundle)):
             return None
         from evidence.kubernetes.inspector import Inspector
-        from evidence.kubernetes.live import LiveCluster
         from evidence.kubernetes.recorded import RecordedCluster
 
         own = settings.kubernetes or KubernetesSettings()
@@ -59,6 +58,8 @@ class ClusterSource(EvidenceSource):
             noted = sources.bundle and sources.bundle.part(CLUSTER_DOUBT)
             doubt = read_text(noted)[:500].strip() if noted else None
             return cls(settings, own.model_copy(update={"clusters": {}}), {"": recorded}, doubt)
+        from evidence.kubernetes.live import LiveCluster
+
         names = [*([""] if own.has_own_cluster else []), *own.clusters]
         return cls(settings, own, {n: Inspector(LiveCluster(own, n), settings) for n in names})
 
@@ -92,12 +93,15 @@ class ClusterSource(EvidenceSource):
 
     async def _doubt(self, scope: AlertScope) -> str | None:
         """Why the alert may be from another cluster. Raises SourceUnavailable if it is."""
+        from evidence.kubernetes.recorded import RecordedCluster
+
+        inspector = None if self.surely_covers(scope) else self._inspector(scope.labels)
+        if not inspector or isinstance(cluster := inspector.cluster, RecordedCluster):
+            return self._recorded_doubt
         from evidence.kubernetes.identity import Identity, doubt_about
         from evidence.kubernetes.live import LiveCluster
 
-        inspector = None if self.surely_covers(scope) else self._inspector(scope.labels)
-        if not (inspector and isinstance(cluster := inspector.cluster, LiveCluster)):
-            return self._recorded_doubt
+        assert isinstance(cluster, LiveCluster)
         place = self._own.place_of(scope.labels)
         return await doubt_about(cluster, await Identity.read(cluster), place, scope.labels)
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from evidence.runbooks.runbook import Role, Runbook
-from evidence.runbooks.vocabulary import COMMONPLACE, TROUBLE, Synonyms
+from evidence.runbooks.vocabulary import Synonyms, is_commonplace, means_trouble
 from evidence.words import stem, terms, words
 
 # A runbook is about what its name and its opening say. Its steps mention much else in passing.
@@ -76,9 +76,9 @@ class Index:
         total = len(self._entries) + 20
         holders = max(1, len(self._holders.get(term, ())))
         rarity = math.log(1 + total / holders) / math.log(1 + total)
-        if term in COMMONPLACE:
+        if is_commonplace(term):
             return min(rarity, 0.15)
-        return 0.35 if term in TROUBLE else rarity
+        return 0.35 if means_trouble(term) else rarity
 
     def wanted(self, text: str) -> list[Wanted]:
         said = words(text)

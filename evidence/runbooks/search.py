@@ -14,7 +14,7 @@ from evidence.runbooks.index import Entry, Index, Wanted
 from evidence.runbooks.passages import best_passage
 from evidence.runbooks.query import Query
 from evidence.runbooks.runbook import Runbook
-from evidence.runbooks.vocabulary import COMMONPLACE, is_specific
+from evidence.runbooks.vocabulary import is_commonplace, is_specific
 from evidence.words import IDENTIFIER, compact, stem, terms
 
 _SHORTLIST = 20
@@ -162,9 +162,10 @@ class _Judge:
     def _fit(self, entry: Entry) -> Fit:
         name = max(map(self._credits, entry.names), key=self._share_said)
         unsaid = max(
-            (self._index.weight(t) for t in name if t not in COMMONPLACE and not name[t]), default=0
+            (self._index.weight(t) for t in name if not is_commonplace(t) and not name[t]),
+            default=0,
         )
-        foreign = [w.weight * _absence(w, entry) for w in self._core if w.term not in COMMONPLACE]
+        foreign = [w.weight * _absence(w, entry) for w in self._core if not is_commonplace(w.term)]
         shared = [w for w in self.everything if w.credit(entry.strengths) >= _SPOKEN_OF * 0.7]
         if self._rule:
             is_for_another = any(self._rules_out(w, entry, unsaid) for w in self._rule)
@@ -183,7 +184,7 @@ class _Judge:
 
     def _rules_out(self, wanted: Wanted, entry: Entry, unsaid: float) -> bool:
         """Rules are named with care, so one word of a rule's name can tell it from a sibling."""
-        if wanted.term in COMMONPLACE or wanted.credit(entry.in_name):
+        if is_commonplace(wanted.term) or wanted.credit(entry.in_name):
             return False
         never_mentioned = not wanted.credit(entry.strengths) and self._index.knows(wanted.term)
         if never_mentioned and wanted.weight >= _TELLING:

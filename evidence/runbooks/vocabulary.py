@@ -3,24 +3,22 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from evidence.words import terms
+from evidence.words import term_set, terms
 
 # Words in any alert about anything. A few runbooks are too few to learn this from.
-COMMONPLACE = frozenset(
-    terms(
-        """alert alarm warning critical firing triggered detected reported reporting experiencing
-        encountered observed occurring happening issue problem incident status state condition
-        high low elevated increased many much large number rate level value percent percentage
-        threshold second minute hour day week time long longer less almost nearly soon running
-        service instance cluster system production prod staging environment use used usage
-        utilization fix resolve handle troubleshoot debug investigate check step procedure runbook
-        guide response cause caused due possible expected current new out up monitor warn
-        fatal anomaly normal unusual"""
-    )
-)
+_COMMONPLACE = """
+alert alarm warning critical firing triggered detected reported reporting experiencing
+encountered observed occurring happening issue problem incident status state condition
+high low elevated increased many much large number rate level value percent percentage
+threshold second minute hour day week time long longer less almost nearly soon running
+service instance cluster system production prod staging environment use used usage
+utilization fix resolve handle troubleshoot debug investigate check step procedure runbook
+guide response cause caused due possible expected current new out up monitor warn
+fatal anomaly normal unusual
+"""
 
 # Words that say that something is wrong, without saying what.
-TROUBLE = frozenset(terms("error fail failure down slow not"))
+_TROUBLE = "error fail failure down slow not"
 
 _SYNONYMS = """
 fail, failure, error, err, errs, unsuccessful, broken, exception
@@ -102,8 +100,16 @@ email, mail, smtp
 Phrase = tuple[str, ...]
 
 
+def is_commonplace(term: str) -> bool:
+    return term in term_set(_COMMONPLACE)
+
+
+def means_trouble(term: str) -> bool:
+    return term in term_set(_TROUBLE)
+
+
 def is_specific(term: str) -> bool:
-    return term not in COMMONPLACE and term not in TROUBLE
+    return not is_commonplace(term) and not means_trouble(term)
 
 
 class Synonyms:

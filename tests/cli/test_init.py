@@ -50,3 +50,14 @@ def test_help_is_quick_because_it_imports_no_library_but_click(tmp_path):
     )
     printed = run([sys.executable, "-P", "-c", script], tmp_path).stdout
     assert printed.splitlines()[-1] == "['cli', 'click', 'domain']"
+
+
+def test_investigating_a_cluster_dump_imports_no_client_and_no_runbook_library(tmp_path):
+    unused = {"httpx", "httpx2", "lightkube", "markdown_it", "snowballstemmer", "redis"}
+    script = (
+        "import sys; from importlib.resources import files; from cli.main import tocsin;"
+        "tocsin(['investigate', str(files('cli.samples') / 'cluster')], standalone_mode=False);"
+        f"print(sorted({unused} & set(sys.modules)))"
+    )
+    printed = run([sys.executable, "-P", "-c", script], tmp_path).stdout
+    assert printed.splitlines()[-1] == "[]"
