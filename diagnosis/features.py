@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from diagnosis.hypotheses import ALERT_LAG, Hypothesis, Observations
 from diagnosis.propagation import STOPS, Depth, can_cause, depth_of
+from diagnosis.topology import Entity
 from domain.clock import seconds_of_stamp
 from domain.diagnosis import Claim
 
@@ -15,7 +16,7 @@ _SMALLEST_SHARE = 0.3
 # Rules wait up to this many seconds, so a fault that is no older loses nothing for its age.
 _LONGEST_WAIT = 900
 # What a failed call says of the other side, as against the caller's own pool or password.
-_OF_CALLEES = ("down", "slow", "errors")
+OF_CALLEES = ("down", "slow", "errors")
 
 
 def is_named(one: Hypothesis, seen: Observations) -> bool:
@@ -103,7 +104,7 @@ def signal(one: Hypothesis, seen: Observations) -> float:
         return -1
     if seen.is_about_state and not is_named(one, seen):
         # A dependency's fault stops a pod only through a fault that the pod shows.
-        own = [other for other in seen.hypotheses if is_named(other, seen)]
+        own = (o for o in within_reach(one, seen.hypotheses, seen) if is_named(o, seen))
         if not any(explains(one, other, seen) for other in own):
             return -0.5 if one.claim.get("link") == "traced" else -1
     return 0
@@ -161,7 +162,8 @@ def health(one: Hypothesis, seen: Observations) -> float:
     """Against one caller's word that a server is down, where the server is seen to be up."""
     own = [f["claim"] for other in (one, *_fellows(one, seen)) for f in other.findings]
     callers = {name for claim in own for name in claim.get("witnesses", ())}
-    if one.claim["kind"] != "down" or len(callers) > 1 or not all(c.get("hearsay") for c in own):
+    is_said = all(claim.get("hearsay") or claim.get("witnesses") for claim in own)
+    if one.claim["kind"] != "down" or len(callers) > 1 or not is_said:
         return 0
     respects = seen.health_despite(one.claim)
     return -1 if "serving" in respects else -0.5 if respects else 0
@@ -178,7 +180,7 @@ def deeper_fault(one: Hypothesis, seen: Observations) -> float:
         return -1
     own = [f["claim"] for other in (one, *_fellows(one, seen)) for f in other.findings]
     calls = [claim["failed_call"] for claim in own if "failed_call" in claim]
-    is_waiting = any(call["kind"] in _OF_CALLEES for call in calls) and not one.change
+    is_waiting = any(call["kind"] in OF_CALLEES for call in calls) and not one.change
     return -0.5 if is_waiting and depth_of(one.claim) == Depth.SYMPTOM else 0
 
 
@@ -191,7 +193,7 @@ RELATIVE_FEATURES: tuple[Feature, ...] = (effects, deeper_fault)
 
 def explains(cause: Hypothesis, effect: Hypothesis, seen: Observations) -> bool:
     """Whether the one fault, if it is real, can be why the other is seen."""
-    deeper, shallower, topology = cause.claim, effect.claim, seen.topology
+    deeper, shallower = cause.claim, effect.claim
     if cause.entity is effect.entity:
         return cause is not effect and can_cause(deeper, shallower, "own")
     if effect.entity in seen.entities(deeper.get("victims", ())):
@@ -202,7 +204,7 @@ def explains(cause: Hypothesis, effect: Hypothesis, seen: Observations) -> bool:
         return True
     # What is said of a server that is known only by its address stands for its callers' trouble.
     sufferers = seen.entities(shallower.get("victims", ())) if shallower.get("is_symptom") else ()
-    if not any(topology.is_below(cause.entity, one) for one in (effect.entity, *sufferers)):
+    if not any(_is_needed_by(cause, one, effect, seen) for one in (effect.entity, *sufferers)):
         return False
     if _is_sent_bad_requests(cause, effect, seen):
         return False
@@ -217,6 +219,28 @@ def explains(cause: Hypothesis, effect: Hypothesis, seen: Observations) -> bool:
     ):
         return False
     return can_cause(deeper, shallower, "needs") or _fails_for(cause, effect, seen)
+
+
+def within_reach(
+    cause: Hypothesis, others: list[Hypothesis], seen: Observations
+) -> list[Hypothesis]:
+    """Those of the others that `explains` need be asked about."""
+    own, below = cause.entity, seen.topology.below
+    near = {own, *below(own), *seen.entities(cause.claim.get("victims", ()))}
+    return [
+        one
+        for one in others
+        if one.entity in near or own in below(one.entity) or one.claim.get("is_symptom")
+    ]
+
+
+def _is_needed_by(cause: Hypothesis, user: Entity, effect: Hypothesis, seen: Observations) -> bool:
+    """Where calls go round in a circle, the deeper fault is taken for the cause."""
+    if cause.entity not in seen.topology.below(user):
+        return False
+    is_circular = user in seen.topology.below(cause.entity)
+    is_deeper = depth_of(cause.claim) > depth_of(effect.claim) and "until" not in cause.claim
+    return not is_circular or is_deeper
 
 
 def _began_long_after(one: Claim, other: Claim) -> bool:
@@ -240,12 +264,9 @@ def _is_called(callee: Hypothesis, caller: Hypothesis, seen: Observations) -> bo
 
 def _is_sent_bad_requests(callee: Hypothesis, caller: Hypothesis, seen: Observations) -> bool:
     """Both log errors, of which none is a failed call, and only the caller was just changed."""
-    are_logged = all(
-        "count" in one.claim and one.claim["kind"] == "errors" for one in (callee, caller)
-    )
     return (
-        are_logged
-        and bool(caller.change and not callee.change)
+        bool(caller.change and not callee.change)
+        and all("count" in one.claim and one.claim["kind"] == "errors" for one in (callee, caller))
         and "failed_call" not in caller.claim
         and seen.topology.is_below(callee.entity, caller.entity)
         and _stands_alone(callee, seen)

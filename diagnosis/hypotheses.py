@@ -59,6 +59,7 @@ class Observations:
         dependencies: Iterable[Dependency],
         service_labels: Sequence[str],
     ) -> None:
+        findings = sorted(findings, key=lambda one: one["id"])  # sources finish in any order
         labels = _labels_of(subject, findings, service_labels)
         self.topology = topology = Topology(labels, findings, dependencies, service_labels)
         self.signals = signals_of(subject, service_labels)
@@ -80,6 +81,12 @@ class Observations:
                 self.changes[topology.entity(change["component"], change.get("place"))] = finding
 
         claims = [one for one in findings if "claim" in one]
+        self._cut_off: defaultdict[Entity, set[Entity]] = defaultdict(set)
+        for claim in (one["claim"] for one in claims):
+            if claim["kind"] == "down" and claim["strength"] != "weak" and "until" not in claim:
+                callers = map(topology.resolve, claim.get("witnesses", ()))
+                self._cut_off[self.entity_of(claim)].update(filter(None, callers))
+        self._named: dict[tuple[str, ...], set[Entity]] = {}
         claims += filter(None, map(self._caller_at_fault, claims[:]))
         grouped: defaultdict[tuple[Entity, FaultKind, bool], list[Finding]] = defaultdict(list)
         for finding in sorted(claims, key=_telling, reverse=True):
@@ -100,7 +107,10 @@ class Observations:
         return self.topology.entity(claim["component"], claim.get("place"))
 
     def entities(self, names: Iterable[str]) -> set[Entity]:
-        return set(filter(None, map(self.topology.resolve, names)))
+        """Shared, so not to be changed."""
+        if (key := tuple(names)) not in self._named:
+            self._named[key] = set(filter(None, map(self.topology.resolve, key)))
+        return self._named[key]
 
     def health_despite(self, claim: Claim) -> set[str]:
         """The respects in which its component was seen to be well once its fault had begun."""
@@ -120,6 +130,8 @@ class Observations:
             return None
         caller = self.topology.entity(callers[0])
         is_serving = "serving" in self.health_despite(claim)
+        if caller is server or self._cut_off[server] - {caller}:
+            return None
         is_changed = caller in self.changes and server not in self.changes
         if claim["strength"] == "weak" or not (is_serving or is_changed):
             return None

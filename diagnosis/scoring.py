@@ -100,10 +100,12 @@ def _scored(seen: Observations, weights: Mapping[str, float]) -> list[Hypothesis
     for one in tied:
         add(one, features.OWN_FEATURES)
     for cause in (one for one in tied if one.score >= _CREDIBLE):
-        cause.effects = [one for one in tied if features.explains(cause, one, seen)]
+        near = features.within_reach(cause, tied, seen)
+        cause.effects = [one for one in near if features.explains(cause, one, seen)]
+    explained = {one: set(one.effects) for one in tied}
     for cause in tied:
         # Of two that can each cause the other, neither is known to.
-        for effect in (one for one in cause.effects if cause not in one.effects):
+        for effect in (one for one in cause.effects if cause not in explained[one]):
             effect.causes.append(cause)
     for one in tied:
         add(one, features.RELATIVE_FEATURES)
@@ -120,10 +122,13 @@ def _is_proof(one: Hypothesis, seen: Observations) -> bool:
         for other in one.effects
         if other.entity is not one.entity and "victims" not in claim
     )
+    # It died of a call that failed, and the other side was not seen.
+    call = claim.get("failed_call")
+    is_victim = claim["kind"] == "crash" and call and call["kind"] in features.OF_CALLEES
     is_current = "until" not in claim or seen.is_about_state or "symptom" in one.findings[0]
     return (
         claim["strength"] == "proved"
-        and not (claim.get("hearsay") or claim.get("is_symptom") or has_rival)
+        and not (claim.get("hearsay") or claim.get("is_symptom") or has_rival or is_victim)
         and (is_traced or claim.get("link") == "contained")
         and is_current
         and one.score >= ENOUGH

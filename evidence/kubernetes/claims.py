@@ -9,6 +9,8 @@ from evidence.kubernetes.faults import Fault
 from evidence.kubernetes.survey import Survey
 from evidence.kubernetes.workloads import Workload
 
+# Whoever has logged within this many seconds is at work.
+_BUSY = 60
 _MOST_NAMED = 30
 
 
@@ -78,11 +80,21 @@ def health_of(survey: Survey, workloads: list[Workload]) -> list[Health]:
         # A server that is dead refuses a connection, and does not let it time out.
         kinds = {one.complaint.kind for call in calls[workload] for one in call.failures}
         place = Place(namespace=workload.namespace)
-        if failing and any(map(survey.logs.has, quiet)):
+        others = [call for call in survey.other_calls if workload in call.callees]
+        is_vouched_for = any(map(survey.logs.has, quiet)) or any(
+            _is_busy(survey, call.caller) for call in others
+        )
+        if failing and is_vouched_for and not any(call.failures for call in others):
             found.append(Health(component=workload.name, respect="serving", place=place))
         elif kinds == {"slow"} or any(map(probed_ports, workload.containers)):
             found.append(Health(component=workload.name, respect="running", place=place))
     return found[:_MOST_NAMED]
+
+
+def _is_busy(survey: Survey, workload: Workload) -> bool:
+    """An idle caller logs no failure either."""
+    logs = (survey.logs.events(pod, pod.main) for pod in workload.ready if pod.main)
+    return any(event.at > survey.home.now - _BUSY for events in logs for event in events)
 
 
 def _is_outage(survey: Survey, fault: Fault) -> bool:

@@ -42,6 +42,8 @@ class Survey:
     calls: dict[Workload, list[Call]] = field(default_factory=dict)
     # The caller by which each was reached.
     reached_by: dict[Workload, Workload] = field(default_factory=dict)
+    # Those of workloads that the alert does not lead to, to a server that another cannot reach.
+    other_calls: list[Call] = field(default_factory=list)
     # How many logs were wanted beyond `kubernetes.max_logs`.
     unread: int = 0
     _tried: set[str] = field(default_factory=set)
@@ -74,7 +76,26 @@ class Survey:
             await survey._reach(survey._callees_of(new), read)
         if any(one.is_of_connecting for call in survey.all_calls for one in call.failures):
             await survey._add_namespace(SYSTEM, read)
+            await survey._ask_other_callers(room, settings)
         return survey
+
+    async def _ask_other_callers(self, room: int, settings: Settings) -> None:
+        failed = [c for c in self.all_calls if any(one.is_of_connecting for one in c.failures)]
+        servers = {server for call in failed for server in call.callees if server.ready}
+
+        def callers() -> dict[Workload, list[Call]]:
+            others = (one for one in self.home.workloads if one.ready and one not in self.calls)
+            known = ((one, configured_calls(self.namespaces, one)) for one in others if servers)
+            using = (pair for pair in known if any(servers & {*c.callees} for c in pair[1]))
+            return dict(islice(using, min(room, _MOST_PODS_READ)))
+
+        found = await asyncio.to_thread(callers)
+        wanted = [name for one in found for name in islice(_sample_logs(one), 1)]
+        await self.logs.read(self.related.cluster, wanted)
+        for one, calls in found.items():
+            added = added_errors(settings)
+            await asyncio.to_thread(add_failures, self.namespaces, one, calls, self.logs, added)
+            self.other_calls += [call for call in calls if servers & {*call.callees}]
 
     @property
     def all_calls(self) -> list[Call]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from domain.clock import stamp_of_seconds
-from domain.diagnosis import Claim, Dependency
+from domain.diagnosis import Claim, Dependency, Health
 from domain.errors import BadInput
 from domain.exhibits import BarsExhibit, Exhibit, LinkExhibit
 from domain.findings import Evidence, Finding
@@ -13,7 +13,7 @@ from evidence.findings import dependency, finding, merged, not_checked
 from evidence.scope import AlertScope
 from evidence.traces.comparison import compare
 from evidence.traces.requests import calls_in
-from evidence.traces.samples import Culprit
+from evidence.traces.samples import FEWEST_REQUESTS, Culprit
 from evidence.traces.sidecars import without_sidecars, workload_of
 from evidence.traces.spans import Span
 
@@ -43,7 +43,9 @@ def evidence_of(
     findings: list[Finding] = []
     placements: list[Dependency] = []
     for culprit in comparison.culprits:
-        findings.append(_finding(culprit, scope, compared, link, mask))
+        findings.append(
+            _finding(culprit, _serving_others(culprit, spans), scope, compared, link, mask)
+        )
         placements += [dependency(name, culprit.service, "runs_on") for name in culprit.residents]
     newest = max(span.start for span in spans)
     if not findings and newest < scope.at - _LATELY:
@@ -58,8 +60,35 @@ def evidence_of(
     return merged(Evidence(findings=findings, unchecked=[], dependencies=placements), graph)
 
 
+def _serving_others(culprit: Culprit, spans: Sequence[Span]) -> list[str]:
+    """The service that gave the culprit's calls no answer, if it answers every other caller."""
+    lost = [s for s in culprit.bad if s.span.error is not None and not s.has_children]
+    if 2 * len(lost) <= len(culprit.bad):
+        return []
+    target = culprit.service if culprit.kind == "down" else lost[-1].target
+    callers = {step.span.service for step in lost}
+    began = max(culprit.since, min(step.span.start for step in lost))
+    ended = max(step.span.end for step in lost)
+    others = {
+        (span.trace, span.id): span
+        for span in spans
+        if began <= span.start <= ended and span.service not in (target, *callers)
+    }
+    answers = (s for s in spans if s.service == target and s.error is None)
+    served = [others[key] for s in answers if (key := (s.trace, s.parent)) in others]
+    # A call that nobody answered need not say whom it was for.
+    alike = {(span.service, span.name) for span in served}
+    parents = {(span.trace, span.parent) for span in spans}
+    is_lost = any(
+        span.error is not None and (span.service, span.name) in alike and key not in parents
+        for key, span in others.items()
+    )
+    return [target] if target and len(served) >= FEWEST_REQUESTS and not is_lost else []
+
+
 def _finding(
     culprit: Culprit,
+    serving: list[str],
     scope: AlertScope,
     compared: dict[str, int],
     link: Callable[[str], str | None],
@@ -89,6 +118,8 @@ def _finding(
     )
     if culprit.share is not None and culprit.is_clear:
         claim["share"] = round(min(1, culprit.share), 2)
+    if culprit.kind == "down" and not culprit.residents:
+        claim["witnesses"] = sorted({step.span.service for step in culprit.bad})
     return finding(
         "traces",
         service,
@@ -98,4 +129,5 @@ def _finding(
         [f"Open an example trace: {url or trace}"] if is_likely else None,
         claim=claim if scope.names_symptom or culprit.is_clear else None,
         exhibits=exhibits,
+        healthy=[Health(component=name, respect="serving") for name in serving],
     )

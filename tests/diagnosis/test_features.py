@@ -59,6 +59,18 @@ CASES = {
         [unreached("store", "cart", "search"), well("store", "running")],
         "store down likely",
     ),
+    "two callers that each say so": (
+        [
+            unreached("store", "cart"),
+            claim("store", "down", since=190, hearsay=True, witnesses=["search"]),
+            well("store", "serving"),
+        ],
+        "store down likely",
+    ),
+    "a crash of a call to something unseen": (
+        [proof("web", "crash", link="named", failed_call=REFUSED)],
+        "web crash likely",
+    ),
     "errors that ended before the symptom": (
         [claim("store", "errors", since=1500, until=ago(1200)), claim("cart", "errors")],
         "cart errors likely",
@@ -153,6 +165,12 @@ def test_no_name_order_bystander_or_namesake_changes_it(findings, wanted):
         *renamed, expected = json.loads(text)
 
         assert verdict(*renamed) == expected, seed
+
+
+@pytest.mark.parametrize(("findings", "wanted"), CASES.values(), ids=CASES)
+@pytest.mark.parametrize("callee", ["web", "store"])
+def test_no_call_back_changes_it(findings, wanted, callee):
+    assert verdict(findings, [*CALLS, dependency("store", callee)]) == wanted
 
 
 def test_an_edge_leads_into_another_namespace_and_the_diagnosis_says_where():
