@@ -1,6 +1,7 @@
 """Prometheus' query API, which Thanos, Mimir and VictoriaMetrics also speak."""
 
 import math
+import re
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
@@ -13,8 +14,7 @@ from numpy.typing import NDArray
 from typing_extensions import TypedDict
 
 from domain.errors import SourceUnavailable
-from domain.places import values_here
-from domain.query_templates import literal, place_patterns, quoted
+from domain.query_templates import place_patterns, quoted
 from domain.wording import counted
 from evidence.checks import CheckResult
 from evidence.json_client import JsonClient
@@ -26,6 +26,10 @@ _MOST_STEPS = 140
 _MOST_STEPS_IF_SET = 2000
 # The oldest that a target's latest sample ever gets is its scrape interval.
 _SCRAPE_INTERVAL = "quantile(0.9, max_over_time((time() - timestamp(up))[2m:1s]))"
+# Beside `exported_namespace`, a series has its exporter's `namespace`. No one selector takes those
+# and the place's own without the exporter's neighbours, so a query with this mark is asked twice.
+_RELAYED = ',relayed=""'
+_MARKED = re.compile(rf'(\w+)=~"(?:[^"\\]|\\.)*+"{_RELAYED}')
 
 
 @dataclass(frozen=True)
@@ -118,8 +122,15 @@ class Prometheus(JsonClient):
 
     async def instant(self, query: str, at: float, deadline: float) -> list[Sample]:
         """The finite values."""
-        parameters = {"query": query, "time": at, "timeout": f"{self._settings.timeout:g}"}
-        return await self.ask("/api/v1/query", parameters, deadline, _samples)
+        parameters = {"time": at, "timeout": f"{self._settings.timeout:g}"}
+        found: list[Sample] = []
+        for form in _forms(query):
+            known = {frozenset(one["labels"].items()) for one in found}
+            more = await self.ask(
+                "/api/v1/query", {"query": form, **parameters}, deadline, _samples
+            )
+            found += (one for one in more if frozenset(one["labels"].items()) not in known)
+        return found
 
     async def rules(self) -> list[RuleDefinition]:
         if time.monotonic() >= self._rules_fresh_until:
@@ -154,12 +165,10 @@ class Prometheus(JsonClient):
             ):
                 patterns = {name: pattern for name, pattern in patterns.items() if name in used}
 
-        # Beside `exported_namespace`, the alert's own series have the exporter's `namespace`.
-        def own(name: str) -> str:
-            value = labels.get(name, "")
-            return "" if value in ("", *values_here(labels, name)) else f"|{literal(value)}"
-
-        matchers = (f"{name}=~{quoted(pattern + own(name))}" for name, pattern in patterns.items())
+        matchers = (
+            f"{name}=~{quoted(pattern)}" + _RELAYED * bool(labels.get(f"exported_{name}"))
+            for name, pattern in patterns.items()
+        )
         return ",".join(matchers) or 'unscoped=""'
 
     async def scrape_errors(self, job: str, deadline: float) -> dict[str, str]:
@@ -177,7 +186,15 @@ class Prometheus(JsonClient):
         parameters = {"query": query, "start": grid.start, "end": grid.end, "step": grid.step}
         # Without it, Prometheus goes on with a query that nobody waits for.
         parameters["timeout"] = f"{self._settings.timeout:g}"
-        return await self.ask("/api/v1/query_range", parameters, deadline, partial(_on_grid, grid))
+        found: list[Series] = []
+        for form in _forms(query):
+            known, asked = (
+                {frozenset(one.labels.items()) for one in found},
+                parameters | {"query": form},
+            )
+            more = await self.ask("/api/v1/query_range", asked, deadline, partial(_on_grid, grid))
+            found += (one for one in more if frozenset(one.labels.items()) not in known)
+        return found
 
     async def check(self) -> list[CheckResult]:
         parameters = {"query": "count(up == 1)"}
@@ -188,6 +205,11 @@ class Prometheus(JsonClient):
                 CheckResult("prometheus", "warn", "answers, but has no target that is up", mend)
             ]
         return [CheckResult("prometheus", "ok", f"{counted(int(up), 'target')} up")]
+
+
+def _forms(query: str) -> list[str]:
+    """The query, and then its form for the series that an exporter relays, if it has the mark."""
+    return [query, _MARKED.sub(r'exported_\1!=""', query)] if _RELAYED in query else [query]
 
 
 def _set(data: Any) -> set[str]:

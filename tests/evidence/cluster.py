@@ -160,6 +160,13 @@ class Cluster:
                 labels = {"k8s_namespace_name": "twins", "deployment_environment": env}
                 name = "http_request_duration_seconds"
                 self._histogram(name, {**labels, "service": service}, slowed(usual, by))
+        for service, usual in (("checkout", 0.2), ("payments", 0.08)):
+            labels = {
+                "namespace": "monitoring",
+                "exported_namespace": "relayed",
+                "service": service,
+            }
+            self._histogram("http_request_duration_seconds", labels, slowed(usual, 2))
         for service, by in (("checkout", 0), ("payments", 900)):
             self.series("jobs_waiting", {"namespace": "queues", "team": service}, slowed(10, by))
         for service, share in (("checkout", 10), ("payments", 30)):

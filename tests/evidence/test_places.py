@@ -34,6 +34,9 @@ async def test_prometheus(cluster):
     assert "payments" in await blamed(env="stg", kube_namespace="twins")
     assert await blamed(env="prod", kube_namespace="twins") == []
     assert await blamed(env="prod", namespace="monitoring", exported_namespace="calm") == []
+    # The exporter's neighbours are no evidence, and what it relays is.
+    assert await blamed(namespace="slow", exported_namespace="calm") == []
+    assert "payments" in await blamed(namespace="monitoring", exported_namespace="relayed")
 
 
 @pytest.mark.parametrize("selector", [{}, {"selector": '{app="$service"}'}])
