@@ -1,4 +1,4 @@
-"""Masks an alert as it arrives, so that nothing later can store, show or send its secrets."""
+"""Masks what is posted as it arrives, so that nothing later can store, show or send its secrets."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar, cast
@@ -10,6 +10,7 @@ from domain.places import SPELLINGS
 Fields = TypeVar("Fields", bound=Mapping[str, Any])
 
 _BY_FORM = Masker(addresses=False)
+_TEXTS = {"title", "description", "summary", "cause", "comment"}
 _NAMING = {
     *("alertname", "container", "warehouse", "table", "field", "date"),
     *(*SERVICE_LABELS, *WORKLOAD_LABELS, *PLACE_LABELS),
@@ -29,17 +30,24 @@ class AlertMasker:
         self._used = {*_NAMING, *used_labels}
 
     def __call__(self, fields: Fields) -> Fields:
-        """A copy of an alert, a subject or a fork's changes."""
+        """A copy of an alert, a subject, a change, a decision, or what a fork changes."""
         masked = dict(fields)
-        for name in masked.keys() & {"title", "description"}:
-            masked[name] = self._mask(masked[name])
-        for name in masked.keys() & {"url", "runbook_url"}:
+        for name in filter(masked.get, _TEXTS):
+            masked[name] = self.text(masked[name])
+        for name in filter(masked.get, ("url", "runbook_url")):
             masked[name] = _link(masked[name])
+        if masked.get("steps"):
+            masked["steps"] = [*map(self.text, masked["steps"])]
+        if masked.get("report"):
+            masked["report"] = self(masked["report"])
         if "labels" in masked:
             masked["labels"] = self.labels(masked["labels"])
         if "alerts" in masked:
             masked["alerts"] = [*map(self, masked["alerts"])]
         return cast(Fields, masked)
+
+    def text(self, text: str) -> str:
+        return self._mask(text)
 
     def labels(self, labels: Mapping[str, str]) -> dict[str, str]:
         others = self._mask.within({k: v for k, v in labels.items() if k not in self._used})

@@ -210,7 +210,7 @@ def has_resolved(incident: Incident, action: ActionRecord) -> bool:
 
 
 def reading_limit(subject: Subject) -> Limit | None:
-    """That to which the sources keep. A sender's alert is followed wherever it leads."""
+    """That to which the sources keep. None for an alert whose sender's limit names no place."""
     return subject.get("limit") if subject.get("asked") or subject.get("confined") else None
 
 

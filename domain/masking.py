@@ -17,6 +17,8 @@ MASK = "[masked]"
 _START = r"(?:(?<![A-Za-z0-9-])|(?<=\\[nrt]))"
 _NOT_A_DOMAIN = r"(?:service|socket|timer|slice|scope|mount|target|png|jpe?g|svg|webp|gif)\b"
 _COLOUR = re.compile(r"(?:\x1b|\\{1,4}(?:u001[bB]|x1[bB]|033|e)|#033)\[[\d;]{0,32}+m")
+# JSON writers of Go, Java, .NET and PHP escape the very signs that join a name to its value.
+_ESCAPED_SIGN = re.compile(r"(?<!\\)(\\{1,8}+)(?:u00(2[267bBfF]|3[c-eC-E]|40)|/)")
 # The rest of a command up to one of its flags, as a line or as a list.
 _UP_TO_FLAG = r"""\b[^\r\n|;]{0,200}?[ "']"""
 _ARGUMENT = r"""(?:\\?["'])?(?P<secret>(?<=')[^'\s,][^'\n]{0,128}+(?=')|[^\s"'\\,-][^\s"'\\]*+)"""
@@ -109,8 +111,9 @@ class Masker:
         self._hides_addresses = addresses
 
     def __call__(self, text: str) -> str:
-        """Text that held a secret also loses its colours, which may stand anywhere in it."""
-        plain = masked = _COLOUR.sub("", text) if "[" in text else text
+        """Text that held a secret also loses its colours and its needless escapes."""
+        plain = _COLOUR.sub("", text) if "[" in text else text
+        plain = masked = _ESCAPED_SIGN.sub(_unescaped, plain) if "\\" in plain else plain
         lowered = _lowered(plain)
         for words, pattern in _COMPILED:
             for word in words:
@@ -153,6 +156,11 @@ class Masker:
     def error(self, error: BaseException) -> str:
         """An unforeseen fault, short enough to store and to show."""
         return self(f"{type(error).__name__}: {error}")[:500]
+
+
+def _unescaped(match: re.Match[str]) -> str:
+    sign = chr(int(match[2], 16)) if match[2] else "/"
+    return "\\" * (2 * len(match[1]) - 1) + sign if sign == '"' else sign
 
 
 def _lowered(text: str) -> str:

@@ -8,7 +8,7 @@ from typing import Literal
 Secrecy = Literal["password", "secret", "possible"]
 
 # One of these is in every name that has a secrecy, so text is searched for nothing else.
-HINTS = "pass|pw|secret|token|cred|key|auth|cookie|sess|salt|pepper|jwt"
+HINTS = "pass|pw|secret|token|cred|key|auth|cookie|sess|salt|pepper|jwt|otp|pin|cv[vc]|ssn|card"
 
 _PARTS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 _KINDS_OF_KEY = (
@@ -18,10 +18,11 @@ _KINDS_OF_KEY = (
 )
 _PASSWORD = re.compile(
     r"[a-z]*pass(?:words?|wd|phrase|code)|(?:db|require|ssh|store|key|smtp|admin|root)?pass"
-    r"|(?:db)?pwd?"
+    r"|(?:db)?pwd?|cv[vc]|ssn|cardnumber"
 )
 _SECRET = re.compile(
     rf"[a-z]*(?:secret|token)|credentials?|creds|authorization|cookies?|(?:{_KINDS_OF_KEY})keys?"
+    r"|t?otp|pin"
 )
 _POSSIBLE = re.compile(r"secrets|tokens|(?:master)?auth|salt|pepper|jwt|[a-z]*sess(?:ion)?(?:id)?")
 _KEY_OF_DATA = re.compile(
@@ -80,7 +81,7 @@ def _parts(name: str) -> list[str]:
 
 
 def _of_part(part: str, before: str, is_variable: bool) -> Secrecy | None:
-    if _PASSWORD.fullmatch(part):
+    if _PASSWORD.fullmatch(part) or (before, part) == ("card", "number"):
         return "secret" if part == "pass" and not before else "password"
     if _SECRET.fullmatch(part):
         return "secret"

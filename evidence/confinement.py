@@ -44,8 +44,8 @@ def limited(subject: Subject, limit: Limit | None = None) -> Subject:
     """
     if not (limit := limit or subject.get("limit")):
         return subject
-    if all(map(places_in, limit)) and any(one.get("source") == "api" for one in subject["alerts"]):
-        # An incident that is opened by hand could name anything, as a question could.
+    if all(map(places_in, limit)):
+        # An alert's labels and its expression could name anything, as a question could.
         labels = placed(limit, subject["labels"]) or subject["labels"]
         return subject | {"limit": limit, "confined": True, "labels": labels}
     own: Match = {}

@@ -36,6 +36,7 @@ async def decide(
     }
     parts |= {"without": without or None, "outcome": outcome}
     given = {name: value for name, value in parts.items() if value is not None}
+    given = stores.settings.alert_mask(given)
     if "decision" not in review:
         _check(stores, incident, review, verdict, given)
 
@@ -50,7 +51,7 @@ async def decide(
         standing.get(part) != given.get(part) for part in parts_that_count
     ):
         lost = "; your comment was not stored" * (
-            comment not in (None, "", standing.get("comment"))
+            given.get("comment") not in (None, standing.get("comment"))
         )
         raise Conflict(
             f"this review is closed: {standing['decision']}, by {standing['by']}, "
@@ -94,6 +95,7 @@ def _check(
 
 async def ask(stores: IncidentStores, incident_id: str, text: str, *, by: str) -> None:
     await stores.arrivals.room.require()
+    text = stores.settings.alert_mask.text(text)
     _raise_unless_added(await stores.inputs.add_message(incident_id, text, by, stores.limit))
     stores.wakeups.soon()
 

@@ -22,7 +22,7 @@ async def give_feedback(
     incident = await stores.incidents.get(incident_id)
     if incident["report"] is None and incident["status"] not in ENDED:
         raise Conflict(f"the incident is {incident['status']} and has no report to judge yet")
-    cause = _CONTROLS.sub("", cause or "").strip() or None
+    cause = stores.settings.alert_mask.text(_CONTROLS.sub("", cause or "")).strip() or None
     feedback = Feedback(correct=correct, cause=cause, by=by, at=stamp())
     confirmed = _confirmed(incident, feedback, stores)
     terms = terms_of(incident["title"], incident["labels"]) if confirmed else []

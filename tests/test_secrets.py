@@ -109,3 +109,18 @@ def test_ordinary_text_survives_alone_and_beside_a_secret(wrap):
         before, after = chance.sample(plain, 2)
         lines = mask(f"{before}\n{wrap(text)}\n{after}").split("\n")
         assert (lines[0], lines[-1]) == (before, after)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        r'{"m":"\u003cpassword\u003eZebra123\u003c/password\u003e"}',
+        r'{"dsn":"postgres:\/\/app:Zebra123@db\/x"}',
+        r'{"m":"password\u003dZebra123"}',
+        r'{"m":"{\u0022password\u0022:\u0022Zebra123\u0022}"}',
+        r'{"m":"{\"sql\":\"PASSWORD \\u0027Zebra123\\u0027\"}"}',
+        '{"otp":"Zebra123","pin":"Zebra123","cvv":"Zebra123","cardNumber":"Zebra123"}',
+    ],
+)
+def test_a_json_writers_escapes_let_nothing_through(text):
+    assert "Zebra" not in json.dumps(json.loads(Masker()(text)))

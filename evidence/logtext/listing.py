@@ -1,9 +1,11 @@
 """Log events as the few lines that a tool shows."""
 
+import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 
+from domain.masking import MASK
 from domain.wording import clipped, listed
 from evidence.logtext import stack_traces
 from evidence.logtext.events import Event
@@ -11,6 +13,11 @@ from evidence.logtext.events import Event
 _LONGEST = 400
 # Times, counts and ids, but not an HTTP status that tells of a failure.
 _VARYING = re.compile(r"(?<![\w.])(?![45]\d\d(?![\w.]))[a-fA-F]*\d[\w.]*")
+# What a caller sent or was given. No name in it need tell a secret from any other value.
+_PAYLOAD = re.compile(
+    r"(?i)(?:body|payload|headers?|param(?:eter)?s|binds?|bindings|variables|form(?:.?data)?"
+    r"|arg(?:s|v|uments)|environ|locals)$"
+)
 
 
 def distinct_lines(
@@ -50,14 +57,31 @@ def newest_sorts(
 def _line(event: Event, wanted: str, mask: Callable[[str], str]) -> str:
     """Empty unless it holds what is `wanted` once masked: a search must not spell out a secret."""
     is_record = event.lines[0].startswith("{") and len(event.unfolded) == 1
-    shown = clipped(mask(event.lines[0] if is_record else event.gist), _LONGEST)
+    whole = _without_payloads(event.lines[0]) if is_record else "\n".join(event.lines)
+    shown = clipped(mask(whole if is_record else event.gist), _LONGEST)
     if len(lines := event.unfolded) > 1 and not stack_traces.opens(lines[0]):
         # The record above a trace often names the peer, and .NET puts its message below.
         more = lines[0] if event.has_exception else lines[1]
         shown += f" | {clipped(mask(more.strip()), _LONGEST // 2)}"
     if wanted in shown.lower():
         return shown
-    for line in mask("\n".join(event.lines)).splitlines():
+    for line in mask(whole).splitlines():
         if (at := line.lower().find(wanted)) >= 0:
             return f"{shown} … {line[max(at - 60, 0) : at + 160].strip()}"
     return ""
+
+
+def _without_payloads(record: str) -> str:
+    def reduced(fields: list[tuple[str, object]]) -> dict[str, object]:
+        # OpenTelemetry's `body` is the message.
+        is_message = {"severitytext", "severity_text"} & {name.lower() for name, _ in fields}
+        return {
+            k: MASK if _PAYLOAD.search(k[-16:]) and not (is_message and k.lower() == "body") else v
+            for k, v in fields
+        }
+
+    try:
+        kept = json.loads(record, object_pairs_hook=reduced)
+    except (ValueError, RecursionError):
+        return record
+    return json.dumps(kept, ensure_ascii=False, separators=(",", ":"))

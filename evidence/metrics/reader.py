@@ -69,7 +69,8 @@ class LiveMetrics(MetricReader):
         return replace(reading, calls=CallGraph(calls))
 
     async def _read(self, subject: Subject, scope: AlertScope, evidence: Evidence) -> Reading:
-        rule, server = Rule.of(subject), self._server
+        # A limited sender could write any query into its link.
+        rule, server = None if scope.limit else Rule.of(subject), self._server
         matchers, estate, _ = await asyncio.gather(
             server.matchers(scope.labels, scope.start),
             self._discovery.estate(scope.labels, scope.start, scope.end),

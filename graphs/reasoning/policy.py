@@ -27,8 +27,8 @@ _DEFAULT_POLICY = (
 def rule_for(state: ReasoningState, router: RouterSettings) -> RouteRule:
     if forced := state.get("forced_route"):
         return RouteRule(route=forced, escalate=False, reason=f"the route was set to {forced}")
-    if (leader := state.get("part_of")) and not state.get("question"):
-        return RouteRule(route="none", reason=f"it is part of the outage that {leader} leads")
+    if state.get("part_of") and not state.get("question"):
+        return RouteRule(route="none", reason="it is part of an outage that another incident leads")
     if is_vague(state):
         return RouteRule(route="none", reason="the question is too vague to act on")
     if is_ambiguous(state):

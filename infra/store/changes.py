@@ -20,10 +20,10 @@ def _key(database: Database, service: str | None) -> str:
 
 
 async def record(database: Database, change: Change, keep: float) -> None:
-    """Store a change for `keep` seconds. A repeat adds nothing."""
+    """Store a change for `keep` seconds, masked. A repeat adds nothing."""
     await database.call(
         "change",
-        orjson.dumps(change),
+        orjson.dumps(database.settings.alert_mask(change)),
         key=_key(database, change["service"]),
         at=millis_of_stamp(change["at"]),
         keep=millis(keep),

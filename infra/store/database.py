@@ -42,6 +42,7 @@ class Database:
         from infra.store.address import Address
 
         self.address = Address(settings.redis_url.get_secret_value())
+        self.settings = settings
         self.keys = Keys(settings.store.prefix)
         self.redis = self.address.connect(settings.store.timeout)
         self._batcher = Batcher(self.redis)

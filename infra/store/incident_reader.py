@@ -1,6 +1,6 @@
 """Reads incidents: by id, by search terms, and their timelines."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import orjson
@@ -21,6 +21,8 @@ _SEARCH_EFFORT = 20_000
 _EVENTS_PER_READ = 500
 # Incidents that one search under a limit reads for their labels, and how many at a time.
 _MOST_TRIED, _TRIED_AT_ONCE = 2000, 100
+# The fields by which an event names another incident.
+_KIN = {"leader", "member"}
 
 
 class IncidentReader:
@@ -63,12 +65,23 @@ class IncidentReader:
 
     async def _without_hidden_kin(self, incidents: list[Incident]) -> list[Incident]:
         kin = {n for one in incidents for n in (one["part_of"], *one["members"], *one["linked"])}
-        seen = {record.id for record in await self.records(list(filter(None, kin)))}
+        naming = [
+            finding["data"]
+            for one in incidents
+            for finding in one["findings"]
+            if finding["source"] == "incidents" and "ids" in finding["data"]
+        ]
+        seen = await self._visible(kin.union(*(data["ids"] for data in naming)))
+        for data in naming:
+            data["ids"] = [name for name in data["ids"] if name in seen]
         for one in incidents:
             one["part_of"] = one["part_of"] if one["part_of"] in seen else None
             one["members"] = [name for name in one["members"] if name in seen]
             one["linked"] = [name for name in one["linked"] if name in seen]
         return incidents
+
+    async def _visible(self, ids: Iterable[str | None]) -> set[str]:
+        return {record.id for record in await self.records(list(filter(None, ids)))}
 
     async def record(self, incident_id: str) -> Record:
         for record in await self.records([checked_id(incident_id)]):
@@ -156,4 +169,8 @@ class IncidentReader:
             {**event, "id": position, "at": stamp_of_millis(event["at"])}
             for position, event in enumerate(map(orjson.loads, stored), start=after + 1)
         ]
+        if self.limit is not None:
+            seen = await self._visible({event.get(name) for event in events for name in _KIN})
+            for event in events:
+                event |= {name: None for name in _KIN & event.keys() if event[name] not in seen}
         return status.decode(), events

@@ -66,6 +66,8 @@ async def store(changes_redis):
     values = {"redis_url": changes_redis, "store": {"prefix": uuid4().hex, "timeout": 30}}
     settings = settings_from(values)
     database = Database(settings)
-    store = SimpleNamespace(settings=settings, database=database, within=lambda limit: store)
+    store = SimpleNamespace(
+        settings=settings, database=database, limit=None, within=lambda limit: store
+    )
     yield store
     await database.aclose()

@@ -117,6 +117,34 @@ def test_a_made_up_incident_or_a_fork_is_no_way_round(site):
         assert fork.status_code == 403
 
 
+@pytest.mark.parametrize("name", ["root", "shop"])
+def test_a_senders_alert_is_no_way_round(site, name):
+    tocsin = acting(site, name)
+
+    def told(service):
+        alert = {"labels": {"alertname": f"Down-{name}", "service": service}}
+        taken = tocsin.post("/v1/webhooks/alertmanager", alerts=[alert])
+        return answered(tocsin, taken["alerts"][0]["incident_id"])
+
+    assert (PRIVATE in told("pensions")) == (name == "root")
+    assert "CART_URL" in told("cart")
+
+
+def test_what_people_write_is_stored_masked(site):
+    tocsin, said = acting(site, "root"), "ana@example.com set DB_PASSWORD=Zebra123"
+    tocsin.post("/v1/changes", service="till", summary=said)
+    incident = tocsin.settled(tocsin.open("Till", labels={"fix": "restart"}), "waiting")
+    for _ in range(2):
+        tocsin.decide(incident, "reject", comment=said).raise_for_status()
+    path = f"/v1/incidents/{tocsin.settled(incident['id'])['id']}"
+    tocsin.post(f"{path}/feedback", correct=False, cause=said)
+    tocsin.post(f"{path}/messages", text=said)
+    shown = json.dumps(tocsin.get(incident["id"]))
+    assert ("Zebra" in shown, shown.count("ana@example.com") >= 3) == (False, True)
+    [change] = tocsin.redis.client.zrange("tocsin:changes:till", 0, -1)
+    assert b"DB_PASSWORD=[masked]" in change
+
+
 def test_a_question_within_the_limit_is_answered(site):
     assert "CART_URL" in asked(site, "shop", "why is it failing?", service="cart")
     assert "SMTP_HOST" in asked(site, "mailer", "why is mailer failing?")

@@ -9,6 +9,7 @@ from infra.checkpoints.bodies import CoreBodies
 from infra.checkpoints.saver import saver_for
 from infra.settings import settings_from
 from infra.store.database import Database
+from infra.store.incident_reader import IncidentReader
 from infra.store.journal import Journal
 from infra.store.keys import FORMAT
 from infra.store.migrations import migrate, rewriting
@@ -90,6 +91,20 @@ def test_outages_actions_and_half_gathered_evidence_are_migrated_whole(stack, ba
     send(stack, "Group", "resolved", starts="2026-03-01T12:00:00Z", fix="restart", **asked)
     offer = stack.until(ids["group"], lambda one: one["review"])["review"]["action"]["arguments"]
     assert offer != asked
+
+
+async def test_what_was_stored_in_the_clear_is_masked(stack):
+    stack.redis = RedisServer(stack.folder)
+    ids = load(stack.redis.client, STORED / "format-2-core.json.gz")
+    own = {"redis_url": stack.redis.url, "masking": {"patterns": ["DiskFull(?!\\.md)"]}}
+    async with aclosing(Database(settings_from(own))) as database:
+        for incident in await IncidentReader(database).get_many(list(ids.values())):
+            titles = [incident["title"], *(alert["title"] for alert in incident["alerts"])]
+            assert all("[masked]" in title for title in titles)
+            assert "DiskFull" not in (incident["report"] or {"summary": ""})["summary"]
+        saver = saver_for(CoreBodies(), await Journal.read(database, ids["waiting"]))
+        head = await saver.aget_tuple({"configurable": {"thread_id": ids["waiting"]}})
+    assert "[masked]" in head.checkpoint["channel_values"]["subject"]["title"]
 
 
 async def test_a_later_migration_can_merge_nodes_and_rename_a_field(stack, monkeypatch):

@@ -4,6 +4,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import quote
 
+import orjson
+
+from domain.alert_masking import AlertMasker
 from domain.alerts import identity_of
 from domain.data_exhibits import exhibits_of
 from domain.exhibits import Exhibit, TextExhibit
@@ -11,6 +14,15 @@ from domain.findings import Finding, with_claim
 from infra.store.migrations.migration import Json, Migration, StoredIncident
 
 _FIRST_SOURCES = {"runbooks", "data", "services", "changes", "history"}
+# The fields of a state that hold texts, and the names of the texts in them.
+_WORDED = {
+    *("turn", "question", "messages", "findings", "results", "unchecked", "report", "answer"),
+    *("draft", "proposals", "asking", "approval", "doubt", "actions"),
+}
+_TEXTS = {
+    *("title", "question", "text", "comment", "summary", "cause", "statement", "reason"),
+    *("lines", "example", "template", "result", "detail"),
+}
 
 
 def _incident(incident: StoredIncident) -> None:
@@ -27,6 +39,13 @@ def _incident(incident: StoredIncident) -> None:
         _proposal(review["action"], incident)
     for call in incident.calls:
         _action(call, incident)
+    for sample in samples:
+        sample[1] = incident.mask(sample[1])
+    for remark in incident.remarks:
+        if "given" in remark:
+            remark["given"] = orjson.dumps(incident.mask(orjson.loads(remark["given"]))).decode()
+    for part in (*incident.reviews, *incident.calls, *incident.remarks):
+        part |= _masked(part, incident.mask)
 
 
 def _state(state: Json, incident: StoredIncident) -> None:
@@ -45,6 +64,23 @@ def _state(state: Json, incident: StoredIncident) -> None:
         _proposal(question["action"], incident)
     for record in state.get("actions", []):
         _action(record, incident)
+    if state.get("subject"):
+        state["subject"] = incident.mask(state["subject"])
+    for name in _WORDED & state.keys():
+        state[name] = _masked(state[name], incident.mask, name)
+
+
+def _masked(value: Any, mask: AlertMasker, name: str = "") -> Any:
+    """These formats kept alerts and people's words as they came, and missed secrets in evidence."""
+    if isinstance(value, str):
+        return mask.text(value) if name in _TEXTS else value
+    if isinstance(value, list):
+        return [_masked(one, mask, name) for one in value]
+    if not isinstance(value, dict) or name == "arguments":
+        return value
+    if name == "labels" and all(isinstance(one, str) for one in value.values()):
+        return mask.labels(value)
+    return {key: _masked(inner, mask, key) for key, inner in value.items()}
 
 
 def _detours(state: Json, due: list[str]) -> Mapping[str, str]:

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from domain.alert_masking import AlertMasker
+
 Json = dict[str, Any]
 
 
@@ -19,6 +21,9 @@ class StoredIncident:
     reviews: list[Json]
     # The record of each intent and each outcome.
     calls: list[Json]
+    # The reviews' decisions, and the feedback.
+    remarks: list[Json]
+    mask: AlertMasker
 
 
 @dataclass(frozen=True)

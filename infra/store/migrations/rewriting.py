@@ -39,12 +39,18 @@ async def _commands(
     # An intent's record follows a token.
     tokens = {name: value[: value.index(b"{")] for name, value in calls.items()}
     records = {name: orjson.loads(calls[name][len(token) :]) for name, token in tokens.items()}
+    decisions = {
+        name: orjson.loads(reviews[name]) for name in reviews if name.endswith(":decision")
+    }
+    feedback = {name: orjson.loads(fields[name]) for name in fields.keys() & {"feedback"}}
     incident = StoredIncident(
         id=incident_id,
         severity=fields["severity"].decode(),
         samples=[orjson.loads(sample) for sample in samples],
         reviews=list(questions.values()),
         calls=list(records.values()),
+        remarks=list(filter(None, [*decisions.values(), *feedback.values()])),
+        mask=database.settings.alert_mask,
     )
     was_published = _EVER_PUBLISHED & fields.keys()
     published = {name: orjson.loads(fields[name]) for name in was_published}
@@ -59,11 +65,11 @@ async def _commands(
             seed["after"] = seed["after"] and migration.successors([seed["after"]])[0]
 
     commands: list[Command] = [("HDEL", key(), name) for name in was_published - published.keys()]
-    for name, value in (published | ({"seed": seed} if seed else {})).items():
+    for name, value in (published | feedback | ({"seed": seed} if seed else {})).items():
         commands.append(("HSET", key(), name, orjson.dumps(value)))
     for position, sample in enumerate(incident.samples):
         commands.append(("LSET", key("samples"), position, orjson.dumps(sample)))
-    for name, question in questions.items():
+    for name, question in (questions | decisions).items():
         commands.append(("HSET", key("reviews"), name, orjson.dumps(question)))
     for name, record in records.items():
         commands.append(("HSET", key("actions"), name, tokens[name] + orjson.dumps(record)))

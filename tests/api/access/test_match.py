@@ -1,5 +1,6 @@
 """A team's token or group posts, sees and decides only within its labels."""
 
+import json
 import re
 
 import pytest
@@ -8,6 +9,7 @@ from fastapi.routing import iter_route_contexts
 from api.access import Admin, KeepsToLimit, Public, SelfChecked, Viewer
 from api.dependencies import StoresDep
 from domain.errors import BadSettings
+from evidence.findings import finding
 from infra.settings import settings_from
 from tests.api.access.test_routes import calls
 
@@ -198,6 +200,14 @@ def test_an_outage_shows_only_the_members_that_the_reader_may_see(api, own_redis
     own_redis.client.hset(keys.incident(ours), "part_of", lead)
     own_redis.client.zadd(keys.incident(lead, "members"), {ours: 1})
     own_redis.client.sadd(keys.incident(ours, "links"), lead)
+    joined = {"type": "outage_joined", "leader": lead, "at": 1}
+    own_redis.client.rpush(keys.incident(ours, "events"), json.dumps(joined))
+    linked = finding("incidents", "linked", "context", "Also a suspect.", {"ids": [lead]})
+    own_redis.client.hset(keys.incident(ours), "findings", json.dumps([linked]))
+    own_redis.client.hset(keys.incident(ours), "status", "completed")
+    for name in ("root", "shop"):
+        events = api.get(f"/v1/incidents/{ours}/events", headers=by(name)).text
+        assert ("outage_joined" in events, lead in events) == (True, name == "root")
     assert read(api, ours)["part_of"] == lead
     assert lead not in str(read(api, ours, "shop"))
     for path in ("/", f"/incidents/{ours}", f"/v1/incidents/{ours}/postmortem"):

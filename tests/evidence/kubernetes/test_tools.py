@@ -92,6 +92,14 @@ def test_a_trace_is_shown_with_the_record_that_names_the_peer():
     assert line == "java.io.IOException: reset | ERROR call to tax.example failed"
 
 
+@pytest.mark.parametrize("wanted", ["", "params"])
+def test_a_record_is_shown_without_what_the_caller_sent(wanted):
+    sent = {"params": ["ana", "zebra"], "http": {"request_body": "zebra", "peer": "tax"}}
+    log = json.dumps({"level": "error", "msg": "login failed", **sent})
+    [(_, line)] = distinct_lines(events_in(log), wanted, 5, str)
+    assert ("zebra" in line, "tax" in line) == (False, True)
+
+
 def test_routes_can_be_read():
     routes = "routes:\n- uri: lb://orders\n  predicates:\n  - Path=/api/v1/orders/**\n  timeout: 2s"
     assert outline_of("application.yml", routes) == routes
@@ -113,6 +121,14 @@ def test_routes_can_be_read():
         "hook: https://hooks.example.com/services/zebra",
         'flags: {"a": "zebra"}',
         "x9Zebra7777Qq==",
+        "passwords:\n- 7777\n- /zebra",
+        "tokens:\n- zebra: admin",
+        "password =\n/zebra",
+        "[passwords]\nzebra = 7777\n[pool]",
+        '"alice" "7777"',
+        "INSERT INTO staff VALUES ('alice', 7777);",
+        "card: 4111 7777 1111 1111",
+        "path: /hooks/zebra",
     ],
 )
 def test_no_value_of_unknown_form_gets_out_of_a_file(line):
