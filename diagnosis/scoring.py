@@ -109,7 +109,13 @@ def _scored(seen: Observations, weights: Mapping[str, float]) -> list[Hypothesis
             effect.causes.append(cause)
     for one in tied:
         add(one, features.RELATIVE_FEATURES)
-    return sorted(tied, key=lambda one: -round(one.score, 6))
+
+    def rank(one: Hypothesis) -> tuple[bool, float]:
+        """As a lead, anything of the present is worth more than what is over or long known."""
+        is_past = one.score < ENOUGH and one.features["timing"] <= -0.4
+        return is_past, -round(one.score, 6)
+
+    return sorted(tied, key=rank)
 
 
 def _is_proof(one: Hypothesis, seen: Observations) -> bool:

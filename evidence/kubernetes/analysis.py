@@ -12,7 +12,12 @@ from evidence.kubernetes.causes.controllers import (
     autoscalers_of,
     unavailable_fault,
 )
-from evidence.kubernetes.causes.failed_calls import add_scale_up, answered_fault, unreached_fault
+from evidence.kubernetes.causes.failed_calls import (
+    add_scale_up,
+    answered_fault,
+    unreached_fault,
+    unregistered_fault,
+)
 from evidence.kubernetes.causes.logged import logged_faults
 from evidence.kubernetes.causes.nodes import broken_network_agent, node_fault, pressure_fault
 from evidence.kubernetes.causes.pods import workload_faults
@@ -186,8 +191,10 @@ def _is_exposed(namespace: Namespace, workload: Workload) -> bool:
 def _call_fault(
     survey: Survey, call: Call, calls: list[Call], failing: list[Call], ill: set[Workload | None]
 ) -> Fault | None:
-    if not (call.caller.active or call.failures) or (call.failures and call.is_by_registry):
+    if not (call.caller.active or call.failures):
         return None
+    if call.failures and call.is_by_registry:
+        return unregistered_fault(call)
     here = survey.namespaces[call.caller.namespace]
     if (
         fault := address_fault(call)

@@ -61,7 +61,10 @@ class Call:
             return False
         if self.address and self.address.host.replace(".", "").isdecimal():
             return all(one.is_of_connecting for one in self.failures)
-        return all(one.pod.is_ready and not one.complaint.engine for one in self.failures)
+        is_server = self.address and product_in(self.address.host.replace("-", ""))
+        return not is_server and all(
+            one.pod.is_ready and not one.complaint.engine for one in self.failures
+        )
 
     @property
     def is_by_registry(self) -> bool:

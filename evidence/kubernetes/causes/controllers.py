@@ -102,10 +102,8 @@ def _refusal(namespace: Namespace, workload: Workload, said: str) -> Fault | Non
     if webhook := WEBHOOK.search(said):
         return _webhook_fault(workload, webhook["name"], webhook["host"], said)
     step = f"Change {workload.reference} so that it is admitted, or mend what refuses it."
-    kind: FaultKind = "permission" if _POLICY.search(said) else "other"
-    return Fault(
-        workload, "admission" if _DENIED.search(said) else kind, "proved", statement, [step]
-    )
+    kind: FaultKind = "admission" if _POLICY.search(said) or _DENIED.search(said) else "other"
+    return Fault(workload, kind, "proved", statement, [step])
 
 
 def _webhook_fault(workload: Workload, name: str, host: str, said: str) -> Fault:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from domain.diagnosis import FaultKind, Strength
 from domain.fault_names import FAULT_NAMES
+from domain.names import spelt_as
 from domain.wording import clock
 from evidence.kubernetes.calls import Call
 from evidence.kubernetes.causes.nodes import broken_network_agent
@@ -86,6 +87,23 @@ def unreached_fault(
     if node and (fault := broken_network_agent(system, node, call.caller)):
         return _shown_by(fault, failure)
     fault = _empty_service_fault(call) or _path_fault(call, failure, all_calls, failing, here, logs)
+    return _shown_by(fault, failure)
+
+
+def unregistered_fault(call: Call) -> Fault | None:
+    """A service registry has no instance of it, and the namespace has no such workload either."""
+    failure = next((one for one in call.failures if one.is_unlisted), None)
+    if not (failure and call.address and call.there) or call.callees:
+        return None
+    name, caller = call.address.host, call.caller
+    if spelt_as(name, [one.name for one in call.there.workloads]):
+        return None
+    statement = (
+        f"{caller.name} calls {name}, which is not deployed in {call.there.name}: "
+        f"{quotation(failure.events[-1])}."
+    )
+    step = f"Deploy {name}, or find why it has left the service registry."
+    fault = Fault(caller, "down", "likely", statement, [step], name, caller=caller)
     return _shown_by(fault, failure)
 
 
