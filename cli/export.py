@@ -4,6 +4,7 @@ import asyncio
 import re
 from collections import Counter
 from collections.abc import Callable
+from contextlib import aclosing
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
@@ -15,7 +16,8 @@ from cli.output import whole_file
 from domain.errors import BadInput
 from incidents.archive import stored_incidents
 from incidents.export import Document, as_bulk, as_line, documents
-from incidents.stores import open_stores
+from infra.store.database import Database
+from infra.store.incident_reader import IncidentReader
 from observability.moments import FORMS, read_period
 
 
@@ -67,11 +69,12 @@ async def _export(
     mask: bool,
 ) -> Counter[str]:
     written: Counter[str] = Counter()
-    async with open_stores(connected_settings()) as stores:
-        async for incident in stored_incidents(stores, (), since, until):
+    settings = connected_settings()
+    async with aclosing(Database(settings)) as database:
+        async for incident in stored_incidents(IncidentReader(database), (), since, until):
             for document in documents(incident):
                 if only in (None, f"{document['type']}s"):
-                    sink.write(encode(stores.settings.mask.within(document) if mask else document))
+                    sink.write(encode(settings.mask.within(document) if mask else document))
                     written[document["type"]] += 1
     sink.flush()
     return written

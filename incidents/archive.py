@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Sequence
 
 from domain.clock import millis_of_stamp
 from domain.incidents import Incident
-from incidents.stores import IncidentStores
+from infra.store.incident_reader import IncidentReader
 from infra.store.terms import LISTED
 
 _PAGE = 100
@@ -13,7 +13,7 @@ _CLOCK_SKEW = 300
 
 
 async def stored_incidents(
-    stores: IncidentStores,
+    reader: IncidentReader,
     terms: Sequence[str] = (),
     since: float | None = None,
     until: float | None = None,
@@ -21,8 +21,8 @@ async def stored_incidents(
     """Those with all the terms that were opened in the period, newest first."""
     cursor = None
     while True:
-        ids, cursor = await stores.incidents.search([*terms, LISTED], _PAGE, cursor)
-        for incident in await stores.incidents.get_many(ids) if ids else ():
+        ids, cursor = await reader.search([*terms, LISTED], _PAGE, cursor)
+        for incident in await reader.get_many(ids) if ids else ():
             opened = millis_of_stamp(incident["created_at"]) / 1000
             if since is not None and opened < since - _CLOCK_SKEW:
                 return

@@ -76,7 +76,7 @@ async def find_cases(
 ) -> list[Incident]:
     """The newest that have a report. A fork would count its origin's evidence twice."""
     cases: list[Incident] = []
-    async for incident in stored_incidents(stores, terms, *period):
+    async for incident in stored_incidents(stores.incidents, terms, *period):
         usable = incident["route"] and incident["report"] and not incident["forked_from"]
         if usable and (known_cause(incident) or not labelled):
             cases.append(incident)

@@ -13,9 +13,9 @@ from croniter import croniter
 from domain.alerts import Alert
 from domain.clock import millis, stamp
 from domain.errors import LeaseLost, StoreUnavailable, TocsinError
-from evidence.warehouse import Warehouses
 from evidence.warehouse.findings import summary_of
 from evidence.warehouse.results import ALL, Comparison, not_compared
+from evidence.warehouse.warehouses import Warehouses
 from incidents.intake import take_alerts
 from incidents.stores import IncidentStores
 from infra.store.schedules import Schedules

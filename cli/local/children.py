@@ -12,8 +12,6 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
-import httpx
-
 from domain.errors import TocsinError
 
 LOOPBACK = "127.0.0.1"
@@ -163,6 +161,8 @@ def port_or_free(preferred: int | None) -> int:
 
 
 def answers(url: str) -> bool:
+    import httpx  # slow to import, and most commands start nothing
+
     # With no proxy from the environment, and no CA bundle to load for plain HTTP.
     try:
         return httpx.get(url, timeout=2, trust_env=False, verify=False).is_success

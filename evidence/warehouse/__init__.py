@@ -1,9 +1,5 @@
 """Proves which loader damaged a table, by comparing it with its source files.
 
-A worker imports only these classes; DuckDB and the drivers are loaded in child processes.
+DuckDB and the drivers are loaded only in child processes. This module imports nothing, since each
+child would pay for it as it starts.
 """
-
-from evidence.warehouse.warehouse import Warehouse
-from evidence.warehouse.warehouses import Warehouses
-
-__all__ = ["Warehouse", "Warehouses"]

@@ -6,7 +6,6 @@ from datetime import UTC, date, datetime
 from domain.errors import BadInput, TocsinError
 from evidence.warehouse.calendar import DAY, day_named
 from evidence.warehouse.dbt_manifest import Manifest, read_manifest
-from evidence.warehouse.dbt_sql import column_edges
 from evidence.warehouse.folders import folders_of
 from evidence.warehouse.job_context import JobContext
 from evidence.warehouse.lineage import upstream
@@ -27,7 +26,11 @@ class Catalog:
         """Nearest first. It parses only the models on the way: a project has hundreds."""
         edges = upstream(self.edges, table)
         for name in dict.fromkeys(edge["target_table"] for edge in edges):
-            if (model := self.dbt.models.get(name)) and (fine := column_edges(model, client)):
+            if not (model := self.dbt.models.get(name)):
+                continue
+            from evidence.warehouse.dbt_sql import column_edges  # slow to import
+
+            if fine := column_edges(model, client):
                 edges = [e for e in edges if e["target_table"] != name or e not in self.dbt.edges]
                 edges += fine
         return upstream(edges, table, field or ALL) or upstream(edges, table)

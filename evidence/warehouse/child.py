@@ -14,34 +14,35 @@ import threading
 import time
 from contextlib import closing
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, NoReturn
 
 import duckdb
 
 from domain.errors import BadInput, TocsinError
-from evidence.warehouse import catalog, comparison, figures, inspection, recomputing
 from evidence.warehouse.job_context import JobContext
 
-_JOBS: dict[str, Any] = {
-    "plan": catalog.plan,
-    "measure": figures.measure,
-    "recompute": recomputing.recompute,
-    "compare": comparison.compare,
-    "query": inspection.query,
-    "describe": inspection.describe,
-    "lineage": inspection.lineage,
-    "source_file": inspection.source_file,
-    "absent_file": inspection.absent_file,
-    "fields": inspection.fields,
+# Each is imported on first use: most children only compare, which needs no SQL parser.
+_JOBS = {
+    "plan": "catalog:plan",
+    "measure": "figures:measure",
+    "recompute": "recomputing:recompute",
+    "compare": "comparison:compare",
+    "query": "inspection:query",
+    "describe": "inspection:describe",
+    "lineage": "inspection:lineage",
+    "source_file": "inspection:source_file",
+    "absent_file": "inspection:absent_file",
+    "fields": "inspection:fields",
 }
 _TOO_LARGE = "it needs over {} MB of memory; raise the warehouse's memory_mb"
 
 
 def run_job(request: dict[str, Any], scratch: Path, progress: Any) -> dict[str, Any]:
-    options = request["options"]
+    options, work = request["options"], resolve_name(f"evidence.warehouse.{_JOBS[request['job']]}")
     try:
         with closing(JobContext(options, scratch, request["timeout"], progress)) as job:
-            return {"result": _JOBS[request["job"]](job, *request["arguments"])}
+            return {"result": work(job, *request["arguments"])}
     except TocsinError as error:
         return {"error": str(error), "bad_input": isinstance(error, BadInput)}
     except (duckdb.OutOfMemoryException, MemoryError):

@@ -11,10 +11,11 @@ from typing_extensions import TypedDict
 
 from domain.errors import BadInput, TocsinError
 from domain.incidents import Subject
-from evidence.warehouse import Warehouse, findings
+from evidence.warehouse import findings
 from evidence.warehouse.findings import unchecked, volume_note
 from evidence.warehouse.results import ALL, Comparison, Figure, Plan, Recomputed
 from evidence.warehouse.source import DataSource
+from evidence.warehouse.warehouse import Warehouse
 from graphs.context import GatherContext
 from graphs.flow import END, START, Flow, add_step
 from graphs.state import GatherOutput

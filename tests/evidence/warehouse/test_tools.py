@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from domain.errors import SourceUnavailable
-from evidence.warehouse import Warehouses
+from evidence.warehouse.warehouses import Warehouses
 from tests.evidence.warehouse.world import DAY, orders
 
 FOREVER = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT count(*) FROM n"
