@@ -12,6 +12,7 @@ from markdown_it import MarkdownIt
 
 from cli.main import tocsin as root_command
 from cli.samples import warehouse
+from evidence.knowledge.format import Software
 from infra.settings import settings_from
 from tests.cli.commands import ROOT, tocsin
 
@@ -79,14 +80,18 @@ def broken_links(page):
 
 
 @every_page
-def test_each_toml_example_loads_as_settings(page, monkeypatch):
+def test_each_toml_example_loads_as_settings_or_knowledge(page, monkeypatch):
     for token in tokens_of(page):
         if token.type == "fence" and token.info == "toml":
             for name in re.findall(r"\$\{(\w+)\}", token.content):
                 is_url = re.search("URL|WEBHOOK$", name)
                 value = f"https://example.com/{name}" if is_url else f"{name.replace('_', ''):a<32}"
                 monkeypatch.setenv(name, value)
-            settings_from(tomllib.loads(token.content))
+            values = tomllib.loads(token.content)
+            if named := re.match(r"# knowledge/(\w+)\.toml", token.content):
+                Software.model_validate({"name": named[1], **values})
+            else:
+                settings_from(values)
 
 
 @every_page
