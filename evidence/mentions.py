@@ -77,7 +77,7 @@ def mentions_in(question: str, known: Iterable[tuple[str, Mapping[str, str]]]) -
             for text, own in (typed[at] for at in places)
         )
 
-    found = []
+    found: list[Mention] = []
     for name, labels in known:
         parts = words_of(name)
         starts = (at for at in range(len(words)) if words[at : at + len(parts)] == parts)

@@ -20,7 +20,7 @@ def as_an_answer(report: Report, state: ReasoningState) -> Report:
     is_troubled = is_troubled or asks_about_a_call(state["subject"]["title"])
     if not checked or is_troubled or is_missing or "table" in state["subject"]["labels"]:
         return report
-    healthy = f"It looks healthy in what was checked ({listed(checked)})."
+    healthy = f"It looks healthy in what was checked ({listed(list(checked))})."
     return report | {"summary": report["summary"].replace(_NO_CAUSE, healthy, 1)}
 
 

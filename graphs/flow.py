@@ -53,7 +53,8 @@ class Flow:
 
     async def run(self, given: Mapping[str, Any], context: GatherContext) -> Values:
         """The state in which it ends, with no checkpoint on the way."""
-        state = {name: [] for name, reducer in self.reducers.items() if reducer} | dict(given)
+        state: Values = {name: [] for name, reducer in self.reducers.items() if reducer}
+        state |= given
         names = self.after([START], state)
         for _ in range(context.settings.workers.max_steps):
             if not names:

@@ -240,9 +240,9 @@ def _meanings(
         found += [own | dict(place) for place in _in_places(one, places) or moved or [{}]]
     # A Service, its Ingress and its bare pod often share a name.
     namesakes: dict[object, dict[str, str]] = {}
-    for one in _fullest(found):
-        key = one[_kind(one)], one.get("table"), frozenset(_place(one).items())
-        namesakes.setdefault(key, one)
+    for labels in _fullest(found):
+        key = labels[_kind(labels)], labels.get("table"), frozenset(_place(labels).items())
+        namesakes.setdefault(key, labels)
     return list(namesakes.values())
 
 

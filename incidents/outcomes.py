@@ -29,9 +29,9 @@ _OF_SYMPTOM = ("alert", "traces")
 
 
 async def outcome_of(
-    record: Record, sources: Sources, settings: Settings, now: float
+    record: Record, sources: Sources, settings: Settings, now: float, members: Sequence[Record] = ()
 ) -> Outcome | None:
-    """None if it is too soon to tell."""
+    """None if it is too soon to tell. `members` are of the outage that it leads."""
     report: Report | None = record.json("report")
     if record.count("asked"):
         return _unclear("It was a question, with no alert whose end could tell.")
@@ -39,6 +39,8 @@ async def outcome_of(
         return _unclear("The report blamed nothing.")
     if (waited := now - record.count("resolved_at") / 1000) > LONGEST_LAG:
         return _unclear("It could not be looked at soon after the alerts resolved.")
+    if any(member.count("firing") for member in members):
+        return _unclear("Other alerts of its outage still fire.") if waited >= _PATIENCE else None
     try:
         outcome = await _Look(record, sources, now).outcome(report, diagnosis)
     except TocsinError as error:

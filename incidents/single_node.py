@@ -45,7 +45,8 @@ def _state_in(given: Any, name: str) -> tuple[dict[str, Any], list[str]]:
         return cast("dict[str, Any]", steps.get("changed", steps)), []
     if not isinstance(steps, list):
         raise BadInput("give a JSON object, or a list of checkpoints")
-    before, earlier = steps, []
+    before = steps
+    earlier: list[Any] = []
     for at, step in enumerate(steps):
         if name in step["next"]:
             before, earlier = steps[: at + 1], []

@@ -27,7 +27,9 @@ async def keep_judging(stores: IncidentStores, sources: Sources) -> None:
         try:
             record = await stores.incidents.record(incident_id)
             if resolved_at := record.count("resolved_at") / 1000:
-                outcome = await outcome_of(record, sources, stores.settings, now)
+                incident = await stores.incidents.get(incident_id)
+                members = await stores.incidents.records(incident["members"])
+                outcome = await outcome_of(record, sources, stores.settings, now, members)
                 await outcomes.settle(record, outcome, wait=2 * (now - resolved_at))
         except (NotFound, StoreUnavailable):
             pass

@@ -104,7 +104,7 @@ class _Survey:
         found: dict[str, Mapping[str, str]] = {}
         for labels in (one | fixed for one in series):
             queue = next(filter(None, map(labels.get, _QUEUE_LABELS)), "")
-            own = self._names.estate.consumers_of(queue) or [self._names.of(metric, labels)]
+            own = self._names.estate.consumers_of(queue) or [self._names.of(metric, labels) or ""]
             found |= {spelt_as(name, self._known) or name: labels for name in own if name}
         if not found:
             mend = "Add the label that names the service to services.labels."

@@ -119,7 +119,8 @@ def _pod(pod: Pod) -> tuple[list[str], list[str]]:
 def _other(item: Object) -> tuple[list[str], list[str]]:
     spec, status = item.get("spec") or {}, item.get("status") or {}
     unmet = filter(_is_unmet, each(status, "conditions"))
-    troubles, facts = [f"{one.get('type')}={one.get('status')}" for one in unmet], []
+    troubles = [f"{one.get('type')}={one.get('status')}" for one in unmet]
+    facts: list[str] = []
     wanted = status.get("desiredNumberScheduled", spec.get("replicas"))
     if wanted is not None:
         ready = status.get("readyReplicas") or status.get("numberReady") or 0

@@ -157,7 +157,7 @@ def _reduced_custom(item: Object) -> Object:
         if isinstance(value, dict) and field != "matchLabels":
             # As in a list of variables, whose `name` says what the `value` is.
             named = {"value": f"{value.get('name')} value"}
-            return {k: reduced(v, named.get(k, k), is_status) for k, v in value.items()}
+            return {k: reduced(v, named.get(k) or k, is_status) for k, v in value.items()}
         if isinstance(value, str):
             if is_status and field in ("message", "phase", "reason", "phaseReason"):
                 return value

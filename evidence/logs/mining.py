@@ -113,9 +113,9 @@ class Miner:
                 len(event.lines) > 1 and event.is_error
             )
             shape = line.translate(_ZEROS), is_marked
-            if not (template := self._shapes.get(shape)):
+            if not (known := self._shapes.get(shape)):
                 shape = _HEXADECIMAL.sub(b"0", shape[0]), is_marked
-                template = self._shapes.get(shape) or self._template_of(event, *shape)
+            template = known or self._shapes.get(shape) or self._template_of(event, *shape)
         if template.is_error:
             template.slots[int(time // SLOT)] += 1
             template.writers.add(event.writer)

@@ -47,8 +47,8 @@ def reach_of(scope: AlertScope, settings: Settings) -> Reach:
     values = (v for label, v in labels.items() if label not in NO_SUBJECTS or label == "job")
     spelt = {value: name_among(split_address(value)[0], names, labels) for value in values}
     # A service's own alert may have a label for whom it calls, or for who calls it.
-    is_own = scope.service and not role_of(scope.service, settings)
-    is_own = is_own and name_among(scope.service or "", names, labels)
+    service = scope.service
+    is_own = service and not role_of(service, settings) and name_among(service, names, labels)
     starts = list(dict.fromkeys(filter(None, [scope.service, *(() if is_own else spelt.values())])))
     knowledge = knowledge_of(settings)
     if not scope.service and (software := knowledge.recognised_in(labels.get("alertname", ""))):

@@ -22,8 +22,8 @@ async def state_in_log(search: Search, asked: Recheck) -> FaultState:
     quoted = re.search(r"“(.+?)”", asked.claim.get("statement", ""), re.S)
     if not quoted and asked.claim["kind"] == "down" and not asked.claim.get("hearsay"):
         # The log had fallen silent. If it still is, the service may now log elsewhere.
-        since = await search("", asked.since + _QUIET, asked.now + 1, 1)
-        return "cleared" if since else "unknown"
+        resumed = await search("", asked.since + _QUIET, asked.now + 1, 1)
+        return "cleared" if resumed else "unknown"
     if not (phrase := _fixed_phrase(quoted[1] if quoted else "")):
         return "unknown"
     resolved, now = asked.resolved_at, asked.now

@@ -56,7 +56,9 @@ def table_tool(read: Callable[[], Table], scope: AlertScope) -> Tool:
 
     description = "A service's metrics (* for all), before and since the alert."
     parameters = text_parameters("service", "contains")
-    return Tool("read_metrics", description, parameters, partial(asyncio.to_thread, look))
+    return Tool(
+        "read_metrics", description, parameters, lambda given: asyncio.to_thread(look, given)
+    )
 
 
 def _compared(series: Iterable[tuple[str, Floats]], times: Floats, scope: AlertScope) -> str:

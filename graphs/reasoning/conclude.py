@@ -62,7 +62,7 @@ def _answer(question: str, state: ReasoningState, whole: Report) -> Report | Non
     looked_up = [finding for finding in findings if finding["id"] in state.get("looked_into", [])]
     measured = [one for one in findings if one["kind"] != "guidance" and one not in looked_up]
     if opening and (whole["cause"] or (measured and not state.get("answering"))):
-        blamed = (whole.get("diagnosis") or {}).get("component")
+        blamed = diagnosis["component"] if (diagnosis := whole.get("diagnosis")) else None
         looked_up = [one for one in looked_up if not blamed or _blamed_by(one) != blamed]
         summary = " ".join([whole["summary"], *(one["summary"] for one in looked_up)])
         return whole | {"summary": summary, "citations": whole["citations"] + _ids(looked_up)}

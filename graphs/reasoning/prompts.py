@@ -176,7 +176,7 @@ def _finding_lines(state: ReasoningState, mask: Masker, room: int) -> list[str]:
     shown: list[tuple[Finding, str]] = []
     longest = min(600, room // 2)
     for finding in findings:
-        kind = "weak lead" if is_weak_lead(finding) else finding["kind"]
+        kind: str = "weak lead" if is_weak_lead(finding) else finding["kind"]
         kind = "proves the cause" if finding["conclusive"] else kind
         summary = line(finding["summary"], longest, mask)
         text = f"[{finding['id']}] ({finding['source']}, {kind}) {summary}"

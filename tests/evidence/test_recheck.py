@@ -72,3 +72,19 @@ async def test_a_models_cause_is_judged_by_the_line_that_it_quoted(
     context = context_for({"logs": {"files": {"db": path}}})
     async with aclosing(context.sources) as sources:
         assert (await outcome_of(record, sources, context.settings, now))["verdict"] == verdict
+
+
+async def test_an_outage_whose_members_still_fire_bears_nothing_out():
+    report = {"diagnosis": {"component": "db", "kind": "connections", "since": None}}
+    lead = SimpleNamespace(json={"report": report}.get, count={"resolved_at": 1_000_000}.get)
+    members = [SimpleNamespace(count={"firing": firing}.get) for firing in (0, 1)]
+    context = context_for({})
+
+    async def after(seconds):
+        return await outcome_of(lead, context.sources, context.settings, 1000 + seconds, members)
+
+    assert await after(10) is None
+    assert await after(200) == {
+        "verdict": "unclear",
+        "reason": "Other alerts of its outage still fire.",
+    }

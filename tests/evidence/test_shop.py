@@ -38,7 +38,7 @@ def test_two_callers_incidents_name_the_slowed_service_and_are_linked(stack, pro
     for caller, other in (("checkout", "storefront"), ("storefront", "checkout")):
         incident = incidents[caller]
         findings = {finding["id"]: finding["summary"] for finding in incident["findings"]}
-        assert incident["report"]["summary"].startswith("payments p99 ")
+        assert incident["report"]["summary"].startswith("payments: p99 latency rose ")
         assert f"metrics:{caller}" not in findings
         assert "p50 latency is" in findings["alert:expression"]
         assert "connection pool exhausted" in findings["logs:payments"]

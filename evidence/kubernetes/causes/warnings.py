@@ -44,7 +44,7 @@ def warning_faults(namespace: Namespace, target: Target, well: list[Workload]) -
             continue
         said = clipped(warning.message.rstrip("."), 300)
         subject = Workload(item["kind"], name_of(item), namespace.name)
-        kind = next((one for word, one in _KINDS.items() if word in said.lower()), "other")
+        kind: FaultKind = next((k for word, k in _KINDS.items() if word in said.lower()), "other")
         statement = f'{title_of(item)} warns of {warning.reason}: "{said}".'
         step = f"Mend what it warns of: `{subject.kubectl} describe {subject.reference}`."
         fault = Fault(subject, kind, "weak", statement, [step], quoted=[warning.message])

@@ -111,7 +111,7 @@ def test_a_checkpoint_from_history_can_be_forked(tocsin, run):
     rows = [
         line.split() for line in run("incidents", "history", original["id"]).stdout.splitlines()
     ]
-    checkpoint = next(row[0] for row in rows if row[1] == "assess")
+    checkpoint = next(row[0] for row in rows if {"assess", "assess,"} & {*row})
 
     changes = ("--severity", "high", "-l", "a=b", "--changes", '{"title": "What if"}')
     forked = run("incidents", "fork", original["id"], "--checkpoint", checkpoint, *changes)

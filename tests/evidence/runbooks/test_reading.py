@@ -82,7 +82,7 @@ async def test_encodings_and_line_ends_change_nothing(tmp_path, encoding, newlin
             None,
         ),
         ("---\naction: {name: clean, args: {all: no}}\n---", None, "its action was ignored"),
-        ("---\naction: &a {name: clean, arguments: {a: *a}}\n---", None, "its action was ignored"),
+        ("---\naction: &a {name: clean, arguments: {a: *a}}\n---", None, "front matter is not"),
         ("---\ntitle: Disk: full\naction: clean\n---", None, "front matter is not valid"),
     ],
 )
