@@ -134,7 +134,7 @@ def test_a_rule_that_cannot_work_is_refused():
 def test_a_worker_with_no_model_loads_no_model_library_and_tells_langsmith_nothing(monkeypatch):
     monkeypatch.setenv("LANGSMITH_TRACING", "true")
     program = """
-import sys, graphs.reasoning, infra.models, infra.settings, langsmith.utils
+import sys, graphs.compiling, graphs.reasoning, infra.models, infra.settings, langsmith.utils
 infra.models.Models(infra.settings.settings_from({}), None)
 assert not {"openai", "langchain_openai", "genai_prices"} & set(sys.modules)
 assert not langsmith.utils.tracing_is_enabled()
