@@ -30,6 +30,8 @@ def test_a_critical_alerts_queries_pass_those_of_the_crowd(stack):
 
     def prometheus(call):
         gate.wait(60)
+        if "/labels" in call.path:
+            return 200, {"status": "success", "data": ["namespace"]}
         asked.append(parameters_of(call).get("query", ""))
         return success("matrix", [])
 
