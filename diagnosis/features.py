@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from diagnosis.hypotheses import ALERT_LAG, Hypothesis, Observations
-from diagnosis.propagation import STOPS, Depth, can_cause, depth_of
+from diagnosis.propagation import STOPS, Depth, call_to_blame, can_cause, depth_of
 from diagnosis.topology import Entity
 from domain.clock import seconds_of_stamp
 from domain.diagnosis import Claim
@@ -15,8 +15,6 @@ TRACED, REACHED, TIMING_ONLY = 1.0, 0.5, -1.0
 _SMALLEST_SHARE = 0.3
 # Rules wait up to this many seconds, so a fault that is no older loses nothing for its age.
 _LONGEST_WAIT = 900
-# What a failed call says of the other side, as against the caller's own pool or password.
-OF_CALLEES = ("down", "slow", "errors")
 
 
 def is_named(one: Hypothesis, seen: Observations) -> bool:
@@ -179,8 +177,7 @@ def deeper_fault(one: Hypothesis, seen: Observations) -> float:
     if one.causes:
         return -1
     own = [f["claim"] for other in (one, *_fellows(one, seen)) for f in other.findings]
-    calls = [claim["failed_call"] for claim in own if "failed_call" in claim]
-    is_waiting = any(call["kind"] in OF_CALLEES for call in calls) and not one.change
+    is_waiting = any(map(call_to_blame, own)) and not one.change
     return -0.5 if is_waiting and depth_of(one.claim) == Depth.SYMPTOM else 0
 
 

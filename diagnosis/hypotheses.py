@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from diagnosis.propagation import depth_of
+from diagnosis.propagation import STOPS, Depth, call_to_blame, depth_of
 from diagnosis.topology import Entity, Topology
 from domain.clock import seconds_of_stamp
 from domain.diagnosis import STRENGTHS, Claim, Dependency, FaultKind, Health
@@ -17,6 +17,8 @@ from evidence.scope import signals_of
 ALERT_LAG = 300
 # A server that stops refuses connections first, and may write its log for this much longer.
 _STOPPING = 10
+# Two onsets this close are one moment, to a scrape's precision.
+_TOGETHER = 60
 
 
 @dataclass(eq=False)
@@ -102,6 +104,9 @@ class Observations:
         self.about: defaultdict[Entity, list[Hypothesis]] = defaultdict(list)
         for one in self.hypotheses:
             self.about[one.entity].append(one)
+        for one in self.hypotheses:
+            if callee := self._unnamed_callee(one):
+                topology.add_call(one.entity, callee)
 
     def entity_of(self, claim: Claim) -> Entity:
         return self.topology.entity(claim["component"], claim.get("place"))
@@ -121,6 +126,31 @@ class Observations:
     def is_chronic(self, claim: Claim) -> bool:
         """Whether it had been so for an hour before the symptom began."""
         return bool(claim["since"]) and seconds_of_stamp(claim["since"] or "") < self.began - 3600
+
+    def _unnamed_callee(self, caller: Hypothesis) -> Entity | None:
+        """Where a failed call that names nobody led: to the one thing that broke as it began.
+
+        Errors or latency alone do not count, since the caller's own callers show those too.
+        """
+        call, topology = call_to_blame(caller.claim), self.topology
+        if not call or call["peers"]:
+            return None
+        if not (caller.is_firm and caller.since and caller.entity in topology.reached):
+            return None
+        present = [h for h in self.hypotheses if h.is_firm and "until" not in h.claim]
+        if topology.knows_calls or any(topology.is_below(h.entity, caller.entity) for h in present):
+            return None
+        began = seconds_of_stamp(caller.since)
+        broken = {
+            one.entity
+            for one in present
+            if one.entity not in topology.reached and not call_to_blame(one.claim)
+            if caller.entity not in topology.below(one.entity) and not one.claim.get("hearsay")
+            if depth_of(one.claim) >= Depth.GONE
+            if call["kind"] != "down" or one.claim["kind"] in STOPS
+            if one.since and abs(seconds_of_stamp(one.since) - began) <= _TOGETHER
+        }
+        return broken.pop() if len(broken) == 1 else None
 
     def _caller_at_fault(self, finding: Finding) -> Finding | None:
         """The same finding against the caller, where it alone cannot reach a server that is up."""

@@ -3,7 +3,7 @@
 from enum import IntEnum
 from typing import Literal, NamedTuple
 
-from domain.diagnosis import Claim, FaultKind
+from domain.diagnosis import Claim, FailedCall, FaultKind
 
 
 class Depth(IntEnum):
@@ -62,6 +62,12 @@ def depth_of(claim: Claim) -> Depth:
     if claim.get("is_symptom") or (claim["kind"] == "other" and claim["strength"] != "proved"):
         return Depth.SYMPTOM
     return _DEPTHS.get(claim["kind"], Depth.MECHANISM)
+
+
+def call_to_blame(claim: Claim) -> FailedCall | None:
+    """A failed call that tells of the other side, not of the caller's own pool or password."""
+    call = claim.get("failed_call")
+    return call if call and call["kind"] in ("down", "slow", "errors") else None
 
 
 def can_cause(cause: Claim, effect: Claim, edge: Edge) -> bool:

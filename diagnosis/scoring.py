@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from diagnosis import features
 from diagnosis.hypotheses import Hypothesis, Observations
-from diagnosis.propagation import Depth, depth_of
+from diagnosis.propagation import Depth, call_to_blame, depth_of
 from diagnosis.topology import Topology
 from domain.diagnosis import Basis, Dependency
 from domain.findings import Finding, current
@@ -129,8 +129,7 @@ def _is_proof(one: Hypothesis, seen: Observations) -> bool:
         if other.entity is not one.entity and "victims" not in claim
     )
     # It died of a call that failed, and the other side was not seen.
-    call = claim.get("failed_call")
-    is_victim = claim["kind"] == "crash" and call and call["kind"] in features.OF_CALLEES
+    is_victim = claim["kind"] == "crash" and call_to_blame(claim)
     is_current = "until" not in claim or seen.is_about_state or "symptom" in one.findings[0]
     return (
         claim["strength"] == "proved"

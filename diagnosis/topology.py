@@ -75,6 +75,12 @@ class Topology:
         self.reached = starts.union(*map(self.below, starts))
         self.knows_calls = not in_calls.isdisjoint(own)
 
+    def add_call(self, caller: Entity, callee: Entity) -> None:
+        """Of a caller that is reached."""
+        caller.callees[callee] = None
+        self._below.clear()
+        self.reached |= {callee, *self.below(callee)}
+
     def entity(self, name: str | None, place: Place | None = None) -> Entity:
         """The thing of that name, added if it is new. With no place, it is where the alert is."""
         if found := self.resolve(name, place):

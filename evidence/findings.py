@@ -54,6 +54,12 @@ def dependency(
     return edge
 
 
+def one_of_its_calls(component: str, needs: str) -> Dependency:
+    """From a source that does not see the component's other calls."""
+    edge = dependency(component, needs)
+    return edge | {"id": f"{edge['id']}, among others", "partial": True}
+
+
 def unchecked(source: str, name: str, reason: object) -> Unchecked:
     return Unchecked(id=_id(source, name), source=source, reason=str(reason))
 

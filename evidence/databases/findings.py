@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import Literal
 from urllib.parse import urlsplit
 
 from pydantic import BaseModel
@@ -14,7 +13,7 @@ from domain.incidents import Subject
 from domain.labels import host_of
 from domain.names import is_named_for, key_of
 from evidence.databases.faults import Fault, Topic, faults_of
-from evidence.findings import dependency, finding, unchecked
+from evidence.findings import dependency, finding, one_of_its_calls, unchecked
 from evidence.knowledge import built_in
 from evidence.prometheus.links import metric_names
 from infra.databases.snapshot import Session, Snapshot
@@ -123,8 +122,10 @@ def evidence_of(name: str, seen: Seen, subject: Subject) -> Evidence:
     evidence = Evidence(findings=[], unchecked=[])
     if not (users or seen.is_alerted or key_of(name) in seen.services):
         return evidence
-    how: Literal["calls", "watches"] = "watches" if seen.is_alerted else "calls"
-    evidence["dependencies"] = [dependency(user, name, how) for user in sorted(users)]
+    evidence["dependencies"] = [
+        dependency(user, name, "watches") if seen.is_alerted else one_of_its_calls(user, name)
+        for user in sorted(users)
+    ]
     hidden = {"other": [snapshot.error], "full": ["who holds its connections"]}
     if gaps := hidden.get(snapshot.failure or "", snapshot.hidden):
         evidence["unchecked"].append(unchecked(SOURCE, name, f"{name}: {'; '.join(gaps)}"))

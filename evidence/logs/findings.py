@@ -9,7 +9,7 @@ from domain.diagnosis import Claim, FailedCall, FaultKind, Health
 from domain.fault_names import FAULT_NAMES
 from domain.findings import Evidence, Finding
 from domain.wording import clock, listed
-from evidence.findings import dependency, finding
+from evidence.findings import finding, one_of_its_calls
 from evidence.knowledge import knowledge_of, words
 from evidence.logs.description import Description
 from evidence.logs.known_lines import filled
@@ -86,7 +86,7 @@ class LogReading:
             evidence["findings"].append(found)
             peers.append(found["claim"]["component"] or "")
         if peers := [one for one in dict.fromkeys(peers) if one != self._service]:
-            evidence["dependencies"] = [dependency(self._service, peer) for peer in peers]
+            evidence["dependencies"] = [one_of_its_calls(self._service, peer) for peer in peers]
         return evidence
 
     def _named(self, backend: str) -> str:

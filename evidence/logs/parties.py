@@ -66,7 +66,7 @@ def mentioned_in(event: Event, service: str, settings: Settings) -> list[str]:
     libraries = {key_of(word) for word in _CLIENT.findall(text)} - _ANY_CLIENT
     found += [name for name in names if re.split(r"[\W_]", key_of(name))[0] in libraries]
     for software in knowledge_of(settings).software:
-        if software.role in _SERVERS and software.recognise.signs.search(event.gist[:1000]):
+        if software.role in _SERVERS and software.recognise.signs.search(text):
             found.append(_only([n for n in names if software_of(n, settings) == software.name]))
     # What it says of its own callers would make the two depend on each other.
     named = dict.fromkeys(filter(None, found))

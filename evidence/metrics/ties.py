@@ -7,7 +7,7 @@ from domain.labels import is_exporter
 from domain.names import spelt_as
 from evidence.discovery.components import Components
 from evidence.discovery.estate import Estate
-from evidence.findings import dependency
+from evidence.findings import one_of_its_calls
 from evidence.scope import AlertScope
 
 _MOST_EDGES = 300
@@ -37,17 +37,12 @@ def edges_from(
     # An alert about one of a proxy's backends is not about the others.
     if scope.service and service and scope.service != service and not is_exporter(scope.service):
         if service in estate.needed_by(scope.service):
-            edges.append(_partial(scope.service, service))
+            edges.append(one_of_its_calls(scope.service, service))
         reached = [name for name in reached if name != scope.service]
     for name in reached:
         for needed in estate.needed_by(name):
-            edges.append(_partial(name, needed))
+            edges.append(one_of_its_calls(name, needed))
             reached += [needed] * (needed not in reached)
         if len(edges) >= _MOST_EDGES:
             break
     return edges[:_MOST_EDGES]
-
-
-def _partial(component: str, needs: str) -> Dependency:
-    edge = dependency(component, needs)
-    return edge | {"id": f"{edge['id']}, among others", "partial": True}

@@ -8,7 +8,7 @@ import pytest
 
 from diagnosis.scoring import weigh
 from domain.clock import stamp_of_seconds
-from evidence.findings import dependency, finding
+from evidence.findings import dependency, finding, one_of_its_calls
 from graphs.summary import from_findings
 from infra.settings import settings_from
 from tests.evidence.support import subject
@@ -215,3 +215,27 @@ def test_a_report_keeps_each_score_and_says_why_the_rest_lost():
     assert re.match(
         r"2 .*faults .* has \w+\. .* has \w+\.$", report_on("two equal proofs")["summary"]
     )
+
+
+def broke(component, kind="crash", **more):
+    return claim(component, kind, source="metrics", link="correlated", **more)
+
+
+@pytest.mark.parametrize(
+    ("others", "calls", "blamed"),
+    [
+        ([broke("tax")], [], "tax"),
+        ([broke("tax", since=400)], [], None),
+        ([broke("tax"), broke("mail")], [], None),
+        ([broke("gateway", "errors")], [], None),
+        ([broke("tax", failed_call=REFUSED)], [], None),
+        ([broke("tax", "disk_full")], [], None),
+        ([broke("tax")], CALLS, None),
+        ([broke("tax"), claim("cart", "down")], [one_of_its_calls("web", "cart")], "cart"),
+    ],
+    ids=["alone", "earlier", "two", "a symptom", "a victim", "not gone", "known calls", "a callee"],
+)
+def test_a_failed_call_that_names_nobody_leads_to_what_broke_with_it(others, calls, blamed):
+    weighing = weigh(ALERT, [claim("web", "errors", failed_call=REFUSED), *others], calls)
+
+    assert next((one.claim["component"] for one in weighing.causes), None) == blamed

@@ -77,6 +77,19 @@ CASES = {
         None,
         ("cinder-volume", "errors", "VolumeNotFound: no volume 7"),
     ),
+    "a server, by the library in the stack": (
+        {
+            "web": at_onset(*oslo("ConnectionRefusedError: [Errno 111]", "pymemcache/base.py")),
+            "memcached": at_onset("FATAL failed to allocate the slabs"),
+        },
+        None,
+        ("memcached", "crash", "failed to allocate"),
+    ),
+    "a password that the server has begun to ask for": (
+        {"web": running("ERROR redis.exceptions.AuthenticationError: Authentication required.")},
+        None,
+        ("web", "credentials", "AuthenticationError"),
+    ),
     "a library that is no service's": (
         {"web": running(f"{BUG}\n\tat a.RestClient.b(C.java:1)"), "rest-gateway": running(BUG)},
         None,
