@@ -55,7 +55,7 @@ RESOURCES = _by_kind(
     Resource("StorageClass", "storageclasses", "storage.k8s.io/v1", is_namespaced=False),
 )
 # With those that are read only when something leads to them. The chart's rbac-rules.yaml grants
-# `list` on these, and on Gateway API's routes.
+# `list` on these, on Gateway API's routes, and on the usual makers of Secrets.
 BUILT_IN = RESOURCES | _by_kind(
     Resource("PodDisruptionBudget", "poddisruptionbudgets", "policy/v1"),
     Resource("Role", "roles", _RBAC),

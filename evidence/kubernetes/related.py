@@ -39,6 +39,8 @@ class Related:
     lists: dict[tuple[Resource, str | None], list[Object]] = field(default_factory=dict)
     # Why a kind that something led to could not be read.
     gaps: dict[str, str] = field(default_factory=dict)
+    # Why any kind could not be read.
+    failures: dict[Resource, str] = field(default_factory=dict)
     _custom: list[Resource] = field(default_factory=list)
     _asked: set[tuple[Resource, str | None]] = field(default_factory=set)
     # Those that are known only by their warnings, by namespace.
@@ -59,8 +61,10 @@ class Related:
         try:
             self.lists[key] = await self.cluster.items(*key)
         except SourceUnavailable as error:
-            if is_led and not isinstance(error, NotRecorded):
-                self.gaps[resource.plural] = str(error)
+            if not isinstance(error, NotRecorded):
+                self.failures[resource] = str(error)
+                if is_led:
+                    self.gaps[resource.plural] = str(error)
         return key in self.lists
 
     def built_in(self, kind: str, namespace: str | None = None) -> list[Object] | None:
@@ -108,7 +112,7 @@ class Related:
         led += (Reference(one["kind"], name_of(one), group_of(one)) for one in warned)
         await self._read_named(led, namespace.name)
         await self._try(self._hinted(labels), namespace.name, is_led=True)
-        await self._try((r for r in self._custom if r.has_status and wanted(r)), namespace.name)
+        await self._try(filter(wanted, self._custom), namespace.name)
         read = {(one.kind, one.group) for one, at in self.lists if at == namespace.name}
         self._unread[namespace.name] = [i for i in warned if (i["kind"], group_of(i)) not in read]
 

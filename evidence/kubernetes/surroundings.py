@@ -8,7 +8,7 @@ from itertools import islice
 from domain.errors import SourceUnavailable
 from evidence.kubernetes.addresses import addresses_in, service_named_by
 from evidence.kubernetes.causes import add_ons, rbac
-from evidence.kubernetes.causes.custom import MAKES_SECRETS, chain_of, maker_of
+from evidence.kubernetes.causes.custom import MAKES_SECRETS, chain_of, lacks_secret, maker_of
 from evidence.kubernetes.causes.deletions import blocks_eviction, guarded_by, is_cordoned
 from evidence.kubernetes.causes.nodes import node_fault
 from evidence.kubernetes.causes.pods import workload_faults
@@ -39,7 +39,9 @@ async def narrow(target: Target, home: Namespace, related: Related) -> None:
         target.ingresses, target.is_whole = [], False
     elif target.is_whole or not (target.workloads or target.node or target.ingresses):
         is_open = target.is_whole or "name" in target.labels
-        await related.follow(home, home.workloads, lambda _: is_open, target.labels)
+        await related.follow(
+            home, home.workloads, lambda r: is_open and r.has_status, target.labels
+        )
         if any(map(target.names, related.custom(home.name))):
             owned = (w for w in home.workloads if any(map(target.names, related.owners(home, w))))
             target.workloads, target.ingresses, target.is_whole = list(owned), [], False
@@ -57,6 +59,10 @@ async def read_surroundings(survey: Survey, read: NamespaceReader) -> None:
     for namespace in list(survey.namespaces.values()):
         if own := [one for one in survey.calls if one.namespace == namespace.name]:
             await related.follow(namespace, own, is_wanted, {})
+    lacking = ((survey.namespaces[f.workload.namespace], f) for f in faults if f.workload)
+    if any(lacks_secret(fault) and not maker_of(related, at, fault) for at, fault in lacking):
+        makers = (one for one in related.failures if MAKES_SECRETS.search(one.kind))
+        related.gaps |= {one.plural: related.failures[one] for one in makers}
     refusals = await asyncio.to_thread(
         lambda: [rbac.refusal_of(one, survey.logs) for one in survey.calls]
     )
@@ -130,6 +136,7 @@ async def _namespaces_having(
             for item in await related.cluster.items(kind):
                 at = item["metadata"]["namespace"]
                 is_up = dig(item, "status", "readyReplicas") or dig(item, "status", "numberReady")
-                if any(role(at, name_of(item)) for role in roles) and not (is_down and is_up):
+                known = at, name_of(item), dig(item, "spec", "template") or {}
+                if any(role(*known) for role in roles) and not (is_down and is_up):
                     found.append(at)
     return found

@@ -51,9 +51,9 @@ class Trial:
         stage.play([{"app": bystander}, *self.scenario.setup, {"ready": f"deployment/{bystander}"}])
 
     def ripen(self, seconds):
-        began = time.monotonic()
+        """Counted from when the fault shows, as an alert's `for` is: a busy node takes minutes."""
         self.stage.play(self.scenario.fault)
-        time.sleep(max(0, began + seconds - time.monotonic()))
+        time.sleep(seconds)
 
     def ask(self, stack, recordings):
         body = alerts.notification(self.stage, self.scenario.alert)

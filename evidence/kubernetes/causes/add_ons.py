@@ -16,11 +16,11 @@ from evidence.kubernetes.failures import Failure, quotation
 from evidence.kubernetes.faults import Fault, proved_if
 from evidence.kubernetes.logs import Logs
 from evidence.kubernetes.namespace import Namespace
-from evidence.kubernetes.objects import Object, dig, name_of
+from evidence.kubernetes.objects import Object, dig, each, name_of
 from evidence.kubernetes.workloads import Workload
 
-# Whether a workload, by its namespace and name, has a certain job in the cluster.
-Role = Callable[[str, str], bool]
+# Whether a workload, by its namespace, name and pod template, has a certain job in the cluster.
+Role = Callable[[str, str, Object], bool]
 
 _NAME_SERVER = re.compile(r"(?:^|-)(?:coredns|kube-dns)$|^dns-default$")
 _LOOKUP = re.compile(r"\blookup \S+ on |:53\b")
@@ -30,6 +30,8 @@ _DRIVER = re.compile(
 )
 _OF_ANY_DRIVER = {"csi", "com", "io", "org", "net", "k8s", "sigs", "storage", "driver"}
 _INGRESS = re.compile(r"ingress|traefik|load-balancer-controller|^router-|^kong|^contour")
+# These chain their own plugin to the one that gives pods a network.
+_MESH = re.compile(r"istio|linkerd|kuma|consul")
 _NO_ADDRESS = re.compile(
     r"(?i)assign an IP|no (?:more )?(?:free |available )?(?:IP )?(?:addresses|IPs)|range is full"
     r"|allocate (?:for range|IP)"
@@ -38,12 +40,15 @@ _NO_ADDRESS = re.compile(
 _UNTELLING: tuple[FaultKind, ...] = ("crash", "down", "other")
 
 
-def is_name_server(namespace: str, name: str) -> bool:
+def is_name_server(namespace: str, name: str, template: Object) -> bool:
     return bool(_NAME_SERVER.search(name))
 
 
-def is_network_agent(namespace: str, name: str) -> bool:
-    return bool(NETWORK_AGENTS.search(name))
+def is_network_agent(namespace: str, name: str, template: Object) -> bool:
+    """Whatever its name, a plugin needs the host's network, and writes its CNI configuration."""
+    paths = (dig(one, "hostPath", "path") or "" for one in each(template, "spec", "volumes"))
+    installs = dig(template, "spec", "hostNetwork") and any("cni/net.d" in one for one in paths)
+    return bool(NETWORK_AGENTS.search(name) or (installs and not _MESH.search(name)))
 
 
 def is_lookup(failure: Failure) -> bool:
@@ -57,7 +62,7 @@ def driver_in(fault: Fault) -> Role | None:
     if not (said and fault.kind.startswith(("volume_", "node_runtime"))):
         return None
     words = set(re.split(r"[./-]", said[said.lastindex or 0])) - _OF_ANY_DRIVER
-    return lambda namespace, name: (
+    return lambda namespace, name, _: (
         bool(re.search("csi|provisioner", name))
         and not words.isdisjoint(f"{namespace}-{name}".split("-"))
     )
@@ -66,7 +71,7 @@ def driver_in(fault: Fault) -> Role | None:
 def controller_of(ingress: Object) -> Role:
     named = dig(ingress, "spec", "ingressClassName") or ""
     words = set(named.replace("alb", "aws").split("-")) - {"", "ingress", "default"}
-    return lambda namespace, name: (
+    return lambda namespace, name, _: (
         bool(_INGRESS.search(name))
         and not re.search("backend|operator|canary", name)
         and words <= set(f"{namespace}-{name}".split("-"))
@@ -89,7 +94,7 @@ class AddOns:
 
     def having(self, role: Role) -> list[Workload]:
         workloads = (one for there in self.namespaces.values() for one in there.workloads)
-        return [one for one in workloads if role(one.namespace, one.name) and not one.is_batch]
+        return [w for w in workloads if role(w.namespace, w.name, w.template) and not w.is_batch]
 
     def servers_at(self, host: str, seen_from: str) -> list[Workload]:
         for there in self.namespaces.values():
@@ -180,11 +185,16 @@ class AddOns:
         agents = [one for one in self.having(is_network_agent) if one.kind == "DaemonSet"]
         for agent in agents:
             down = {pod.node for pod in agent.active if not pod.is_ready}
-            if fault.culprit in down and len(down) > max(1, len(agent.active) / 2):
-                lead = f"{agent.name} is down on {len(down)} of {len(agent.active)} nodes, "
+            if fault.culprit not in down:
+                continue
+            own = self._own_fault(agent)
+            own = own if own and not own.culprit else None
+            if len(down) > len(agent.active) / 2 and (len(down) > 1 or own):
+                of_all = f"{len(down)} of {counted(len(agent.active), 'node')}"
+                lead = f"{agent.name} is down on {of_all}, "
                 lead += "so the pods there have no working network."
                 return self._blamed(agent, replace(fault, statement=lead))
-            if fault.culprit in down and (own := self._own_fault(agent)) and not own.culprit:
+            if own:
                 fault.statement += f" {own.statement}"
                 return None
         victim = fault.workload

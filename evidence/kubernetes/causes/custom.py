@@ -108,9 +108,12 @@ def object_faults(
         yield fault
 
 
+def lacks_secret(fault: Fault) -> bool:
+    return fault.kind == "missing_config" and (fault.broken or "").startswith("Secret ")
+
+
 def maker_of(related: Related, namespace: Namespace, fault: Fault) -> Object | None:
-    kind, _, name = (fault.broken or "").partition(" ")
-    if (fault.kind, kind) != ("missing_config", "Secret"):
+    if not lacks_secret(fault):
         return None
 
     def made_by(item: Object) -> object:
@@ -120,7 +123,7 @@ def maker_of(related: Related, namespace: Namespace, fault: Fault) -> Object | N
         return spec.get("secretName") or named or name_of(item)
 
     makers = (one for one in related.custom(namespace.name) if MAKES_SECRETS.search(one["kind"]))
-    name = name.rpartition("/")[2]
+    name = (fault.broken or "").removeprefix("Secret ").rpartition("/")[2]
     steps = (one for one in related.custom(namespace.name) if _is_made_for(one, name))
     return next((one for one in makers if made_by(one) == name), None) or next(steps, None)
 

@@ -92,6 +92,11 @@ def _pod_fault(namespace: Namespace, workload: Workload, pod: Pod, logs: Logs) -
     if not pod.node:
         return scheduling_fault(namespace, workload, pod)
     if (node := namespace.get("Node", pod.node)) and (fault := node_fault(node, workload)):
+        # A pod on the host's network needs no plugin, and may be the plugin.
+        if fault.kind == "node_network" and pod.spec.get("hostNetwork"):
+            own = running_fault(namespace, workload, pod, logs)
+            if own and not (own.is_vague or own.has_passed):
+                return own
         # For the first 40 s or so, its pods still look ready.
         fault.blocks_traffic = all(one.node == pod.node for one in workload.ready)
         if workload.kind == "DaemonSet" and is_in_passing(node, namespace.now):

@@ -12,7 +12,7 @@ from domain.wording import listed, span
 from evidence.kubernetes.faults import Fault, proved_if, times
 from evidence.kubernetes.logs import Logs
 from evidence.kubernetes.namespace import Event, Namespace
-from evidence.kubernetes.objects import Object, dig, each, quantity
+from evidence.kubernetes.objects import Object, dig, each, moment, quantity
 from evidence.kubernetes.rollouts import Rollout, rollout_of, template_of, untried_rollout_of
 from evidence.kubernetes.workloads import Container, Pod, Workload, pod_containers
 
@@ -33,6 +33,8 @@ _TIMING = {
 }
 # Seconds. Few programs start in less.
 _HASTY = 10
+# Seconds by which a busy kubelet may be late with its probes and its kill.
+_LATE = 60
 # With no more than this part of a core, a start takes several times as long.
 _LITTLE_CPU = 0.3
 _CANNOT_RUN = re.compile(
@@ -160,7 +162,8 @@ class Probe:
         is_unanswered = _NO_LISTENER.search(self.said) or self._is_proxied or not self.said
         lived = self.container.last_run or 0
         grace = self.pod.spec.get("terminationGracePeriodSeconds", 30)
-        in_start = lived <= self.allowance + 2 * timing["periodSeconds"] + grace
+        late = _LATE if is_unanswered and self._never_served else 0
+        in_start = lived <= self.allowance + 2 * timing["periodSeconds"] + grace + late
         step = f"Give it longer: raise {self.role}Probe.failureThreshold"
         if self.has_killed and in_start and (is_unanswered or is_new):
             allowed = span(max(self.allowance, 1))
@@ -186,6 +189,13 @@ class Probe:
             raise_it = f"Raise resources.limits.cpu in {self.workload.reference}."
             fault.steps.insert(0 if is_lowered else 1, raise_it)
         return fault
+
+    @property
+    def _never_served(self) -> bool:
+        """Its pod has not been ready since the start of the run that was killed."""
+        began, changed = moment(self.container.last_exit, "startedAt"), self.pod.ready_changed_at
+        is_unready = self.written.get("readinessProbe") and not self.pod.is_ready
+        return bool(is_unready and began and changed and changed <= began + self.allowance)
 
     @property
     def _is_proxied(self) -> bool:

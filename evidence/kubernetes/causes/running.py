@@ -13,6 +13,7 @@ from evidence.kubernetes.logs import Logs
 from evidence.kubernetes.namespace import Namespace
 from evidence.kubernetes.objects import condition, dig, moment, quantity
 from evidence.kubernetes.remedies import edit_step
+from evidence.kubernetes.rollouts import untried_rollout_of
 from evidence.kubernetes.workloads import Container, Pod, Workload
 from evidence.logtext.asides import is_aside
 from evidence.logtext.complaints import complaint_in
@@ -21,6 +22,7 @@ _SIGNALS = {134: "SIGABRT", 137: "SIGKILL", 139: "SIGSEGV", 143: "SIGTERM"}
 _KILLED = (137, 143)
 # A JVM may take this long to become ready.
 _SLOW_START = 300
+_AT_START = 5
 _LAST_EVENTS = 8
 _UNFINISHED = "It ends without an error: give {} a command that keeps running, or make it a Job."
 # Memory is sampled now and then, so its last sample before a kill is short of the limit.
@@ -49,6 +51,9 @@ def running_fault(namespace: Namespace, workload: Workload, pod: Pod, logs: Logs
                 fault.since = moment(container.last_exit, "finishedAt")
                 uptime = span(namespace.now - (container.running_since or 0))
                 fault.statement += f" It has run for {uptime} since."
+                # The same pod starts now, so what it lacked has come, and nothing is to mend.
+                if fault.kind == "crash" and _is_past_start(container):
+                    fault.strength, fault.steps = "weak", []
         if container.is_running and not container.is_ready and (not fault or fault.has_passed):
             fault = _unready(namespace, workload, pod, container, logs, probes) or fault
         if fault and fault.is_vague and not fault.has_passed:
@@ -65,7 +70,14 @@ def _has_settled(namespace: Namespace, container: Container) -> bool:
     if not (container.is_ready and container.running_since):
         return False
     uptime = namespace.now - container.running_since
-    return container.restarts < 2 or uptime > 1.5 * (container.last_run or 0) + 30
+    margin = _AT_START if _is_past_start(container) else 30
+    return container.restarts < 2 or uptime > 1.5 * (container.last_run or 0) + margin
+
+
+def _is_past_start(container: Container) -> bool:
+    """It used to end as it started, and now passes its readiness probe."""
+    ended_at_start = container.last_run is not None and container.last_run < _AT_START
+    return ended_at_start and container.is_ready and "readinessProbe" in container.spec
 
 
 def _ended(
@@ -101,6 +113,11 @@ def _ended(
         statement = f"{who} {exits}{last}{restarted}."
         previous = " --previous" if container.restarts and container.is_running else ""
         read = f"Read its log: `{workload.kubectl} logs {pod.name} -c {container.name}{previous}`."
+        # The runtime may miss the kernel's OOM event, and then gives the reason as Error.
+        if code == 137 and (cut := _memory_cut(namespace, workload, container)):
+            statement += f" No probe killed it, and its memory limit was cut {cut}."
+            step = f"Raise resources.limits.memory in {workload.reference}."
+            return Fault(workload, "oom", "likely", statement, [step, read])
         step = _UNFINISHED.format(workload.reference) if code == 0 else read
         return Fault(workload, "crash", "likely", statement, [step], is_vague=True)
     if fault := early_start_fault(workload, pod, container, words):
@@ -121,6 +138,14 @@ def _ended(
         quoted=words.unfolded,
         is_vague=is_of_another or not (words.is_fatal or words.has_exception),
     )
+
+
+def _memory_cut(namespace: Namespace, workload: Workload, container: Container) -> str | None:
+    """As "from 96Mi to 16Mi", if a rollout that has not yet worked lowered its limit."""
+    rollout = untried_rollout_of(workload, namespace.now)
+    before = rollout.container_before(container.name) if rollout else {}
+    was, limit = (dig(one, "resources", "limits", "memory") for one in (before, container.spec))
+    return f"from {was} to {limit}" if was and limit and quantity(limit) < quantity(was) else None
 
 
 def _out_of_memory(

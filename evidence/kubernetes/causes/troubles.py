@@ -35,7 +35,8 @@ _WORDINGS = {
     r'is forbidden: User \\*"system:serviceaccount:': Trouble(
         "permission", "Grant its ServiceAccount that right, in a Role or a ClusterRole."
     ),
-    r"acquire change ?log lock|migration table is already locked|dirty database version"
+    r"(?:acquir|obtain|wait)\w* (?:for )?(?:the |an? )?(?:change ?log|migrations?|schema) lock"
+    r"|migration table is already locked|dirty database version"
     r"|lock file \S+ (?:already )?exists|migrations? (?:is|are) locked": Trouble(
         "lock",
         "Make sure that its holder is gone, then release the lock. A rollback leaves it held.",

@@ -99,6 +99,6 @@ class Sketch:
         assert evidence["findings"], evidence["unchecked"]
         weighing = weigh(alert, evidence["findings"], evidence.get("dependencies", []))
         self.report = outlined(weighing, evidence["findings"], alert["started_at"])
-        self.findings = evidence["findings"]
+        self.findings, self.unchecked = evidence["findings"], evidence["unchecked"]
         best = weighing.causes or weighing.tied
         return [(one.claim["component"], one.claim["kind"], weighing.basis) for one in best]

@@ -269,7 +269,8 @@ async def test_what_rbac_refuses_is_unchecked_with_the_rule_to_add(plane, lab):
     assert any("resources: [networkpolicies], verbs: [list]" in gap for gap in report["gaps"])
     assert (whole.status, narrow.status) == ("ok", "warn")
     assert "resources: [ingresses]" in narrow.mend
-    assert "secrets" not in RBAC_RULES.read_text()
+    granted = {one for rule in yaml.safe_load(RBAC_RULES.read_text()) for one in rule["resources"]}
+    assert not granted & {"secrets", "*"}
 
 
 async def test_the_alerts_label_chooses_the_cluster_and_an_exec_plugin_logs_in(plane, lab):

@@ -8,6 +8,7 @@ fault:
   - kubectl: "patch pod agent-0 -p '{\"metadata\": {\"finalizers\": [\"ci.lab.test/deregister\"]}}'"
   - kubectl: delete pod agent-0 --wait=false
   - unready: statefulset/agent
+  - shows: {pods: '"deletionGracePeriodSeconds":0'}
 alert: {alertname: KubeStatefulSetReplicasMismatch, statefulset: agent}
 truth: {component: agent, also: [agent-0], kind: stuck_terminating, fact: [finalizer]}
 recovered: [ready: statefulset/agent]

@@ -64,7 +64,7 @@ ingress:
 # The workers' read-only view of the cluster: see rbac-rules.yaml.
 rbac:
   create: true
-  # The API groups of custom resources that they may list, such as cert-manager.io.
+  # The API groups of other custom resources that they may list, such as keda.sh.
   customGroups: []
 
 serviceAccount:
