@@ -26,6 +26,7 @@ from tests.evidence.kubernetes.lab import (
 from tests.evidence.support import context_for, use_tool
 from testsupport.http import LocalServer
 from testsupport.kubernetes import RBAC_RULES, control_plane
+from testsupport.lab import manifests
 from testsupport.waiting import free_port, wait_for
 
 pytestmark = pytest.mark.timeout(400)
@@ -235,6 +236,16 @@ def test_diagnose_tells_each_cause_and_follows_custom_resources(plane, lab, monk
     assert "the store is sealed" in diagnose(admin, "keys", "-n", lab.name)
     assert "there is no namespace shpo" in diagnose(shipped, "-n", "shpo")
     assert "The cluster" in diagnose(shipped)
+
+
+async def test_the_shipped_rights_reach_the_certificate_that_makes_a_secret(plane, lab):
+    made = manifests.definition("cert-manager.io/v1", "Certificate")
+    plane.kubectl("create", "-f", "-", stdin=json.dumps(made))
+    plane.kubectl("wait", "--for=condition=Established", f"crd/{made['metadata']['name']}")
+    lab.create("cert-manager.io/v1", "Certificate", "site", spec={"secretName": "tls"})
+    lab.run("cart", status=waiting("CreateContainerConfigError", 'secret "tls" not found'))
+
+    assert "Certificate site is to make it" in (await lab.diagnose())["summary"]
 
 
 async def test_the_tools_reduce_their_answers(lab):
