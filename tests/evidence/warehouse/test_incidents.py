@@ -20,7 +20,7 @@ DAILY = {"day": "DATE", "revenue": "DOUBLE PRECISION"}
 
 async def gather(settings, **labels):
     sources = Sources(settings)
-    subject = {"title": "Revenue is down", "labels": labels, "started_at": stamp()}
+    subject = {"title": "Revenue is down", "labels": labels, "started_at": stamp(), "asked": False}
     try:
         context = GatherContext(settings, sources, lambda kind, fields: None)
         return await flow.graph.ainvoke({"subject": subject}, context=context)
