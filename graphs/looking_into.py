@@ -102,7 +102,8 @@ async def _investigated(subject: Subject, context: GatherContext) -> Evidence:
     gathered = await asyncio.gather(*(GATHERERS[name](state, context) for name in sorted(plan)))
     evidence = merged(*(cast(Evidence, {**merged(), **one}) for one in gathered))
     state = with_evidence(state | {"unchecked": evidence["unchecked"]}, evidence)
-    state = with_evidence(state, await follow_suspects(state, context))
+    followed, _ = await follow_suspects(state, context)
+    state = with_evidence(state, followed)
     report = from_findings(state, context.settings)
     name, labels = title_of(subject["labels"]), subject["labels"]
     # Trouble that has outlasted the baseline looks usual, so a firing alert knows better.

@@ -91,10 +91,11 @@ def _message(name: str, answer: Report, notes: list[str]) -> Message:
 
 def _with_its_subject(answer: Report, state: State) -> Report:
     """The answer to an opening question says what that was taken to be about."""
+    if not (state.get("named") and is_opening(state)) or "edited_by" in answer:
+        return answer.copy()
     labels, question = state["subject"]["labels"], state.get("question") or ""
     opening = f"On {title_of(labels)}: "
-    is_told = answer["summary"].startswith(opening) or asks_for_origin(question, labels)
-    if not (state.get("named") and is_opening(state)) or is_told or "edited_by" in answer:
+    if answer["summary"].startswith(opening) or asks_for_origin(question, labels):
         return answer.copy()
     return answer | {"summary": opening + answer["summary"]}
 

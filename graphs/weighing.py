@@ -26,9 +26,8 @@ _KINDS = ("fault", "context", "clean", "guidance")  # most telling first
 async def weigh(state: State, context: GatherContext) -> dict[str, Any]:
     stored = state.get("findings", [])
     state = state | {"findings": _without_earlier_looks(state)}
-    followed = await follow_suspects(state, context)
+    followed, weighing = await follow_suspects(state, context)
     state = with_evidence(state, followed)
-    weighing = weighing_of(state, context.settings)
     cause = weighing.causes[0].claim if weighing.causes else None
     place = weighing.causes[0].entity.place if weighing.causes else None
     update: dict[str, Any] = {**dated(followed, state.get("look", 0))}
@@ -49,11 +48,11 @@ async def weigh(state: State, context: GatherContext) -> dict[str, Any]:
     return update
 
 
-async def follow_suspects(state: State, context: GatherContext) -> Evidence:
+async def follow_suspects(state: State, context: GatherContext) -> tuple[Evidence, Weighing]:
     """Have every source look at the best suspects, and at what the best one depends on."""
     found, seen = merged(), set[str]()
+    weighing = weighing_of(state, context.settings)
     for _ in range(_MOST_ROUNDS):
-        weighing = weighing_of(with_evidence(state, found), context.settings)
         suspects = [one for one in worth_following(weighing) if _key(one) not in seen]
         if not suspects:
             break
@@ -63,8 +62,11 @@ async def follow_suspects(state: State, context: GatherContext) -> Evidence:
             for suspect in suspects
             for source in context.sources.gathering
         )
-        found = merged(found, *await asyncio.gather(*looks))
-    return found
+        news = merged(*await asyncio.gather(*looks))
+        found = merged(found, news)
+        if news["findings"] or news.get("dependencies"):
+            weighing = weighing_of(with_evidence(state, found), context.settings)
+    return found, weighing
 
 
 def worth_following(weighing: Weighing) -> list[Claim]:

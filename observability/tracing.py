@@ -11,7 +11,7 @@ from importlib.metadata import entry_points
 from typing import TYPE_CHECKING
 
 from opentelemetry import trace
-from opentelemetry.context import Context
+from opentelemetry.context import Context, attach, detach
 from opentelemetry.trace import Span, SpanKind, StatusCode
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 from opentelemetry.util.types import AttributeValue
@@ -100,14 +100,14 @@ def span(
     kind: SpanKind = SpanKind.INTERNAL,
 ) -> Iterator[Span]:
     """A span that records no exception by itself, since its text may hold a secret."""
-    with tracer.start_as_current_span(
-        name,
-        kind=kind,
-        attributes=attributes,
-        record_exception=False,
-        set_status_on_exception=False,
-    ) as current:
+    # `start_as_current_span` nests three more generators, for each node of each incident.
+    current = tracer.start_span(name, kind=kind, attributes=attributes)
+    outer = attach(trace.set_span_in_context(current))
+    try:
         yield current
+    finally:
+        detach(outer)
+        current.end()
 
 
 def mark_failed(failed: Span, error: BaseException, masked_text: str) -> None:

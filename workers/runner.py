@@ -26,6 +26,9 @@ log = logging.getLogger(__name__)
 
 # One claim in this many takes the oldest incident whatever its risk, so that none starves.
 _FAIRNESS = 10
+# Started all at once, runs would compute together and then wait on the model together.
+# A busy loop slows each claim, so with few at a time they start no faster than they can compute.
+_CLAIMS_AT_ONCE = 3
 
 
 class Runner:
@@ -51,6 +54,7 @@ class Runner:
         self._lanes = lanes
         self._attempts: set[Attempt] = set()
         self._claims = count(1)
+        self._claiming = asyncio.Semaphore(_CLAIMS_AT_ONCE)
 
     async def work(self) -> None:
         """Fill one slot until nothing is due."""
@@ -72,15 +76,19 @@ class Runner:
 
     async def _work_off(self, lanes: Sequence[str]) -> None:
         try:
-            # Without its subscription this worker looks dead, and would lose what it claimed.
-            while self.presence.subscribed.is_set() and not self.draining:
-                oldest_first = next(self._claims) % _FAIRNESS == 0
-                if not (claim := await self.leases.claim(lanes, oldest_first=oldest_first)):
-                    break
+            while claim := await self._claim(lanes):
                 # A task of its own, so that its trace and log context end with it.
                 await asyncio.create_task(self._attempt(claim))
         except StoreUnavailable as error:
             log.debug("cannot claim: %s", error)
+
+    async def _claim(self, lanes: Sequence[str]) -> Claim | None:
+        async with self._claiming:
+            # Without its subscription this worker looks dead, and would lose what it claimed.
+            if self.draining or not self.presence.subscribed.is_set():
+                return None
+            oldest_first = next(self._claims) % _FAIRNESS == 0
+            return await self.leases.claim(lanes, oldest_first=oldest_first)
 
     async def keep_leases(self) -> None:
         """On the event loop on purpose: a worker whose loop is stuck should lose its leases."""

@@ -22,16 +22,20 @@ def in_flight(options):
         settings = {"models": model.models(), "workers": {"concurrency": _SLOTS}}
         with running(settings=settings, workers=1) as system:
             system.work_through(20, severity="low")
-            model.script = lambda request: time.sleep(_MODEL_SECONDS)
+            asked = []
+            model.script = lambda _: asked.append(time.perf_counter()) or time.sleep(_MODEL_SECONDS)
             count, began, sizes = _SLOTS * _ROUNDS, time.perf_counter(), []
             load.post(system.port, count, severity="low")
             holds_within(
                 120, lambda: sizes.append(system.worker_bytes()) or system.finished() == count + 20
             )
             rate = (system.finished() - 20) / (time.perf_counter() - began)
-    share, peak = rate / (_SLOTS / _MODEL_SECONDS), max(sizes) / _MB
-    shown = f"{rate:.1f}/s, {share:.0%} of the ideal"
-    yield Figure(f"{count} incidents, from first to last", shown, "at least 80%", share >= 0.8)
+    steady = (len(asked) - _SLOTS) / (asked[-1] - asked[_SLOTS - 1])
+    rates = {f"{count} incidents, from first to last": rate, "once every slot is filled": steady}
+    for name, one in rates.items():
+        share = one / (_SLOTS / _MODEL_SECONDS)
+        yield Figure(name, f"{one:.1f}/s, {share:.0%} of the ideal", "at least 80%", share >= 0.8)
+    peak = max(sizes) / _MB
     yield Figure("the worker's peak memory", f"{peak:.0f} MB", "under 500 MB", peak < 500)
 
 

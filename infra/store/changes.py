@@ -36,7 +36,7 @@ async def between(
 ) -> list[Change]:
     """The changes to these services, and those that name none, latest first."""
     bounds = (millis(end), millis(start), "LIMIT", 0, _MOST_READ)
-    replies = await database.pipeline(
+    replies = await database.execute_all(
         [("ZREVRANGEBYSCORE", _key(database, service), *bounds) for service in (*services, None)]
     )
     changes: list[Change] = [orjson.loads(stored) for reply in replies for stored in reply]

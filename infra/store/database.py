@@ -61,8 +61,13 @@ class Database:
         except (Forbidden, exceptions.ResponseError):
             return {}
 
+    async def execute_all(self, commands: Sequence[Command]) -> list[Any]:
+        """As `execute`, in one round trip that others may share."""
+        with self.translating():
+            return await asyncio.gather(*map(self._batcher.send, commands))
+
     async def pipeline(self, commands: Sequence[Command], *, atomic: bool = False) -> list[Any]:
-        """Several commands in one round trip."""
+        """Several commands in a round trip of their own."""
 
         async def travel() -> list[Any]:
             async with self.redis.pipeline(transaction=atomic) as pipe:

@@ -114,5 +114,21 @@ class Run:
         if not commands:
             return
         self._writes += 1
-        words = [word for command in commands for word in (len(command), *command)]
+        words = [word for command in _joined(commands) for word in (len(command), *command)]
         await self.call("fenced", *words, write=self._writes)
+
+
+def _joined(commands: list[Command]) -> list[list[Argument]]:
+    """With the appends to a list as one command, where only counts come between them."""
+    joined: list[list[Argument]] = []
+    appends: dict[Argument, list[Argument]] = {}
+    for name, *words in commands:
+        if name == "RPUSH" and words[0] in appends:
+            appends[words[0]] += words[1:]
+            continue
+        joined.append([name, *words])
+        if name == "RPUSH":
+            appends[words[0]] = joined[-1]
+        elif name != "HINCRBY":
+            appends.clear()
+    return joined
