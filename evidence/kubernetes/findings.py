@@ -167,7 +167,8 @@ def _clean(survey: Survey, faults: list[Fault]) -> list[Finding]:
     if not well:
         return []
     ready, pods = sum(len(one.ready) for one in well), sum(len(one.active) for one in well)
-    whose = counted(len(well), "workload") if target.is_whole else listed([w.name for w in well])
+    noun = "other workload" if troubled else "workload"
+    whose = counted(len(well), noun) if target.is_whole else listed([w.name for w in well])
     summary = f"In {home.name}, {ready:,} of {counted(pods, 'pod')} of {whose}"
     summary += " is ready" if pods == 1 else " are ready"
     led = ", and its Services lead to it." if pods == 1 else ", and their Services lead to them."

@@ -75,7 +75,8 @@ def troubles_in(
     grouped: defaultdict[tuple[str, str], list[Shift]] = defaultdict(list)
     for shift in strengths:
         strengths[shift] *= _timeliness(shift.onset, began, at, comparison.step)
-        grouped[kind_of(shift.metric), shift.metric.service].append(shift)
+        kind = "other" if _is_heap_swing(shift) else kind_of(shift.metric)
+        grouped[kind, shift.metric.service].append(shift)
     watched = Counter((kind_of(metric), metric.service) for metric in comparison.judged)
     troubles: Troubles = defaultdict(dict)
     for (kind, service), shifts in grouped.items():
@@ -92,6 +93,15 @@ def troubles_in(
             pace = comparison.paces.get(service, math.nan)
             troubles[kind][service] = Trouble(shifts, strength, pace)
     return troubles
+
+
+def _is_heap_swing(shift: Shift) -> bool:
+    """A collected heap doubles in ordinary use, and requests that wait pile up in it.
+
+    So less than that shows no shortage, unless it is given as a share of the limit.
+    """
+    is_amount = "mem" in shift.metric.name.casefold() and shift.before > 100
+    return is_amount and kind_of(shift.metric) == "strain" and shift.after < 2 * shift.before
 
 
 def _strength(shift: Shift, relapses: float, tuning: Parameters) -> float:

@@ -128,6 +128,8 @@ def _pull_fault(namespace: Namespace, workload: Workload, pod: Pod, container: C
         before = rollout.container_before(container.name).get("image", "") if rollout else ""
         if _repository(before) != repository and not secrets:
             kind = "image_missing"
+    if kind == "registry_denied" and not (secrets or is_limited) and _is_official(repository):
+        kind, is_certain = "image_missing", False
     fault = Fault(
         workload, kind or "image_missing", proved_if(is_certain), "", quoted=[said] if said else []
     )
@@ -242,6 +244,11 @@ def _missing(namespace: Namespace, workload: Workload, who: str, kind: str, name
 
 def _repository(image: str) -> str:
     return re.sub(r":[^/]*$", "", image.partition("@")[0])
+
+
+def _is_official(repository: str) -> bool:
+    """Whether it is in Docker Hub's own library, where no image is private."""
+    return "/" not in repository.removeprefix("docker.io/").removeprefix("library/")
 
 
 def _registry(image: str) -> str:

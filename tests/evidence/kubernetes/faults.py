@@ -73,6 +73,14 @@ def registry_denied(lab):
 
 
 @fault
+def official_image_refused(lab):
+    said = 'failed to pull "docker.io/library/ngnix:1": 403 Forbidden'
+    main = {**container(), "image": "ngnix:1"}
+    lab.run("cart", main, status=waiting("ErrImagePull", said))
+    return "cart", "image_missing", "docker.io has no such image"
+
+
+@fault
 def registry_unreachable(lab):
     pulling(lab, "dial tcp: lookup registry.test: no such host")
     return "cart", "registry_unreachable", "registry.test cannot be reached"

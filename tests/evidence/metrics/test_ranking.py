@@ -60,6 +60,20 @@ SLOW_PAYMENTS = {
 }
 
 
+@pytest.mark.parametrize(
+    ("usual", "then", "leading"),
+    [(4e8, 7e8, "p99_s"), (4e8, 2e9, "memory"), (0.55, 0.98, "memory")],
+)
+def test_memory_that_swings_as_any_heap_does_is_not_why_a_service_is_slow(
+    run, usual, then, leading
+):
+    metrics = {"web::p99_s": level(0.5, 9), "web::memory": level(usual, then, noise=0.002)}
+
+    [web] = json.loads(run(metrics, "--json"))["suspects"]
+
+    assert web["reason"].startswith(f"web: {leading} rose")
+
+
 def test_a_victim_is_not_blamed_though_it_moved_further(run):
     exact = {**SLOW_PAYMENTS, "payments::p99_s": level(0.2, 3.1, noise=0)}
 
