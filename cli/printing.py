@@ -176,8 +176,12 @@ def _report_rows(report: Report, incident: Incident) -> list[tuple[str, list[Tex
         causes = [] if incident["asked"] else [Text("None found.")]
     findings = {finding["id"]: finding["summary"] for finding in incident["findings"]}
     cited = [name for name in report["citations"] if name in findings]
-    others = [one["id"] for one in current(incident["findings"]) if one["id"] not in cited]
     leads = [plain(lead_line(suspect)) for suspect in report.get("suspects", [])]
+    others = [
+        one["id"]
+        for one in current(incident["findings"])
+        if one["id"] not in cited and not any(one["summary"] in lead.plain for lead in leads)
+    ]
 
     def evidence(names: list[str]) -> list[Text]:
         return [
