@@ -14,6 +14,7 @@ from evidence.alert.explanation import Explanation, chart
 from evidence.alert.measuring import Episode
 from evidence.alert.promql import Call, Matcher, Selector, selectors
 from evidence.discovery.components import Components, on_host_of
+from evidence.prometheus.signals import refusal_of
 
 # A target that answers a scrape at all is running, however wrong its answer.
 _ANSWERED = re.compile(
@@ -68,6 +69,9 @@ async def _down(
         if _ANSWERED.search(error):
             explanation.statement = f"{who} answers, but {scrapes}."
             explanation.kind, explanation.strength = "other", "weak"
+    elif refusal := await _refusal(episode, health, down[0]):
+        explanation.statement = f"{who} answers, but refuses its exporter: {refusal}"
+        explanation.kind, explanation.strength = "other", "weak"
     else:
         explanation.statement = f"{who} is down: its exporter cannot reach it ({health.name} is 0)."
     if series := await episode.series(health):
@@ -103,6 +107,14 @@ async def _last(episode: Episode, like: Selector, name: str, window: float | Non
     selector = Selector(name, like.matchers + place, window)
     node = Call("last_over_time", (selector,)) if window else selector
     return await episode.value(node, episode.present, 1)
+
+
+async def _refusal(episode: Episode, health: Selector, labels: dict[str, str]) -> str:
+    error, no_answer = refusal_of(health.name or "")
+    place = (Matcher(name, "=", labels.get(name, "")) for name in ("job", "instance"))
+    selector = Selector(error, (*place, Matcher("err", "!~", no_answer)), None)
+    samples = await episode.server.instant(str(selector), episode.present)
+    return next((clipped(one["labels"]["err"], 160) for one in samples if one["value"]), "")
 
 
 async def _scrape_error(episode: Episode, labels: dict[str, str]) -> str:

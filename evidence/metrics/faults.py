@@ -25,6 +25,7 @@ from evidence.knowledge.metric_format import Metric
 from evidence.prometheus.client import Grid, Series
 from evidence.prometheus.episodes import last_episode
 from evidence.prometheus.series import drawable
+from evidence.prometheus.signals import refusal_of
 from evidence.scope import HORIZON
 
 _MOST_SERIES = 50
@@ -76,7 +77,10 @@ class Checks:
                     yield _Check(software.name, row, metric if software.recognise.metrics else "up")
         for health in sorted({one.marker for one in estate.targets if one.marker.endswith("_up")}):
             means = f"is down: its exporter at {{instance}} cannot reach it ({health} is 0)"
-            row = Metric(query=f"{health}{{$scope}} == 0", kind="down", means=means)
+            error, no_answer = refusal_of(health)
+            refused = f"{error}{{$scope,err!~{quoted(no_answer)}}} > 0"
+            query = f"{health}{{$scope}} == 0 unless on (job, instance) {refused}"
+            row = Metric(query=query, kind="down", means=means)
             yield _Check(None, row, health)
 
     def queries(self, labels: Mapping[str, str], **fragments: str) -> dict[str, str]:

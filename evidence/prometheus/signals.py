@@ -94,3 +94,9 @@ def is_outbound(metric: str) -> bool:
     return bool(
         {"client", "outbound", "outgoing", "egress", "upstream"} & {*_words(metric).split()}
     )
+
+
+def refusal_of(health: str) -> tuple[str, str]:
+    """Where the exporter of `X_up` may give its error, and a pattern for one that is no answer."""
+    no_answer = "(?i)|.*(dial |refused|time ?out|no such host|EOF|reset|unreachable|broken pipe).*"
+    return f"{health.removesuffix('_up')}_exporter_last_scrape_error", no_answer

@@ -30,6 +30,10 @@ SERIES = {
     'mysql_global_variables_max_connections{instance="erp-mysql:9104"}': (151, 151),
     'node_cpu_seconds_total{instance="app-2:9100",mode="idle"}': (0.75, 0.04),
     'up{job="node-exporter",instance="app-3:9100"}': (1, 0),
+    'redis_up{job="redis",instance="carts:9121"}': (1, 0),
+    'redis_exporter_last_scrape_error{job="redis",instance="carts:9121",err="NOAUTH"}': (0, 1),
+    'redis_up{job="valkey",instance="tokens:9121"}': (1, 0),
+    'redis_exporter_last_scrape_error{job="valkey",instance="tokens:9121",err="dial tcp"}': (0, 1),
 }
 
 
@@ -89,6 +93,18 @@ CASES = {
         {"job": "node-exporter", "instance": "app-3:9100"},
         ("node-exporter", "down"),
         "app-3:9100",
+    ),
+    "a server that refuses its exporter's login": (
+        "redis_up == 0",
+        {"job": "redis", "instance": "carts:9121"},
+        None,
+        "answers, but refuses its exporter: NOAUTH",
+    ),
+    "a server that its exporter cannot reach": (
+        "redis_up == 0",
+        {"job": "valkey", "instance": "tokens:9121"},
+        ("valkey", "down"),
+        "cannot reach it",
     ),
 }
 
