@@ -15,6 +15,8 @@ from graphs.state import State
 from graphs.steps import ask
 from graphs.unattended import BY_SETTINGS, reason_to_ask
 
+_BEFORE_CORRECTION = " Before it was corrected, the report said: "
+
 
 def next_proposal(proposals: list[Proposal], state: State, context: RunContext) -> State:
     """Have the settings approve one of these, or else put the first to a person."""
@@ -88,6 +90,8 @@ async def review(state: State, context: RunContext) -> State:
             update["report"]["basis"] = "likely" if edit["cause"] else "unknown"
             update["report"]["diagnosis"] = None  # it stood for the cause that was replaced
             update["report"].pop("quote", None)
+            if update["report"]["summary"] == state["report"]["summary"]:
+                update["report"]["summary"] = _summary_under(edit["cause"], state["report"])
     if state.get("concern"):
         agreed = verdict in ("approve", "edit")
         update |= {"concern": None} if agreed else _doubted(state | update, decision)
@@ -100,6 +104,12 @@ async def review(state: State, context: RunContext) -> State:
     if asking["kind"] == "unknown_outcome" and update.get("approval") is decision:
         update["doubt"] = asking
     return update
+
+
+def _summary_under(cause: str | None, report: Report) -> str:
+    """Left as it is, the summary would contradict the corrected cause."""
+    earlier = report["summary"].split(_BEFORE_CORRECTION)[-1]
+    return f"{(cause or 'The cause is not known').rstrip('.')}.{_BEFORE_CORRECTION}{earlier}"
 
 
 def _doubted(state: State, decision: Decision) -> State:

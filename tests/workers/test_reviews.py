@@ -254,6 +254,7 @@ def test_an_unsupported_answer_on_high_risk_waits_for_a_person(stack, model_serv
     stack.decide(incident, "edit", report={"cause": "A bad deploy"})
     report = stack.settled(incident["id"])["report"]
     assert (report["cause"], report["edited_by"]) == ("A bad deploy", "local")
+    assert report["summary"].startswith("A bad deploy. Before it was corrected, the report said: ")
 
 
 def test_forks_from_every_checkpoint_do_nothing_and_leave_the_original(stack, receiver):
