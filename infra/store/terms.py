@@ -9,6 +9,8 @@ LISTED = "listed"
 
 _TYPED = "q="
 _PAIR = re.compile(r"([^\s=]+)=(\S+)")
+# So that "crashlooping" finds KubePodCrashLooping.
+_JOINED_PAIR = re.compile(r"(?=([A-Z][a-z]+[A-Z][a-z]+))")
 _MOST_WORDS = 128
 _MOST_LABELS = 64
 # Of one title or value. A description that was put in a label is not worth indexing.
@@ -21,7 +23,8 @@ def incident_terms(title: str, labels: Mapping[str, str]) -> list[str]:
     """Words of the title and the label values, and the labels whole."""
     named = list(labels.items())[:_MOST_LABELS]
     text = " ".join(part[:_LONGEST_TEXT] for part in (title, *(value for _, value in named)))
-    words = _parted(word_terms(f"{text} {_unjoined(text)}"), singly=True)
+    pairs = " ".join(_JOINED_PAIR.findall(text))
+    words = _parted(word_terms(f"{text} {_unjoined(text)} {pairs}"), singly=True)
     return [*words[:_MOST_WORDS], *(label_term(name, value) for name, value in named)]
 
 

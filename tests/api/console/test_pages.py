@@ -154,7 +154,9 @@ def test_the_postmortem_of_an_outage_covers_every_member_and_every_firing(tocsin
     assert "All alerts resolved" not in draft
 
 
-@pytest.mark.parametrize("text", ["service=search", "CrashLooping", "Looping service=search"])
+@pytest.mark.parametrize(
+    "text", ["service=search", "CrashLooping", "crashlooping", "Looping service=search"]
+)
 def test_search_finds_a_label_as_it_is_shown_and_part_of_a_rules_name(tocsin, text):
     found = send(tocsin, "KubePodCrashLooping", service="search")
     send(tocsin, "Other", job="search")
