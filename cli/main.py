@@ -1,6 +1,7 @@
 """The entry point. Commands are imported only when run, so that --help is instant."""
 
 import gc
+import io
 import sys
 from importlib import import_module
 
@@ -57,6 +58,9 @@ def tocsin() -> None:
 def main() -> None:
     # Imports make many objects and little garbage: collecting took a quarter of each start.
     gc.set_threshold(100_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A locale that lacks a character must not cost the report.
+        sys.stdout.reconfigure(errors="replace")
     try:
         tocsin(prog_name="tocsin")
     except TocsinError as error:

@@ -99,16 +99,20 @@ class RecordedCluster:
             is_listing = path.suffix.lower() in (".json", ".yaml", ".yml") and path.is_file()
             if not is_listing or path.name.startswith(".") or path.name == "incident.json":
                 continue
+            name = str(path.relative_to(self._folder))
             try:
                 self._read(path)
             except OversizedYaml as error:
-                self.unreadable[str(path.relative_to(self._folder))] = str(error)
+                self.unreadable[name] = str(error)
             except BadInput as error:
-                self.unreadable[str(path.relative_to(self._folder))] = f"is left out: {error}"
-            except (ValueError, yaml.YAMLError, RecursionError):  # their messages quote the file
-                self.unreadable[str(path.relative_to(self._folder))] = "is not valid JSON or YAML"
+                self.unreadable[name] = f"is left out: {error}"
+            except (ValueError, yaml.YAMLError, RecursionError) as error:
+                # Their messages quote the file.
+                mark = getattr(error, "problem_mark", None)
+                line = mark.line + 1 if mark else getattr(error, "lineno", None)
+                self.unreadable[name] = "is not valid JSON or YAML" + f" (line {line})" * bool(line)
             except (OSError, LookupError, TypeError, AttributeError):
-                self.unreadable[str(path.relative_to(self._folder))] = "holds no Kubernetes objects"
+                self.unreadable[name] = "holds no Kubernetes objects"
 
     def _read(self, path: Path) -> None:
         folder = path.parent.name if path.parent != self._folder else ""

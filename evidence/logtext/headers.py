@@ -27,13 +27,15 @@ _FRAME = re.compile(r"(?<=\S) ?(?=(?:\t| {4})at \S+(?: ?\(|:\d))")
 
 def bare(text: str) -> tuple[list[str], Level | None]:
     """The lines as the program wrote them, and the level that syslog gave a warning or worse."""
-    if text.startswith('{"log":'):  # Docker's json-file driver
+    if is_dockers := text.startswith('{"log":'):  # its json-file driver
         inner = fields_of(text).get("log")
         text = inner if isinstance(inner, str) else text
-    elif collected := _COLLECTED.match(text):
-        text = text[collected.end() :]
     if "\x1b" in text:
         text = _COLOURS.sub("", text)
+    # As in a log that was copied from a web page.
+    text = text.replace("\xa0", " ")
+    if not is_dockers and (collected := _COLLECTED.match(text)):
+        text = text[collected.end() :]
     level: Level | None = None
     is_like_syslog = text[:1] == "<" or text[6:10:3] == " :" or "]:" in text
     syslog = _SYSLOG.match(text) if is_like_syslog else None

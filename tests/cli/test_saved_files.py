@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import random
 import shutil
 import subprocess
@@ -92,6 +93,14 @@ def test_standard_input(tmp_path):
     assert json.loads(done.stdout)["report"]["diagnosis"]["component"] == "checkout"
 
 
+def test_a_report_is_printed_in_a_locale_that_has_only_ascii(tmp_path):
+    environment = os.environ | {"PYTHONIOENCODING": "ascii"}
+    command = [*TOCSIN, "investigate", str(SAMPLE)]
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+
+    assert "checkout: probe on the wrong port" in done.stdout
+
+
 async def test_what_is_not_read_is_named_with_the_reason(tmp_path):
     shutil.copy(SAMPLE / "incident.json", tmp_path)
     written(tmp_path / "cluster/shop/pods.yaml", "items: [\n")
@@ -100,7 +109,7 @@ async def test_what_is_not_read_is_named_with_the_reason(tmp_path):
 
     unchecked = "\n".join((await report_on(tmp_path))["unchecked"])
 
-    assert "cluster/shop/pods.yaml is not valid JSON or YAML" in unchecked
+    assert "cluster/shop/pods.yaml is not valid JSON or YAML (line 2)" in unchecked
     assert "cluster/notes.txt was not read: it holds no Kubernetes objects" in unchecked
     assert "photo.png was not read" in unchecked
 
@@ -126,9 +135,10 @@ def log_bundle(folder, name="web.log", save=str.encode, shift=0, **incident):
         {"name": "web.log.gz", "save": lambda text: gzip.compress(text.encode())},
         {"save": lambda text: text.encode("utf-16")},
         {"save": lambda text: text.replace("\n", "\r").encode()},
+        {"save": lambda text: text.replace("connection r", "connection\xa0r").encode()},
         {"shift": 9 * 3600, "timezone": "Asia/Tokyo"},
     ],
-    ids=["txt", "gzip", "utf-16", "CR", "its own zone"],
+    ids=["txt", "gzip", "utf-16", "CR", "no-break space", "its own zone"],
 )
 async def test_a_log_however_it_was_saved_and_in_whatever_zone_it_is_read(tmp_path, saved):
     with pytest.MonkeyPatch.context() as patch:
