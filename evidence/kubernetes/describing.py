@@ -133,7 +133,12 @@ def _other(item: Object) -> tuple[list[str], list[str]]:
         ports = ((one.get("port"), one.get("targetPort")) for one in each(spec, "ports"))
         facts += [f"{port}→{target or port}" for port, target in ports]
         facts += filter(None, [spec.get("clusterIP"), spelt(spec.get("selector") or {})])
-    return troubles, facts
+    if item["kind"] == "ResourceQuota":
+        used = status.get("used") or {}
+        limits = (spec.get("hard") or {}).items()
+        facts += [f"{name} {used.get(name, '?')}/{hard}" for name, hard in limits]
+    size = dig(spec, "capacity", "storage") or dig(spec, "resources", "requests", "storage")
+    return troubles, [*facts, *([str(size)] if size else [])]
 
 
 def _is_unmet(condition: Object) -> bool:

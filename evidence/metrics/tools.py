@@ -1,6 +1,7 @@
 """The investigator's tools for metrics: PromQL, or a bundle's table."""
 
 import asyncio
+import re
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
@@ -13,10 +14,13 @@ from domain.names import spelt_as
 from domain.wording import amount, clipped, clock, listed
 from evidence.prometheus.client import Answers, Grid, Prometheus
 from evidence.prometheus.series import Floats, Table
+from evidence.prometheus.signals import signal_of, unit_of
 from evidence.scope import AlertScope
 from evidence.tools import CLEAN, Tool, text_parameters
 
 _MOST_SERIES = 8
+_NEARLY_FULL = 90
+_PERCENTILE = re.compile(r"(?:(?<=[a-z])P|(?<=[ _.])[pP])(?:50|75|9\d+)(?![\da-z])|quantile=\S+")
 
 
 def query_tool(server: Prometheus, scope: AlertScope, mask: Masker) -> Tool:
@@ -71,7 +75,18 @@ def _compared(series: Iterable[tuple[str, Floats]], times: Floats, scope: AlertS
         before, since = (float(np.median(side)) if len(side) else None for side in sides)
         moved = abs((since or 0) - (before or 0)) / (abs(since or 0) + abs(before or 0) or 1)
         levels = " → ".join("none" if level is None else amount(level) for level in (before, since))
-        peak = amount(float(values[known].max()))
-        rows.append((-moved, f"{clipped(name, 160)}: {levels}, max {peak}"))
+        top = int(np.where(known, values, -np.inf).argmax())
+        row = f"{clipped(name, 160)}: {levels}, max {amount(values[top])} at {clock(times[top])}"
+        # A resource at its limit has little room left to move.
+        rows.append((not _is_at_limit(name, sides[1]), -moved, row, _PERCENTILE.sub("", name)))
+    # Of one measure's percentiles, that which moved most stands for all.
+    shown: dict[str, str] = {}
+    for *_, row, measure in sorted(rows):
+        shown.setdefault(measure, row)
     heading = f"{len(rows)} series; median before → since {clock(scope.at)}; most changed first"
-    return "\n".join([heading, *(row for _, row in sorted(rows)[:_MOST_SERIES])])
+    return "\n".join([heading, *list(shown.values())[:_MOST_SERIES]])
+
+
+def _is_at_limit(name: str, values: Floats) -> bool:
+    is_full = unit_of(name) == "%" and values.max(initial=0) >= _NEARLY_FULL
+    return bool(is_full) and signal_of(name) == "saturation"

@@ -43,7 +43,10 @@ def grounds_of(
     measured = [finding for finding in cited if _is_measurement(finding)]
     component, entity = _blamed(draft.get("component"), weighing)
     found = list(passages(draft.get("quote") or "", component, measured, subject, mask))
-    about = [one for one in found if component is None or one.is_about(component)]
+    # A quota is blamed under the name of its namespace.
+    is_quota = draft.get("kind") == "quota" and component == weighing.topology.home.get("namespace")
+    names = [component, "ResourceQuota"] if is_quota else [component]
+    about = [one for one in found if any(name is None or one.is_about(name) for name in names)]
     firm = next((one for one in about if not is_weak_lead(one.finding)), None)
 
     cause = next(iter(weighing.causes), None)

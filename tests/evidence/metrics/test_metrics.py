@@ -4,12 +4,16 @@ import time
 from types import SimpleNamespace
 
 import httpx
+import numpy as np
 import pytest
 
 from cli.local.jaeger import local_jaeger
 from domain.errors import BadSettings, SourceUnavailable
 from domain.query_templates import fill
 from evidence.metrics.rule import Rule
+from evidence.metrics.tools import table_tool
+from evidence.prometheus.series import Metric, Table
+from evidence.scope import AlertScope
 from infra.settings import settings_from
 from tests.evidence.cluster import ODD_NAMESPACE
 from tests.evidence.support import gather, subject, use_tool
@@ -172,6 +176,19 @@ async def test_the_call_graph_comes_from_a_real_jaeger(cluster):
 
     assert faults(findings)[0] == "payments"
     assert unchecked[0].startswith("the call graph: cannot reach Jaeger")
+
+
+async def test_the_tool_shows_a_resource_at_its_limit_and_one_of_several_percentiles():
+    moves = {f"latency_p{n}_s": (0.1, n) for n in (50, 90, 99)} | {"cpu_usage_percent": (85, 100)}
+    moves |= {f"count_{letter}": (1, 9) for letter in "abcdefgh"}
+    values = np.repeat([*moves.values()], 2, axis=1).astype(float)
+    table = Table([Metric("web", name, "other") for name in moves], np.arange(4) * 60.0, values)
+    tool = table_tool(lambda: table, AlertScope("web", {}, 0, 120, 180, 180))
+
+    rows = (await tool.run({"service": "web"})).splitlines()[1:]
+
+    assert rows[0] == "web cpu_usage_percent: 85 → 100, max 100 at 00:02 UTC"
+    assert [row.split(":")[0] for row in rows if "latency" in row] == ["web latency_p99_s"]
 
 
 async def test_the_tool_puts_what_changed_first_and_passes_on_a_parse_error(cluster):

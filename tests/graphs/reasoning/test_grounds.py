@@ -107,6 +107,19 @@ async def test_a_model_names_a_cause_where_code_has_none(
     assert report["quote"]["text"] in LOG
 
 
+@pytest.mark.parametrize(("kind", "blamed"), [("ResourceQuota", "shop"), ("ConfigMap", None)])
+async def test_what_a_quota_says_is_about_its_namespace(worker, server, kind, blamed):
+    said = "spec: {hard: {requests.storage: 1Gi}}"
+    state = incident("high", [], subject={"labels": {"namespace": "shop"}})
+    server.queue(
+        calls("lookup", sql="a"),
+        answer(citations=["tool-1"], component="shop", kind="quota", quote=said),
+    )
+    report = (await worker([Lookup(lambda _: f"{kind} disks:\n{said}")]).reason(state)).report
+
+    assert named(report) == (blamed and (blamed, "quota", "likely"))
+
+
 async def test_a_model_replaces_a_guess_which_becomes_the_first_suspect(worker, server):
     guess = CART | {"steps": ["Give cart more CPU."]}
     blame = {"component": "redis-cart", "kind": "connections", "quote": CLIENTS}
