@@ -78,3 +78,7 @@ def is_looked_up(finding: Finding) -> bool:
 def note_of(gap: Unchecked) -> str:
     """As a report's `unchecked` lists it."""
     return f"{gap['source']}: {gap['reason']}"
+
+
+def is_weak_lead(finding: Finding) -> bool:
+    return "claim" in finding and finding["claim"]["strength"] == "weak"

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from domain.errors import BadInput, SourceUnavailable
-from domain.findings import Evidence
+from domain.findings import Evidence, Finding, is_weak_lead
 
 # A line of a result that begins so shows no fault, so no cause can rest on it.
 CLEAN = "Clean: "
-NO_EVIDENCE = (CLEAN, "Not checked: ")
+_WEAK = "Weak lead: "
+NO_EVIDENCE = (CLEAN, _WEAK, "Not checked: ")
 
 
 @dataclass(frozen=True)
@@ -45,5 +46,12 @@ def as_result(evidence: Evidence) -> str:
     reasons = [missed["reason"] for missed in evidence["unchecked"]]
     if not evidence["findings"]:
         raise SourceUnavailable("; ".join(reasons))
-    summaries = [CLEAN * (one["kind"] == "clean") + one["summary"] for one in evidence["findings"]]
+    summaries = [_mark(one) + one["summary"] for one in evidence["findings"]]
     return "\n".join([*summaries, *(f"Not checked: {reason}" for reason in reasons)])
+
+
+def _mark(finding: Finding) -> str:
+    """A log's lead goes unmarked: it quotes the service's own words, which a model may know."""
+    if finding["kind"] == "clean":
+        return CLEAN
+    return _WEAK * (is_weak_lead(finding) and finding["source"] != "logs")

@@ -141,6 +141,8 @@ class _Asking:
             }
             return newest_sorts(events, containing, self.mask)
 
+        if not logs.texts:
+            raise SourceUnavailable(next(iter(logs.gaps), f"no log of {namespace.name} is at hand"))
         lines = await asyncio.to_thread(sorts)
         heading = f"{len(logs.texts)} of {len(workloads)} logs read, {counted(len(lines), 'sort')}"
         return "\n".join([f"{heading} of line, the newest first", *lines[:_MOST_LINES]])

@@ -10,6 +10,7 @@ from evidence.findings import finding
 from evidence.logs.mining import JUST_BEFORE, Miner
 from evidence.logs.standouts import Standout, baseline_of, silent_since
 from evidence.logs.troubles import Trouble
+from evidence.logtext.listing import abridged
 from infra.settings import Settings
 
 _MOST_TOLD = 2
@@ -131,7 +132,7 @@ class Description:
 
     def shown(self, text: str, most: int) -> str:
         """Masked before it is cut, since half a secret is no longer recognised."""
-        return clipped(self._settings.mask(text), most)
+        return abridged(self._settings.mask(text), most)
 
 
 def _trend(standout: Standout) -> str:

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 
 from domain.masking import MASK
-from domain.wording import clipped, listed
+from domain.wording import listed
 from evidence.logtext import stack_traces
 from evidence.logtext.events import Event
 
@@ -18,6 +18,17 @@ _PAYLOAD = re.compile(
     r"(?i)(?:body|payload|headers?|param(?:eter)?s|binds?|bindings|variables|form(?:.?data)?"
     r"|arg(?:s|v|uments)|environ|locals)$"
 )
+
+_TRACE_ID = re.compile(r"(?i)\b(?:trace|span)[_.]?id\W{1,3}[0-9a-f]{16,32}\b\"? ?")
+
+
+def abridged(masked: str, most: int) -> str:
+    """A long line loses its trace ids and then its middle: wrapped errors end in the cause."""
+    if len(line := " ".join(masked.split())) > most:
+        line = _TRACE_ID.sub("", line)
+    if len(line) <= most:
+        return line
+    return f"{line[: most // 2]}…{line[most // 2 + 1 - most :]}"
 
 
 def distinct_lines(
@@ -49,7 +60,7 @@ def newest_sorts(
                 writers[sort := _VARYING.sub("0", line)][name] += 1
                 firsts[sort] = min(firsts.get(sort, (event.at, line)), (event.at, line))
     return [
-        f"{listed(list(writers[sort]))} ×{writers[sort].total()}: {clipped(firsts[sort][1], 240)}"
+        f"{listed(list(writers[sort]))} ×{writers[sort].total()}: {abridged(firsts[sort][1], 240)}"
         for sort in sorted(firsts, key=firsts.__getitem__, reverse=True)
     ]
 
@@ -58,11 +69,11 @@ def _line(event: Event, wanted: str, mask: Callable[[str], str]) -> str:
     """Empty unless it holds what is `wanted` once masked: a search must not spell out a secret."""
     is_record = event.lines[0].startswith("{") and len(event.unfolded) == 1
     whole = _without_payloads(event.lines[0]) if is_record else "\n".join(event.lines)
-    shown = clipped(mask(whole if is_record else event.gist), _LONGEST)
+    shown = abridged(mask(whole if is_record else event.gist), _LONGEST)
     if len(lines := event.unfolded) > 1 and not stack_traces.opens(lines[0]):
         # The record above a trace often names the peer, and .NET puts its message below.
         more = lines[0] if event.has_exception else lines[1]
-        shown += f" | {clipped(mask(more.strip()), _LONGEST // 2)}"
+        shown += f" | {abridged(mask(more.strip()), _LONGEST // 2)}"
     if wanted in shown.lower():
         return shown
     for line in mask(whole).splitlines():

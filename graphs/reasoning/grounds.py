@@ -9,7 +9,7 @@ from diagnosis.propagation import Depth, depth_of
 from diagnosis.scoring import Weighing
 from diagnosis.topology import Entity
 from domain.diagnosis import Claim, Diagnosis, FaultKind
-from domain.findings import Finding
+from domain.findings import Finding, is_weak_lead
 from domain.incidents import Subject
 from domain.labels import workload_of
 from domain.masking import Masker
@@ -129,10 +129,6 @@ def _is_measurement(finding: Finding) -> bool:
     """The alert's own figure is one too, but to cite it is only to restate the alert."""
     restates = ("symptom" in finding and "claim" not in finding) or finding["source"] == "incidents"
     return finding["kind"] in ("fault", "context") and not restates
-
-
-def is_weak_lead(finding: Finding) -> bool:
-    return "claim" in finding and finding["claim"]["strength"] == "weak"
 
 
 def _is_more_exact(kind: FaultKind, claim: Claim) -> bool:

@@ -36,7 +36,13 @@ from graphs.reasoning.loop_state import (
     waiting,
 )
 from graphs.reasoning.metering import Meter, Spent, nothing_spent, show_on_node
-from graphs.reasoning.prompts import TOOL_SOURCE, loop_opening, result_text, single_prompt
+from graphs.reasoning.prompts import (
+    MOST_CALLS_A_ROUND,
+    TOOL_SOURCE,
+    loop_opening,
+    result_text,
+    single_prompt,
+)
 from graphs.reasoning.text import CHARS_PER_TOKEN, clip, line, size, storable
 from graphs.reasoning.transcript import Call, dropped, rounds_within
 from graphs.state import ReasoningState
@@ -44,7 +50,6 @@ from graphs.steps import Step
 from infra.models.exchange import Completion, Prompt
 from infra.settings import Settings
 
-_MOST_CALLS_A_ROUND = 8
 _LONGEST_ARGUMENTS = 8000
 
 
@@ -74,7 +79,7 @@ def build_investigate() -> Step:
 async def _run(loop: Flow, state: LoopState, context: ReasoningContext) -> LoopState:
     start = {**state, "calls": [], "rounds": 0, "spent": nothing_spent(), "seconds": 0.0}
     caps = context.settings.investigator
-    steps = caps.max_rounds + caps.max_tool_calls + _MOST_CALLS_A_ROUND + 5
+    steps = caps.max_rounds + caps.max_tool_calls + MOST_CALLS_A_ROUND + 5
     end = await loop.graph.ainvoke(start, {"recursion_limit": steps}, context=context)
     return cast("LoopState", end)
 
@@ -289,7 +294,7 @@ def _read(
             arguments=storable(call["arguments"][:_LONGEST_ARGUMENTS]),
             round=state["rounds"],
         )
-        for call in reply.tool_calls[:_MOST_CALLS_A_ROUND]
+        for call in reply.tool_calls[:MOST_CALLS_A_ROUND]
     ]
     update: LoopState = {"calls": [*state["calls"], *calls]}
     if reply.thoughts:

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import pytest
 
-from domain.errors import Forbidden
+from domain.errors import Forbidden, SourceUnavailable
 from evidence.kubernetes.inspector import Inspector
 from evidence.kubernetes.outlines import outline_of
 from evidence.kubernetes.recorded import RecordedCluster
 from evidence.kubernetes.tools import cluster_tools
 from evidence.logtext.events import events_in
-from evidence.logtext.listing import distinct_lines
+from evidence.logtext.listing import abridged, distinct_lines
 from evidence.scope import AlertScope
 from infra.settings import settings_from
 from tests.evidence.kubernetes.sketch import Sketch
@@ -136,3 +136,18 @@ def test_no_value_of_unknown_form_gets_out_of_a_file(line):
 
     assert ("zebra" in outline, "7777" in outline) == (False, False)
     assert outline.endswith("retries: 3")
+
+
+@pytest.mark.parametrize("most", [160, 240])
+def test_a_long_line_keeps_its_level_and_the_cause_at_its_end(most):
+    ids = f"TraceID: {'9f' * 16} span_id={'2b' * 8}"
+    line = f"ERROR {ids} {'handler: wrapped: ' * 20}no instances available for seats"
+    shown = abridged(line, most)
+
+    assert (len(shown), shown[:14], shown[-33:]) == (most, "ERROR handler:", line[-33:])
+    assert abridged(f"ERROR {ids} refused", most) == f"ERROR {ids} refused"
+
+
+async def test_logs_that_cannot_be_read_are_not_told_as_free_of_errors(ask):
+    with pytest.raises(SourceUnavailable, match="no log of depot"):
+        await ask("kube_logs", name="*", namespace="depot")

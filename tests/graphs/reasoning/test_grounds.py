@@ -5,6 +5,7 @@ import random
 import pytest
 
 from domain.fault_names import attribution
+from evidence.tools import as_result
 from graphs.unattended import reason_to_ask
 from testsupport.model_server import answer, calls
 from testsupport.reasoning import RUNBOOK, Lookup, accusing, finding, incident
@@ -181,6 +182,16 @@ async def test_a_bad_quotation_changes_nothing(worker, server, component, quote)
     assert (named(report), report["written_by"]) == (("cart", "cpu", "likely"), "code")
     say = report["model_say"]
     assert (say["stance"], say["refused_diagnosis"]["component"]) == ("refused", component)
+
+
+@pytest.mark.parametrize(("source", "stance"), [("traces", "refused"), ("logs", "added")])
+async def test_a_weak_lead_gains_nothing_by_being_read_again_unless_it_quotes_a_log(
+    worker, server, source, stance
+):
+    again = as_result({"findings": [WEAK | {"source": source}], "unchecked": []})
+    report = await looked(worker, server, [WEAK], again, component="ads", quote=WEAK["summary"])
+
+    assert report["model_say"]["stance"] == stance
 
 
 @pytest.mark.parametrize(("risk", "routes"), [("medium", "strong"), ("low", "none")])
