@@ -57,7 +57,8 @@ def compact(name: str) -> str:
     return "".join(_WORD.findall(unicodedata.normalize("NFKC", name).casefold()))
 
 
-@lru_cache(maxsize=100_000)
+# Small, since every number and id in an alert passes through it.
+@lru_cache(maxsize=4096)
 def _says_something(word: str) -> bool:
     return len(word) <= 40 and word not in STOP_WORDS and not _MEASURE.fullmatch(word)
 
