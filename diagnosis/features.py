@@ -7,6 +7,7 @@ from diagnosis.propagation import STOPS, Depth, call_to_blame, can_cause, depth_
 from diagnosis.topology import Entity
 from domain.clock import seconds_of_stamp
 from domain.diagnosis import Claim
+from domain.findings import is_weak_lead
 
 Feature = Callable[[Hypothesis, Observations], float]
 
@@ -141,7 +142,7 @@ def witnesses(one: Hypothesis, seen: Observations) -> float:
     """For further sources and callers that accuse the entity. Against a caller's word alone."""
     own = [f for other in (one, *_fellows(one, seen)) for f in other.findings]
     # The alert's own figure says nothing new of the service that it names.
-    own = [f for f in own if "symptom" not in f or f["claim"]["strength"] != "weak"]
+    own = [f for f in own if "symptom" not in f or not is_weak_lead(f)]
     voices = {
         voice
         for finding in own

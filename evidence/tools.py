@@ -10,7 +10,8 @@ from domain.findings import Evidence, Finding, is_weak_lead
 # A line of a result that begins so shows no fault, so no cause can rest on it.
 CLEAN = "Clean: "
 _WEAK = "Weak lead: "
-NO_EVIDENCE = (CLEAN, _WEAK, "Not checked: ")
+_UNCHECKED = "Not checked: "
+NO_EVIDENCE = (CLEAN, _WEAK, _UNCHECKED)
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ def as_result(evidence: Evidence) -> str:
     if not evidence["findings"]:
         raise SourceUnavailable("; ".join(reasons))
     summaries = [_mark(one) + one["summary"] for one in evidence["findings"]]
-    return "\n".join([*summaries, *(f"Not checked: {reason}" for reason in reasons)])
+    return "\n".join([*summaries, *(_UNCHECKED + reason for reason in reasons)])
 
 
 def _mark(finding: Finding) -> str:

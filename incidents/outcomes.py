@@ -8,7 +8,7 @@ from typing import Any
 from domain.diagnosis import Claim, Diagnosis
 from domain.errors import TocsinError
 from domain.fault_names import fault_name
-from domain.findings import Finding, current
+from domain.findings import Finding, current, is_weak_lead
 from domain.incidents import Outcome, Subject
 from domain.reports import Report
 from evidence.alert.source import AlertSource
@@ -118,7 +118,7 @@ def _grounds(report: Report, diagnosis: Diagnosis, findings: Sequence[Finding]) 
         or _quoted_log(report, blamed, findings)
         or [one for one in about if one["id"] in report["citations"]]
     )
-    own = [one for one in own if one["claim"]["strength"] != "weak"] or own
+    own = [one for one in own if not is_weak_lead(one)] or own
     direct = [f for f in own if f["source"] not in _OF_SYMPTOM and not f["claim"].get("hearsay")]
     return (direct or own)[:_MOST_FINDINGS]
 

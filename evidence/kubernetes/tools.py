@@ -132,6 +132,8 @@ class _Asking:
         workloads = [one for one in namespace.workloads if one.pods]
         names = {one.name: _telling_log(one)[1] for one in workloads[:_MOST_LOGS]}
         await (logs := Logs(self.scope.now)).read(self.inspector.cluster, names.values())
+        if not logs.texts:
+            raise SourceUnavailable(next(iter(logs.gaps), f"no log of {namespace.name} is at hand"))
 
         def sorts() -> list[str]:
             events = {
@@ -141,8 +143,6 @@ class _Asking:
             }
             return newest_sorts(events, containing, self.mask)
 
-        if not logs.texts:
-            raise SourceUnavailable(next(iter(logs.gaps), f"no log of {namespace.name} is at hand"))
         lines = await asyncio.to_thread(sorts)
         heading = f"{len(logs.texts)} of {len(workloads)} logs read, {counted(len(lines), 'sort')}"
         return "\n".join([f"{heading} of line, the newest first", *lines[:_MOST_LINES]])

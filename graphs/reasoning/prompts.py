@@ -98,7 +98,7 @@ def evidence_tokens(findings: list[Finding]) -> int:
 def _system(state: ReasoningState, settings: Settings, *, tools: bool) -> dict[str, Any]:
     in_all = settings.investigator.max_tool_calls
     calling = _TOOLS.format(at_once=min(MOST_CALLS_A_ROUND, in_all), in_all=in_all)
-    parts = [_ROLE, calling * tools, _ANSWER]
+    parts = [_ROLE, calling if tools else "", _ANSWER]
     if settings.actions:
         parts += [_ACTIONS, *_fitting(_action_lines(settings), _ACTIONS_ROOM)]
     if state.get("question"):
