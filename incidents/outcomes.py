@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from domain.diagnosis import Claim, Diagnosis
@@ -10,6 +10,7 @@ from domain.errors import TocsinError
 from domain.fault_names import fault_name
 from domain.findings import Finding, current, is_weak_lead
 from domain.incidents import Outcome, Subject
+from domain.names import spelt_as
 from domain.reports import Report
 from evidence.alert.source import AlertSource
 from evidence.confinement import limited, refusal
@@ -28,10 +29,15 @@ _MOST_FINDINGS = 4
 _OF_SYMPTOM = ("alert", "traces")
 
 
+def pause_after(waited: float) -> float:
+    """Seconds to the next look. They grow, but the last look is not put off."""
+    return min(2 * waited, _PATIENCE - waited)
+
+
 async def outcome_of(
-    record: Record, sources: Sources, settings: Settings, now: float, members: Sequence[Record] = ()
+    record: Record, sources: Sources, settings: Settings, now: float, firing: Collection[str] = ()
 ) -> Outcome | None:
-    """None if it is too soon to tell. `members` are of the outage that it leads."""
+    """None if it is too soon to tell. `firing` is what the rest of its outage alerts about."""
     report: Report | None = record.json("report")
     if record.count("asked"):
         return _unclear("It was a question, with no alert whose end could tell.")
@@ -39,8 +45,10 @@ async def outcome_of(
         return _unclear("The report blamed nothing.")
     if (waited := now - record.count("resolved_at") / 1000) > LONGEST_LAG:
         return _unclear("It could not be looked at soon after the alerts resolved.")
-    if any(member.count("firing") for member in members):
-        return _unclear("Other alerts of its outage still fire.") if waited >= _PATIENCE else None
+    held = _unclear("Other alerts of its outage still fire.") if waited >= _PATIENCE else None
+    # The blamed component's own alert is no symptom. It only says that the fault remains.
+    if any(not spelt_as(diagnosis["component"], [thing]) for thing in firing):
+        return held
     try:
         outcome = await _Look(record, sources, now).outcome(report, diagnosis)
     except TocsinError as error:
@@ -48,6 +56,8 @@ async def outcome_of(
     except Exception as error:
         log.exception("looking at a blamed fault failed", extra={"incident_id": record.id})
         outcome = _unclear(f"Looking at the fault again failed: {settings.mask.error(error)}")
+    if firing and outcome and outcome["verdict"] == "borne_out":
+        return held
     if outcome is None and waited >= _PATIENCE:
         outcome = _unclear("The fault neither plainly cleared nor plainly stayed.")
     return outcome and outcome | {"reason": settings.mask(outcome["reason"])[:500]}

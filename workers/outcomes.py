@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from domain.errors import NotFound, StoreUnavailable
 from evidence.sources import Sources
-from incidents.outcomes import outcome_of
+from incidents.outcomes import outcome_of, pause_after
 from incidents.stores import IncidentStores
 from infra.priority import current_risk
 from infra.store.outcomes import Outcomes
@@ -27,10 +27,9 @@ async def keep_judging(stores: IncidentStores, sources: Sources) -> None:
         try:
             record = await stores.incidents.record(incident_id)
             if resolved_at := record.count("resolved_at") / 1000:
-                incident = await stores.incidents.get(incident_id)
-                members = await stores.incidents.records(incident["members"])
-                outcome = await outcome_of(record, sources, stores.settings, now, members)
-                await outcomes.settle(record, outcome, wait=2 * (now - resolved_at))
+                firing = await outcomes.firing_in_outage(incident_id)
+                outcome = await outcome_of(record, sources, stores.settings, now, firing)
+                await outcomes.settle(record, outcome, wait=pause_after(now - resolved_at))
         except (NotFound, StoreUnavailable):
             pass
         except Exception:

@@ -20,6 +20,10 @@ class Outcomes:
     async def renew(self, ids: Iterable[str]) -> None:
         await self._database.call("outcome_renew", ids=list(ids), lease=self._lease)
 
+    async def firing_in_outage(self, incident_id: str) -> set[str]:
+        """What the other incidents of its outage still alert about, whichever of them leads."""
+        return {one.decode() for one in await self._database.call("outcome_outage", id=incident_id)}
+
     async def settle(self, record: Record, outcome: Outcome | None, wait: float) -> None:
         """With no outcome, the incident is due again after `wait`."""
         await self._database.call(

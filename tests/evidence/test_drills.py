@@ -2,6 +2,7 @@
 
 import json
 import time
+from contextlib import suppress
 
 import pytest
 
@@ -21,9 +22,12 @@ def site(tmp_path_factory):
         def judged():
             time.sleep(1)
             found = incidents_of(site)
-            return all(found.get(key, {}).get("outcome") for key in site.expected) and found
+            return all(found.get(key, {}).get("outcome") for key in site.expected)
 
-        site.incidents = wait_for(judged, "the outcomes", timeout=300)
+        # One that is missing fails its own test, by name.
+        with suppress(AssertionError):
+            wait_for(judged, timeout=240)
+        site.incidents = incidents_of(site)
         yield site
 
 
@@ -42,7 +46,7 @@ def test_a_mended_outage_is_borne_out_and_a_blamed_bystander_is_refuted(site):
     expected = {key: verdict for key, verdict in site.expected.items() if key not in missed}
     outcomes = {key: site.incidents[key]["outcome"] for key in expected}
     assert site.incidents["HighErrorRate", "gateway"]["report"]["diagnosis"]["component"] == "sms"
-    assert {key: one["verdict"] for key, one in outcomes.items()} == expected, outcomes
+    assert {key: one and one["verdict"] for key, one in outcomes.items()} == expected, outcomes
     assert site.incidents["HighErrorRate", "ledger"]["outcome"] is None
 
 

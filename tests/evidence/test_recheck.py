@@ -11,7 +11,7 @@ from evidence.findings import finding
 from evidence.recheck import Recheck
 from evidence.traces.source import TraceSource
 from evidence.traces.store import Sample
-from incidents.outcomes import outcome_of
+from incidents.outcomes import outcome_of, pause_after
 from tests.evidence.support import context_for, subject
 from testsupport.traffic import START, Fault, traffic
 
@@ -40,6 +40,28 @@ async def test_requests_since_the_resolve_are_compared_with_those_before_the_fau
     assert await source.recheck(Recheck(about, found, resolved, resolved + 300, [])) == state
 
 
+async def outcome_after(waited, folder, seconds, tool="read_logs", firing=()):
+    """Of an incident in which a model blamed db for a line that it wrote at those `seconds`."""
+    now, quote = time.time(), "pool 17 has no free connection"
+    lines = (
+        f"{stamp_of_seconds(now + at)} ERROR pool {-at} has no free connection\n" for at in seconds
+    )
+    (path := folder / "db.log").write_text("".join(lines))
+    data = {"tool": tool, "arguments": {"service": "db"}}
+    result = finding("tool", "1", "context", quote, data)
+    report = {"citations": [result["id"]], "quote": {"text": quote, "finding": result["id"]}}
+    report["diagnosis"] = {"component": "db", "kind": "connections", "since": None}
+    record = SimpleNamespace(
+        json={"report": report}.get,
+        count={"resolved_at": (now - waited) * 1000, "sender_resolved": 1}.get,
+        published=lambda: {"findings": [result]},
+        subject=lambda: subject({"service": "cart"}, now - 3000),
+    )
+    context = context_for({"logs": {"files": {"db": path}}})
+    async with aclosing(context.sources) as sources:
+        return await outcome_of(record, sources, context.settings, now, firing)
+
+
 @pytest.mark.parametrize(
     ("tool", "seconds", "verdict"),
     [
@@ -54,37 +76,32 @@ async def test_requests_since_the_resolve_are_compared_with_those_before_the_fau
 async def test_a_models_cause_is_judged_by_the_line_that_it_quoted(
     tmp_path, tool, seconds, verdict
 ):
-    now, quote = time.time(), "pool 17 has no free connection"
-    lines = (
-        f"{stamp_of_seconds(now + at)} ERROR pool {-at} has no free connection\n" for at in seconds
-    )
-    (path := tmp_path / "db.log").write_text("".join(lines))
-    data = {"tool": tool, "arguments": {"service": "db"}}
-    result = finding("tool", "1", "context", quote, data)
-    report = {"citations": [result["id"]], "quote": {"text": quote, "finding": result["id"]}}
-    report["diagnosis"] = {"component": "db", "kind": "connections", "since": None}
-    record = SimpleNamespace(
-        json={"report": report}.get,
-        count={"resolved_at": (now - 30) * 1000, "sender_resolved": 1}.get,
-        published=lambda: {"findings": [result]},
-        subject=lambda: subject({"service": "cart"}, now - 3000),
-    )
-    context = context_for({"logs": {"files": {"db": path}}})
-    async with aclosing(context.sources) as sources:
-        assert (await outcome_of(record, sources, context.settings, now))["verdict"] == verdict
+    assert (await outcome_after(30, tmp_path, seconds, tool))["verdict"] == verdict
 
 
-async def test_an_outage_whose_members_still_fire_bears_nothing_out():
-    report = {"diagnosis": {"component": "db", "kind": "connections", "since": None}}
-    lead = SimpleNamespace(json={"report": report}.get, count={"resolved_at": 1_000_000}.get)
-    members = [SimpleNamespace(count={"firing": firing}.get) for firing in (0, 1)]
-    context = context_for({})
+@pytest.mark.parametrize(
+    ("firing", "is_mended", "verdicts"),
+    [
+        ({"db"}, False, ["refuted", "refuted"]),
+        ({"db"}, True, [None, "unclear"]),
+        ({"db", "search"}, False, [None, "unclear"]),
+        ({"search"}, True, [None, "unclear"]),
+        ({""}, False, [None, "unclear"]),
+    ],
+)
+async def test_other_alerts_of_the_outage_hold_a_verdict_that_they_speak_against(
+    tmp_path, firing, is_mended, verdicts
+):
+    found = []
+    for waited in (30, 200):
+        seconds = range(-waited - 270, -waited - 30 if is_mended else 0, 2)
+        outcome = await outcome_after(waited, tmp_path, seconds, firing=firing)
+        found.append(outcome and outcome["verdict"])
+    assert found == verdicts
 
-    async def after(seconds):
-        return await outcome_of(lead, context.sources, context.settings, 1000 + seconds, members)
 
-    assert await after(10) is None
-    assert await after(200) == {
-        "verdict": "unclear",
-        "reason": "Other alerts of its outage still fire.",
-    }
+@pytest.mark.parametrize("waited", [3, 4, 7, 59, 179])
+def test_the_last_look_is_three_minutes_after_the_resolve_however_late_the_first(waited):
+    while waited < 180:
+        waited += pause_after(waited)
+    assert waited == 180

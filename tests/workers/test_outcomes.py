@@ -119,3 +119,16 @@ def test_a_look_that_dies_with_its_worker_is_made_again_and_a_bad_folder_harms_n
         stack.add_worker()
         assert outcome(stack, one)["verdict"] == "borne_out"
     assert len(stack.events(one, "outcome")) == 1
+
+
+@pytest.mark.parametrize("order", [("web", "db"), ("db", "web")], ids="-".join)
+def test_an_outcome_is_the_same_whoever_leads_the_outage(stack, order):
+    stack.start({"logs": {"files": {"db": "db.log"}}, "services": {"calls": {"web": ["db"]}}})
+    stack.began = stamp_of_seconds(time.time() - 60)
+    write(stack, "db", "INFO served", *range(-3000, -90, 30))
+    write(stack, "db", FAULT, *range(-90, 300))
+    ids = {name: stack.settled(alert(stack, name))["id"] for name in order}
+    assert stack.get(ids[order[1]])["part_of"] == ids[order[0]]
+
+    alert(stack, "web", "resolved")
+    assert outcome(stack, ids["web"])["verdict"] == "refuted"
