@@ -1,6 +1,6 @@
 """A read-only question that the strong model may put to an evidence source."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -42,13 +42,13 @@ def name_argument(arguments: Mapping[str, Any], field: str) -> str:
     return name
 
 
-def as_result(evidence: Evidence) -> str:
-    """Findings as a tool's text. Raises SourceUnavailable if nothing could be checked."""
+def as_result(evidence: Evidence, figures: Sequence[str] = ()) -> str:
+    """Findings as a tool's text. Raises SourceUnavailable if there is nothing to show."""
     reasons = [missed["reason"] for missed in evidence["unchecked"]]
-    if not evidence["findings"]:
+    if not (evidence["findings"] or figures):
         raise SourceUnavailable("; ".join(reasons))
     summaries = [_mark(one) + one["summary"] for one in evidence["findings"]]
-    return "\n".join([*summaries, *(_UNCHECKED + reason for reason in reasons)])
+    return "\n".join([*summaries, *(_UNCHECKED + reason for reason in reasons), *figures])
 
 
 def _mark(finding: Finding) -> str:

@@ -120,7 +120,10 @@ def _other(item: Object) -> tuple[list[str], list[str]]:
     spec, status = item.get("spec") or {}, item.get("status") or {}
     unmet = filter(_is_unmet, each(status, "conditions"))
     troubles = [f"{one.get('type')}={one.get('status')}" for one in unmet]
-    facts: list[str] = []
+    is_ready = (
+        any(one.get("type") == "Ready" for one in each(status, "conditions")) and not troubles
+    )
+    facts = ["Ready"] * is_ready
     wanted = status.get("desiredNumberScheduled", spec.get("replicas"))
     if wanted is not None:
         ready = status.get("readyReplicas") or status.get("numberReady") or 0

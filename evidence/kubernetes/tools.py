@@ -77,6 +77,7 @@ class _Asking:
         items = await self._items(resource, namespace)
         if resource.kind == "Event":
             items = sorted(items, key=event_time, reverse=True)
+            items = items if arguments.get("contains") else _without_routine(items)
         rows = []
         for item in items:
             is_well, text = row(item, self.scope.now)
@@ -85,6 +86,8 @@ class _Asking:
         rows.sort(key=lambda one: one[0])
         lines = self._containing([text for _, text in rows], arguments)
         heading = counted(len(lines), resource.kind) + (f" in {namespace}" if namespace else "")
+        if resource.kind == "Event" and not arguments.get("contains"):
+            heading += ": the warnings, and the newest of each other reason"
         if len(lines) > _MOST_LISTED:
             heading += f"; the first {_MOST_LISTED} follow, so narrow it with `contains`"
         return "\n".join([heading, *(clipped(line, 300) for line in lines[:_MOST_LISTED])])
@@ -201,6 +204,14 @@ class _Asking:
 
     async def _namespace(self, arguments: dict[str, Any]) -> Namespace:
         return await self.inspector.namespace(self._namespace_name(arguments), self.scope.now)
+
+
+def _without_routine(events: list[Object]) -> list[Object]:
+    """Every warning, and of the others the first with each reason. Each pod's start writes four."""
+    first = {one.get("reason"): one for one in reversed(events) if one.get("type") != "Warning"}
+    return [
+        one for one in events if one.get("type") == "Warning" or one is first[one.get("reason")]
+    ]
 
 
 def _workload(namespace: Namespace, name: str) -> Workload:

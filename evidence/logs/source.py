@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any, Self
 
 from domain.diagnosis import Claim
 from domain.errors import BadInput, SourceUnavailable
-from domain.findings import Evidence, Unchecked
+from domain.findings import Evidence, Unchecked, is_weak_lead
 from domain.incidents import Subject
 from domain.labels import service_named
 from domain.places import LEVELS
-from domain.wording import clock
+from domain.wording import clock, listed
 from evidence.call_files import read_calls
 from evidence.checks import CheckResult, guarded, together
 from evidence.findings import dependency, merged, unchecked
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from evidence.sources import Sources
 
 _MOST_LINES = 8
+_MOST_FILES = 40
 # Beyond those that the settings lead to, so many logs are read because an error names them.
 _MOST_NAMED = 8
 _SAMPLE_BYTES = 200_000
@@ -77,9 +78,9 @@ class LogSource(EvidenceSource):
 
     def keeps_to(self, labels: Mapping[str, str]) -> set[str]:
         service = service_named(labels, self._settings.services.labels)
-        if listed := service and self.reader.listed_as(service, labels):
+        if name := service and self.reader.listed_as(service, labels):
             # A file of a like name may be another team's.
-            return {"service"} if listed == service else set()
+            return {"service"} if name == service else set()
         search = self._settings.elasticsearch
         return {"service", *(search.scope_fields if search else LEVELS)}
 
@@ -151,18 +152,34 @@ class LogSource(EvidenceSource):
         return services_in(question, self._settings.logs.files)
 
     def tools(self, subject: Subject) -> list[Tool]:
-        description = "A service's new log patterns, or its last lines that contain a text."
+        description = (
+            "A service's new log patterns (* for all), or its last lines that contain a text."
+        )
         run = partial(self._answer_model, AlertScope.of(subject, self._settings))
         return [Tool("read_logs", description, text_parameters("service", "contains"), run)]
 
     async def _answer_model(self, scope: AlertScope, arguments: dict[str, Any]) -> str:
         service = name_argument(arguments, "service")
+        files = list(self._settings.logs.files)
+        if service == "*":
+            if scope.limit or not files or arguments.get("contains"):
+                raise BadInput("name one service")
+            return await self._every_log(scope, files)
         if not self.has(service, scope.labels):
-            raise BadInput(f"there are logs only of: {', '.join(self._settings.logs.files)[:300]}")
+            raise BadInput(f"there are logs only of: {listed(files, 30)}")
         if text := arguments.get("contains"):
             lines = await self.reader.search(scope, service, text[:200], _MOST_LINES)
             return "\n".join(lines) or f"{CLEAN}no line since {clock(scope.start)} contains that."
         return as_result(await self.reader.read(scope, service))
+
+    async def _every_log(self, scope: AlertScope, files: list[str]) -> str:
+        read = merged(*(await self._read_all(scope, files[:_MOST_FILES])).values())
+        read["findings"].sort(
+            key=lambda one: (one["kind"] == "clean", "claim" not in one, is_weak_lead(one))
+        )
+        lines = as_result(read).splitlines()[:_MOST_LINES]
+        heading = f"{len(files[:_MOST_FILES])} of {len(files)} listed logs read, the worst first"
+        return "\n".join([heading, *lines])
 
     async def record(self, subject: Subject, suspects: list[Claim], into: Path) -> list[Unchecked]:
         scope = AlertScope.of(subject, self._settings)

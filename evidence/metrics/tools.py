@@ -1,6 +1,7 @@
 """The investigator's tools for metrics: PromQL, or a bundle's table."""
 
 import asyncio
+import math
 import re
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -11,16 +12,19 @@ import numpy as np
 from domain.errors import BadInput
 from domain.masking import Masker
 from domain.names import spelt_as
-from domain.wording import amount, clipped, clock, listed
+from domain.wording import amount, clipped, clock, listed, span
 from evidence.prometheus.client import Answers, Grid, Prometheus
 from evidence.prometheus.series import Floats, Table
 from evidence.prometheus.signals import signal_of, unit_of
 from evidence.scope import AlertScope
 from evidence.tools import CLEAN, Tool, text_parameters
 
-_MOST_SERIES = 8
+_MOST_SERIES = 12
+_STEPS_BEFORE, _STEPS_SINCE = 2, 6
+# Any series strays by this part of its level, however steady it has been.
+_STEADY = 0.05
 _NEARLY_FULL = 90
-_PERCENTILE = re.compile(r"(?:(?<=[a-z])P|(?<=[ _.])[pP])(?:50|75|9\d+)(?![\da-z])|quantile=\S+")
+_PERCENTILE = re.compile(r"(?:(?<=[a-z])P|(?<=[ _.])[pP])(?:50|75|9\d+)(?!\d)|quantile=\S+")
 
 
 def query_tool(server: Prometheus, scope: AlertScope, mask: Masker) -> Tool:
@@ -66,25 +70,52 @@ def table_tool(read: Callable[[], Table], scope: AlertScope) -> Tool:
 
 
 def _compared(series: Iterable[tuple[str, Floats]], times: Floats, scope: AlertScope) -> str:
-    is_since = times >= min(scope.at, times[-1])
+    first = int(np.searchsorted(times, min(scope.at, times[-1])))
+    width = math.ceil((len(times) - first) / _STEPS_SINCE)
+    # An alert is late, so the course begins before it.
+    starts = [at for at in range(first - _STEPS_BEFORE * width, len(times), width) if at >= 0]
     rows = []
     for name, values in series:
-        if not (known := np.isfinite(values)).any():
+        before, since = (side[np.isfinite(side)] for side in (values[:first], values[first:]))
+        if not (len(before) or len(since)):
             continue
-        sides = values[known & ~is_since], values[known & is_since]
-        before, since = (float(np.median(side)) if len(side) else None for side in sides)
-        moved = abs((since or 0) - (before or 0)) / (abs(since or 0) + abs(before or 0) or 1)
-        levels = " → ".join("none" if level is None else amount(level) for level in (before, since))
-        top = int(np.where(known, values, -np.inf).argmax())
-        row = f"{clipped(name, 160)}: {levels}, max {amount(values[top])} at {clock(times[top])}"
+        usual = float(np.median(before)) if len(before) else 0.0
+        steps = ("→ " * (at == first) + _furthest(values[at : at + width], usual) for at in starts)
+        row = f"{clipped(name, 160)}: {_usually(before, usual)}; {' '.join(steps)}"
         # A resource at its limit has little room left to move.
-        rows.append((not _is_at_limit(name, sides[1]), -moved, row, _PERCENTILE.sub("", name)))
+        rank = not _is_at_limit(name, since), -_moved(before, since, usual)
+        rows.append((*rank, row, _PERCENTILE.sub("", name)))
     # Of one measure's percentiles, that which moved most stands for all.
     shown: dict[str, str] = {}
     for *_, row, measure in sorted(rows):
         shown.setdefault(measure, row)
-    heading = f"{len(rows)} series; median before → since {clock(scope.at)}; most changed first"
+    step = f" each {span(times[starts[1]] - times[starts[0]])}" if starts[1:] else ""
+    heading = (
+        f"{len(rows)} series, most changed first: median (range) before {clock(scope.at)}; "
+        f"the most unusual value{step}, with → at that time"
+    )
     return "\n".join([heading, *list(shown.values())[:_MOST_SERIES]])
+
+
+def _usually(before: Floats, usual: float) -> str:
+    if not len(before):
+        return "new"
+    low, high = amount(before.min()), amount(before.max())
+    return f"usually {amount(usual)}" + f" ({low} to {high})" * (low != high)
+
+
+def _furthest(values: Floats, usual: float) -> str:
+    """An average would hide a short outage."""
+    known = values[np.isfinite(values)]
+    return amount(known[np.abs(known - usual).argmax()]) if len(known) else "none"
+
+
+def _moved(before: Floats, since: Floats, usual: float) -> float:
+    """From 0 to 1: how far it strays from its usual level, against how far it always did."""
+    if not (len(before) and len(since)):
+        return float(bool(usual or since.any()))
+    always, now = (float(np.abs(side - usual).mean()) for side in (before, since))
+    return now / (now + always + _STEADY * abs(usual) or 1)
 
 
 def _is_at_limit(name: str, values: Floats) -> bool:

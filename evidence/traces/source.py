@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from domain.clock import seconds_of_stamp
 from domain.diagnosis import Claim
 from domain.errors import BadInput, SourceUnavailable
 from domain.findings import Evidence, Unchecked
@@ -59,7 +60,11 @@ class TraceSource(EvidenceSource):
 
     async def gather(self, subject: Subject) -> Evidence:
         scope = AlertScope.of(subject, self._settings)
-        return await self._compare(scope, scope.service)
+        try:
+            service, sample = await self._sample(scope, scope.service)
+        except (SourceUnavailable, BadInput) as error:
+            return not_checked(self.name, "sample", error)
+        return await self._evidence(scope, service, sample)
 
     async def recheck(self, asked: Recheck) -> FaultState:
         """Compares the requests since the resolve with those before the fault."""
@@ -95,7 +100,7 @@ class TraceSource(EvidenceSource):
         return services_in(question, await self._store.services())
 
     def tools(self, subject: Subject) -> list[Tool]:
-        description = "Where a service's requests lose time or fail since the alert."
+        description = "A service's operations and the calls to it, before and since the alert."
         run = partial(self._tool, AlertScope.of(subject, self._settings))
         return [Tool("compare_traces", description, text_parameters("service"), run)]
 
@@ -143,19 +148,24 @@ class TraceSource(EvidenceSource):
             raise BadInput(f"there are no traces of {whose} around the alert")
         return service, replace(sample, spans=spans)
 
-    async def _compare(self, scope: AlertScope, service: str | None) -> Evidence:
+    async def _evidence(self, scope: AlertScope, service: str | None, sample: "Sample") -> Evidence:
         from evidence.traces.findings import evidence_of
 
-        try:
-            service, sample = await self._sample(scope, service)
-        except (SourceUnavailable, BadInput) as error:
-            return not_checked(self.name, "sample", error)
         link, mask = self._store.link, self._settings.mask
         found = await asyncio.to_thread(evidence_of, sample.spans, scope, service, link, mask)
         return merged(found, *(not_checked(self.name, "part", gap) for gap in sample.gaps[:1]))
 
     async def _tool(self, scope: AlertScope, arguments: dict[str, Any]) -> str:
-        return as_result(await self._compare(scope, name_argument(arguments, "service")))
+        from evidence.traces.listing import operation_lines
+
+        service, sample = await self._sample(scope, name_argument(arguments, "service"))
+        found = await self._evidence(scope, service, sample)
+        onsets = (one["claim"]["since"] for one in found["findings"] if "claim" in one)
+        onset = min([scope.at, *map(seconds_of_stamp, filter(None, onsets))])
+        lines = await asyncio.to_thread(
+            operation_lines, sample.spans, service or "", onset, self._settings.mask
+        )
+        return as_result(found, lines)
 
 
 def _spelt(service: str, known: list[str], namespace: str | None) -> str:

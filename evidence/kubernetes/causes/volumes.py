@@ -43,7 +43,8 @@ def claim_fault(namespace: Namespace, workload: Workload, pod: Pod) -> Fault | N
             why = "which does not exist" + (f"; there is a {meant}" if meant else "")
             if not meant and (quotas := storage_quotas(namespace)):
                 why += f"; the quota {listed(quotas)} may have refused it"
-            step = f"Create the claim, or correct claimName in {workload.reference}."
+            room = " within the quota" * bool(quotas)
+            step = f"Create the claim{room}, or correct claimName in {workload.reference}."
         elif claim and (reason := _why_unbound(namespace, claim)):
             why = f"which is not bound: {reason}"
             step = f"Correct the claim {name}, or offer it a volume that fits."

@@ -70,9 +70,9 @@ class Sketch:
         self.service(name)
         return self.pod(self.workload(name, container(**fields)), status)
 
-    def event(self, about, reason, message):
+    def event(self, about, reason, message, sort="Warning"):
         involved = _reference(about)
-        fields = {"reason": reason, "message": message, "type": "Warning", "count": 9}
+        fields = {"reason": reason, "message": message, "type": sort, "count": 9}
         self.add("Event", f"{involved['name']}.{reason}", 20, involvedObject=involved, **fields)
 
     def log(self, pod, text, ages=(30,)):

@@ -34,7 +34,8 @@ async def ask(tmp_path):
     for number in range(30):
         cluster.service(f"spare-{number}")
     for name in ("mail", "ads"):
-        cluster.log(cluster.run(name), "ERROR db refuses connection 17")
+        cluster.log(other := cluster.run(name), "ERROR db refuses connection 17")
+        cluster.event(other, "Pulled", "Image is present", "Normal")
     cluster.namespace = "depot"
     cluster.run("stock")
     await cluster.blamed(service="cart")
@@ -53,6 +54,14 @@ async def test_lists_tell_what_kubectl_does_and_say_when_they_are_cut(ask):
     assert "cart 0/1 ready" in await ask("kube_get", kind="deploy")
     assert "33 Services in shop; the first 25" in await ask("kube_get", kind="svc")
     assert "cart 8080→8080" in await ask("kube_get", kind="svc", contains="cart")
+
+
+async def test_routine_events_are_listed_once_unless_they_are_searched_for(ask):
+    _, warning, *routine = (await ask("kube_get", kind="ev")).splitlines()
+
+    assert "Readiness probe failed" in warning
+    assert len(routine) == 1
+    assert (await ask("kube_get", kind="ev", contains="Pulled")).startswith("2 Events")
 
 
 @pytest.mark.parametrize("asked", [{"kind": "po", "namespace": "*"}, {"kind": "clusterroles"}])

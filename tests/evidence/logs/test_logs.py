@@ -10,6 +10,7 @@ from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
 
+from domain.clock import stamp_of_seconds
 from domain.errors import BadInput
 from evidence.logs.mining import Miner
 from evidence.logs.standouts import standouts
@@ -241,6 +242,20 @@ async def test_the_tool_searches_files_and_loki_alike(tmp_path):
 
     with pytest.raises(BadInput, match="only of: checkout"):
         await use_tool(files, ABOUT, "read_logs", service="../../etc/hosts")
+
+
+async def test_the_tool_reads_every_listed_log_unless_the_asker_is_limited(tmp_path):
+    settings = in_file(tmp_path / "a.log", history())
+    (quiet := tmp_path / "b.log").write_text(f"{stamp_of_seconds(AT)} INFO served\n")
+    settings["logs"]["files"] = {"archive": quiet, **settings["logs"]["files"]}
+
+    heading, first, *_ = (await use_tool(settings, ABOUT, "read_logs", service="*")).splitlines()
+
+    assert heading.startswith("2 of 2")
+    assert first.startswith("checkout logs")
+    limited = ABOUT | {"limit": [{"service": "~checkout|\\*"}]}
+    with pytest.raises(BadInput, match="name one service"):
+        await use_tool(settings, limited, "read_logs", service="*")
 
 
 def test_memory_stops_growing_however_varied_the_lines(monkeypatch):

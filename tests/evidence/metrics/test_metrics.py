@@ -187,8 +187,20 @@ async def test_the_tool_shows_a_resource_at_its_limit_and_one_of_several_percent
 
     rows = (await tool.run({"service": "web"})).splitlines()[1:]
 
-    assert rows[0] == "web cpu_usage_percent: 85 → 100, max 100 at 00:02 UTC"
+    assert rows[0] == "web cpu_usage_percent: usually 85; 85 85 → 100 100"
     assert [row.split(":")[0] for row in rows if "latency" in row] == ["web latency_p99_s"]
+
+
+async def test_the_tool_shows_a_short_outage_that_a_median_would_hide():
+    values = np.ones((1, 60))
+    values[0, 36:38] = 0
+    table = Table([Metric("web", "success", "other")], np.arange(60) * 60.0, values)
+    tool = table_tool(lambda: table, AlertScope("web", {}, 0, 1800, 3600, 3600))
+
+    heading, *rows = (await tool.run({"service": "web"})).splitlines()
+
+    assert "each 5 min" in heading
+    assert rows == ["web success: usually 1; 1 1 → 1 0 1 1 1 1"]
 
 
 async def test_the_tool_puts_what_changed_first_and_passes_on_a_parse_error(cluster):
@@ -196,7 +208,8 @@ async def test_the_tool_puts_what_changed_first_and_passes_on_a_parse_error(clus
 
     told = await use_tool(settings(cluster), about, "query_metrics", promql="jobs_waiting")
 
-    assert "team=payments: 10 → 910" in told.splitlines()[1]
+    assert "team=payments: usually 10" in told.splitlines()[1]
+    assert told.splitlines()[1].endswith(" 910")
     with pytest.raises(SourceUnavailable, match="parse error"):
         await use_tool(settings(cluster), about, "query_metrics", promql="rate(")
 
