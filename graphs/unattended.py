@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from diagnosis.outline import diagnosis_of
 from domain.alerts import identity_of
 from domain.diagnosis import Diagnosis
 from domain.labels import WORKLOAD_LABELS, service_named, workload_of
@@ -11,6 +12,7 @@ from domain.names import spelt_as
 from domain.places import are_apart, place_in_words, place_of
 from domain.reviews import Proposal
 from graphs.state import State
+from graphs.summary import weighing_of
 from infra.settings import Settings
 
 # Who approves an action that its settings let through.
@@ -53,6 +55,10 @@ def _by_the_report(proposal: Proposal, state: State, settings: Settings) -> str 
         return "a model proposed it, and no diagnosis bears it out"
     if report["cause"] and "edited_by" in report:
         return "a person has given another cause"
+    tied = [diagnosis_of(one) for one in weighing_of(state, settings).tied]
+    if tied and all(_by_the_diagnosis(proposal, one, state, settings) for one in tied):
+        blamed = sorted(one["component"] or one["kind"] for one in tied)
+        return f"the evidence points to {' or '.join(blamed)}, not to its target"
     return "the incident is part of an outage" if state.get("part_of") else None
 
 

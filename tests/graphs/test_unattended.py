@@ -2,6 +2,7 @@
 
 import pytest
 
+from evidence.findings import dependency
 from graphs.unattended import reason_to_ask
 from infra.settings import settings_from
 from testsupport.reasoning import incident
@@ -14,7 +15,7 @@ def reason(labels, arguments, blamed, proposed_by="rule", actions=(), **diagnosi
     state = incident(subject={"labels": labels}, actions=list(actions), turn={"kind": "open"})
     diagnosis = {"component": blamed, "kind": "crash", **diagnosis} if blamed != "" else None
     state["report"] = {"cause": blamed, "diagnosis": diagnosis, "suspects": []}
-    state["dependencies"] = [{"component": "checkout", "needs": "payments", "how": "calls"}]
+    state["dependencies"] = [dependency("checkout", "payments")]
     proposal = {"id": "1-fix", "name": "fix", "arguments": arguments, "labels": labels}
     return reason_to_ask(proposal | {"proposed_by": proposed_by}, state, settings_from({}))
 

@@ -9,7 +9,7 @@ from tests.workers.support import send
 from testsupport.receiver import Receiver
 from testsupport.stack import Stack
 
-SERVICES = ("checkout", "payments", "search")
+SERVICES = ("checkout", "payments", "search", "web", "maps", "ads")
 ANY_SERVICE = {"type": "object", "properties": {"service": {"type": "string"}}}
 
 
@@ -19,7 +19,8 @@ def tocsin(tmp_path_factory):
         for name in SERVICES:
             log(stack, name, "INFO served", ago=600)
         log(stack, "checkout", "ERROR dial tcp payments:8080: connect: connection refused", 30)
-        log(stack, "payments", "FATAL no space left on device")
+        for name in ("payments", "maps", "ads"):
+            log(stack, name, "FATAL no space left on device")
         restart = {
             "url": f"{stack.target.url}/restart/{{service}}",
             "arguments": {"service": "{labels.service}"},
@@ -27,6 +28,7 @@ def tocsin(tmp_path_factory):
         }
         stack.settings = {
             "logs": {"files": {name: f"{name}.log" for name in SERVICES}},
+            "services": {"calls": {"web": ["maps", "ads"]}},
             "actions": {
                 "restart": restart | {"match": {"service": "~.+"}, "auto_approve_up_to": "medium"}
             },
@@ -71,6 +73,13 @@ def test_a_victim_waits_for_a_person_and_the_culprit_is_restarted_once(tocsin):
     tocsin.decide(victim)
     tocsin.settled(victim["id"])
     assert called(tocsin) == ["/restart/payments", "/restart/checkout"]
+
+
+def test_a_victim_of_two_faults_waits_for_a_person_too(tocsin):
+    victim = alerted(tocsin, "Errors", "web", "waiting")
+    assert victim["report"]["diagnosis"] is None
+    assert "the evidence points to ads or maps" in victim["review"]["question"]
+    assert called(tocsin) == []
 
 
 def test_a_question_runs_nothing_by_itself(tocsin):
