@@ -12,6 +12,7 @@ from domain.fault_names import attribution, change_line, fault_name, lead_line
 from domain.findings import current
 from domain.incidents import Incident, outcome_line
 from domain.masking import Masker
+from domain.reports import Report
 from domain.wording import clipped, counted, span
 from incidents.stores import IncidentStores
 from infra.notify.notices import link
@@ -118,6 +119,13 @@ class _Draft:
         )
 
     def diagnosis(self) -> Iterator[str]:
+        yield from self._own_diagnosis()
+        for member in (story.incident for story in self._stories[1:]):
+            if (report := member["report"]) and (by := report.get("edited_by")):
+                yield self.text(f"{by} corrected the report of {self._name(member)}:")
+                yield from self._conclusion(report)
+
+    def _own_diagnosis(self) -> Iterator[str]:
         if not (report := self._report):
             yield "There is no report."
             return
@@ -125,23 +133,28 @@ class _Draft:
             yield f"**{self.text(fault_name(diagnosis))}** ({report['basis']})"
         if whose := attribution(report):
             yield self.text(whose)
-        yield self.text(report["summary"])
-        if report["cause"] and report["cause"] not in report["summary"]:
-            yield f"Cause ({report['basis']}): {self.text(report['cause'])}"
+        yield from self._conclusion(report)
         if "edited_by" in report:
             yield f"As corrected by {self.text(report['edited_by'])}."
         yield self._list(f"Lead: {lead_line(one)}" for one in report.get("suspects", []))
         if outcome := outcome_line(self._incident):
             yield f"Outcome: {self.text(outcome)}"
 
+    def _conclusion(self, report: Report) -> Iterator[str]:
+        yield self.text(report["summary"])
+        if report["cause"] and report["cause"] not in report["summary"]:
+            yield f"Cause ({report['basis']}): {self.text(report['cause'])}"
+
     def confirmed_cause(self) -> Iterator[str]:
-        if not (feedback := self._incident["feedback"]):
+        verdicts = [(one.incident, f) for one in self._stories if (f := one.incident["feedback"])]
+        if not verdicts:
             yield "Nobody has confirmed a cause yet."
-            return
-        judged = "an earlier report" if feedback.get("outdated") else "the report"
-        verdict = "right" if feedback["correct"] else "wrong"
-        yield f"{self.text(feedback['by'])} marked {judged} {verdict}."
-        yield self.text(feedback["cause"] or "")
+        for incident, feedback in verdicts:
+            judged = "an earlier report" if feedback.get("outdated") else "the report"
+            judged += f" of {self._name(incident)}" if self._stories[1:] else ""
+            verdict = "right" if feedback["correct"] else "wrong"
+            yield self.text(f"{feedback['by']} marked {judged} {verdict}.")
+            yield self.text(feedback["cause"] or "")
 
     def evidence(self) -> Iterator[str]:
         cited, gaps = (
@@ -164,7 +177,8 @@ class _Draft:
 
     def _moments(self) -> Iterator[tuple[str, str]]:
         incident = self._incident
-        yield incident["created_at"], "Tocsin opened the incident"
+        opened = min(story.incident["created_at"] for story in self._stories)
+        yield opened, "Tocsin opened the incident"
         for story in self._stories:
             yield from self._alert_moments(story)
             whose = f" ({self._name(story.incident)})" if self._stories[1:] else ""

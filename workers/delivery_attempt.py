@@ -77,7 +77,7 @@ class DeliveryAttempt:
         is_covered = was_asked_here or self._destination.covers(incident)
         has_spoken = any(entry.delivery["status"] == "delivered" for entry in entries)
         is_graver = bool(is_in_outage) and incident["id"] in claim.graver
-        is_news = has_spoken or is_graver or thread is None
+        is_news = has_spoken or is_graver or thread is None or incident["actions"]
         is_told = self._channel.tells_outage_once and not is_news
         pending = [entry for entry in entries if entry.delivery["status"] == "pending"]
         latest = {entry.delivery["kind"]: entry for entry in pending}

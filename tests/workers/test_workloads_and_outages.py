@@ -13,6 +13,7 @@ from testsupport.waiting import wait_for
 
 KUBE = {"job": "kube-state-metrics", "namespace": "shop"}
 CALLERS = {"queue": ("feed", "chat", "maps"), "tiles": ("ads", "news", "tips"), "kv": ("a", "b")}
+RESTART = {"command": ["true"], "match": {"fix": "auto"}, "auto_approve_up_to": "medium"}
 LOGS = {
     "cart": "FATAL no space left on device",
     "mail": "FATAL the licence has run out",
@@ -41,6 +42,7 @@ def tocsin(tmp_path_factory):
                 "workers": {"lease": 1},
                 "incidents": {"second_look_after": 0.2},
                 "logs": {"files": {name: f"{name}.log" for name in LOGS}},
+                "actions": {"restart": RESTART},
                 "models": stack.model.models(),
                 "notifications": {"slack": slack | {"bot": bot | {"match": {"owner": "all"}}}},
             }
@@ -137,6 +139,36 @@ def test_a_member_that_turns_critical_takes_the_lead(tocsin):
     )
     fire(tocsin, "Turns", {"service": "b", "severity": "critical"})
     assert tocsin.until(member, lambda now: now["final_route"] == "strong")["members"] == [lead]
+
+
+@pytest.mark.parametrize("order", [("Disk", "Dead"), ("Dead", "Disk")])
+def test_a_channel_hears_of_an_action_whichever_member_ran_it(tocsin, order):
+    place = f"first-{order[0]}"
+    for name in order:
+        labels = {"service": "cart", "owner": "all", "env": place}
+        labels |= {"fix": "auto"} if name == "Dead" else {}
+        tocsin.until(
+            fire(tocsin, f"{name} {place}", labels)[0],
+            lambda now: now["deliveries"] and all(d["ended_at"] for d in now["deliveries"]),
+        )
+    heard = tocsin.slack.sent("/slack/all", place)
+    assert b"restart: succeeded" in b"".join(message.body for message in heard)
+
+
+def test_an_outages_postmortem_keeps_what_was_said_before_the_lead_passed_on(tocsin):
+    labels = {"service": "feed", "env": "judged", "fix": "auto"}
+    mild = tocsin.settled(fire(tocsin, "Mild", labels)[0], "waiting")
+    tocsin.decide(mild, "reject", report={"summary": "The queue was drained."})
+    tocsin.settled(mild["id"])
+    tocsin.post(f"/v1/incidents/{mild['id']}/feedback", correct=True, cause="A cron job")
+    [grave] = fire(tocsin, "Grave", {"service": "chat", "env": "judged", "severity": "critical"})
+    assert tocsin.settled(grave)["members"] == [mild["id"]]
+
+    draft = tocsin.http.get(f"/v1/incidents/{grave}/postmortem").text
+
+    for told in ("local marked the report of Mild right", "A cron job", "The queue was drained"):
+        assert told in draft
+    assert "Nobody has confirmed" not in draft
 
 
 def test_a_member_takes_over_from_a_lead_that_is_cancelled_in_its_model_call(tocsin):
