@@ -1,5 +1,6 @@
 """Reads YAML that anybody may have written."""
 
+from itertools import pairwise
 from typing import Any
 
 import yaml
@@ -19,7 +20,16 @@ class OversizedYaml(yaml.YAMLError):
 def yaml_documents(text: str) -> list[Any]:
     """Raises `yaml.YAMLError` or `ValueError`."""
     _measure(text)
-    return list(yaml.load_all(text, _LOADER))
+    build = yaml.constructor.SafeConstructor().construct_document
+    return [build(part) for node in yaml.compose_all(text, _LOADER) for part in _parts(node)]
+
+
+def _parts(node: yaml.Node) -> list[yaml.Node]:
+    """Documents that `>>` put in one file have no `---` between them: the first key recurs."""
+    if not isinstance(node, yaml.MappingNode) or not (pairs := node.value):
+        return [node]
+    starts = [at for at, (key, _) in enumerate(pairs) if key.value == pairs[0][0].value]
+    return [yaml.MappingNode(node.tag, pairs[a:b]) for a, b in pairwise([*starts, len(pairs)])]
 
 
 def _measure(text: str) -> None:

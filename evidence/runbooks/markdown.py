@@ -83,8 +83,10 @@ def _fields(fence: str, source: str) -> dict[Any, Any] | None:
         documents = [tomllib.loads(source)] if fence == "+++" else yaml_documents(source)
     except (yaml.YAMLError, ValueError):
         return None
-    fields = next(filter(None, documents), {})
-    return fields if isinstance(fields, dict) else None
+    parts = [one for one in documents if one]
+    if not all(isinstance(one, dict) for one in parts):
+        return None
+    return {key: value for one in parts for key, value in one.items()}
 
 
 @cache

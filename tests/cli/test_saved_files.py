@@ -65,6 +65,7 @@ SAVED = {
     "PowerShell's": lambda at: written(at / "d", dump().replace("\n", "\r\n").encode("utf-16")),
     "gzipped": lambda at: written(at / "dump.gz", gzip.compress(dump().encode())),
     "get all": lambda at: written(at / "f.yaml", yaml.safe_dump(listing())),
+    "appended": lambda at: written(at / "f.yaml", "".join(map(yaml.safe_dump, items()))),
     "in the folder": lambda at: written(at / "b/cluster/dump.txt", dump()).parents[1],
     "zip": lambda at: at / shutil.make_archive(at / "b", "zip", beside_macos(at)),
     "tar": lambda at: at / shutil.make_archive(at / "b", "tar", SAMPLE),
