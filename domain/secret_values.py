@@ -23,6 +23,7 @@ _LINK = re.compile(
     rf"(?P<paired>(?:{_QUOTE})?,?(?:\s|\\n){{1,64}}+(?:{_QUOTE})?|{_QUOTE},{_QUOTE})"
     rf"[Vv]alue(?:{_QUOTE})?{_GAP}[:=]{_GAP}"
     rf"|(?P<below>:{_GAP}(?:[|>][+-]?)?)(?={_BREAK})"
+    r"|(?P<of_user> (?i:for) \S{1,128}+ = )"
     rf"|(?:{_QUOTE})?\]?{_GAP}(?P<assigned>:=|=>|=(?!=)|:(?!:)|%3[Dd]){_GAP}"
     rf"|(?P<listed>{_QUOTE},{_GAP})(?=b?{_QUOTE})"
     r"|(?P<element>(?: [^<>\n]{0,200}+)?>\s{0,64}+(?:<!\[CDATA\[)?)"
@@ -30,7 +31,7 @@ _LINK = re.compile(
     r"|(?P<spaced> (?:is |was )?)"
 )
 _STRING = (
-    rf"[bfru]?(?P<quote>{_QUOTE})"
+    rf"[bfruEN]?(?P<quote>{_QUOTE})"
     r"(?P<inner>(?:(?!(?P=quote))(?:\\.|[^\r\n])|(?P=quote){2}(?=\w))*+)(?P=quote)?"
 )
 _QUOTED = re.compile(_STRING)
@@ -109,7 +110,7 @@ def _after_name(
             return nothing
     elif kind == "listed":
         secrecy = secrecy if "(" in before else "possible"
-    elif kind in ("spaced", "called"):
+    elif kind in ("spaced", "called", "of_user"):
         # Kubernetes writes `secret "db-login" not found`.
         if name.endswith(("secret", "secrets")) or secrecy == "possible":
             return nothing

@@ -44,6 +44,8 @@ NAMELESS = [
     '{"cookie": "theme=dark; sid=VALUE"}', "Set-Cookie: a=b; sid=VALUE; Path=/", "API key: VALUE",
     "{'Cookie': ['sid=VALUE']}", "Authorization: SSWS VALUE", "Authorization:[Bearer VALUE]",
     'Authorization: Digest username="app", response="VALUE"', 'user.setPassword("VALUE")',
+    "CREATE LOGIN app WITH PASSWORD = N'VALUE'", "ALTER ROLE app PASSWORD E'VALUE'",
+    "SET PASSWORD FOR 'app'@'%' = 'VALUE'",
     "PASSWORD=a;b&VALUE", '{"auths": {"r.example": {"auth": "VALUE"}}}',
 ]  # fmt: skip
 WRAPPINGS = [
