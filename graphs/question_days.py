@@ -15,21 +15,20 @@ _MONTH = (
 )
 _DAY, _YEAR = r"(?P<day>\d\d?)(?:st|nd|rd|th)?", r"(?:,? (?P<year>20\d\d))?"
 _DATES = (rf"\b{_MONTH} {_DAY}{_YEAR}\b", rf"\b{_DAY} (?:of )?{_MONTH}{_YEAR}\b")
-_DAYS_AGO = rf"\b(\d{{1,3}}|{'|'.join(_NUMBERS)}) days? ago\b"
+_COUNT = rf"\d{{1,3}}|{'|'.join(_NUMBERS)}"
+_DAYS_AGO = rf"\b({_COUNT}) days? ago\b"
 # Days from the incident's own.
-_RELATIVE = {
-    r"\b(?:day before(?! yesterday)|previous day|day earlier)\b": -1,
-    r"\b(?:day after|next day|following day|day later)\b": 1,
-    r"\b(?:week before|previous week|week earlier)\b": -7,
-    r"\b(?:that|same) day\b": 0,
-}
+_RELATIVE = (
+    rf"\b(?:(?P<count>{_COUNT}) )?(?P<unit>day|week)s? (?P<way>before|earlier|after|later)\b",
+    r"\b(?P<way>previous|next|following) (?P<unit>day|week)\b",
+)
 
 
 def without_days(question: str) -> str:
     """Many a table has a field called day."""
-    return re.sub(
-        "|".join([_DAYS_AGO, r"\bday before yesterday", *_RELATIVE]), " ", question, flags=re.I
-    )
+    for words in (_DAYS_AGO, r"\b(?:day before yesterday|(?:that|same) day)\b", *_RELATIVE):
+        question = re.sub(words, " ", question, flags=re.I)
+    return question
 
 
 def with_day(
@@ -50,11 +49,18 @@ def with_day(
 
 
 def _beside(day: str, text: str) -> str:
-    days = next((days for words, days in _RELATIVE.items() if re.search(words, text)), 0)
+    if not (said := next(filter(None, (re.search(words, text) for words in _RELATIVE)), None)):
+        return day
+    days = _number(said.groupdict().get("count") or "1") * (7 if said["unit"] == "week" else 1)
+    days *= -1 if said["way"] in ("before", "earlier", "previous") else 1
     try:
         return str(date.fromisoformat(day) + timedelta(days))
     except (ValueError, OverflowError):
         return day  # the warehouse says what is wrong with it
+
+
+def _number(word: str) -> int:
+    return _NUMBERS.index(word) + 1 if word in _NUMBERS else int(word)
 
 
 def _day_in(text: str, today: date) -> str | None:
@@ -63,8 +69,7 @@ def _day_in(text: str, today: date) -> str | None:
     if spelt := next(filter(None, (re.search(pattern, text) for pattern in _DATES)), None):
         return _date_of(spelt, today)
     if ago := re.search(_DAYS_AGO, text):
-        count = _NUMBERS.index(ago[1]) + 1 if ago[1] in _NUMBERS else int(ago[1])
-        return str(today - timedelta(count))
+        return str(today - timedelta(_number(ago[1])))
     back = {"day before yesterday": 2, "yesterday": 1, "yday": 1, "last night": 1, "today": 0}
     back |= {name: (today.weekday() - at - 1) % 7 + 1 for at, name in enumerate(_WEEKDAYS)}
     days = next((days for words, days in back.items() if re.search(rf"\b{words}\b", text)), None)

@@ -146,7 +146,12 @@ def test_a_follow_up_on_data_keeps_to_the_incidents_day(tocsin):
     day = YESTERDAY - timedelta(3)
     labels = {"table": "daily_sales", "field": "revenue", "date": str(day)}
     incident = tocsin.settled(tocsin.open("Revenue is odd", labels=labels))
-    for text, back in (("what happened to the orders table?", 0), ("was the day before ok?", 1)):
+    for text, back in (
+        ("what happened to the orders table?", 0),
+        ("was the day before ok?", 1),
+        ("was it ok two days earlier?", 2),
+        ("what about 2 days later?", -2),
+    ):
         assert str(day - timedelta(back)) in reply(tocsin, incident, text)["messages"][-1]["text"]
 
 
