@@ -8,6 +8,7 @@ from api.console.diagram import NODES, diagram_of
 from api.console.exhibits import finding_views
 from api.console.pages import Reader, page_router, render
 from api.console.timeline import Event, Timeline
+from api.console.wording import is_look_due
 from api.dependencies import StoresDep
 from domain.alerts import SEVERITIES, digest_of
 from domain.clock import millis_of_stamp
@@ -82,7 +83,7 @@ async def incident_page(
         search=q.strip(),
         hits=len(hits),
         is_unchanged=_is_unchanged(incident),
-        is_look_due=bool(record.count("late_since") and incident["firing_count"]),
+        is_look_due=is_look_due(record),
     )
 
 

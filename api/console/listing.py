@@ -8,7 +8,7 @@ from fastapi import Depends, Query, Request, Response
 
 from api.access import KeepsToLimit
 from api.console.pages import Reader, page_router, render
-from api.console.wording import alert_state
+from api.console.wording import alert_state, is_look_due
 from api.dependencies import StoresDep
 from api.filters import Filters, refuse_repeats
 from domain.alerts import SEVERITIES, Severity, firing_of
@@ -61,6 +61,8 @@ async def listing(
     others = [row for row in others if row.id not in on_top]
     ids = [name for row in (*waiting, *others) for name in (row.id, *_named(row))]
     known = {one["id"]: one for one in await reader.get_many(ids)} if ids else {}
+    heads = (known[row.id] for row in others if row.id in known)
+    firing = [one["id"] for one in heads if one["status"] == "completed" and one["firing_count"]]
     return render(
         request,
         "listing.html",
@@ -72,6 +74,7 @@ async def listing(
         waiting=_views(waiting, known),
         more_waiting=more_waiting,
         incidents=_views(others, known),
+        looks_due={record.id for record in await reader.records(firing) if is_look_due(record)},
         older=cursor and _url(filters, cursor),
         newest=_url(filters),
         base_url=f"{(stores.settings.public_url or str(request.base_url)).rstrip('/')}/",

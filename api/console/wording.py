@@ -15,6 +15,7 @@ from domain.incidents import Incident
 from domain.reviews import ReportEdit
 from domain.wording import amount, clipped, counted
 from infra.store.ledger import OVER_CAP
+from infra.store.records import Record
 from observability.figures import money
 
 _WEB_URL = re.compile(r"https?://[^\s/<>\"'`\\][^\s<>\"'`\\]*", re.IGNORECASE)
@@ -78,6 +79,12 @@ def moment(stamp: str, relative: bool = False) -> Markup:
 
 def alert_state(incident: Incident) -> str:
     return firing_of(incident["firing_count"], incident["alert_count"])
+
+
+def is_look_due(record: Record) -> bool:
+    """Whether it has completed only for now: alerts that came late will get a second look."""
+    is_late = record.count("late_since") and record.count("firing")
+    return bool(is_late) and record.text("status") == "completed"
 
 
 def told_apart(one: Titled, among: list[Titled]) -> Markup:

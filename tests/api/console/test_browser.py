@@ -1,5 +1,6 @@
 """Chromium against real Redis, API and worker processes."""
 
+import json
 import re
 from contextlib import contextmanager
 
@@ -390,6 +391,33 @@ def test_a_notification_that_failed_is_shown_with_its_reason_and_sent_again(page
     expect(deliveries.get_by_role("button")).to_have_count(0)
     story = "Could not send the report.*410.*Resend requested by approver.*Sent the report"
     expect(page.locator("#timeline")).to_contain_text(re.compile(story, re.S))
+
+
+def test_the_list_says_that_no_model_answered_only_once_that_is_so(page, tocsin, model):
+    held = model.hold()
+    incident = tocsin.open("Checkout is slow, and so is the model")
+    try:
+        assert held.arrived.wait(60)
+        tocsin.until(incident, lambda now: now["route"])
+        visit(page, tocsin, "/")
+        row = page.locator(f"#incident-{incident}")
+        expect(row).to_contain_text("cheap")
+        assert "→" not in row.inner_text()
+    finally:
+        held.release()
+    tocsin.settled(incident)
+    store(tocsin, incident, final_route="none")
+    expect(row).to_contain_text("cheap → none")
+
+
+def test_the_timeline_names_the_day_when_it_changes(page, tocsin):
+    incident = tocsin.settled(tocsin.open("Checkout is slow for days"))["id"]
+    later = {"type": "cancel_asked", "at": 4_102_444_800_000}
+    events = f"tocsin:incident:{incident}:events"
+    tocsin.redis.client.rpush(events, json.dumps(later), json.dumps(later))
+    visit(page, tocsin, f"/incidents/{incident}")
+    expect(page.locator("#timeline")).to_contain_text(re.compile(r"2100-01-01\s*00:00:00"))
+    expect(page.locator("#timeline").get_by_text("2100-01-01")).to_have_count(1)
 
 
 def test_the_page_outlives_the_api_and_a_worker_and_keeps_what_was_typed(page, tocsin, model):

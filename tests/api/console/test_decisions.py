@@ -286,7 +286,11 @@ def test_decisions_say_which_pod_they_were_about_and_why_one_lapsed(page, tocsin
         expect(page.locator("#decisions")).to_contain_text(told)
     expect(page.locator("#status")).to_have_text("second look due")
     assert "approver approved restart for pod=checkout-0" in postmortem(tocsin, incident_id)
+    page.goto(tocsin.url)
+    status = page.locator(f"#incident-{incident_id} .dot")
+    expect(status).to_have_text("second look due")
     fire("PodStalls", "resolved", pod="checkout-1")
+    expect(status).to_have_text("completed")
 
     incident = waiting(tocsin)
     tocsin.post(f"/v1/incidents/{incident['id']}/resolve")
