@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar, cast
+from urllib.parse import unquote_plus
 
 from domain.labels import PLACE_LABELS, SERVICE_LABELS, WORKLOAD_LABELS
-from domain.masking import Masker
+from domain.masking import Masker, holds_credential
 from domain.places import SPELLINGS
 
 Fields = TypeVar("Fields", bound=Mapping[str, Any])
@@ -38,6 +39,8 @@ class AlertMasker:
             masked[name] = _link(masked[name])
         if masked.get("steps"):
             masked["steps"] = [*map(self.text, masked["steps"])]
+        if masked.get("findings"):
+            masked["findings"] = self._mask.within(masked["findings"])
         if masked.get("report"):
             masked["report"] = self(masked["report"])
         if "labels" in masked:
@@ -55,7 +58,11 @@ class AlertMasker:
 
 
 def _link(url: str) -> str:
-    """A rule's expression is read from its link, and must stay whole."""
+    """A rule's expression is read from its link, so it stays whole or goes whole."""
     address, mark, query = url.partition("?")
-    pairs = (pair if "expr=" in pair else _BY_FORM(f"&{pair}")[1:] for pair in query.split("&"))
+    pairs = (
+        pair if "expr=" in pair else _BY_FORM(f"&{pair}")[1:]
+        for pair in query.split("&")
+        if not ("expr=" in pair and holds_credential(unquote_plus(pair)))
+    )
     return _BY_FORM(address) + mark + "&".join(pairs)

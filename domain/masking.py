@@ -4,9 +4,11 @@ Anyone who can cause an alert chooses this text, so every pattern must run in li
 repeat is either bounded, or possessive and started only at the beginning of a word.
 """
 
+import html
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
+from urllib.parse import unquote_plus
 
 from domain.secret_names import Secrecy, describes, secrecy_of
 from domain.secret_values import is_secret_value, named_secrets
@@ -19,6 +21,8 @@ _NOT_A_DOMAIN = r"(?:service|socket|timer|slice|scope|mount|target|png|jpe?g|svg
 _COLOUR = re.compile(r"(?:\x1b|\\{1,4}(?:u001[bB]|x1[bB]|033|e)|#033)\[[\d;]{0,32}+m")
 # JSON writers of Go, Java, .NET and PHP escape the very signs that join a name to its value.
 _ESCAPED_SIGN = re.compile(r"(?<!\\)(\\{1,8}+)(?:u00(2[267bBfF]|3[c-eC-E]|40)|/)")
+_ENTITY = re.compile(r"&(?:quot|apos|[lg]t|#\w{2,4});")
+_PERCENT = re.compile(r"%[23][\dA-Fa-f]")
 # The rest of a command up to one of its flags, as a line or as a list.
 _UP_TO_FLAG = r"""\b[^\r\n|;]{0,200}?[ "']"""
 _ARGUMENT = r"""(?:\\?["'])?(?P<secret>(?<=')[^'\s,][^'\n]{0,128}+(?=')|[^\s"'\\,-][^\s"'\\]*+)"""
@@ -44,6 +48,7 @@ _FORMS = (
         r"""(?<![\w.-])[\w.-]{1,64}+:(?!//)(?P<secret>[^\s"']{1,128}?)"""
         r"@(?=(?:tcp[46]?|unix|cloudsql)?\(|/\w|(?!sha256:)[\w.-]{1,128}+:\d{2,5}\b)",
     ),
+    ("@", r"""(?<![\w./-])\w{1,64}+:(?P<secret>[^\s"'/@]{1,128}+)@(?!v?\d)[\w.-]{1,128}+/\w"""),
     ("jdbc:oracle", r"jdbc:oracle:\w{1,8}:\w{1,64}/(?P<secret>[^\s@]{1,128}+)@"),
     (
         "bearer",
@@ -58,8 +63,10 @@ _FORMS = (
         r"(?i)\bidentified (?:with \w{1,64} )?(?:by|as) (?P<quote>\\?[\"'])"
         r"(?P<secret>(?:(?!(?P=quote)).){1,256}+)",
     ),
+    ("identified", r"(?i)\buser \S{1,128}+ identified by (?![\"'\\])(?P<secret>[^\s;\"\\]++)"),
     ("sig key=", r"(?i)[?&](?:sig|signature|x-amz-signature|key)=(?P<secret>[\w%+/=-]{16,}+)"),
     ("-u", r"""(?<!\S)(?:-u|--user) ["']?[\w.@-]{1,64}+:(?!\d{1,6}\b)(?P<secret>[^\s"']++)"""),
+    ("curl", rf"""curl{_UP_TO_FLAG}-u[\w.@-]{{1,64}}+:(?P<secret>[^\s"']++)"""),
     ("-p", rf"(?:mysql|mariadb)[a-z]{{0,8}}{_UP_TO_FLAG}-p(?!\d{{1,5}}:|[\"'],){_ARGUMENT}"),
     (
         "-p",
@@ -103,6 +110,11 @@ def is_secret_name(name: str) -> bool:
     return secrecy_of(name) in ("password", "secret")
 
 
+def holds_credential(text: str) -> bool:
+    """By its form alone, for text such as a query, where `secret="db-tls"` is a mere name."""
+    return any(pattern.search(text) for _, pattern in _COMPILED)
+
+
 class Masker:
     """A callable that hides what a form or a name gives away, and the user's own patterns."""
 
@@ -112,6 +124,15 @@ class Masker:
 
     def __call__(self, text: str) -> str:
         """Text that held a secret also loses its colours and its needless escapes."""
+        plain = html.unescape(text) if "&" in text and _ENTITY.search(text) else text
+        masked = self._masked(plain)
+        # Only now, since a sign that is decoded inside a secret would end it early.
+        if "%" in masked and _PERCENT.search(masked):
+            decoded = unquote_plus(masked)
+            masked = masked if (again := self._masked(decoded)) == decoded else again
+        return text if masked == plain else masked
+
+    def _masked(self, text: str) -> str:
         plain = _COLOUR.sub("", text) if "[" in text else text
         plain = masked = _ESCAPED_SIGN.sub(_unescaped, plain) if "\\" in plain else plain
         lowered = _lowered(plain)

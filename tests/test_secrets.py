@@ -1,11 +1,15 @@
 """Seeded properties of the masker: any secret's name, in any syntax, hides any value."""
 
+import html
 import json
 import random
+import re
 import string
+from urllib.parse import quote_plus
 
 import pytest
 
+from domain.alert_masking import AlertMasker
 from domain.masking import Masker
 
 mask = Masker()
@@ -46,6 +50,8 @@ NAMELESS = [
     'Authorization: Digest username="app", response="VALUE"', 'user.setPassword("VALUE")',
     "CREATE LOGIN app WITH PASSWORD = N'VALUE'", "ALTER ROLE app PASSWORD E'VALUE'",
     "SET PASSWORD FOR 'app'@'%' = 'VALUE'",
+    "CREATE USER app IDENTIFIED BY VALUE", "curl -uapp:VALUE db", "app:VALUE@db/x",
+    "PASSWORD=a%22VALUE",
     "PASSWORD=a;b&VALUE", '{"auths": {"r.example": {"auth": "VALUE"}}}',
 ]  # fmt: skip
 WRAPPINGS = [
@@ -66,7 +72,9 @@ ORDINARY = [
     "secretKeyRef: {name: db, key: password}", "credentials:8443", "author=ann2024",
     "couldn't find key password in Secret shop/db", 'secret "db2login" not found',
     'missing keys: ["password", "username"]', "password_min_length=12", "Unexpected token '<'",
-    "image auth-token:v1.2 is missing",
+    "image auth-token:v1.2 is missing", "/graph?g0.expr=up%7Bjob%3D%22a%22%7D+%3D%3D+0",
+    "the row is identified by sku17", "sort -unique:first", "&quot;cart&quot; is down",
+    "npm:left-pad@1.3.0/index.js", "C:/go/pkg/mod/pgx@master/conn.go:12",
 ]  # fmt: skip
 
 
@@ -82,7 +90,7 @@ def leaky_texts(seed):
         yield syntax.replace("NAME", name).replace("VALUE", secret), secret
 
 
-@pytest.mark.parametrize("wrap", WRAPPINGS)
+@pytest.mark.parametrize("wrap", [*WRAPPINGS, lambda text: quote_plus(f"/a {text}"), html.escape])
 def test_no_name_or_syntax_lets_a_secret_through(wrap):
     cases = [(wrap(text), secret) for seed in range(100) for text, secret in leaky_texts(seed)]
     assert [text for text, secret in cases if secret[3:] in mask(text)] == []
@@ -106,7 +114,10 @@ def test_data_is_masked_by_its_names_at_any_depth():
 @pytest.mark.parametrize("wrap", WRAPPINGS)
 def test_ordinary_text_survives_alone_and_beside_a_secret(wrap):
     assert [mask(wrap(text)) for text in ORDINARY] == [wrap(text) for text in ORDINARY]
-    chance, plain = random.Random(2), [text for text in ORDINARY if "\x1b" not in text]
+    chance, plain = (
+        random.Random(2),
+        [text for text in ORDINARY if not re.search("\x1b|&quot;", text)],
+    )
     for text, _ in leaky_texts(3):
         before, after = chance.sample(plain, 2)
         lines = mask(f"{before}\n{wrap(text)}\n{after}").split("\n")
@@ -126,3 +137,20 @@ def test_ordinary_text_survives_alone_and_beside_a_secret(wrap):
 )
 def test_a_json_writers_escapes_let_nothing_through(text):
     assert "Zebra" not in json.dumps(json.loads(Masker()(text)))
+
+
+def test_a_rules_link_keeps_its_expression_unless_that_holds_a_secret():
+    def link(expression):
+        url = f"http://prometheus/graph?g0.expr={quote_plus(expression)}&g0.tab=1"
+        return url, AlertMasker([], [])({"url": url})["url"]
+
+    sent, kept = link('rate(password_failures_total{secret="db-tls",key="a"}[5m]) > 1')
+    assert kept == sent
+    _, kept = link('probe_success{instance="https://app:Zebra123@db/x"} == 0')
+    assert kept == "http://prometheus/graph?g0.tab=1"
+
+
+def test_findings_that_a_fork_is_given_are_masked():
+    changes = {"findings": [{"id": "a", "summary": "password=Zebra123", "data": {"rows": 3}}]}
+    [found] = AlertMasker([], [])(changes)["findings"]
+    assert found == {"id": "a", "summary": "password=[masked]", "data": {"rows": 3}}
