@@ -149,7 +149,11 @@ class LogReading:
             evidence["findings"].insert(0, self._accusation(claim, complaint, party))
             if is_rare:  # Any network loses a call now and then.
                 evidence["findings"][0]["claim"]["strength"] = "weak"
-            peers.insert(0, party)
+            others = self._beside(trouble)
+            evidence["findings"][1:1] = others.values()
+            peers[:0] = [party, *others]
+            if "failed_call" in claim:
+                claim["failed_call"]["peers"] += others
             # It is the victim, which a crash of its own would hide.
             claim["kind"] = "errors"
         elif trouble.kind != "down":
@@ -161,6 +165,17 @@ class LogReading:
         if claim["kind"] == "errors" and self._troubles.is_stray(trouble, complaint):
             claim["extent"] = "stray"
         return peers
+
+    def _beside(self, trouble: Trouble) -> dict[str, Finding]:
+        """By the other dependencies that the same error accuses."""
+        found = {}
+        for other in trouble.beside:
+            said = self._troubles.complaint(other.event)
+            party = said and party_of(said, other.event.gist, self._service, self._settings)
+            if said and party and party != self._service:
+                name, claim = self._shown(party, 253), self._claim_of(other, self._service)
+                found[name] = self._accusation(claim, said, name)
+        return found
 
     def _own_kind(self, trouble: Trouble, complaint: Complaint | None) -> FaultKind:
         if complaint is None:

@@ -27,6 +27,7 @@ _LONGEST_LINE = 2000
 _MOST_WORDS = 40
 _LAST_EVENTS = 30
 _MOST_CHANGES = 500
+_LAST_ERRORS = 300
 
 # Digits become 0, which is several times faster than a pattern, and is all that most lines need.
 _ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
@@ -92,6 +93,8 @@ class Miner:
         self._known = known_lines(knowledge)
         # How the log ends, oldest first.
         self.last: deque[Event] = deque(maxlen=_LAST_EVENTS)
+        # A template hides whom each of its errors was about.
+        self.errors: deque[tuple[Template, Event]] = deque(maxlen=_LAST_ERRORS)
         self._drain = Drain(depth=6, sim_th=0.6, max_children=20, max_clusters=_MOST_TEMPLATES)
         self._shapes: dict[tuple[bytes | str, bool], Template] = {}
 
@@ -119,6 +122,7 @@ class Miner:
         if template.is_error:
             template.slots[int(time // SLOT)] += 1
             template.writers.add(event.writer)
+            self.errors.append((template, event))
         if template.known:
             self.changes += ((event, one) for one in template.known if one.row.until)
         period = BEFORE if time < just_before else JUST_BEFORE if time < at else SINCE

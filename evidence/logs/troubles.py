@@ -1,7 +1,9 @@
 """Picks the event that says most of what is wrong in a mined log."""
 
+import heapq
 import re
-from dataclasses import dataclass, field
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from domain.diagnosis import FaultKind, Strength
@@ -9,9 +11,10 @@ from domain.wording import counted
 from evidence.knowledge import added_errors
 from evidence.logs.known_lines import KnownLine
 from evidence.logs.mining import BEFORE, JUST_BEFORE, LEAD, SINCE, Miner, Template
+from evidence.logs.parties import party_of
 from evidence.logs.standouts import FEWEST, Standout, share_of
 from evidence.logtext.asides import is_aside
-from evidence.logtext.complaints import Complaint, complaint_of
+from evidence.logtext.complaints import Complaint, called_by, complaint_of
 from evidence.logtext.endings import crash_at_end, stop_at_end
 from evidence.logtext.events import Event
 from evidence.logtext.levels import is_debug, level_of
@@ -23,6 +26,7 @@ _MINOR = 0.2
 LATELY = 60
 # Any busy log has a few errors that the hour before had not: under this many, and this part of it.
 _STRAYS, _PART_OF_LOG = 10, 0.01
+_MOST_ADDRESSES = 10
 _SYMPTOMS = ("slow", "errors")
 
 
@@ -44,6 +48,8 @@ class Trouble:
     groups: dict[str, str] = field(default_factory=dict)
     # It is a rare exception, which counts only because it fits the alert's time.
     is_lone: bool = False
+    # The same error about other dependencies.
+    beside: tuple["Trouble", ...] = ()
 
 
 class Troubles:
@@ -52,6 +58,7 @@ class Troubles:
     ) -> None:
         self._service = service
         self._miner = miner
+        self._settings = settings
         self._added = added_errors(settings)
         self._errors = [one for one in standouts if one.template.is_error]
         self._known = [*self._states(), *self._known_errors()]
@@ -165,7 +172,37 @@ class Troubles:
         wording = f"has logged{rate} {counted(best.count, 'error')}{where} like"
         said = self._onset(best), wording, best.count, None if is_lone else self._end(best)
         template = best.template
-        return Trouble(template.example, "errors", strength, *said, template, is_lone=is_lone)
+        found = Trouble(template.example, "errors", strength, *said, template, is_lone=is_lone)
+        return self._by_dependency(found, best)
+
+    def _by_dependency(self, whole: Trouble, standout: Standout) -> Trouble:
+        """Calls to different hosts fail in the same words, and the last need not be typical."""
+        template, by_address = standout.template, defaultdict(list)
+        for one, event in self._miner.errors:
+            if one is template and event.at >= standout.since:
+                by_address[called_by(event)].append(event)
+        by_party = defaultdict(list)
+        for events in heapq.nlargest(_MOST_ADDRESSES, by_address.values(), key=len):
+            if (said := self.complaint(last := events[-1])) and said.blames_dependency:
+                by_party[party_of(said, last.gist, self._service, self._settings)] += events
+        lately = template.last_at - 2 * LATELY
+        current = (sorted(one, key=lambda event: event.at) for one in by_party.values())
+        groups = sorted((one for one in current if one[-1].at > lately), key=len, reverse=True)
+        if len(by_party) < 2 or not groups or len(groups[0]) < FEWEST:
+            return whole
+        is_all = sum(map(len, by_address.values())) >= standout.count
+        first, *others = (
+            replace(
+                whole,
+                event=events[-1],
+                since=events[0].at if is_all and whole.since else whole.since,
+                wording=f"has logged {'at least ' * (not is_all)}{len(events)} errors like",
+                count=len(events),
+            )
+            for events in groups
+            if len(events) >= max(FEWEST, _MINOR * len(groups[0]))
+        )
+        return replace(first, beside=tuple(others))
 
     def _is_lone(self, standout: Standout) -> bool:
         """Whether it is a rare exception at the alert's time, in a log that has no others."""

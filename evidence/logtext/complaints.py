@@ -72,8 +72,7 @@ def complaint_in(text: str, added: Iterable[ComplaintSettings] = ()) -> Complain
     text = _ADVICE.sub("", text[:2000])
     for row in (*added, *built_in().errors):
         if said := re.search(row.pattern, text, re.IGNORECASE):
-            found = (match.groupdict() for form in _ADDRESSES if (match := form.search(text)))
-            address = said.groupdict() if said.groupdict().get("host") else next(found, {})
+            address = said.groupdict() if said.groupdict().get("host") else _address_in(text)
             return Complaint(
                 row.kind,
                 row.blames == "dependency",
@@ -102,8 +101,17 @@ def complaint_of(event: Event, added: Sequence[ComplaintSettings] = ()) -> Compl
 
 def host_in(text: str) -> str | None:
     """The name or address that an error says was called, whatever went wrong."""
-    text = _ADVICE.sub("", text[:2000])
-    return next((match["host"] for form in _ADDRESSES if (match := form.search(text))), None)
+    return _address_in(_ADVICE.sub("", text[:2000])).get("host")
+
+
+def called_by(event: Event) -> tuple[str | None, str | None]:
+    """The host and the port, as they are written. Much quicker than the whole complaint."""
+    found = _address_in(event.gist[:2000]) or _address_in(event.lines[0][:2000])
+    return found.get("host"), found.get("port")
+
+
+def _address_in(text: str) -> dict[str, str]:
+    return next((match.groupdict() for form in _ADDRESSES if (match := form.search(text))), {})
 
 
 def engine_in(text: str) -> str | None:

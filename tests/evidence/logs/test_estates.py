@@ -166,6 +166,27 @@ async def test_who_is_named(tmp_path, logs, labels, wanted):
     assert not wanted or wanted[2] in report["summary"]
 
 
+@pytest.mark.parametrize("order", [("kv", "queue"), ("queue", "kv")])
+async def test_two_dependencies_that_fail_in_the_same_words_are_both_named(tmp_path, order):
+    errors = [f"ERROR dial tcp {name}:8080: connect: connection refused" for name in order]
+    lines = running() + [(at, errors[at % 2]) for at in range(ONSET, AT)]
+
+    report = await report_on(tmp_path, {"web": lines})
+
+    assert report["diagnosis"] is None
+    assert all(f"{name} is down" in report["summary"] for name in order)
+
+
+async def test_one_lost_call_to_another_dependency_does_not_take_the_blame(tmp_path):
+    error = "ERROR dial tcp {}:8080: connect: connection refused"
+    lines = [*running(error.format("kv")), (AT - 1, error.format("queue"))]
+
+    report = await report_on(tmp_path, {"web": lines})
+
+    assert report["diagnosis"]["component"] == "kv"
+    assert "queue" not in report["summary"]
+
+
 async def test_a_limited_asker_is_not_read_a_dependencys_log(tmp_path):
     logs = {"web": running(BLOCKED), "rabbitmq": at_onset(ALARM)}
     source = written(tmp_path, logs, services={"calls": {"web": ["rabbitmq"]}}).sources[LogSource]
