@@ -36,6 +36,14 @@ class _Story:
     def start_of(self, alert: Alert) -> str:
         return alert.get("starts_at", self.incident["created_at"])
 
+    def people(self) -> set[str]:
+        """Who decided, corrected or judged something."""
+        one = self.incident
+        names = [review["decision"]["by"] for review in one["reviews"] if review.get("decision")]
+        names += [one["feedback"]["by"]] if one["feedback"] else []
+        names += [one["report"].get("edited_by", "")] if one["report"] else []
+        return set(filter(None, names))
+
 
 async def _stories(stores: IncidentStores, ids: list[str]) -> list[_Story]:
     reader, stories = stores.incidents, []
@@ -75,10 +83,17 @@ class _Draft:
     ) -> None:
         self._incident, self._stories, self._leader, self._mask = incident, stories, leader, mask
         self._report = incident["report"]
+        # Single sign-on names people by their addresses, which the mask would hide.
+        addresses = {name for story in stories for name in story.people() if "@" in name}
+        self._person = re.compile(
+            rf"(?<!\S)({'|'.join(map(re.escape, addresses)) or '(?!)'})(?![\w-]|\.\w)"
+        )
 
     def text(self, foreign: str) -> str:
         """On one line, and escaped so that it stays text."""
-        return _MARKUP.sub(r"\\\g<0>", clipped(self._mask(foreign), _LONGEST_TEXT))
+        parts = self._person.split(foreign)
+        parts[::2] = map(self._mask, parts[::2])
+        return _MARKUP.sub(r"\\\g<0>", clipped("".join(parts), _LONGEST_TEXT))
 
     def impact(self) -> Iterator[str]:
         incident = self._incident

@@ -181,7 +181,7 @@ class Troubles:
         for one, event in self._miner.errors:
             if one is template and event.at >= standout.since:
                 by_address[called_by(event)].append(event)
-        by_party = defaultdict(list)
+        by_party: defaultdict[str | None, list[Event]] = defaultdict(list)
         for events in heapq.nlargest(_MOST_ADDRESSES, by_address.values(), key=len):
             if (said := self.complaint(last := events[-1])) and said.blames_dependency:
                 by_party[party_of(said, last.gist, self._service, self._settings)] += events

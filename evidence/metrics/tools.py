@@ -89,12 +89,14 @@ def _compared(series: Iterable[tuple[str, Floats]], times: Floats, scope: AlertS
     shown: dict[str, str] = {}
     for *_, row, measure in sorted(rows):
         shown.setdefault(measure, row)
+    lines = list(shown.values())[:_MOST_SERIES]
     step = f" each {span(times[starts[1]] - times[starts[0]])}" if starts[1:] else ""
     heading = (
-        f"{len(rows)} series, most changed first: median (range) before {clock(scope.at)}; "
+        f"{len(lines)} of {len(rows)} series, most changed first and one percentile of each: "
+        f"median (range) before {clock(scope.at)}; "
         f"the most unusual value{step}, with → at that time"
     )
-    return "\n".join([heading, *list(shown.values())[:_MOST_SERIES]])
+    return "\n".join([heading, *lines])
 
 
 def _usually(before: Floats, usual: float) -> str:

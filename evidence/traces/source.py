@@ -165,6 +165,8 @@ class TraceSource(EvidenceSource):
         lines = await asyncio.to_thread(
             operation_lines, sample.spans, service or "", onset, self._settings.mask
         )
+        for one in (one for one in found["findings"] if one["kind"] == "clean"):
+            one["summary"] += " That leaves out the time on the way to it."
         return as_result(found, lines)
 
 
