@@ -200,7 +200,8 @@ class Aligner:
         declared = [columns.named(name) for name in self._seen.table.primary_key]
         if declared and all(declared):
             return [column for column in declared if column]
-        candidates = [c for c in columns.shared if c.kind in ("number", "text") and c.unique]
+        unique = (c for c in columns.shared if c.unique or c.name in self._seen.table.unique)
+        candidates = [column for column in unique if column.kind in ("number", "text")]
         # On a quiet day each customer orders once, and is still not the key of an order.
         table = self._seen.table.name.lower()
         candidates = [

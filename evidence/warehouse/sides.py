@@ -81,7 +81,8 @@ class Sides:
     @property
     def has_enforced_key(self) -> bool:
         names = {column.name for column in self.columns.key}
-        return bool(names) and names == set(self.seen.table.primary_key)
+        table = self.seen.table
+        return bool(names) and (names == set(table.primary_key) or bool(names & set(table.unique)))
 
     @property
     def key(self) -> str:

@@ -40,6 +40,8 @@ class Table:
     primary_key: tuple[str, ...]
     # True when `sql` is a query in brackets.
     is_query: bool = False
+    # The columns that each have a UNIQUE constraint of their own.
+    unique: tuple[str, ...] = ()
 
     def column(self, name: str) -> Column | None:
         exact = [column for column in self.columns if column.name == name]
@@ -110,6 +112,10 @@ class Client(ABC):
     def _describe(self, parts: tuple[str, ...]) -> Rows:
         """Each column's name and type, and whether it is in the primary key."""
 
+    def _unique(self, parts: tuple[str, ...]) -> Rows:
+        """The name of each column that the engine keeps unique by itself."""
+        return []
+
     @cached_property
     def _tables(self) -> dict[str, tuple[str, ...]]:
         names: dict[str, tuple[str, ...]] = {}
@@ -142,7 +148,8 @@ class Client(ABC):
             Column(name, kind.upper(), self.selected(name, kind.upper())) for name, kind, _ in found
         )
         key = tuple(name for name, _, in_key in found if in_key)
-        return Table(known, ".".join(map(self.quoted, parts)), columns, key)
+        unique = tuple(name for (name,) in self._unique(parts))
+        return Table(known, ".".join(map(self.quoted, parts)), columns, key, unique=unique)
 
 
 def json_path(path: Sequence[str]) -> str:

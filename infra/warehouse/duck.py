@@ -65,6 +65,14 @@ class DuckClient(Client):
         found = self.rows(f"DESCRIBE {'.'.join(map(quoted, parts))}")
         return [(row[0], row[1], row[3] == "PRI") for row in found]
 
+    def _unique(self, parts: tuple[str, ...]) -> Rows:
+        return self.rows(
+            "SELECT constraint_column_names[1] FROM duckdb_constraints()"
+            " WHERE constraint_type = 'UNIQUE' AND len(constraint_column_names) = 1"
+            f" AND database_name = current_database() AND schema_name = {literal(parts[0])}"
+            f" AND table_name = {literal(parts[1])}"
+        )
+
 
 def is_nested(declared: str) -> bool:
     return declared.startswith(("STRUCT", "MAP")) or declared.endswith("]")

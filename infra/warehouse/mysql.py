@@ -98,6 +98,13 @@ class MysqlClient(Client):
             f" AND table_name = {self.literal(parts[1])} ORDER BY ordinal_position"
         )
 
+    def _unique(self, parts: tuple[str, ...]) -> Rows:
+        return self.rows(
+            "SELECT min(column_name) FROM information_schema.statistics WHERE non_unique = 0"
+            f" AND table_schema = {self.literal(parts[0])}"
+            f" AND table_name = {self.literal(parts[1])} GROUP BY index_name HAVING count(*) = 1"
+        )
+
 
 @contextmanager
 def _translated() -> Iterator[None]:

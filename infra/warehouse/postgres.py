@@ -102,6 +102,14 @@ class PostgresClient(Client):
             " AND attnum > 0 AND NOT attisdropped ORDER BY attnum"
         )
 
+    def _unique(self, parts: tuple[str, ...]) -> Rows:
+        return self.rows(
+            "SELECT attname FROM pg_index JOIN pg_attribute"
+            " ON attrelid = indrelid AND attnum = indkey[0]"
+            f" WHERE indrelid = {literal('.'.join(map(quoted, parts)))}::regclass"
+            " AND indisunique AND indnkeyatts = 1 AND indpred IS NULL"
+        )
+
 
 @contextmanager
 def _translated() -> Iterator[None]:

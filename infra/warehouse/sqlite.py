@@ -84,6 +84,13 @@ class SqliteClient(Client):
     def _describe(self, parts: tuple[str, ...]) -> Rows:
         return self.rows(f"SELECT name, type, pk FROM pragma_table_xinfo({literal(parts[-1])})")
 
+    def _unique(self, parts: tuple[str, ...]) -> Rows:
+        return self.rows(
+            f"SELECT min(own.name) FROM pragma_index_list({literal(parts[-1])}) AS indexes,"
+            ' pragma_index_info(indexes.name) AS own WHERE "unique" AND NOT partial'
+            " GROUP BY indexes.name HAVING count(*) = 1"
+        )
+
     @contextmanager
     def _statement(self) -> Iterator[None]:
         deadline = time.monotonic() + self._timeout

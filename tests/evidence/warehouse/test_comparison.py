@@ -241,6 +241,18 @@ def test_amounts_that_stop_at_their_thousands_separator_are_explained(world):
     assert "cut at their thousands separator" in found["explanation"]
 
 
+@pytest.mark.parametrize("is_declared", [True, False])
+def test_a_unique_column_is_the_key_however_often_the_file_repeats_its_rows(
+    each_engine, is_declared
+):
+    rows = orders(12)
+    each_engine.file(rows * 2)
+    key = "BIGINT" + " UNIQUE" * is_declared
+    each_engine.source(rows, columns={"order_id": key, "amount": "REAL", "placed_at": "TIMESTAMP"})
+
+    assert (each_engine.compare()["status"] == "ok") == is_declared
+
+
 @pytest.mark.parametrize("lost", [0, 2])
 def test_a_row_that_the_file_repeats_and_the_key_holds_once_is_not_lost(world, lost):
     rows = orders(12)

@@ -40,6 +40,13 @@ def test_a_faithful_load_is_ok(remote):
     assert (result["status"], result["table_rows"], len(result["compared"])) == ("ok", 40, 4)
 
 
+@pytest.mark.parametrize("remote", ["mysql"], indirect=True)
+def test_a_unique_column_holds_a_repeated_row_once(remote):
+    remote.file(orders(12) * 2)
+    remote.source(orders(12), columns=ORDERS | {"order_id": "BIGINT UNIQUE"})
+    assert remote.compare()["status"] == "ok"
+
+
 async def test_a_loss_is_followed_to_the_figure(remote):
     days = {day(-back): orders(on=day(-back)) for back in range(1, 6)} | {DAY: orders()[:10]}
     remote.file(orders())
