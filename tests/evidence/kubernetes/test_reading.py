@@ -5,6 +5,7 @@ import ssl
 import subprocess
 import sys
 from contextlib import aclosing
+from urllib.parse import parse_qs
 
 import pytest
 from click.testing import CliRunner
@@ -72,6 +73,28 @@ async def test_a_plugins_certificate_logs_in_across_two_files_and_a_429_is_tried
         async with aclosing(LiveCluster(KubernetesSettings())) as cluster:
             assert len(await cluster.items("Node")) == 1
             assert cluster.requests == 2
+
+
+async def test_the_size_limit_of_a_log_does_not_cut_off_its_last_words(tmp_path, monkeypatch):
+    lines = ["x" * 50_000] * 100 + ["panic: the end"]
+
+    def kubelet(call):
+        query = parse_qs(call.path.partition("?")[2])
+        tail, most = (int(query[one][0]) for one in ("tailLines", "limitBytes"))
+        return 200, "\n".join(lines[-tail:])[:most]
+
+    with LocalServer(kubelet) as server:
+        config = {
+            "current-context": "c",
+            "clusters": [{"name": "c", "cluster": {"server": server.url}}],
+            "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}],
+            "users": [{"name": "u", "user": {"token": "t"}}],
+        }
+        (tmp_path / "config").write_text(json.dumps(config))
+        monkeypatch.setenv("KUBECONFIG", str(tmp_path / "config"))
+        monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
+        async with aclosing(LiveCluster(KubernetesSettings())) as cluster:
+            assert (await cluster.log("shop", "cart-0", "app", False)).endswith("the end")
 
 
 @pytest.mark.parametrize(
