@@ -196,11 +196,8 @@ def _call_fault(
     if call.failures and call.is_by_registry:
         return unregistered_fault(call)
     here = survey.namespaces[call.caller.namespace]
-    if (
-        fault := address_fault(call)
-        or policy_fault(here, call)
-        or answered_fault(call, failing, here)
-    ):
+    fault = address_fault(call) or policy_fault(here, call, survey.logs)
+    if fault := fault or answered_fault(call, failing, here):
         return fault
     callees = call.callees
     if any(callee in ill or not callee.ready for callee in callees):

@@ -129,7 +129,9 @@ def _is_of(rollout: Rollout, fault: Fault) -> bool:
     if fault.workload is not rollout.workload:
         return False
     if fault.pods:
-        return any(pod in rollout.new_pods for pod in fault.pods)
+        is_new = [pod in rollout.new_pods for pod in fault.pods]
+        came_first = fault.since and rollout.at and fault.since < rollout.at
+        return all(is_new) if came_first else any(is_new)
     return not (fault.broken or "").startswith(("Service ", "NetworkPolicy "))
 
 

@@ -81,10 +81,13 @@ class Logs:
         kept = container.last_exit.get("message") or ""  # the termination log
         return last_words(self.last_run(pod, container) or events_in_log(kept))
 
-    def listening_ports(self, pod: Pod, container: Container) -> set[int]:
+    def listening_ports(
+        self, pod: Pod, container: Container, purpose: re.Pattern[str] | None = None
+    ) -> set[int]:
         texts = (self.texts.get(LogName.of(pod, container, old), "") for old in (False, True))
         lines = (cut(line, 500) for text in texts for line in text.splitlines())
-        return {int(said[1]) for line in lines if (said := _LISTENING.search(line))}
+        told = filter(None, map(_LISTENING.search, lines))
+        return {int(said[1]) for said in told if not purpose or purpose.search(said.string)}
 
 
 def events_in_log(text: str, shift: float | None = None, now: float = 0) -> list[Event]:

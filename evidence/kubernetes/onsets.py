@@ -1,6 +1,6 @@
 """When a pod first failed, as against its latest restart or eviction."""
 
-from evidence.kubernetes.faults import CURRENT
+from evidence.kubernetes.faults import CURRENT, RECENT
 from evidence.kubernetes.namespace import Namespace
 from evidence.kubernetes.objects import dig, moment
 from evidence.kubernetes.workloads import Container, Pod, Workload
@@ -29,6 +29,8 @@ def evicted_since(workload: Workload, latest: float) -> float:
 
 def _looping_since(namespace: Namespace, pod: Pod, container: Container) -> float | None:
     restarts, ended = container.restarts, moment(container.last_exit, "finishedAt")
+    if (container.last_run or 0) > RECENT:  # which is no loop
+        return ended
     waits = sum(min(_FIRST_BACK_OFF * 2**n, _LONGEST_BACK_OFF) for n in range(min(restarts, 5)))
     waits += _LONGEST_BACK_OFF * max(0, restarts - 5)
     # Its restarts may be of several spells. One loop of them all would have begun about here.

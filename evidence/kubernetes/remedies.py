@@ -41,7 +41,8 @@ def undo_step(rollout: Rollout, fault: Fault | None) -> str | None:
     """None where it would not last, or would bring back what was just rolled back."""
     if not (undo := rollout.undo) or (fault and not is_cured_by_undoing(rollout, fault)):
         return None
-    return f"Roll it back: `{undo}`.{_then_delete(rollout.workload, fault)}"
+    doubt = " That revision lasted only minutes, and may not have worked." * rollout.is_second_try
+    return f"Roll it back: `{undo}`.{_then_delete(rollout.workload, fault)}{doubt}"
 
 
 def edit_step(advice: str, workload: Workload, verb: str, arguments: str) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 from domain.exhibits import FieldChange
 from domain.wording import listed
-from evidence.kubernetes.faults import RECENT
+from evidence.kubernetes.faults import CURRENT, RECENT
 from evidence.kubernetes.objects import Object, annotation, created_at, dig, name_of, owner_of
 from evidence.kubernetes.workloads import Pod, Workload, pod_containers
 
@@ -29,6 +29,8 @@ class Rollout:
     new_pods: list[Pod]
     # It went back to an earlier revision, and left no pod of the later one ready.
     is_retreat: bool = False
+    # The one before it was replaced within minutes, as a first try at the same change would be.
+    is_second_try: bool = False
 
     @property
     def undo(self) -> str | None:
@@ -77,7 +79,9 @@ def rollout_of(workload: Workload) -> Rollout | None:
         # A rollback brings an old ReplicaSet back, under a new number and with its old date.
         at = min(filter(None, (pod.created_at for pod in pods)), default=None)
     numbers, changes = (_number(new), _number(good)), _changes(good, new)
-    return Rollout(workload, at, *numbers, _template(good), changes, pods, is_back and not serving)
+    is_retreat = is_back and not serving
+    is_second = bool(at and older[1:] and not serving and (created_at(good) or 0) > at - CURRENT)
+    return Rollout(workload, at, *numbers, _template(good), changes, pods, is_retreat, is_second)
 
 
 def untried_rollout_of(workload: Workload, now: float) -> Rollout | None:

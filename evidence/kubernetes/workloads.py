@@ -14,6 +14,7 @@ from evidence.kubernetes.objects import (
     labels_of,
     moment,
     name_of,
+    owner_of,
 )
 
 _PROXIES = ("istio-proxy", "linkerd-proxy", "envoy", "kuma-sidecar", "consul-dataplane")
@@ -81,6 +82,11 @@ class Pod:
     @property
     def labels(self) -> Labels:
         return labels_of(self.item)
+
+    @property
+    def revision(self) -> object:
+        """The same for pods that were made from one template."""
+        return owner_of(self.item), self.labels.get("controller-revision-hash")
 
     @property
     def node(self) -> str | None:

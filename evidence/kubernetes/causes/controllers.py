@@ -3,7 +3,7 @@
 import re
 
 from domain.diagnosis import FaultKind
-from evidence.kubernetes.causes.quotas import quota_fault
+from evidence.kubernetes.causes.quotas import has_room_now, quota_fault
 from evidence.kubernetes.faults import CURRENT, Fault, nearest, proved_if
 from evidence.kubernetes.namespace import Namespace
 from evidence.kubernetes.objects import (
@@ -79,6 +79,9 @@ def _refusal(namespace: Namespace, workload: Workload, said: str) -> Fault | Non
     if quota := _QUOTA.search(said):
         if namespace.lacks("ResourceQuota", quota["name"]):
             return None
+        if has_room_now(namespace, quota["name"], quota["rest"]):
+            statement = f"Quota {quota['name']} refused {name} a pod, and has room for one now."
+            return Fault(workload, "quota", "weak", statement)
         what = "claim" if "requests.storage" in said or "persistentvolumeclaims" in said else "pod"
         statement = (
             f"Quota {quota['name']} of namespace {namespace.name} refuses {name} a {what}: "

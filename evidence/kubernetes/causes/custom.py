@@ -14,7 +14,7 @@ from evidence.kubernetes.workloads import Workload
 from evidence.logtext.complaints import complaint_in
 
 MAKES_SECRETS = re.compile(r"Secret|^Certificate$")
-# A new object is not ready for a while.
+# An object that is new, or has been changed, is not ready for a while.
 _SETTLING = 120
 _MOST_EXAMINED = 20
 _TELLING: tuple[FaultKind, ...] = ("credentials", "certificate", "disk_full", "permission", "dns")
@@ -97,7 +97,8 @@ def object_faults(
         strength: Strength = "likely" if is_felt or is_named or is_plain else "weak"
         if is_named and first.is_certain and last.said:
             strength = "proved"
-        if namespace.now - (created_at(first.item) or 0) < _SETTLING:
+        began = created_at(first.item) if is_felt or is_named else first.since
+        if namespace.now - (began or created_at(first.item) or 0) < _SETTLING:
             strength = "weak"
         at = dig(last.item, "metadata", "namespace") or namespace.name
         subject = Workload(last.item["kind"], name_of(last.item), at)

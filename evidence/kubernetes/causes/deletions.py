@@ -107,7 +107,10 @@ def budget_faults(
         fault.broken, fault.is_alerted = f"PodDisruptionBudget {name}", is_alerted
         fault.since = moment(condition(budget, "DisruptionAllowed"), "lastTransitionTime")
         if status.get("desiredHealthy", 0) < status["expectedPods"]:  # it would, were they well
-            fault.strength, fault.is_vague = "likely", True
+            # Each eviction of a drain uses it up, until the pod's successor is ready.
+            is_passing = (fault.since or 0) > namespace.now - _PATIENCE
+            fault.strength, fault.is_vague = "weak" if is_passing else "likely", True
+            fault.steps = [f"See why {workload.name} lacks ready pods: the budget waits for them."]
         yield fault
 
 

@@ -2,7 +2,8 @@
 
 from domain.diagnosis import Strength
 from evidence.kubernetes.calls import Call
-from evidence.kubernetes.faults import Fault
+from evidence.kubernetes.faults import RECENT, Fault
+from evidence.kubernetes.logs import Logs
 from evidence.kubernetes.namespace import Namespace
 from evidence.kubernetes.objects import (
     Labels,
@@ -18,9 +19,21 @@ from evidence.kubernetes.workloads import Workload
 
 _NAME_LABEL = "kubernetes.io/metadata.name"
 _DNS_PORT = 53
+# What only a server that was reached can say.
+_ANSWERED = ("credentials", "read_only", "lock", "disk_full", "certificate")
 
 
-def policy_fault(here: Namespace, call: Call) -> Fault | None:
+def policy_fault(here: Namespace, call: Call, logs: Logs) -> Fault | None:
+    """The network may not enforce it, or a plugin's own kind of policy may allow the call."""
+    if call.failures and all(one.complaint.kind in _ANSWERED for one in call.failures):
+        return None
+    fault = _blocking(here, call)
+    if fault and not call.failures and (fault.since or here.now) < here.now - RECENT:
+        fault.strength = "weak" if any(map(logs.has, call.caller.ready)) else fault.strength
+    return fault
+
+
+def _blocking(here: Namespace, call: Call) -> Fault | None:
     caller, there = call.caller, call.there
     egress = _isolating(here, caller, "Egress")
     if egress and not any(_reaches_dns(rule, here) for rule in _rules(egress, "egress")):

@@ -15,6 +15,7 @@ from evidence.kubernetes.namespace import Event, Namespace
 from evidence.kubernetes.objects import Object, dig, each, moment, quantity
 from evidence.kubernetes.rollouts import Rollout, rollout_of, template_of, untried_rollout_of
 from evidence.kubernetes.workloads import Container, Pod, Workload, pod_containers
+from evidence.logtext.complaints import complaint_of
 
 ROLES = ("startup", "liveness", "readiness")
 _HANDLERS = {"httpGet": "HTTP", "grpc": "gRPC", "tcpSocket": "TCP"}
@@ -144,8 +145,20 @@ class Probe:
         is_injected = all(one["name"] != self.container.name for one in written)
         return is_injected or (self.container.is_proxy and self.container.name != "envoy")
 
+    @property
+    def _is_passed_by_a_twin(self) -> bool:
+        """Another pod of the same template would be unready by now, or have been killed."""
+        killed_by = self.namespace.now - self.allowance - 2 * _LATE
+        return any(
+            one.name == self.container.name
+            and (self.role != "liveness" or (one.running_since or killed_by) < killed_by)
+            for pod in self.workload.ready
+            if pod is not self.pod and pod.revision == self.pod.revision
+            for one in pod.containers
+        )
+
     def misdirected(self) -> Fault | None:
-        if self._is_standard:
+        if self._is_standard or self._is_passed_by_a_twin:
             return None
         wrong = (self._wrong_command, self._wrong_protocol, self._wrong_port, self._wrong_path)
         return next(filter(None, (test() for test in wrong)), None)
@@ -176,7 +189,12 @@ class Probe:
                 return None
         else:
             return None
-        is_certain = is_tightened or (self.has_killed and self.allowance < _HASTY)
+        # However long it were given, it might wait for what it calls.
+        last = map(complaint_of, self.logs.last_run(self.pod, self.container)[-3:])
+        is_waiting = any(one and one.blames_dependency for one in last)
+        is_certain = is_tightened or (
+            self.has_killed and self.allowance < _HASTY and not is_waiting
+        )
         fault = self._fault("probe_timing", what, step, is_certain)
         fault.is_vague = not is_certain
         limit = dig(self.container.spec, "resources", "limits", "cpu")

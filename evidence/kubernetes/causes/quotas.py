@@ -1,5 +1,7 @@
 """Quotas that are used up, and so may be why something was never created."""
 
+import re
+
 from domain.diagnosis import Strength
 from evidence.kubernetes.faults import Fault
 from evidence.kubernetes.namespace import Namespace
@@ -34,6 +36,17 @@ def storage_quotas(namespace: Namespace) -> list[str]:
     """Any of them may have refused a claim that was too large."""
     limits = _limits(namespace)
     return sorted({name_of(one) for one, of, *_ in limits if of.endswith("requests.storage")})
+
+
+def has_room_now(namespace: Namespace, quota: str, refusal: str) -> bool:
+    """A refusal stays on show until the controller's next try, which may be minutes away."""
+    asked = dict(re.findall(r"([\w./-]+)=([\w.]+)", refusal.partition("used:")[0]))
+    status = dig(namespace.get("ResourceQuota", quota), "status", "used") or {}
+    hard = dig(namespace.get("ResourceQuota", quota), "spec", "hard") or {}
+    return bool(asked) and all(
+        name in status and quantity(status[name]) + quantity(more) <= quantity(hard.get(name))
+        for name, more in asked.items()
+    )
 
 
 def quota_fault(workload: Workload, quota: str, statement: str, strength: Strength) -> Fault:

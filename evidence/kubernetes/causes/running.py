@@ -23,6 +23,7 @@ _KILLED = (137, 143)
 # A JVM may take this long to become ready.
 _SLOW_START = 300
 _AT_START = 5
+_OPENING = 30
 _LAST_EVENTS = 8
 _UNFINISHED = "It ends without an error: give {} a command that keeps running, or make it a Job."
 # Memory is sampled now and then, so its last sample before a kill is short of the limit.
@@ -90,6 +91,12 @@ def _ended(
 ) -> Fault:
     if container.last_exit.get("reason") == "OOMKilled":
         return _out_of_memory(namespace, workload, pod, container)
+    if container.last_exit.get("reason") == "Unknown":
+        statement = (
+            f"{workload.subject(container)} ended unseen by its runtime, as in a restart of node "
+            f"{pod.node}."
+        )
+        return Fault(workload, "other", "weak", statement, is_vague=True)
     words = ending_of(pod, container, logs)
     # What is killed from outside did not die of its last warning.
     is_killed = container.last_exit.get("exitCode") in _KILLED
@@ -199,6 +206,9 @@ def _unready(
         if fault := probe.misdirected():
             if uptime < _SLOW_START and fault.kind == "probe_port" and fault.strength != "proved":
                 fault.is_vague = True
+            # A program opens its ports and adds its paths one by one.
+            if uptime < _OPENING and fault.strength != "proved" and not container.restarts:
+                fault.strength, fault.steps = "weak", []
             return fault
     if not probes:
         if uptime < _SLOW_START:

@@ -54,6 +54,7 @@ _REASONS: dict[FaultKind, str] = {
 }
 _SHORTAGES: dict[str, FaultKind] = {"cpu": "insufficient_cpu", "memory": "insufficient_memory"}
 _SCARCE = r"Insufficient (?!cpu|memory)([\w./-]+)"
+_OF_A_CONTROLLER = re.compile(r"not-?ready|uninitialized|unregistered|ToBeDeleted|disrupt", re.I)
 _BY_DESIGN = ("cordon", "taint", "node_selector")
 
 
@@ -197,6 +198,12 @@ class _Pending:
             fault = self._fault(kind, why, f"Look at it: `{self.workload.kubectl} describe pvc`.")
         else:
             fault = self._fault(kind, f'"{self.said.rstrip(".")}"', "Add a node that has room.")
+        if self.workload.kind == "DaemonSet" and kind in (*_SHORTAGES.values(), "other"):
+            fault.statement = fault.statement.replace("no node has", "its node does not have")
+            fault.steps = [
+                f"It can use no other node: make room on its own, or give {reference} a "
+                "priorityClassName that lets it displace other pods."
+            ]
         fault.strength = proved_if(len(late) == 1 or counts[kind] > counts[late[1]])
         waited = self.namespace.now - (self.pod.created_at or 0)
         if kind.startswith("insufficient") and self.workload.ready and waited < _SCALE_UP:
@@ -243,6 +250,12 @@ class _Pending:
         )
         names, taint = [name_of(node) for node in nodes], taints.most_common(1)[0][0]
         why = f"it does not tolerate the taint {listed(list(taints), 2)} on {_only(names)}"
+        if _OF_A_CONTROLLER.search(taint):
+            step = (
+                "A controller keeps pods off a node that is not ready for them, or is to go. See "
+                f"why that lasts: `kubectl describe node {names[0]}`."
+            )
+            return self._fault("taint", why, step)
         fault = self._fault("taint", why, f"Add a toleration to {self.workload.reference}.")
         lift = f"kubectl taint node {' '.join(names[:3])} {taint}-"
         fault.steps.append(f"Or, if the node is to be open to every pod: `{lift}`.")

@@ -26,6 +26,8 @@ from evidence.kubernetes.workloads import Workload, pod_containers
 _ALIKE = 0.8
 # Labels that choose among the pods of one workload. An operator or a release sets them.
 _ROLE = re.compile(r"(?i)role|leader|primary|master|active|version|colou?r|track|hash|pod-name")
+# Such a port says nothing of the one that takes requests.
+_SIDE_PORT = re.compile(r"(?i)metrics|prometheus|health|management|pprof|debug server")
 
 
 def service_fault(
@@ -171,13 +173,15 @@ def _entry_fault(
         has = listed([str(one.get("name") or one["containerPort"]) for one in declared])
         why = f"forwards to the port named {target}, but {name} has {has or 'no named port'}"
         return _fault(workload, service, "service_port", why, "targetPort", is_certain=True)
-    if not listening or int(target) in listening:
+    beside = {one["containerPort"] for one in declared if _SIDE_PORT.search(one.get("name", ""))}
+    pod = (workload.ready or workload.active)[0]
+    beside = beside.union(*(logs.listening_ports(pod, one, _SIDE_PORT) for one in pod.containers))
+    if listening <= beside or int(target) in listening:
         return None
     shown = {one["containerPort"] for one in declared} or listening
     why = f"forwards to port {target}, but {name} listens on {listed([*map(str, sorted(shown))])}"
     # A container need not declare its ports, so it takes its own word, or a probe of one that
     # it does declare. A probe alone may be of a management port.
-    pod = (workload.ready or workload.active)[0]
     is_certain = (probed and declared) or any(
         logs.listening_ports(pod, one) for one in pod.containers
     )

@@ -8,7 +8,7 @@ import re
 from domain.diagnosis import FaultKind
 from domain.wording import listed, span
 from evidence.kubernetes.causes.volumes import held_volume_fault
-from evidence.kubernetes.faults import CURRENT, Fault, nearest, proved_if
+from evidence.kubernetes.faults import Fault, nearest, proved_if
 from evidence.kubernetes.namespace import Namespace
 from evidence.kubernetes.objects import dig, each
 from evidence.kubernetes.remedies import edit_step
@@ -17,6 +17,8 @@ from evidence.kubernetes.workloads import Container, Pod, Workload, pod_containe
 
 _PULLING = ("ErrImagePull", "ImagePullBackOff", "ImageInspectError", "RegistryUnavailable")
 _BAD_IMAGE = ("InvalidImageName", "ErrImageNeverPull")
+_OTHER_PLATFORM = r"no match(?:ing manifest| for platform)"
+_MOUNTING = ("FailedMount", "FailedAttachVolume")
 # The first that matches counts: a failed login also "failed to resolve reference".
 _PULL_FAILURES: dict[FaultKind, str] = {
     "disk_full": r"no space left",
@@ -25,10 +27,9 @@ _PULL_FAILURES: dict[FaultKind, str] = {
     r"|network is unreachable",
     "registry_denied": r"unauthori[sz]ed|denied|forbidden|authori[sz](?:e|ation)|authentication"
     r"|no basic auth|toomanyrequests|too many requests",
-    "image_missing": (
-        r"not ?found|manifest unknown|name unknown|no match(?:ing manifest"
-        r"| for platform)"
-    ),
+    "image_missing": rf"not ?found|manifest unknown|name unknown|{_OTHER_PLATFORM}",
+    # Any reason at all.
+    "other": r"^(?!Back-off pulling image \S+$)\S+ ",
 }
 _MISSING = re.compile(
     r'(?i)(?P<kind>secret|configmap)s? "(?P<name>[^"]+)" not found'
@@ -63,19 +64,17 @@ def starting_fault(namespace: Namespace, workload: Workload, pod: Pod) -> Fault 
         return None
 
     waited = namespace.now - (pod.created_at or namespace.now)
-    reasons = ("FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox", "NetworkNotReady")
+    reasons = (*_MOUNTING, "FailedCreatePodSandBox", "NetworkNotReady")
     # A pod gets its address once its volumes and its sandbox are there.
     is_past_them = dig(pod.item, "status", "podIP") and not pod.spec.get("hostNetwork")
-    oldest = namespace.now - CURRENT if is_past_them else 0
-    events = [event for event in namespace.events(pod.item, *reasons) if event.last_at > oldest]
+    events = [] if is_past_them else namespace.events(pod.item, *reasons)
     if not is_past_them and (held := held_volume_fault(namespace, workload, pod, events)):
         return held
     # The kubelet follows each failed mount with a timeout that names no reason.
     events.sort(key=lambda event: "timed out waiting" in event.message)
     if events:
         event = events[0]
-        is_mount = event.reason in reasons[:2]
-        fault = _refused(namespace, workload, pod, workload.name, event.message, is_mount=is_mount)
+        fault = _refused(namespace, workload, pod, workload.name, event.message, event.reason)
         if event.reason == "FailedAttachVolume" and fault.kind == "volume_unbound":
             fault.kind = "volume_attach"
         if event.times == 1 and waited < 30:  # a first try often fails, as a cache fills
@@ -108,15 +107,13 @@ def _pull_fault(namespace: Namespace, workload: Workload, pod: Pod, container: C
     ]
     told.insert(0, container.waiting.get("message", ""))
     repository, registry = _repository(image), _registry(image)
-    kind, said = next(
-        (
-            (kind, said)
-            for said in told
-            for kind, words in _PULL_FAILURES.items()
-            if re.search(words, said.replace(repository, ""), re.IGNORECASE)
-        ),
-        (None, ""),
+    reasons = (
+        (kind, said)
+        for said in told
+        for kind, words in _PULL_FAILURES.items()
+        if re.search(words, said.replace(repository, ""), re.IGNORECASE)
     )
+    kind, said = min(reasons, key=lambda one: one[0] == "other", default=(None, ""))
     last_clause = ": ".join(said.split(": ")[-2:]).replace(image, "it")
     secrets = [one["name"] for one in each(pod.spec, "imagePullSecrets")]
     lacks_secret = namespace.events(pod.item, "FailedToRetrieveImagePullSecret")
@@ -155,6 +152,12 @@ def _pull_fault(namespace: Namespace, workload: Workload, pod: Pod, container: C
     elif kind == "disk_full":
         why, step = f"the disk of node {pod.node} is full", f"Free disk space on {pod.node}."
         fault.kind, fault.culprit = "node_pressure", pod.node
+    elif kind == "other":
+        why, step = f'"{last_clause}"', f"If it lasts, try the pull on {pod.node}, with crictl."
+        fault.strength = "likely"
+    elif re.search(_OTHER_PLATFORM, said):
+        why = f"it is not built for the platform of {pod.node}"
+        step = f"Build it for that platform, or keep {workload.reference} to nodes that it fits."
     else:
         why = f"{registry} has no such image" if kind else "no event says why"
     fault.statement, fault.steps = f"{who} cannot pull {image}: {why}.", [step]
@@ -168,10 +171,12 @@ def _refused(
     pod: Pod,
     who: str,
     said: str,
-    *,
-    is_mount: bool = False,
+    stage: str | None = None,
 ) -> Fault:
-    """Reads what the kubelet or the runtime said when it would not start a container."""
+    """Reads what the kubelet or the runtime said when it would not start a container.
+
+    `stage` is the reason of the event, where the pod did not get as far as its containers.
+    """
     reference, describe = workload.reference, f"`{workload.kubectl} describe pod/{pod.name}`"
     fault = Fault(
         workload, "other", "proved", f'{who} cannot start: "{said.rstrip(".")}".', quoted=[said]
@@ -195,10 +200,10 @@ def _refused(
         fault.kind = "oom"
         fault.statement = f"{who} is killed as it starts: its memory limit{limit} is too low."
         fault.steps = [f"Raise resources.limits.memory in {reference}, and check its unit."]
-    elif _NOT_ALLOWED.search(said):
+    elif _NOT_ALLOWED.search(said) and not stage:
         fault.kind = "permission"
         fault.steps = [f"Check the securityContext of {reference} against its image and volumes."]
-    elif is_mount:
+    elif stage in _MOUNTING:
         fault.kind, fault.strength = "volume_unbound", "likely"
         fault.statement = f'{who} cannot mount a volume: "{said.rstrip(".")}".'
         fault.steps = [f"See which volume, and where else it is attached: {describe}."]
@@ -232,7 +237,10 @@ def _absent_configmap(namespace: Namespace, workload: Workload, pod: Pod) -> Fau
 
 
 def _missing(namespace: Namespace, workload: Workload, who: str, kind: str, name: str) -> Fault:
-    meant = nearest(name, set(namespace.objects.get(kind, ())) - {name})
+    if namespace.get(kind, name):
+        statement = f"{who} lacked the {kind} {name}, which is there now. The kubelet tries again."
+        return Fault(workload, "missing_config", "weak", statement)
+    meant = nearest(name, namespace.objects.get(kind, ()))
     hint = f"; there is a {meant}" if meant else ""
     statement = f"{who} cannot start: the {kind} {name} that it needs does not exist{hint}."
     step = (

@@ -9,6 +9,7 @@ from evidence.kubernetes.faults import Fault, nearest, proved_if
 from evidence.kubernetes.namespace import Event, Namespace
 from evidence.kubernetes.objects import (
     Object,
+    created_at,
     dig,
     each,
     labels_of,
@@ -22,7 +23,8 @@ from evidence.kubernetes.workloads import Pod, Workload
 
 _CLAIM = "PersistentVolumeClaim"
 _HELD = re.compile(r"Multi-Attach|already (?:used|in use|(?:exclusively )?attached)|VolumeInUse")
-# Seconds. A volume takes about this long to move from a node that has let go of it.
+_UNMADE = "has made no volume for it"
+# Seconds. A volume takes about this long to be made, or to move from a node that has let go of it.
 _HANDOVER = 120
 _RECREATE = """-p '{"spec":{"strategy":{"type":"Recreate","rollingUpdate":null}}}'"""
 
@@ -52,6 +54,8 @@ def claim_fault(namespace: Namespace, workload: Workload, pod: Pod) -> Fault | N
             continue
         statement = f"{workload.name} cannot be scheduled: it needs the claim {name}, {why}."
         sure = proved_if(not quotas)
+        if claim and (created_at(claim) or 0) > namespace.now - _HANDOVER and _UNMADE in why:
+            sure = "weak"
         return Fault(workload, "volume_unbound", sure, statement, [step], broken=f"Claim {name}")
     return None
 
@@ -139,7 +143,7 @@ def _why_unbound(namespace: Namespace, claim: Object) -> str | None:
     ):
         return None
     if not is_static:
-        return f"{provisioner} has made no volume for it"
+        return f"{provisioner} {_UNMADE}"
     if not alike and "PersistentVolume" in namespace.objects:
         return (
             f"no volume has the class {wanted}"
