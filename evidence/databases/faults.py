@@ -45,13 +45,16 @@ class Fault:
 
 
 def faults_of(name: str, snapshot: Snapshot, pooler: str | None = None) -> list[Fault]:
-    """A fault comes before those that it can cause. One of the topic `pool` is the pooler's."""
+    """A fault comes before those that it can cause. One of the topic `pool` is the pooler's.
+
+    Of several with one topic, the gravest is first.
+    """
     if snapshot.failure == "refused":
         return [Fault("down", "down", f"{name} takes no connections: {snapshot.error}.", "may")]
     if snapshot.failure == "full":
         told = f"{name} has run out of connections, and refused Tocsin's too: “{snapshot.error}”."
         return [Fault("connections", "connections", told, "fails")]
-    checks = (_lock, _connections, _memory, _saving, _read_only, _replication, _transaction)
+    checks = (_locks, _limits, _memory, _saving, _read_only, _replication, _transaction)
     faults = [fault for check in checks for fault in check(name, snapshot)]
     return [
         *faults,
@@ -81,7 +84,7 @@ def _how_to_end(session: Session, snapshot: Snapshot) -> str:
     return f"Have {client_of(session)} finish its transaction, or roll it back with {command}."
 
 
-def _lock(name: str, snapshot: Snapshot) -> Iterator[Fault]:
+def _locks(name: str, snapshot: Snapshot) -> Iterator[Fault]:
     by_id = {session.id: session for session in snapshot.sessions}
     waiting = [session for session in snapshot.sessions if session.waits_for]
     behind: defaultdict[int, list[Session]] = defaultdict(list)
@@ -100,10 +103,18 @@ def _lock(name: str, snapshot: Snapshot) -> Iterator[Fault]:
     roots = [by_id[id_] for id_ in list(behind) if id_ in by_id and not by_id[id_].waits_for]
     # Without the right to see a session's age, a queue behind it must do.
     roots = [r for r in roots if _age(r) >= _LONG_LOCK or (not r.state and len(behind[r.id]) > 1)]
-    root = max(roots, key=lambda one: (len(held_up_by(one)), _age(one)), default=None)
+    queues = [(root, held_up_by(root)) for root in roots]
+    queues.sort(key=lambda queue: (len(queue[1]), _age(queue[0])), reverse=True)
     long_waits = [one for one in waiting if (one.state_age or 0) >= _LONG_LOCK]
-    if not (victims := held_up_by(root) if root else long_waits):
-        return
+    for root, victims in queues[:_MOST_ROWS]:
+        is_brief = len(victims) == 1 and (victims[0].state_age or _LONG_LOCK) < _LONG_LOCK
+        if not is_brief or _age(root) >= _LONG_TRANSACTION:
+            yield _lock(name, snapshot, root, victims)
+    if long_waits and not roots:
+        yield _lock(name, snapshot, None, long_waits)
+
+
+def _lock(name: str, snapshot: Snapshot, root: Session | None, victims: list[Session]) -> Fault:
     what = Counter(one.waits_for for one in victims).most_common(1)[0][0]
     what = what if " " in what else f"a lock on {what}"
     clients = listed([client for client, _ in Counter(map(client_of, victims)).most_common()])
@@ -119,7 +130,7 @@ def _lock(name: str, snapshot: Snapshot) -> Iterator[Fault]:
     # A schema change that waits makes readers queue, which the holder alone would have let by.
     if first.query and len(victims) > 1 and [v.query for v in victims].count(first.query) == 1:
         told += f" First in line is {_described(first)}."
-    yield Fault(
+    return Fault(
         "lock",
         "lock",
         told,
@@ -132,10 +143,12 @@ def _lock(name: str, snapshot: Snapshot) -> Iterator[Fault]:
     )
 
 
-def _connections(name: str, snapshot: Snapshot) -> Iterator[Fault]:
-    limit = max(snapshot.limits, key=lambda one: one.used / max(one.most, 1), default=None)
-    if limit is None:
-        return
+def _limits(name: str, snapshot: Snapshot) -> Iterator[Fault]:
+    fullest = sorted(snapshot.limits, key=lambda one: -one.used / max(one.most, 1))
+    return (_connections(name, snapshot, limit) for limit in fullest[:_MOST_ROWS])
+
+
+def _connections(name: str, snapshot: Snapshot, limit: ConnectionLimit) -> Fault:
     sessions = [one for one in snapshot.sessions if _counts_towards(limit, one)]
     groups = Counter((client_of(one), one.state) for one in sessions).most_common(_MOST_ROWS)
     is_full = limit.used >= min(_FULL * limit.most, max(limit.most - 1, 1))
@@ -154,7 +167,7 @@ def _connections(name: str, snapshot: Snapshot) -> Iterator[Fault]:
         columns=["client", "state", "connections"],
         rows=[[client, state, count] for (client, state), count in groups],
     )
-    yield Fault(
+    return Fault(
         "connections",
         "connections",
         f"{told}.",

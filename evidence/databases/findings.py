@@ -134,11 +134,13 @@ def evidence_of(name: str, seen: Seen, subject: Subject) -> Evidence:
 
     words = " ".join(words_of(subject)).lower() if seen.is_alerted else ""
     topics = {topic for topic, pattern in _TOPICS.items() if re.search(pattern, words)}
-    evidence["findings"] = [
-        _finding(name, seen, fault, _share(fault, seen, topics, users), pooler)
-        for fault in faults_of(name, snapshot, pooler)
-        if not fault.is_usual or fault.topic in topics
-    ]
+    by_topic: dict[Topic, list[tuple[Fault, float | None]]] = {}
+    for fault in faults_of(name, snapshot, pooler):
+        if not fault.is_usual or fault.topic in topics:
+            by_topic.setdefault(fault.topic, []).append((fault, _share(fault, seen, topics, users)))
+    # Another client's graver fault must not hide the one that holds up the service.
+    felt = (max(own, key=lambda one: (0, None, 1).index(one[1])) for own in by_topic.values())
+    evidence["findings"] = [_finding(name, seen, fault, share, pooler) for fault, share in felt]
     if not evidence["findings"]:
         others = [one for one in clients if not _belongs(one, users)]
         well = [Health(component=name, respect="serving" if others else "running")]
@@ -212,6 +214,8 @@ def _finding(
 
 def _in_order(name: str, snapshot: Snapshot) -> str:
     checked = "memory to spare, and no failed save" if snapshot.memory else "no blocked session"
+    if any(session.waits_for for session in snapshot.sessions):
+        checked = "no session blocked for long"
     is_blind = any("sessions" in one or "locks" in one for one in snapshot.hidden)
     checked = "no lock that Tocsin can see" if is_blind else checked
     used = "".join(f"{one.used:,} of {one.most:,} connections, " for one in snapshot.limits[:1])

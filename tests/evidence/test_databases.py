@@ -8,7 +8,7 @@ import pytest
 
 from evidence.databases.findings import Seen, evidence_of
 from infra.databases import postgres
-from infra.databases.snapshot import ConnectionLimit, Snapshot
+from infra.databases.snapshot import ConnectionLimit, Session, Snapshot
 from infra.settings import settings_from
 from tests.evidence.support import gather, subject
 from testsupport.mariadb import connect, mariadb_server, mysql_server
@@ -113,3 +113,35 @@ def test_connections_far_below_their_limit_are_no_fault(used, strength):
     [found] = evidence_of("redis", seen, subject({"alertname": "RedisConnections"}))["findings"]
 
     assert found["claim"]["strength"] == strength
+
+
+def held(holder, client, waiters, age=200, wait=190):
+    session = Session(id=holder, application="job", state="idle in transaction", state_age=age)
+    waiting = {"application": client, "state_age": wait, "waits_for": "t", "blocked_by": [holder]}
+    return [session, *(Session(id=holder + 1 + n, **waiting) for n in range(waiters))]
+
+
+def faults_of_web(**state):
+    seen = Seen(
+        snapshot=Snapshot(engine="postgres", at=1000, **state), services=["web"], callers=["web"]
+    )
+    findings = evidence_of("db", seen, subject({"service": "web"}))["findings"]
+    assert "no blocked session" not in str(findings)
+    return [one["summary"] for one in findings if one["kind"] == "fault"]
+
+
+def test_one_brief_wait_behind_a_young_transaction_is_no_fault():
+    assert not faults_of_web(sessions=held(1, "web", 1, age=5, wait=0.1))
+    assert faults_of_web(sessions=held(1, "web", 1, wait=0.1))
+
+
+def test_another_clients_longer_queue_or_fuller_limit_hides_none_of_the_services():
+    limits = [
+        ConnectionLimit(setting="role hr", most=5, used=5, user="hr"),
+        ConnectionLimit(setting="max_connections", most=100, used=98),
+    ]
+
+    lock, full = faults_of_web(sessions=held(1, "hr", 8) + held(50, "web", 4), limits=limits)
+
+    assert "4 sessions of web" in lock
+    assert "max_connections" in full
