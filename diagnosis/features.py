@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 
-from diagnosis.hypotheses import ALERT_LAG, Hypothesis, Observations
+from diagnosis.hypotheses import Hypothesis, Observations
+from diagnosis.order import ALERT_LAG, LONGEST_WAIT, began_long_after, went_unfelt
 from diagnosis.propagation import STOPS, Depth, call_to_blame, can_cause, depth_of
 from diagnosis.topology import Entity
 from domain.clock import seconds_of_stamp
@@ -14,8 +15,7 @@ Feature = Callable[[Hypothesis, Observations], float]
 TRACED, REACHED, TIMING_ONLY = 1.0, 0.5, -1.0
 # Below this part of the symptom, something else did more.
 _SMALLEST_SHARE = 0.3
-# Rules wait up to this many seconds, so a fault that is no older loses nothing for its age.
-_LONGEST_WAIT = 900
+_OF_CALLS = ("down", "slow", "errors")
 
 
 def is_named(one: Hypothesis, seen: Observations) -> bool:
@@ -61,7 +61,7 @@ def strength(one: Hypothesis, seen: Observations) -> float:
         ):
             return 1
         is_refused = call and call["kind"] in ("down", "dns") and one.claim["kind"] in STOPS
-        if is_refused and one.entity in other.entity.callees and _is_called(one, other, seen):
+        if is_refused and one.entity in other.entity.callees and seen.is_called(one, other):
             return 1
     return -1
 
@@ -94,12 +94,14 @@ def timing(one: Hypothesis, seen: Observations) -> float:
         return -1
     if since > seen.alerted_at + ALERT_LAG:
         return -0.2 if is_named(one, seen) or claim.get("link") == "traced" else -1
-    return -0.15 * min(1, max(0, seen.began - since - _LONGEST_WAIT + ALERT_LAG) / _LONGEST_WAIT)
+    return -0.15 * min(1, max(0, seen.began - since - LONGEST_WAIT + ALERT_LAG) / LONGEST_WAIT)
 
 
 def signal(one: Hypothesis, seen: Observations) -> float:
     """Against a fault that does not show in what the alert measures."""
     if "signals" in one.claim and seen.signals.isdisjoint(one.claim["signals"]):
+        return -1
+    if seen.is_about_supply and one.claim.get("hearsay") and one.claim["kind"] in _OF_CALLS:
         return -1
     if seen.is_about_state and not is_named(one, seen):
         # A dependency's fault stops a pod only through a fault that the pod shows.
@@ -118,6 +120,8 @@ def share(one: Hypothesis, seen: Observations) -> float:
         # A call that is waited for and tried again costs time, and no request need fail.
         kinds = ("errors", "slow") if "failed_call" in claim else ("errors",)
         return 0 if _other_claims(one, seen, kinds) else -1
+    if _is_beside_the_failed_calls(one, seen):
+        return -0.25
     if "count" in claim and claim["kind"] == "errors" and _stands_alone(one, seen):
         callers = (
             other.claim.get("count", 0)
@@ -192,11 +196,13 @@ RELATIVE_FEATURES: tuple[Feature, ...] = (effects, deeper_fault)
 def explains(cause: Hypothesis, effect: Hypothesis, seen: Observations) -> bool:
     """Whether the one fault, if it is real, can be why the other is seen."""
     deeper, shallower = cause.claim, effect.claim
+    if went_unfelt(deeper, shallower):
+        return False
     if cause.entity is effect.entity:
         return cause is not effect and can_cause(deeper, shallower, "own")
     if effect.entity in seen.entities(deeper.get("victims", ())):
         return can_cause(deeper, shallower, "needs") or _fails_for(cause, effect, seen)
-    if _began_long_after(deeper, shallower) and deeper.get("link") != "traced":
+    if began_long_after(deeper, shallower) and deeper.get("link") != "traced":
         return False
     if _is_sent_bad_requests(effect, cause, seen):
         return True
@@ -204,7 +210,7 @@ def explains(cause: Hypothesis, effect: Hypothesis, seen: Observations) -> bool:
     sufferers = seen.entities(shallower.get("victims", ())) if shallower.get("is_symptom") else ()
     if not any(_is_needed_by(cause, one, effect, seen) for one in (effect.entity, *sufferers)):
         return False
-    if _is_sent_bad_requests(cause, effect, seen):
+    if _is_sent_bad_requests(cause, effect, seen) or seen.calls_another(effect, cause):
         return False
     if deeper.get("extent") == "part" and shallower["kind"] not in ("errors", "slow"):
         return deeper.get("link") == "traced" and can_cause(deeper, shallower, "needs")
@@ -241,23 +247,20 @@ def _is_needed_by(cause: Hypothesis, user: Entity, effect: Hypothesis, seen: Obs
     return not is_circular or is_deeper
 
 
-def _began_long_after(one: Claim, other: Claim) -> bool:
-    if not (one["since"] and other["since"]) or one.get("hearsay") or "victims" in other:
-        return False
-    return seconds_of_stamp(one["since"]) > seconds_of_stamp(other["since"]) + _LONGEST_WAIT
+def _is_beside_the_failed_calls(one: Hypothesis, seen: Observations) -> bool:
+    """Whether the alerted service's errors name another dependency, and no call names this one."""
+    own = (h for entity in seen.topology.alerted for h in seen.about.get(entity, ()))
+    failing = [h for h in own if h.is_firm and not timing(h, seen) and not h.claim.get("extent")]
+    is_felt = one.entity in seen.topology.alerted or path(one, seen) == TRACED
+    is_felt |= any(f["claim"].get("hearsay") for h in seen.about[one.entity] for f in h.findings)
+    return bool(failing) and not is_felt and all(seen.calls_another(h, one) for h in failing)
 
 
 def _fails_for(cause: Hypothesis, effect: Hypothesis, seen: Observations) -> bool:
     is_possible = "failed_call" in effect.claim and can_cause(
         cause.claim, effect.claim, "failed_call"
     )
-    return is_possible and _is_called(cause, effect, seen)
-
-
-def _is_called(callee: Hypothesis, caller: Hypothesis, seen: Observations) -> bool:
-    """Whether the caller's failed call may have led there. One that names nobody may have."""
-    peers = seen.entities(caller.claim["failed_call"]["peers"])
-    return not peers or callee.entity in peers.union(*map(seen.topology.below, peers))
+    return is_possible and seen.is_called(cause, effect)
 
 
 def _is_sent_bad_requests(callee: Hypothesis, caller: Hypothesis, seen: Observations) -> bool:

@@ -1,9 +1,11 @@
 """Gathers the findings by the entity and the kind of fault that they claim."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from diagnosis.order import ALERT_LAG
 from diagnosis.propagation import STOPS, Depth, call_to_blame, depth_of
 from diagnosis.topology import Entity, Topology
 from domain.clock import seconds_of_stamp
@@ -13,12 +15,11 @@ from domain.incidents import Subject
 from domain.labels import is_about_state, service_named
 from evidence.scope import signals_of
 
-# Rules average over some minutes and then wait, so an alert is about this late, in seconds.
-ALERT_LAG = 300
 # A server that stops refuses connections first, and may write its log for this much longer.
 _STOPPING = 10
 # Two onsets this close are one moment, to a scrape's precision.
 _TOGETHER = 60
+_RUNS_OUT = re.compile(r"(?i)expir|(?:disk|filesystem|inodes?).{0,20}(?:full|fill|space|usage)")
 
 
 @dataclass(eq=False)
@@ -66,6 +67,9 @@ class Observations:
         self.topology = topology = Topology(labels, findings, dependencies, service_labels)
         self.signals = signals_of(subject, service_labels)
         self.is_about_state = is_about_state(subject["labels"])
+        name = f"{subject['labels'].get('alertname', '')} {subject['title']}"
+        # It is about space or time that runs out, and not about requests.
+        self.is_about_supply = "other" in self.signals and bool(_RUNS_OUT.search(name))
         self.alerted_at = seconds_of_stamp(subject["started_at"])
         symptoms = [one for one in findings if "symptom" in one]
         onsets = filter(None, (one["symptom"]["since"] for one in symptoms))
@@ -126,6 +130,18 @@ class Observations:
     def is_chronic(self, claim: Claim) -> bool:
         """Whether it had been so for an hour before the symptom began."""
         return bool(claim["since"]) and seconds_of_stamp(claim["since"] or "") < self.began - 3600
+
+    def is_called(self, callee: Hypothesis, caller: Hypothesis) -> bool:
+        """Whether the caller's failed call may have led there. One that names nobody may have."""
+        peers = self.entities(caller.claim["failed_call"]["peers"])
+        return not peers or callee.entity in peers.union(*map(self.topology.below, peers))
+
+    def calls_another(self, caller: Hypothesis, one: Hypothesis) -> bool:
+        """Whether its failed calls went to known callees, none of which leads to this one."""
+        if not (call := call_to_blame(caller.claim)) or one.entity not in self.topology.in_calls:
+            return False
+        peers = self.entities(call["peers"])
+        return peers <= self.topology.in_calls and not self.is_called(one, caller)
 
     def _unnamed_callee(self, caller: Hypothesis) -> Entity | None:
         """Where a failed call that names nobody led: to the one thing that broke as it began.

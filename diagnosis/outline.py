@@ -110,6 +110,7 @@ def _undiagnosed(weighing: Weighing, findings: list[Finding]) -> Report:
     leads = [lead.findings[0] for lead in near[:_MOST_LEADS_TOLD]]
     # Several faults that are each certain need mending, whichever set off the alert.
     proved = [one.findings[0] for one in weighing.tied if one.claim["strength"] == "proved"]
+    proved = proved if len(proved) > 1 else []
     leads = proved[:_MOST_SUSPECTS] or leads
     changes = [
         one for one in findings if "change" in one and topology.names(one["change"]["component"])

@@ -52,7 +52,9 @@ class Topology:
             self.entity(name, place)
 
         watched: defaultdict[Entity, list[Entity]] = defaultdict(list)
-        contained, in_calls = set(), set()
+        contained = set()
+        # Those in a call graph, as against a name that only an error gave.
+        self.in_calls: set[Entity] = set()
         for edge in edges:
             one = self.entity(edge["component"], edge.get("place"))
             other = self.entity(edge["needs"], edge.get("needs_place"))
@@ -62,7 +64,7 @@ class Topology:
                 (one.hosts if edge["how"] == "runs_on" else one.callees)[other] = None
                 watched[one] += [other] * (edge["how"] == "watches")
                 if edge["how"] == "calls" and not edge.get("partial"):
-                    in_calls |= {one, other}
+                    self.in_calls |= {one, other}
 
         own = [self.entity(name) for name in self.services]
         alerted = [*own, *self._named_by(labels)]
@@ -73,7 +75,7 @@ class Topology:
         # An alert about one workload is not about its whole namespace.
         starts = {*self.alerted, *(() if own else contained)}
         self.reached = starts.union(*map(self.below, starts))
-        self.knows_calls = not in_calls.isdisjoint(own)
+        self.knows_calls = not self.in_calls.isdisjoint(own)
 
     def add_call(self, caller: Entity, callee: Entity) -> None:
         """Of a caller that is reached."""

@@ -150,6 +150,7 @@ class LogReading:
             if is_rare:  # Any network loses a call now and then.
                 evidence["findings"][0]["claim"]["strength"] = "weak"
             others = self._beside(trouble)
+            others.pop(party, None)
             evidence["findings"][1:1] = others.values()
             peers[:0] = [party, *others]
             if "failed_call" in claim:
@@ -248,7 +249,7 @@ class LogReading:
                 claim = _claim(name, "traffic", flood.since, told)
                 claim["victims"] = below([name], self._settings)[1:]
                 # A client also sends more because it is failed, and tries again.
-                if failing and flood.since - 5 * LATELY < failing < flood.since - 5:
+                if failing and failing < flood.since - 5:
                     claim["strength"] = "weak"
                 steps = self._remedy(name, "traffic", False)
                 title = f"{self._service}-flood-{name}"
@@ -277,7 +278,7 @@ class LogReading:
         examples = (one.example for one in self._miner.templates.values() if not one.request)
         lines = [line[:500] for event in examples for line in event.unfolded]
         consuming = list(filter(words("consuming").search, lines))
-        named = re.compile("|".join(rf"(?<![\w-]){re.escape(one)}(?![\w-])" for one in queues))
+        named = re.compile(rf"(?<![\w-])(?:{'|'.join(map(re.escape, queues))})(?![\w-]|\.\w)")
         return "named" if any(map(named.search, consuming)) else "unnamed" if consuming else None
 
 

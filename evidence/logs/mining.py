@@ -200,7 +200,9 @@ class Miner:
         is_detail = is_debug(record)
         if not is_detail and (known := tuple(k for k in self._known if k.pattern.search(record))):
             template = Template(None, not known[0].is_end, event, known=known)
-            return self.templates.setdefault(known, template)
+            has_room = len(self.templates) < _MOST_TEMPLATES
+            peer = known[0].groups_in(record).get("peer") if has_room else None
+            return self.templates.setdefault((known, peer), template)
         is_error = not is_detail and (is_marked or event.is_error)
         # Drain parts lines by their first words, which keeps "call failed" from "call done".
         sort = "error" if is_error else "debug" if is_detail else "plain"

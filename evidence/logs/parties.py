@@ -14,6 +14,8 @@ from infra.settings import Settings
 _DATABASE = re.compile(r"(?i)(?<![a-z])(?:db|database)(?![a-z])")
 # As in cinderclient.exceptions, InventoryClient.java and ledger_client.py.
 _CLIENT = re.compile(r"(?i)(?<![a-z])([a-z]{3,40}?)[-_]?(?:service)?(?:api|feign)?client")
+# api.stripe.com is not the service `api`.
+_PUBLIC = re.compile(r"[\w-]+\.[\w-]+\.(?:com|net|org|io)")
 _ANY_CLIENT = {"http", "web", "rest", "api", "rpc", "grpc", "base", "async", "service"}
 _SERVERS = ("pool", "database", "cache", "broker")
 # The lines at each end of a stack trace, one of which is where it was thrown.
@@ -30,6 +32,8 @@ def party_of(complaint: Complaint, text: str, service: str, settings: Settings) 
     known = [name for name in known_names(settings) if name != service]
     if host := complaint.host_name:
         first = host.partition(".")[0]
+        if _PUBLIC.fullmatch(host) and not (is_database(first) or software_of(first, settings)):
+            first = host
         return spelt_as(first, [*known, service]) or _database_at(complaint, settings) or host
     if is_database(service):
         return service

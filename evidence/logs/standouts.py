@@ -1,15 +1,22 @@
 """Which of a log's templates bear on an alert: the new, the surging, and errors that fill it."""
 
 import math
+from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
 
 from evidence.logs.mining import BEFORE, BUCKETS, JUST_BEFORE, LEAD, SINCE, SLOT, Miner, Template
+from evidence.logtext.complaints import Complaint
+from evidence.logtext.events import Event
 
 _SURGE = 3
 # Fewer lines than this are a stray.
 FEWEST = 3
+# An error this much rarer than the commonest is not what is wrong.
+MINOR = 0.2
+_SAMPLE = 9
 # An error is new if, at its present rate, the quiet time before it would have held this many.
 # By chance that happens less than once in a hundred.
 _MISSING = 5
@@ -66,6 +73,23 @@ def silent_since(miner: Miner) -> float | None:
 def share_of(template: Template, miner: Miner) -> float:
     """Its part of the lines around the alert."""
     return sum(template.counts[JUST_BEFORE:]) / (sum(miner.lines[JUST_BEFORE:]) or 1)
+
+
+def typical(
+    standout: Standout, miner: Miner, complaint: Callable[[Event], Complaint | None]
+) -> Event:
+    """Lines of one template may give different reasons, and the last may be a stray."""
+    template = standout.template
+    events = [e for one, e in miner.errors if one is template and e.at >= standout.since]
+    if len(events) < _SAMPLE or template.known or template.request or template.example.is_fatal:
+        return template.example
+    by_kind = defaultdict(list)
+    for event in (template.example, *events[-2 :: -(len(events) // _SAMPLE)]):
+        said = complaint(event)
+        by_kind[said and said.kind].append(event)
+    own, *_ = kinds = list(by_kind.values())
+    commonest = max(kinds, key=len)
+    return (own if len(own) >= MINOR * len(commonest) else commonest)[0]
 
 
 def _seconds(miner: Miner, period: int) -> float:

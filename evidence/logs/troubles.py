@@ -10,9 +10,9 @@ from domain.diagnosis import FaultKind, Strength
 from domain.wording import counted
 from evidence.knowledge import added_errors
 from evidence.logs.known_lines import KnownLine
-from evidence.logs.mining import BEFORE, JUST_BEFORE, LEAD, SINCE, Miner, Template
+from evidence.logs.mining import BEFORE, JUST_BEFORE, LEAD, SINCE, SLOT, Miner, Template
 from evidence.logs.parties import party_of
-from evidence.logs.standouts import FEWEST, Standout, share_of
+from evidence.logs.standouts import FEWEST, MINOR, Standout, share_of, typical
 from evidence.logtext.asides import is_aside
 from evidence.logtext.complaints import Complaint, called_by, complaint_of
 from evidence.logtext.endings import crash_at_end, stop_at_end
@@ -20,13 +20,12 @@ from evidence.logtext.events import Event
 from evidence.logtext.levels import is_debug, level_of
 from infra.settings import Settings
 
-# An error this much rarer than the commonest is not what is wrong.
-_MINOR = 0.2
 # A log with a line this close to the end of what was read is still being written, in seconds.
 LATELY = 60
 # Any busy log has a few errors that the hour before had not: under this many, and this part of it.
 _STRAYS, _PART_OF_LOG = 10, 0.01
 _MOST_ADDRESSES = 10
+_MOST_SAMPLED = 5
 _SYMPTOMS = ("slow", "errors")
 
 
@@ -61,17 +60,28 @@ class Troubles:
         self._settings = settings
         self._added = added_errors(settings)
         self._errors = [one for one in standouts if one.template.is_error]
+        for one in self._errors[:_MOST_SAMPLED]:
+            one.template.example = typical(one, miner, self.complaint)
         self._known = [*self._states(), *self._known_errors()]
         self._known.sort(key=lambda one: (bool(one.until), one.known.rank if one.known else 0))
 
     def own(self) -> Trouble | None:
         known = next((t for t in self._known if t.known and t.known.row.blames == "service"), None)
-        if known and known.kind not in _SYMPTOMS and not known.until:
-            return self._ending() or known
-        error = self._error()
-        if known and not (error and self._says_more(error)):
-            error = known
-        return self._ending() or error
+        ending, error = self._ending(), self._error()
+        if known and error and self._says_more(error):
+            known = None if known.kind in _SYMPTOMS or known.until else known
+        rivals = filter(None, (ending, known))
+        return next((one for one in rivals if not (error and self._follows(one, error))), error)
+
+    def _follows(self, later: Trouble, error: Trouble) -> bool:
+        """Whether it began well after a dependency was lost, and so is not what went wrong."""
+        said, bounds = self.complaint(error.event), self._miner.bounds
+        if not (said and said.kind == "down" and self._says_more(error)):
+            return False
+        # A stop or a crash may itself be what the alert is about, unless it came too late.
+        is_late = later.count or (later.since or 0) > bounds[SINCE] - SLOT
+        latest = (later.since or 0) - LATELY
+        return bool(is_late) and bounds[JUST_BEFORE] - LEAD < (error.since or 0) < latest
 
     def _says_more(self, error: Trouble) -> bool:
         """Than a known line that is over, or that shows only a symptom."""
@@ -144,7 +154,10 @@ class Troubles:
                 continue
             if self._is_firm(one) or (known.row.once and one.trend != "steady"):
                 wording = f"has logged {counted(one.count, 'line')} like"
-                until = None if known.row.once else self._end(one)
+                # What is said once lasts, except the death of a process whose log goes on.
+                is_death = known.row.kind == "oom" and known.row.blames == "service"
+                until = self._recovery(one) if is_death else None
+                until = until if known.row.once else self._end(one)
                 said = self._onset(one), wording, one.count, until, one.template, known
                 groups = known.groups_in(event.unfolded[0])
                 found.append(Trouble(event, known.row.kind, "likely", *said, groups))
@@ -152,28 +165,44 @@ class Troubles:
 
     def _error(self) -> Trouble | None:
         errors = [one for one in self._errors if not any(k.row.until for k in one.template.known)]
-        if fatal := next((one for one in errors if one.template.example.is_fatal), None):
+        fatals = [one for one in errors if one.template.example.is_fatal]
+        errors = [one for one in errors if not one.template.example.is_fatal]
+        if fatal := min(fatals, key=lambda one: bool(self._recovery(one)), default=None):
             wording = f"has crashed {counted(fatal.count, 'time')}, with"
-            return Trouble(fatal.template.example, "crash", "likely", self._onset(fatal), wording)
+            until = self._recovery(fatal)
+            if not (until and any(self._is_firm(one) and not self._end(one) for one in errors)):
+                said = self._onset(fatal), wording, None, until
+                return Trouble(fatal.template.example, "crash", "likely", *said)
         if not errors:
             return None
         errors = [one for one in errors if self._is_firm(one) or self._is_lone(one)] or errors
         errors = [one for one in errors if self._is_lone(one) or not self._end(one)] or errors
         errors = [one for one in errors if not self._is_coped_with(one.template.example)] or errors
         # Of errors that come together, an exception says more than an access log's 500.
-        major = [one for one in errors if one.count >= _MINOR * max(e.count for e in errors)]
+        major = [one for one in errors if one.count >= MINOR * max(e.count for e in errors)]
         best = max(major, key=lambda one: self._tells(one.template.example))
-        is_lone = self._is_lone(best)
-        strength: Literal["likely", "weak"] = "likely" if is_lone or self._is_firm(best) else "weak"
-        is_usual = best.trend == "steady" and self._has_long_baseline()
+        found = self._by_dependency(self._trouble(best), best)
+        # Different client libraries have different words for it.
+        others = (one for one in major if one is not best and self._is_firm(one))
+        more = [self._trouble(one) for one in others if self._calls_another(one, found)]
+        return replace(found, beside=(*found.beside, *more))
+
+    def _trouble(self, one: Standout) -> Trouble:
+        is_lone = self._is_lone(one)
+        strength: Literal["likely", "weak"] = "likely" if is_lone or self._is_firm(one) else "weak"
+        is_usual = one.trend == "steady" and self._has_long_baseline()
         rate = ", at its usual rate," if is_usual else ""
-        files, writers = self._miner.writers, best.template.writers
+        files, writers = self._miner.writers, one.template.writers
         where = f", only in {files[min(writers)]}," if len(files) > len(writers) == 1 else ""
-        wording = f"has logged{rate} {counted(best.count, 'error')}{where} like"
-        said = self._onset(best), wording, best.count, None if is_lone else self._end(best)
-        template = best.template
-        found = Trouble(template.example, "errors", strength, *said, template, is_lone=is_lone)
-        return self._by_dependency(found, best)
+        wording = f"has logged{rate} {counted(one.count, 'error')}{where} like"
+        said = self._onset(one), wording, one.count, None if is_lone else self._end(one)
+        template = one.template
+        return Trouble(template.example, "errors", strength, *said, template, is_lone=is_lone)
+
+    def _calls_another(self, standout: Standout, first: Trouble) -> bool:
+        said = [self.complaint(event) for event in (standout.template.example, first.event)]
+        hosts = {one.host_name for one in said if one and one.blames_dependency and one.host_name}
+        return len(hosts) == 2
 
     def _by_dependency(self, whole: Trouble, standout: Standout) -> Trouble:
         """Calls to different hosts fail in the same words, and the last need not be typical."""
@@ -200,7 +229,7 @@ class Troubles:
                 count=len(events),
             )
             for events in groups
-            if len(events) >= max(FEWEST, _MINOR * len(groups[0]))
+            if len(events) >= max(FEWEST, MINOR * len(groups[0]))
         )
         return replace(first, beside=tuple(others))
 
@@ -218,7 +247,7 @@ class Troubles:
         earlier = (one for one in miner.templates.values() if one.is_error and one.counts[BEFORE])
         has_strays = any(sum(one.counts) < FEWEST and one.example.has_exception for one in earlier)
         failed = miner.requests.served(miner.bounds[JUST_BEFORE]).failed
-        is_minor = standout.count < _MINOR * failed
+        is_minor = standout.count < MINOR * failed
         return not (has_strays or is_minor or is_warning(event) or self._is_aside(event))
 
     def _end(self, standout: Standout) -> float | None:
@@ -227,6 +256,11 @@ class Troubles:
         quiet = (miner.last[-1].at if miner.last else last) - last
         usual_gap = (last - standout.since) / max(1, standout.count - 1)
         return last if quiet > max(2 * LATELY, 10 * usual_gap) else None
+
+    def _recovery(self, standout: Standout) -> float | None:
+        """When it last crashed, if it had been running again for a while by the alert."""
+        is_early = standout.template.last_at < self._miner.bounds[SINCE] - 2 * LATELY
+        return self._end(standout) if is_early else None
 
     def _is_coped_with(self, event: Event) -> bool:
         return is_warning(event) and not any(self._tells(event))

@@ -239,3 +239,15 @@ def test_a_failed_call_that_names_nobody_leads_to_what_broke_with_it(others, cal
     weighing = weigh(ALERT, [claim("web", "errors", failed_call=REFUSED), *others], calls)
 
     assert next((one.claim["component"] for one in weighing.causes), None) == blamed
+
+
+@pytest.mark.parametrize(
+    ("title", "wanted"),
+    [
+        ("Certificate expires soon", None),
+        ("Disk is almost full", None),
+        ("Something is odd", "store down likely"),
+    ],
+)
+def test_a_lost_dependency_explains_no_full_disk_or_old_certificate(title, wanted):
+    assert verdict([unreached("store", "cart")], alert=ALERT | {"title": title}) == wanted
