@@ -32,6 +32,7 @@ _AT_ONCE = 2
 _LONGEST_WAIT = 30
 _DRAIN = 3
 _SHORTEST_REST = 5
+_FILES_A_SECOND = 200
 _PER_TRIP = 1000
 
 
@@ -71,16 +72,17 @@ class BundleKeeper:
 
     async def keep_pruning(self, database: Database) -> None:
         while True:
-            began = time.monotonic()
+            count = 0
             try:
                 with suppress(StoreUnavailable):
-                    await self._prune(database)
+                    count = await self._prune(database)
             except OSError as error:
                 log.warning("cannot delete old bundles: %s", error)
-            await asyncio.sleep(min(3600, max(_SHORTEST_REST, 200 * (time.monotonic() - began))))
+            # By the files and not by the time taken, which a busy worker stretches.
+            await asyncio.sleep(min(3600, max(_SHORTEST_REST, count / _FILES_A_SECOND)))
 
-    async def _prune(self, database: Database) -> None:
-        """Those past `retention.bundles`, and those whose incident has expired or been purged."""
+    async def _prune(self, database: Database) -> int:
+        """Deletes those past their retention or their incident. Returns how many it looked at."""
         files = await asyncio.to_thread(self._folder.files)
         oldest = time.time() - self._settings.retention.bundles
         for start in range(0, len(files), _PER_TRIP):
@@ -91,6 +93,7 @@ class BundleKeeper:
             ):
                 if written < oldest or not exists:
                     await asyncio.to_thread(path.unlink, missing_ok=True)
+        return len(files)
 
     async def _keep(self, subject: Subject, evidence: Evidence, look: int) -> None:
         current_risk.set("low")

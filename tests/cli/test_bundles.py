@@ -99,3 +99,16 @@ def test_evaluate_counts_as_useful_what_is_right_and_holds_the_fact(tmp_path):
     headings, total = (next(r for r in table.splitlines() if w in r) for w in ("cases", "all "))
     assert "useful" in headings
     assert total.split()[:5] == ["all", "8", "0.75", "0.62", "0.50"]
+
+
+def test_explain_gives_the_score_of_the_diagnosis_as_the_sum_of_its_features(tmp_path):
+    first, *_ = json.loads(tocsin(tmp_path, "investigate", SAMPLE, "--json").stdout)["report"][
+        "hypotheses"
+    ]
+
+    lines = tocsin(tmp_path, "investigate", SAMPLE, "--explain").stdout.splitlines()
+
+    at = next(n for n, line in enumerate(lines) if line.startswith(f"{first['score']:.2f} "))
+    assert first["component"] in lines[at]
+    points = [float(part.split()[-1]) for part in lines[at + 1].split(",")]
+    assert sum(points) == pytest.approx(first["score"], abs=0.05)

@@ -1,6 +1,7 @@
 """What follows a resolve, and the bundles that workers keep. Logs are the only source here."""
 
 import json
+import os
 import tarfile
 import time
 
@@ -132,3 +133,17 @@ def test_an_outcome_is_the_same_whoever_leads_the_outage(stack, order):
 
     alert(stack, "web", "resolved")
     assert outcome(stack, ids["web"])["verdict"] == "refuted"
+
+
+def test_a_bundle_goes_when_it_is_older_than_its_retention_though_its_incident_stays(stack):
+    stack.start(settings_of(retention={"bundles": "1h"}))
+    stack.began = stamp_of_seconds(time.time() - 60)
+    ids = [stack.settled(alert(stack, name))["id"] for name in SERVICES[:2]]
+    old, new = (stack.folder / "kept" / f"{one}.tar.gz" for one in ids)
+    wait_for(lambda: old.exists() and new.exists(), "the bundles")
+
+    os.utime(old, (time.time() - 7200,) * 2)
+
+    wait_for(lambda: not old.exists(), "the old bundle to go")
+    assert new.exists()
+    assert stack.get(ids[0])["status"] == "completed"

@@ -87,6 +87,15 @@ def test_a_victim_is_not_blamed_though_it_moved_further(run):
     assert all(victim["score"] < first["score"] / 4 for victim in victims)
 
 
+@pytest.mark.parametrize(("signal", "first"), [("latency", "payments"), ("errors", "stock")])
+def test_of_two_faults_the_one_that_shows_in_the_alerts_signal_is_first(names, signal, first):
+    failing = {f"{name}::error_rate": level(0.001, 0.3) for name in ("web", "checkout", "stock")}
+
+    ranked = names(SLOW_PAYMENTS | failing, "--service", "web", "--signal", signal, calls=CHAIN)
+
+    assert ranked[0] == first
+
+
 @pytest.mark.parametrize("late", [-2, 0, 5, 10, 12])
 def test_the_alert_may_come_early_or_late(names, late):
     assert names(SLOW_PAYMENTS, calls=CHAIN, at=AT + late * 60)[0] == "payments"
