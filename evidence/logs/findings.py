@@ -168,7 +168,7 @@ class LogReading:
         return peers
 
     def _beside(self, trouble: Trouble) -> dict[str, Finding]:
-        """By the other dependencies that the same error accuses."""
+        """By the other dependencies that the log accuses."""
         found = {}
         for other in trouble.beside:
             said = self._troubles.complaint(other.event)

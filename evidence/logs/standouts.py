@@ -75,12 +75,17 @@ def share_of(template: Template, miner: Miner) -> float:
     return sum(template.counts[JUST_BEFORE:]) / (sum(miner.lines[JUST_BEFORE:]) or 1)
 
 
+def latest_errors(standout: Standout, miner: Miner) -> list[Event]:
+    """Those of its events that the miner still holds."""
+    own = (event for template, event in miner.errors if template is standout.template)
+    return [event for event in own if event.at >= standout.since]
+
+
 def typical(
     standout: Standout, miner: Miner, complaint: Callable[[Event], Complaint | None]
 ) -> Event:
     """Lines of one template may give different reasons, and the last may be a stray."""
-    template = standout.template
-    events = [e for one, e in miner.errors if one is template and e.at >= standout.since]
+    template, events = standout.template, latest_errors(standout, miner)
     if len(events) < _SAMPLE or template.known or template.request or template.example.is_fatal:
         return template.example
     by_kind = defaultdict(list)

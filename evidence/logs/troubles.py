@@ -12,7 +12,7 @@ from evidence.knowledge import added_errors
 from evidence.logs.known_lines import KnownLine
 from evidence.logs.mining import BEFORE, JUST_BEFORE, LEAD, SINCE, SLOT, Miner, Template
 from evidence.logs.parties import party_of
-from evidence.logs.standouts import FEWEST, MINOR, Standout, share_of, typical
+from evidence.logs.standouts import FEWEST, MINOR, Standout, latest_errors, share_of, typical
 from evidence.logtext.asides import is_aside
 from evidence.logtext.complaints import Complaint, called_by, complaint_of
 from evidence.logtext.endings import crash_at_end, stop_at_end
@@ -47,7 +47,7 @@ class Trouble:
     groups: dict[str, str] = field(default_factory=dict)
     # It is a rare exception, which counts only because it fits the alert's time.
     is_lone: bool = False
-    # The same error about other dependencies.
+    # Errors that accuse other dependencies.
     beside: tuple["Trouble", ...] = ()
 
 
@@ -206,20 +206,19 @@ class Troubles:
 
     def _by_dependency(self, whole: Trouble, standout: Standout) -> Trouble:
         """Calls to different hosts fail in the same words, and the last need not be typical."""
-        template, by_address = standout.template, defaultdict(list)
-        for one, event in self._miner.errors:
-            if one is template and event.at >= standout.since:
-                by_address[called_by(event)].append(event)
+        recent, by_address = latest_errors(standout, self._miner), defaultdict(list)
+        for event in recent:
+            by_address[called_by(event)].append(event)
         by_party: defaultdict[str | None, list[Event]] = defaultdict(list)
         for events in heapq.nlargest(_MOST_ADDRESSES, by_address.values(), key=len):
             if (said := self.complaint(last := events[-1])) and said.blames_dependency:
                 by_party[party_of(said, last.gist, self._service, self._settings)] += events
-        lately = template.last_at - 2 * LATELY
+        lately = standout.template.last_at - 2 * LATELY
         current = (sorted(one, key=lambda event: event.at) for one in by_party.values())
         groups = sorted((one for one in current if one[-1].at > lately), key=len, reverse=True)
         if len(by_party) < 2 or not groups or len(groups[0]) < FEWEST:
             return whole
-        is_all = sum(map(len, by_address.values())) >= standout.count
+        is_all = len(recent) >= standout.count
         first, *others = (
             replace(
                 whole,

@@ -9,11 +9,10 @@ from evidence.traces.requests import Step, Visit, visits_of
 from evidence.traces.samples import Sides, operations
 from evidence.traces.sidecars import without_sidecars
 from evidence.traces.spans import Span
+from evidence.traces.timing import JITTER
 from evidence.traces.wording import duration, operation
 
 _MOST_LINES = 8
-# Added to every time, so that a change of microseconds does not come first.
-_JITTER = 0.002
 
 
 def operation_lines(
@@ -51,7 +50,7 @@ def _change(steps: Sides[Step], requests: list[int]) -> float:
     rates = [(len(side) + 1) / (count + 1) for side, count in zip(steps, requests, strict=True)]
     pairs = [rates]
     if all(steps):
-        pairs.append([_took(side) + _JITTER for side in steps])
+        pairs.append([_took(side) + JITTER for side in steps])
         pairs.append([_failed(side) / len(side) + 0.05 for side in steps])
     return sum(abs(math.log(since / before)) for before, since in pairs)
 

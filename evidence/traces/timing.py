@@ -24,7 +24,7 @@ from evidence.traces.samples import (
 from evidence.traces.wording import duration, operation, possessive
 
 # Added to every time, so that 0.1 ms becoming 0.4 ms is no fourfold slowdown.
-_JITTER = 0.002
+JITTER = 0.002
 # Of log times. A small sample can be steady by luck, and any host has a busier minute.
 _LEAST_SPREAD = 0.4
 # In standard errors. Hundreds of operations are compared, so the usual two would not do.
@@ -172,11 +172,11 @@ def _measure_new(
 
 def _shift(before: np.ndarray, after: np.ndarray, *requests: int) -> tuple[float, float]:
     """How far the times moved, in standard errors, and the time above which one is unusual."""
-    logs = np.log(before + _JITTER), np.log(after + _JITTER)
+    logs = np.log(before + JITTER), np.log(after + JITTER)
     spread = max(_LEAST_SPREAD, float(logs[0].std()))
     error = spread * math.sqrt(sum(1 / count for count in requests))
     moved = float(logs[1].mean() - logs[0].mean())
-    return moved / error, math.exp(logs[0].mean() + 2 * spread) - _JITTER
+    return moved / error, math.exp(logs[0].mean() + 2 * spread) - JITTER
 
 
 def _is_callers_own(call: _Slowdown, calls: list[_Slowdown], slow: list[_Slowdown]) -> bool:
